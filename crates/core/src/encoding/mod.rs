@@ -1,0 +1,11 @@
+//! Hashes, and text on its way in from a file or out to a person.
+
+mod digest;
+pub(crate) mod json;
+mod printable;
+mod text;
+
+pub use digest::{Digest, DigestError, Fingerprint};
+pub use printable::Printable;
+pub(crate) use text::nfc;
+pub use text::{NotText, decode_text};

@@ -1,0 +1,152 @@
+use std::{borrow::Cow, fmt};
+
+use ed25519_dalek::pkcs8::{DecodePrivateKey, DecodePublicKey};
+use ed25519_dalek::{Signature, Signer as _, SigningKey, VerifyingKey};
+use zeroize::{Zeroize, Zeroizing};
+
+use crate::encoding::{Digest, Fingerprint, Printable, decode_text};
+
+/// Whatever holds an Ed25519 private key: [`PrivateKey`], or a device or service of your own.
+pub trait Signer: Send + Sync {
+    /// The key that verifies this signer's signatures.
+    fn public_key(&self) -> PublicKey;
+
+    /// The RFC 8032 signature of `message`.
+    fn sign(&self, message: &[u8]) -> Result<[u8; 64], SignerError>;
+}
+
+/// Why a [`Signer`] could not sign.
+pub type SignerError = Box<dyn std::error::Error + Send + Sync>;
+
+/// Why bytes are not a usable key. No variant holds key material.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum KeyError {
+    /// Neither 32 bytes nor PEM.
+    #[error("a key is 32 raw bytes or PEM, and this is {0} bytes with no PEM block")]
+    Format(usize),
+    /// PEM, but of another kind of object.
+    #[error("expected a {wanted} block, but the PEM holds {}", Printable::quoted(found))]
+    PemLabel {
+        /// The label that is needed.
+        wanted: &'static str,
+        /// The first label in the file.
+        found: String,
+    },
+    /// The right kind of PEM block, which is damaged or for another algorithm.
+    #[error("the PEM block is damaged or is not an Ed25519 key")]
+    NotEd25519,
+    /// Not a point on the curve, or one of small order, for which anybody can sign.
+    #[error("not a valid Ed25519 public key")]
+    InvalidPoint,
+}
+
+/// An Ed25519 public key. It is never of small order.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct PublicKey(pub(super) VerifyingKey);
+
+impl PublicKey {
+    /// Reads the 32 bytes of RFC 8032.
+    pub fn from_bytes(bytes: &[u8; 32]) -> Result<Self, KeyError> {
+        let key = VerifyingKey::from_bytes(bytes).ok().filter(|key| !key.is_weak());
+        key.map(Self).ok_or(KeyError::InvalidPoint)
+    }
+
+    /// Reads a key file: 32 raw bytes, or `PUBLIC KEY` PEM.
+    pub fn decode(file: &[u8]) -> Result<Self, KeyError> {
+        if let Ok(raw) = file.try_into() {
+            return Self::from_bytes(raw);
+        }
+        let key = VerifyingKey::from_public_key_pem(&pem_block(file, "PUBLIC KEY")?);
+        Self::from_bytes(key.map_err(|_| KeyError::NotEd25519)?.as_bytes())
+    }
+
+    /// The 32 bytes of RFC 8032.
+    pub fn as_bytes(&self) -> &[u8; 32] {
+        self.0.as_bytes()
+    }
+
+    /// The start of the key's SHA-256 hash.
+    pub fn fingerprint(&self) -> Fingerprint {
+        Digest::of(self.as_bytes()).fingerprint()
+    }
+
+    pub(super) fn accepts(&self, message: &[u8], signature: &[u8; 64]) -> bool {
+        self.0.verify_strict(message, &Signature::from_bytes(signature)).is_ok()
+    }
+}
+
+impl fmt::Debug for PublicKey {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "PublicKey({})", self.fingerprint())
+    }
+}
+
+/// An Ed25519 private key in memory. It wipes itself, and prints only its fingerprint.
+pub struct PrivateKey(SigningKey);
+
+impl PrivateKey {
+    /// The key for a 32-byte seed, which must come from a secure source of randomness.
+    pub fn from_seed(seed: &[u8; 32]) -> Self {
+        Self(SigningKey::from_bytes(seed))
+    }
+
+    /// Reads a key file: the raw 32-byte seed, or unencrypted PKCS#8 PEM.
+    pub fn decode(file: &[u8]) -> Result<Self, KeyError> {
+        if let Ok(seed) = file.try_into() {
+            return Ok(Self::from_seed(seed));
+        }
+        let key = SigningKey::from_pkcs8_pem(&pem_block(file, "PRIVATE KEY")?);
+        key.map(Self).map_err(|_| KeyError::NotEd25519)
+    }
+
+    /// The seed. Whoever sees it can sign.
+    pub fn expose_seed(&self) -> &[u8; 32] {
+        self.0.as_bytes()
+    }
+}
+
+impl Signer for PrivateKey {
+    fn public_key(&self) -> PublicKey {
+        PublicKey(self.0.verifying_key())
+    }
+
+    fn sign(&self, message: &[u8]) -> Result<[u8; 64], SignerError> {
+        Ok(self.0.sign(message).to_bytes())
+    }
+}
+
+impl fmt::Debug for PrivateKey {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "PrivateKey({})", self.public_key().fingerprint())
+    }
+}
+
+/// The first block labelled `wanted`, freed of what editors add: the PEM parser is strict.
+fn pem_block(file: &[u8], wanted: &'static str) -> Result<Zeroizing<String>, KeyError> {
+    let text = decode_text(file).map_err(|_| KeyError::Format(file.len()))?;
+    let lines = || text.split(['\r', '\n']).map(str::trim).filter(|line| !line.is_empty());
+    // Room for all of it, so that growing leaves no copy of a secret behind.
+    let mut block = Zeroizing::new(String::with_capacity(text.len() + 1));
+    for line in lines().skip_while(|line| pem_label(line) != Some(wanted)) {
+        block.extend([line, "\n"]);
+        if line.starts_with("-----END") {
+            break;
+        }
+    }
+    let outcome = match lines().find_map(pem_label) {
+        None => Err(KeyError::Format(file.len())),
+        Some(found) if block.is_empty() => Err(KeyError::PemLabel { wanted, found: found.into() }),
+        Some(_) => Ok(block),
+    };
+    if let Cow::Owned(mut copy) = text {
+        copy.zeroize();
+    }
+    outcome
+}
+
+fn pem_label(line: &str) -> Option<&str> {
+    let label = line.strip_prefix("-----BEGIN ")?.strip_suffix("-----")?;
+    // A key pasted on one line also ends in dashes, and its body must not reach a message.
+    (!label.contains('-')).then_some(label)
+}

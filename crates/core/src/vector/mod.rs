@@ -1,0 +1,24 @@
+//! VectorPin: a signature that ties an embedding to its source text, its model and its signer.
+//!
+//! [`Pinner`] makes version 2 pins. [`Verifier`] checks them, and version 1 pins on request.
+
+mod expected;
+mod extra;
+mod field;
+mod pin;
+mod rejection;
+mod sign;
+mod source;
+mod values;
+mod verify;
+mod wire;
+
+pub use expected::{Binding, Expected};
+pub use extra::{Extra, Scope};
+pub use field::Field;
+pub use pin::{Pin, PinError};
+pub use rejection::Rejection;
+pub use sign::{Pinner, SignError};
+pub use source::SourceHint;
+pub use values::{Dtype, Vector};
+pub use verify::{Authentic, Verified, Verifier, Versions};

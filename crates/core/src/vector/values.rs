@@ -1,0 +1,105 @@
+use std::fmt;
+
+use half::f16;
+use sha2::{Digest as _, Sha256};
+
+use super::PinError;
+use super::pin::check_dimensions;
+use crate::encoding::Digest;
+
+/// The type in which a pin hashes its vector.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Dtype {
+    /// IEEE 754 binary32. Half-precision vectors are widened to it.
+    F32,
+    /// IEEE 754 binary64.
+    F64,
+}
+
+impl Dtype {
+    pub(super) fn name(self) -> &'static str {
+        match self {
+            Self::F32 => "f32",
+            Self::F64 => "f64",
+        }
+    }
+}
+
+impl fmt::Display for Dtype {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.name())
+    }
+}
+
+/// An embedding, exactly as the store holds it.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub enum Vector<'a> {
+    /// Half precision.
+    F16(&'a [f16]),
+    /// Single precision.
+    F32(&'a [f32]),
+    /// Double precision.
+    F64(&'a [f64]),
+}
+
+impl Vector<'_> {
+    /// The number of elements.
+    pub fn dimensions(self) -> usize {
+        match self {
+            Self::F16(values) => values.len(),
+            Self::F32(values) => values.len(),
+            Self::F64(values) => values.len(),
+        }
+    }
+
+    /// The elements, widened exactly.
+    pub fn widened(self) -> impl Iterator<Item = f64> {
+        (0..self.dimensions()).map(move |i| match self {
+            Self::F16(values) => values[i].into(),
+            Self::F32(values) => values[i].into(),
+            Self::F64(values) => values[i],
+        })
+    }
+
+    /// Checks that a pin can be made for the vector: its length, and that every element is finite.
+    pub fn validate(self) -> Result<(), PinError> {
+        check_dimensions(self.dimensions() as u64)?;
+        // With no early exit, this loop is compiled to vector instructions.
+        if let Self::F32(values) = self
+            && values.iter().fold(true, |finite, value| finite & value.is_finite())
+        {
+            return Ok(());
+        }
+        match self.widened().position(|value| !value.is_finite()) {
+            Some(index) => Err(PinError::NotFinite(index)),
+            None => Ok(()),
+        }
+    }
+
+    /// The first element that an f32 cannot hold exactly.
+    pub(super) fn first_beyond_f32(self) -> Option<usize> {
+        let Self::F64(values) = self else { return None };
+        values.iter().position(|&value| f64::from(value as f32).to_bits() != value.to_bits())
+    }
+
+    /// The hash of the elements packed little-endian. Narrowing rounds, so callers that ask for
+    /// f32 first make sure that [`Self::first_beyond_f32`] finds nothing.
+    pub(super) fn digest(self, dtype: Dtype) -> Digest {
+        let little_endian = cfg!(target_endian = "little");
+        match (self, dtype) {
+            (Self::F32(values), Dtype::F32) if little_endian => {
+                Digest::of(bytemuck::cast_slice(values))
+            }
+            (Self::F64(values), Dtype::F64) if little_endian => {
+                Digest::of(bytemuck::cast_slice(values))
+            }
+            (_, Dtype::F32) => packed(self.widened().map(|value| (value as f32).to_le_bytes())),
+            (_, Dtype::F64) => packed(self.widened().map(f64::to_le_bytes)),
+        }
+    }
+}
+
+fn packed<const N: usize>(elements: impl Iterator<Item = [u8; N]>) -> Digest {
+    Digest(Sha256::digest(elements.collect::<Vec<_>>().as_flattened()).into())
+}

@@ -1,0 +1,155 @@
+//! A pin's three spellings: what is read, what is stored and what is signed.
+
+use std::{borrow::Cow, fmt};
+
+use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
+use serde::de::{Deserialize, Deserializer, MapAccess, Visitor};
+
+use super::pin::{Version, check_dimensions};
+use super::{Dtype, Extra, Pin, PinError, Rejection};
+use crate::encoding::json::{Charset, parse_object, push_string};
+
+const V2_DOMAIN_TAG: &str = "vectorpin/v2\0";
+
+/// The derived parser refuses unknown and repeated members, and builds no tree.
+#[derive(serde::Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Members<'a> {
+    v: i64,
+    kid: String,
+    model: String,
+    model_hash: Option<String>,
+    #[serde(borrow)]
+    source_hash: Cow<'a, str>,
+    #[serde(borrow)]
+    vec_hash: Cow<'a, str>,
+    #[serde(borrow)]
+    vec_dtype: Cow<'a, str>,
+    vec_dim: u64,
+    ts: String,
+    #[serde(default)]
+    extra: Entries,
+    #[serde(borrow)]
+    sig: Cow<'a, str>,
+}
+
+/// The entries of `extra` as written. A map would hide a repeated key.
+#[derive(Default)]
+struct Entries(Vec<(String, String)>);
+
+impl<'de> Deserialize<'de> for Entries {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_map(Self::default())
+    }
+}
+
+impl<'de> Visitor<'de> for Entries {
+    type Value = Self;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("an object of strings")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(mut self, mut map: A) -> Result<Self, A::Error> {
+        while let Some(entry) = map.next_entry()? {
+            self.0.push(entry);
+        }
+        Ok(self)
+    }
+}
+
+pub(super) fn parse(json: &[u8]) -> Result<Pin, Rejection> {
+    if json.len() > Pin::MAX_BYTES {
+        return Err(PinError::TooLarge(json.len()).into());
+    }
+    let members: Members = parse_object(json).map_err(|error| PinError::Json(error.to_string()))?;
+    let hash = |field, text: &str| text.parse().map_err(|_| PinError::Hash(field));
+    let mut signature = [0; 64];
+    if URL_SAFE_NO_PAD.decode_slice(members.sig.as_bytes(), &mut signature) != Ok(64) {
+        return Err(PinError::Signature.into());
+    }
+    let pin = Pin {
+        kid: members.kid,
+        model: members.model,
+        model_hash: members.model_hash.map(|text| hash("model_hash", &text)).transpose()?,
+        source_hash: hash("source_hash", &members.source_hash)?,
+        vec_hash: hash("vec_hash", &members.vec_hash)?,
+        dtype: match &*members.vec_dtype {
+            "f32" => Dtype::F32,
+            "f64" => Dtype::F64,
+            other => return Err(PinError::Dtype(other.into()).into()),
+        },
+        dim: check_dimensions(members.vec_dim)?,
+        ts: members.ts,
+        extra: Extra::from_entries(members.extra.0)?,
+        signature,
+        version: match members.v {
+            1 => Version::V1,
+            2 => Version::V2,
+            other => return Err(Rejection::UnsupportedVersion(other)),
+        },
+    };
+    pin.validate()?;
+    Ok(pin)
+}
+
+/// The bytes under the signature. Signer and verifier both get them here.
+pub(super) fn signed_bytes(pin: &Pin) -> Vec<u8> {
+    write(pin, Form::Signed).into_bytes()
+}
+
+pub(super) fn stored_form(pin: &Pin) -> String {
+    write(pin, Form::Stored)
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Form {
+    Signed,
+    Stored,
+}
+
+/// Writes the members in code point order, with no spaces.
+fn write(pin: &Pin, form: Form) -> String {
+    let charset = if form == Form::Signed { Charset::Utf8 } else { Charset::Ascii };
+    let mut out = String::with_capacity(640);
+    if form == Form::Signed && pin.version == Version::V2 {
+        out.push_str(V2_DOMAIN_TAG);
+    }
+    out.push('{');
+    let mut before_entry = "\"extra\":{";
+    for (key, value) in pin.extra.iter() {
+        out.push_str(std::mem::replace(&mut before_entry, ","));
+        push_string(&mut out, key, charset);
+        out.push(':');
+        push_string(&mut out, value, charset);
+    }
+    if before_entry == "," {
+        out.push_str("},");
+    }
+    if form == Form::Stored || pin.version == Version::V2 {
+        out.push_str("\"kid\":");
+        push_string(&mut out, &pin.kid, charset);
+        out.push(',');
+    }
+    out.push_str("\"model\":");
+    push_string(&mut out, &pin.model, charset);
+    if let Some(hash) = pin.model_hash {
+        out.push_str(",\"model_hash\":\"");
+        hash.push_to(&mut out);
+        out.push('"');
+    }
+    if form == Form::Stored {
+        out.push_str(",\"sig\":\"");
+        URL_SAFE_NO_PAD.encode_string(pin.signature, &mut out);
+        out.push('"');
+    }
+    out.push_str(",\"source_hash\":\"");
+    pin.source_hash.push_to(&mut out);
+    out.push_str("\",\"ts\":");
+    push_string(&mut out, &pin.ts, charset);
+    out.extend([",\"v\":", &pin.version().to_string(), ",\"vec_dim\":", &pin.dim.to_string()]);
+    out.extend([",\"vec_dtype\":\"", pin.dtype.name(), "\",\"vec_hash\":\""]);
+    pin.vec_hash.push_to(&mut out);
+    out.push_str("\"}");
+    out
+}
