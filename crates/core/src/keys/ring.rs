@@ -17,7 +17,8 @@ impl Validity {
     /// No window.
     pub const ALWAYS: Self = Self { from: None, until: None };
 
-    pub(crate) fn contains(&self, time: UnixTime) -> bool {
+    /// Whether `time` is in the window.
+    pub fn contains(&self, time: UnixTime) -> bool {
         self.from.is_none_or(|from| from <= time) && self.until.is_none_or(|until| time < until)
     }
 }

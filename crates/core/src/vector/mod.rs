@@ -2,6 +2,7 @@
 //!
 //! [`Pinner`] makes version 2 pins. [`Verifier`] checks them, and version 1 pins on request.
 
+mod decimals;
 mod expected;
 mod extra;
 mod field;
@@ -13,6 +14,7 @@ mod values;
 mod verify;
 mod wire;
 
+pub use decimals::{DecimalsError, parse_decimals};
 pub use expected::{Binding, Expected};
 pub use extra::{Extra, Scope};
 pub use field::Field;

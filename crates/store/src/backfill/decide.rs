@@ -1,0 +1,163 @@
+//! What becomes of each row when a table is signed.
+
+use arrow_array::builder::StringBuilder;
+use arrow_array::{ArrayRef, BooleanArray};
+use arrow_select::filter::filter;
+use pinproof_core::UnixTime;
+use pinproof_core::vector::{Extra, Pin, Rejection, Scope, SignError, Verified};
+
+use super::Backfill;
+use crate::cells::{Cells, Ids};
+use crate::judge::{Ruling, Verdict};
+use crate::{Error, Fault, Pins, Signing};
+
+pub(super) enum Action {
+    Pin,
+    Rotate,
+    Overwrite,
+    Keep,
+    Skip,
+    Refuse(Fault),
+}
+
+/// The action for each row of a page, and the pins that were made.
+pub(super) struct Decided {
+    pub ids: Ids,
+    pub actions: Vec<Action>,
+    pub pins: Pins,
+}
+
+pub(super) struct Decider {
+    pub signing: Signing,
+    pub backfill: Backfill,
+    pub table: String,
+    pub now: UnixTime,
+}
+
+/// Why a row got no new pin.
+enum Refusal {
+    /// The row is at fault, and the job goes on.
+    Row(Fault),
+    /// The signer is, and the job ends.
+    Signer(SignError),
+}
+
+impl From<Fault> for Refusal {
+    fn from(fault: Fault) -> Self {
+        Self::Row(fault)
+    }
+}
+
+impl From<SignError> for Refusal {
+    fn from(error: SignError) -> Self {
+        match error {
+            SignError::Input(problem) => Self::Row(Rejection::from(problem).into()),
+            other => Self::Signer(other),
+        }
+    }
+}
+
+impl Decider {
+    pub fn page(
+        &self,
+        Ruling { cells, verdicts }: Ruling,
+        addresses: &ArrayRef,
+    ) -> Result<Decided, Error> {
+        let (mut actions, mut signed, mut pins) = (Vec::new(), Vec::new(), StringBuilder::new());
+        for (row, verdict) in verdicts.into_iter().enumerate() {
+            let (action, pin) = match self.row(&cells, row, verdict) {
+                Ok(outcome) => outcome,
+                Err(Refusal::Row(fault)) => (Action::Refuse(fault), None),
+                Err(Refusal::Signer(error)) => return Err(Error::Sign(error)),
+            };
+            actions.push(action);
+            signed.push(pin.is_some());
+            if let Some(pin) = pin {
+                pins.append_value(pin.to_json());
+            }
+        }
+        let addresses = filter(addresses, &BooleanArray::from(signed))?;
+        Ok(Decided { ids: cells.ids, actions, pins: Pins { addresses, pins: pins.finish() } })
+    }
+
+    fn row(
+        &self,
+        cells: &Cells,
+        row: usize,
+        verdict: Verdict,
+    ) -> Result<(Action, Option<Pin>), Refusal> {
+        let backfill = &self.backfill;
+        let (action, old) = match verdict {
+            Ok(_) if !backfill.rotates => return Ok((Action::Keep, None)),
+            Ok(verified) => (Action::Rotate, Some(verified)),
+            Err(Fault::Unpinned) => (Action::Pin, None),
+            // Without their keys, nothing says that these rows fail.
+            Err(Fault::Rejected(Rejection::UnknownKey { .. }))
+                if backfill.old_keys.is_none()
+                    && !backfill.rotates
+                    && !backfill.resigns_failing =>
+            {
+                return Ok((Action::Skip, None));
+            }
+            Err(_) if backfill.resigns_failing => (Action::Overwrite, None),
+            Err(fault) => return Err(fault.into()),
+        };
+        let id = cells.ids.get(row).ok_or(Fault::IdMissing)?;
+        let vector = cells.vectors.get(row).ok_or(Fault::VectorMissing)?;
+        let text = cells.texts.get(row).ok_or(Fault::SourceMissing)?;
+        vector.validate().map_err(SignError::Input)?;
+        let mut extra =
+            self.signing.extra(&self.table, cells, row, id).map_err(SignError::Input)?;
+        let mut pinner = &self.signing.pinner;
+        let with_old_hash;
+        if let Some(old) = old.as_ref().map(Verified::pin) {
+            if old.kid() == pinner.kid() && old.version() == 2 && !self.may_widen(old, &extra) {
+                return Ok((Action::Keep, None));
+            }
+            extra = self.carry_over(old, extra)?;
+            if let (Some(hash), None) = (old.model_hash(), pinner.model_hash()) {
+                with_old_hash = pinner.clone().with_model_hash(hash);
+                pinner = &with_old_hash;
+            }
+        }
+        if backfill.is_dry_run {
+            return Ok((action, None));
+        }
+        Ok((action, Some(pinner.pin(text, vector, extra, self.now)?)))
+    }
+
+    /// Whether `new` binds something that `old` does not, and that was asked for.
+    fn may_widen(&self, old: &Pin, new: &Extra) -> bool {
+        self.backfill.allows_unbound && new.iter().any(|(key, _)| old.extra().get(key).is_none())
+    }
+
+    /// `new` with all that `old` holds. A new key must not say more than the old one did, or
+    /// something else.
+    fn carry_over(&self, old: &Pin, new: Extra) -> Result<Extra, Fault> {
+        let (model, signed) = (self.signing.pinner.model(), old.extra());
+        if old.model() != model {
+            return Err(Rejection::ModelMismatch {
+                signed: old.model().into(),
+                expected: model.into(),
+            }
+            .into());
+        }
+        for scope in [Scope::Record, Scope::Collection, Scope::Tenant] {
+            match (signed.binding(scope), new.binding(scope)) {
+                (Some(signed), Some(expected)) if signed != expected => {
+                    let (signed, expected) = (signed.into(), expected.into());
+                    return Err(Rejection::BindingMismatch { scope, signed, expected }.into());
+                }
+                (None, Some(_)) if !self.backfill.allows_unbound => {
+                    return Err(Fault::Unbound(scope));
+                }
+                _ => {}
+            }
+        }
+        let uncovered = new.covered().find(|name| signed.field_digest(name).is_none());
+        if let Some(name) = uncovered.filter(|_| !self.backfill.allows_unbound) {
+            return Err(Fault::FieldNotCovered(name.into()));
+        }
+        Ok(signed.iter().fold(new, |extra, (key, value)| extra.with(key, value)))
+    }
+}

@@ -1,0 +1,262 @@
+//! Pins for the rows that a table already holds.
+
+mod decide;
+
+use std::sync::Arc;
+
+use arrow_schema::{DataType, Field};
+use futures::{StreamExt, TryStreamExt, stream};
+use pinproof_core::UnixTime;
+use pinproof_core::keys::{KeyRing, Validity};
+use pinproof_core::vector::{Verifier, Versions};
+
+use self::decide::{Action, Decided, Decider};
+use crate::cells::{self, Ids, RawPins};
+use crate::finding::SeenIds;
+use crate::judge::Judge;
+use crate::walk::Walk;
+use crate::{Columns, Error, Fault, Finding, Findings, Observer, Pins, Policy, Role};
+use crate::{Signing, Snapshot, Stage, Store};
+
+/// Which rows [`sign`] may sign. By default, only those of a table that has no pins yet.
+#[derive(Clone, Debug, Default)]
+#[must_use]
+pub struct Backfill {
+    old_keys: Option<KeyRing>,
+    accepts_v1: bool,
+    trusts_unpinned: bool,
+    rotates: bool,
+    allows_unbound: bool,
+    resigns_failing: bool,
+    is_dry_run: bool,
+}
+
+impl Backfill {
+    /// The defaults.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// The keys, beside the signing key, that existing pins are checked against. Without them,
+    /// pins by other keys are left alone and only counted.
+    pub fn old_keys(self, ring: KeyRing) -> Self {
+        Self { old_keys: Some(ring), ..self }
+    }
+
+    /// Also accepts existing pins of version 1, so that [`Self::rotate`] can replace them.
+    pub fn accept_v1(self) -> Self {
+        Self { accepts_v1: true, ..self }
+    }
+
+    /// Signs unpinned rows even though others have pins, and theirs may have been stripped.
+    pub fn trust_unpinned(self) -> Self {
+        Self { trusts_unpinned: true, ..self }
+    }
+
+    /// Signs again the rows that verify under an old key. All that the old pin bound stays bound.
+    pub fn rotate(self) -> Self {
+        Self { rotates: true, ..self }
+    }
+
+    /// Lets [`Self::rotate`] add bindings and covered columns that the old pin lacks, which trusts
+    /// the row's place and those values as they are today.
+    pub fn allow_unbound(self) -> Self {
+        Self { allows_unbound: true, ..self }
+    }
+
+    /// Signs over rows that fail verification, which trusts whatever was done to them.
+    pub fn resign_failing(self) -> Self {
+        Self { resigns_failing: true, ..self }
+    }
+
+    /// Reports what would be signed, and writes nothing.
+    pub fn dry_run(self) -> Self {
+        Self { is_dry_run: true, ..self }
+    }
+}
+
+/// What [`sign`] did, or in a dry run would do.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+#[must_use = "rows may have been left unsigned: see `findings`"]
+pub struct SignReport {
+    /// The version of the table whose contents were signed.
+    pub version: Option<u64>,
+    /// All rows.
+    pub total: u64,
+    /// Rows that had no pin and got one.
+    pub pinned: u64,
+    /// Rows that verified and were signed again.
+    pub rotated: u64,
+    /// Rows that failed verification and were signed over.
+    pub overwritten: u64,
+    /// Rows that verified and were left as they are.
+    pub kept: u64,
+    /// Rows pinned by keys that were not given. They were neither checked nor changed.
+    pub unchecked: u64,
+    /// Rows that could not or may not be signed. Each has a finding.
+    pub refused: u64,
+    /// Whether nothing was signed, because some rows have pins and those in `findings` do not.
+    /// See [`Backfill::trust_unpinned`].
+    pub stopped: bool,
+    /// The commits that wrote pins.
+    pub commits: u64,
+    /// The refused rows, and repeated ids.
+    pub findings: Findings,
+}
+
+/// Pins the rows of an existing table, adding the pin column if need be.
+///
+/// A new pin vouches for what the row holds today. Only the pin column is written, in a few
+/// commits. If the job is interrupted, run it again with [`Backfill::trust_unpinned`].
+pub async fn sign(
+    store: &dyn Store,
+    signing: &Signing,
+    backfill: &Backfill,
+    now: UnixTime,
+    observer: &mut dyn Observer,
+) -> Result<SignReport, Error> {
+    let policy = policy(signing, backfill, now)?;
+    let columns = &signing.columns;
+    let mut snapshot = store.snapshot().await?;
+    signing.check(&snapshot.schema(), now)?;
+    let has_pin_column = |snapshot: &dyn Snapshot| {
+        snapshot
+            .schema()
+            .field_with_name(&columns.pin)
+            .is_ok_and(|field| !field.data_type().is_null())
+    };
+    if !has_pin_column(&*snapshot) && !backfill.is_dry_run {
+        store.add_columns(vec![Field::new(&columns.pin, DataType::Utf8, true)]).await?;
+        snapshot = store.snapshot().await?;
+        signing.check(&snapshot.schema(), now)?;
+    }
+    let judge = Arc::new(Judge::new(policy, store.name(), snapshot.schema())?);
+    let total = snapshot.count().await?;
+    let mut report = SignReport { version: snapshot.version(), total, ..SignReport::default() };
+
+    if has_pin_column(&*snapshot) && !backfill.trusts_unpinned {
+        observer.stage(Stage::Checking, Some(total));
+        if is_partly_pinned(&*snapshot, &columns.pin, observer).await? {
+            report.stopped = true;
+            report.list_unpinned(&*snapshot, columns, observer).await?;
+            return Ok(report);
+        }
+    }
+
+    observer.stage(Stage::Signing, Some(total));
+    let decider = Decider {
+        signing: signing.clone(),
+        backfill: backfill.clone(),
+        table: store.name().into(),
+        now,
+    };
+    let walk =
+        Walk::new(snapshot.clone(), total, judge, move |ruling, at| decider.page(ruling, &at));
+    let pages = stream::try_unfold(walk, |mut walk| async {
+        Ok::<_, Error>(walk.next().await?.map(|page| (page, walk)))
+    });
+    let mut seen = SeenIds::default();
+    let mut pins =
+        pages.map_ok(|(start, page)| report.count(start, page, &mut seen, observer)).boxed();
+    let commits = if backfill.is_dry_run {
+        while pins.try_next().await?.is_some() {}
+        drop(pins);
+        0
+    } else {
+        snapshot.write_pins(&columns.pin, pins).await?
+    };
+    Ok(SignReport { commits, ..report })
+}
+
+/// How existing pins are judged. What they must have in order to be rotated is decided later.
+fn policy(signing: &Signing, backfill: &Backfill, now: UnixTime) -> Result<Policy, Error> {
+    let (kid, key) = (signing.pinner.kid(), signing.pinner.public_key());
+    let mut ring = backfill.old_keys.clone().unwrap_or_default();
+    match ring.get(kid) {
+        Some(listed) if listed.key != key => return Err(Error::KeyIdTaken(kid.into())),
+        Some(listed) if !listed.validity.contains(now) => {
+            return Err(Error::KeyNotValidNow(kid.into()));
+        }
+        Some(_) => {}
+        None => {
+            ring.insert(kid, key, Validity::ALWAYS).map_err(|error| Error::Input(error.into()))?
+        }
+    }
+    let versions = if backfill.accepts_v1 { Versions::V1AndV2 } else { Versions::V2 };
+    let verifier = Verifier::new(ring).accepting(versions);
+    let mut policy = Policy::new(verifier).columns(signing.columns.clone()).allow_unbound();
+    policy.collection = signing.collection.clone();
+    policy.also_reads = signing.cover.clone();
+    Ok(policy)
+}
+
+async fn is_partly_pinned(
+    snapshot: &dyn Snapshot,
+    column: &str,
+    observer: &mut dyn Observer,
+) -> Result<bool, Error> {
+    let (mut rows, mut pinned) = (0, 0);
+    let mut pages = snapshot.scan(&[column.into()]).await?;
+    while let Some(page) = pages.try_next().await? {
+        let pins = RawPins::read(&page.rows, column)?;
+        rows += page.rows.num_rows();
+        pinned += (0..page.rows.num_rows()).filter_map(|row| pins.get(row)).count();
+        if 0 < pinned && pinned < rows {
+            return Ok(true);
+        }
+        observer.advance(page.rows.num_rows() as u64);
+    }
+    Ok(false)
+}
+
+impl SignReport {
+    async fn list_unpinned(
+        &mut self,
+        snapshot: &dyn Snapshot,
+        columns: &Columns,
+        observer: &mut dyn Observer,
+    ) -> Result<(), Error> {
+        let mut pages = snapshot.scan(&[columns.id.clone(), columns.pin.clone()]).await?;
+        let mut start = 0;
+        while let Some(page) = pages.try_next().await? {
+            let ids = Ids::read(cells::column(&page.rows, Role::Id, &columns.id)?)?;
+            let pins = RawPins::read(&page.rows, &columns.pin)?;
+            for row in (0..page.rows.num_rows()).filter(|&row| pins.get(row).is_none()) {
+                self.refused += 1;
+                let finding = Finding::new(start + row as u64, ids.get(row), Fault::Unpinned);
+                self.findings.record(finding, observer);
+            }
+            start += page.rows.num_rows() as u64;
+        }
+        Ok(())
+    }
+
+    /// Counts one page, and hands on its pins.
+    fn count(
+        &mut self,
+        start: u64,
+        Decided { ids, actions, pins }: Decided,
+        seen: &mut SeenIds,
+        observer: &mut dyn Observer,
+    ) -> Pins {
+        observer.advance(actions.len() as u64);
+        for (row, action) in actions.into_iter().enumerate() {
+            let (counter, refusal) = match action {
+                Action::Pin => (&mut self.pinned, None),
+                Action::Rotate => (&mut self.rotated, None),
+                Action::Overwrite => (&mut self.overwritten, None),
+                Action::Keep => (&mut self.kept, None),
+                Action::Skip => (&mut self.unchecked, None),
+                Action::Refuse(fault) => (&mut self.refused, Some(fault)),
+            };
+            *counter += 1;
+            let id = ids.get(row);
+            let identity = seen.meet(id).filter(|fault| Some(fault) != refusal.as_ref());
+            for fault in refusal.into_iter().chain(identity) {
+                self.findings.record(Finding::new(start + row as u64, id, fault), observer);
+            }
+        }
+        pins
+    }
+}

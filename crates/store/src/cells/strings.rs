@@ -1,0 +1,93 @@
+use arrow_array::cast::AsArray;
+use arrow_array::{Array, ArrayRef, LargeBinaryArray, LargeStringArray, RecordBatch};
+use arrow_cast::cast;
+use arrow_schema::DataType;
+
+use crate::{Error, Role};
+
+pub(crate) fn is_text(data_type: &DataType) -> bool {
+    let data_type = plain(data_type);
+    data_type.is_string() || is_bytes(data_type) || data_type.is_null()
+}
+
+pub(crate) fn is_id(data_type: &DataType) -> bool {
+    let plain = plain(data_type);
+    is_text(plain) || plain.is_integer() || matches!(plain, DataType::FixedSizeBinary(_))
+}
+
+fn is_bytes(data_type: &DataType) -> bool {
+    matches!(data_type, DataType::Binary | DataType::LargeBinary | DataType::BinaryView)
+}
+
+fn plain(data_type: &DataType) -> &DataType {
+    match data_type {
+        DataType::Dictionary(_, values) => values,
+        other => other,
+    }
+}
+
+/// A column of text. Bytes that are not UTF-8 read as null.
+pub(crate) struct Texts(LargeStringArray);
+
+impl Texts {
+    pub fn read(column: &ArrayRef) -> Result<Self, Error> {
+        Ok(Self(cast(column, &DataType::LargeUtf8)?.as_string().clone()))
+    }
+
+    pub fn nulls(rows: usize) -> Self {
+        Self(LargeStringArray::new_null(rows))
+    }
+
+    pub fn get(&self, row: usize) -> Option<&str> {
+        self.0.is_valid(row).then(|| self.0.value(row))
+    }
+}
+
+/// A column of ids, in the form to which pins are bound: text as it is, integers in decimal,
+/// 16 fixed bytes as a UUID, and other bytes in hex.
+pub(crate) struct Ids(Texts);
+
+impl Ids {
+    pub fn read(column: &ArrayRef) -> Result<Self, Error> {
+        let spell: fn(&[u8]) -> String = match plain(column.data_type()) {
+            DataType::FixedSizeBinary(16) => uuid,
+            DataType::FixedSizeBinary(_) => |bytes| hex::encode(bytes),
+            other if is_bytes(other) => |bytes| hex::encode(bytes),
+            _ => return Texts::read(column).map(Self),
+        };
+        let bytes = cast(column, &DataType::LargeBinary)?;
+        Ok(Self(Texts(bytes.as_binary::<i64>().iter().map(|id| id.map(spell)).collect())))
+    }
+
+    /// An empty id names no row, so it reads as none.
+    pub fn get(&self, row: usize) -> Option<&str> {
+        self.0.get(row).filter(|id| !id.is_empty())
+    }
+}
+
+fn uuid(bytes: &[u8]) -> String {
+    [0..4, 4..6, 6..8, 8..10, 10..16].map(|group| hex::encode(&bytes[group])).join("-")
+}
+
+/// A column of stored pins. They stay bytes, so that broken UTF-8 is a broken pin and not none.
+pub(crate) struct RawPins(LargeBinaryArray);
+
+impl RawPins {
+    /// All null if there is no such column.
+    pub fn read(batch: &RecordBatch, name: &str) -> Result<Self, Error> {
+        if batch.column_by_name(name).is_none() {
+            return Ok(Self(LargeBinaryArray::new_null(batch.num_rows())));
+        }
+        let column = super::column(batch, Role::Pin, name)?;
+        let bytes = match plain(column.data_type()).is_string() {
+            true => cast(&cast(column, &DataType::LargeUtf8)?, &DataType::LargeBinary)?,
+            false => cast(column, &DataType::LargeBinary)?,
+        };
+        Ok(Self(bytes.as_binary().clone()))
+    }
+
+    /// An empty pin reads as none.
+    pub fn get(&self, row: usize) -> Option<&[u8]> {
+        self.0.is_valid(row).then(|| self.0.value(row)).filter(|pin| !pin.is_empty())
+    }
+}

@@ -1,0 +1,114 @@
+use arrow_schema::{ArrowError, DataType};
+use pinproof_core::encoding::Printable;
+use pinproof_core::vector::{PinError, SignError};
+
+use crate::{Finding, Role};
+
+/// An error of a store, a file or a signer.
+pub type BoxError = Box<dyn std::error::Error + Send + Sync>;
+
+/// Why a job could not be done. Except for [`Error::BadHit`], it says nothing about the rows.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+#[allow(missing_docs, reason = "each message says what its variant means")]
+pub enum Error {
+    #[error("there is no table {}; the tables are: {}", Printable::quoted(name), list(present))]
+    NoTable { name: String, present: Vec<String> },
+    #[error(
+        "there is no {role} column {}; the columns are: {}",
+        Printable::quoted(name),
+        list(present)
+    )]
+    MissingColumn { role: Role, name: String, present: Vec<String> },
+    #[error(
+        "the {role} column {} is of type {}, and must hold {}",
+        Printable::quoted(name), Printable::new(&found.to_string()), role.types()
+    )]
+    ColumnType { role: Role, name: String, found: DataType },
+    #[error("the column {} cannot both hold the pins and be signed by them", Printable::quoted(.0))]
+    PinColumnSigned(String),
+    #[error("the table has no rows, so there is nothing to check")]
+    EmptyTable,
+    #[error("the table has {counted} rows, but a scan returned {scanned}")]
+    RowCount { counted: u64, scanned: u64 },
+    #[error("the input has no rows")]
+    EmptyInput,
+    #[error("the input has two columns for {}", Printable::quoted(.0))]
+    RepeatedColumn(String),
+    #[error("the input has no column {}, which the table requires", Printable::quoted(.0))]
+    RequiredColumn(String),
+    #[error(
+        "the store rewrites the JSON column {}, so it can be signed only once it is stored",
+        Printable::quoted(.0)
+    )]
+    RewrittenColumn(String),
+    /// `number` counts the input's records from 1.
+    #[error(
+        "record {number}{}: {problem}",
+        id.as_deref().map(|id| format!(" (id {})", Printable::quoted(id))).unwrap_or_default()
+    )]
+    Record { number: u64, id: Option<String>, problem: RecordProblem },
+    #[error("the key ring has another key under the id {}: give the new key its own", Printable::quoted(.0))]
+    KeyIdTaken(String),
+    #[error("the key ring does not allow the key {} to sign at this time", Printable::quoted(.0))]
+    KeyNotValidNow(String),
+    #[error("the query vector has {query} elements, and the table's have {table}")]
+    QueryShape { query: usize, table: usize },
+    #[error("the query vector is unusable: {0}")]
+    QueryVector(PinError),
+    #[error("a pin covers the column {}, which the query must select", Printable::quoted(.0))]
+    NotSelected(String),
+    #[error("a hit failed verification: {0}")]
+    BadHit(Box<Finding>),
+    #[error("cannot sign: {0}")]
+    Sign(SignError),
+    #[error("{}", Printable::new(&.0.to_string()))]
+    Input(BoxError),
+    #[error("{}", Printable::new(&.0.to_string()))]
+    Store(BoxError),
+}
+
+/// Why one record of the input was refused.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+#[allow(missing_docs, reason = "each message says what its variant means")]
+pub enum RecordProblem {
+    #[error("it has no value for {}", Printable::quoted(.0))]
+    Missing(String),
+    #[error("record {0} has the same id")]
+    RepeatedId(u64),
+    #[error("its vector is not a list of numbers")]
+    NotNumbers,
+    #[error("its vector has {found} elements, and the table's have {expected}")]
+    Dimensions { found: usize, expected: usize },
+    #[error("element {index} of its vector is NaN, infinite or too large for {precision}")]
+    Element { index: usize, precision: DataType },
+    #[error(
+        "the column {} is of type {}, which cannot hold its value",
+        Printable::quoted(column), Printable::new(&data_type.to_string())
+    )]
+    Value { column: String, data_type: DataType },
+    #[error(transparent)]
+    Pin(PinError),
+}
+
+impl Error {
+    /// Wraps an error of the store.
+    pub fn store(error: impl Into<BoxError>) -> Self {
+        Self::Store(error.into())
+    }
+}
+
+impl From<ArrowError> for Error {
+    fn from(error: ArrowError) -> Self {
+        Self::store(error)
+    }
+}
+
+fn list(names: &[String]) -> String {
+    const SHOWN: usize = 30;
+    let shown = names.iter().take(SHOWN).map(|name| Printable::quoted(name).to_string());
+    let rest = (names.len() > SHOWN).then(|| format!("and {} more", names.len() - SHOWN));
+    let text = shown.chain(rest).collect::<Vec<_>>().join(", ");
+    if text.is_empty() { "none".into() } else { text }
+}

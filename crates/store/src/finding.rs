@@ -1,0 +1,151 @@
+use std::collections::{BTreeMap, HashSet};
+use std::fmt;
+
+use pinproof_core::encoding::{Digest, Printable};
+use pinproof_core::vector::{Rejection, Scope};
+use serde::ser::{Serialize, SerializeStruct, Serializer};
+
+/// What is wrong with a row. Messages are safe to show in a terminal.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+#[allow(missing_docs, reason = "each message says what its variant means")]
+pub enum Fault {
+    #[error(transparent)]
+    Rejected(#[from] Rejection),
+    #[error("the row has no pin")]
+    Unpinned,
+    #[error("the pin is not bound to a {0}, so it would also verify in another place")]
+    Unbound(Scope),
+    #[error("the row has no id")]
+    IdMissing,
+    #[error("an earlier row has the same id")]
+    DuplicateId,
+    #[error("the vector is null, or has a null element")]
+    VectorMissing,
+    #[error("the text is null, or is not UTF-8")]
+    SourceMissing,
+    #[error("the column {} does not hold the value that was signed", Printable::quoted(.0))]
+    FieldChanged(String),
+    #[error("the pin does not cover the column {}", Printable::quoted(.0))]
+    FieldNotCovered(String),
+}
+
+impl Fault {
+    /// The stable, upper-case code.
+    pub fn code(&self) -> &'static str {
+        match self {
+            Self::Rejected(rejection) => rejection.code(),
+            Self::Unpinned => "UNPINNED",
+            Self::Unbound(_) => "UNBOUND",
+            Self::IdMissing => "ID_MISSING",
+            Self::DuplicateId => "DUPLICATE_ID",
+            Self::VectorMissing => "VECTOR_MISSING",
+            Self::SourceMissing => "SOURCE_MISSING",
+            Self::FieldChanged(_) | Self::FieldNotCovered(_) => "FIELD_MISMATCH",
+        }
+    }
+}
+
+/// A fault, and the row that has it. It is serialised as `{id, code, detail}`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Finding {
+    /// The row's position in the scan or among the hits, from 0.
+    pub row: u64,
+    /// The row's id, as stored. Escape it before showing it.
+    pub id: Option<String>,
+    /// What is wrong.
+    pub fault: Fault,
+}
+
+impl Finding {
+    pub(crate) fn new(row: u64, id: Option<&str>, fault: Fault) -> Self {
+        Self { row, id: id.map(String::from), fault }
+    }
+
+    /// The fault in words, with the row's position where no id can point to it.
+    pub fn detail(&self) -> String {
+        match self.id {
+            Some(_) => self.fault.to_string(),
+            None => format!("{} (at position {})", self.fault, self.row),
+        }
+    }
+}
+
+impl fmt::Display for Finding {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let id = Printable::new(self.id.as_deref().unwrap_or("(no id)")).cut(120);
+        write!(f, "{id} [{}] {}", self.fault.code(), self.detail())
+    }
+}
+
+impl Serialize for Finding {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let mut object = serializer.serialize_struct("Finding", 3)?;
+        object.serialize_field("id", &self.id)?;
+        object.serialize_field("code", self.fault.code())?;
+        object.serialize_field("detail", &self.detail())?;
+        object.end()
+    }
+}
+
+/// A count of all findings and a copy of the first ones. An [`Observer`](crate::Observer) sees
+/// every one.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Findings {
+    codes: BTreeMap<&'static str, u64>,
+    first: Vec<Finding>,
+}
+
+impl Findings {
+    /// How many findings [`Findings::first`] holds at most.
+    pub const KEPT: usize = 1000;
+
+    /// The number of findings with each code.
+    pub fn codes(&self) -> &BTreeMap<&'static str, u64> {
+        &self.codes
+    }
+
+    /// The first findings, in the order of the rows.
+    pub fn first(&self) -> &[Finding] {
+        &self.first
+    }
+
+    /// The number of findings.
+    pub fn count(&self) -> u64 {
+        self.codes.values().sum()
+    }
+
+    pub(crate) fn record(&mut self, finding: Finding, observer: &mut dyn crate::Observer) {
+        observer.finding(&finding);
+        *self.codes.entry(finding.fault.code()).or_default() += 1;
+        if self.first.len() < Self::KEPT {
+            self.first.push(finding);
+        }
+    }
+}
+
+/// An id in 16 bytes, whatever its length. A collision could only add a finding.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct IdKey([u8; 16]);
+
+impl IdKey {
+    pub fn of(id: &str) -> Self {
+        let digest = Digest::of(id.as_bytes());
+        Self(std::array::from_fn(|i| digest.as_bytes()[i]))
+    }
+}
+
+/// The ids met so far.
+#[derive(Default)]
+pub(crate) struct SeenIds(HashSet<IdKey>);
+
+impl SeenIds {
+    /// Notes the next row's id, and says why it does not identify the row, if so.
+    pub fn meet(&mut self, id: Option<&str>) -> Option<Fault> {
+        match id {
+            None => Some(Fault::IdMissing),
+            Some(id) => (!self.0.insert(IdKey::of(id))).then_some(Fault::DuplicateId),
+        }
+    }
+}

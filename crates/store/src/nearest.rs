@@ -1,0 +1,128 @@
+//! A plain nearest-neighbour search, for callers with no query of their own.
+
+use std::sync::Arc;
+
+use arrow_array::{Float32Array, RecordBatch, UInt64Array};
+use arrow_schema::{DataType, Field, Schema};
+use arrow_select::{concat::concat_batches, take::take_record_batch};
+use futures::{StreamExt, TryStreamExt, stream};
+use pinproof_core::vector::Vector;
+
+use crate::cells::{self, Vectors};
+use crate::{Batches, Error, HitStream, OnBad, Policy, Role, Snapshot, Store, verify_query};
+
+/// The column that holds each hit's distance from the query, as f32.
+pub const DISTANCE_COLUMN: &str = "_distance";
+
+/// How the distance between two vectors is measured.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Metric {
+    /// The squared Euclidean distance.
+    L2,
+    /// One minus the cosine of their angle.
+    Cosine,
+    /// One minus their dot product.
+    Dot,
+}
+
+/// A query for the `k` rows nearest to a vector.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Nearest {
+    /// The query vector.
+    pub vector: Vec<f32>,
+    /// How many rows to return.
+    pub k: usize,
+    /// `None` for the metric of the table's index, or [`Metric::L2`] if it has none.
+    pub metric: Option<Metric>,
+}
+
+impl Nearest {
+    /// A query in the table's own metric.
+    pub fn new(vector: Vec<f32>, k: usize) -> Self {
+        Self { vector, k, metric: None }
+    }
+
+    fn distance(&self, other: Vector<'_>) -> f64 {
+        let pairs = || Vector::F32(&self.vector).widened().zip(other.widened());
+        let sum = |term: fn(f64, f64) -> f64| pairs().map(|(a, b)| term(a, b)).sum::<f64>();
+        match self.metric.unwrap_or(Metric::L2) {
+            Metric::L2 => sum(|a, b| (a - b) * (a - b)),
+            Metric::Dot => 1.0 - sum(|a, b| a * b),
+            Metric::Cosine => {
+                1.0 - sum(|a, b| a * b) / (sum(|a, _| a * a) * sum(|_, b| b * b)).sqrt()
+            }
+        }
+    }
+}
+
+/// The nearest rows with all their columns, nearest first, each verified.
+pub async fn search(
+    store: &dyn Store,
+    policy: &Policy,
+    query: &Nearest,
+    on_bad: OnBad,
+) -> Result<HitStream, Error> {
+    Vector::F32(&query.vector).validate().map_err(Error::QueryVector)?;
+    let snapshot = store.snapshot().await?;
+    let (schema, column) = (snapshot.schema(), &policy.columns.vector);
+    if let Ok(&DataType::FixedSizeList(_, size)) =
+        schema.field_with_name(column).map(Field::data_type)
+        && size as usize != query.vector.len()
+    {
+        return Err(Error::QueryShape { query: query.vector.len(), table: size as usize });
+    }
+    let run = |_| async {
+        match snapshot.nearest(column, query).await? {
+            Some(batches) => Ok(batches),
+            None => scan_for_nearest(&*snapshot, column, query).await,
+        }
+    };
+    verify_query(store.name(), schema, policy, on_bad, run).await
+}
+
+/// Compares the query with every row, keeping only the best so far.
+async fn scan_for_nearest(
+    snapshot: &dyn Snapshot,
+    column: &str,
+    query: &Nearest,
+) -> Result<Batches, Error> {
+    let schema = snapshot.schema();
+    let names = schema.fields().iter().map(|field| field.name().clone());
+    let names: Vec<_> = names.filter(|name| name != DISTANCE_COLUMN).collect();
+    let mut pages = snapshot.scan(&names).await?;
+    let mut best: Vec<(f64, RecordBatch)> = Vec::new();
+    let mut other_length = None;
+    while let Some(page) = pages.try_next().await? {
+        let vectors = Vectors::read(cells::column(&page.rows, Role::Vector, column)?);
+        for row in 0..page.rows.num_rows() {
+            let Some(vector) = vectors.as_ref().and_then(|vectors| vectors.get(row)) else {
+                continue;
+            };
+            if vector.dimensions() != query.vector.len() {
+                other_length = Some(vector.dimensions());
+                continue;
+            }
+            let distance = query.distance(vector);
+            let rank = best.partition_point(|(other, _)| *other <= distance);
+            if rank < query.k && !distance.is_nan() {
+                // A copy, since a slice would keep its whole page in memory.
+                let copy = take_record_batch(&page.rows, &UInt64Array::from(vec![row as u64]))?;
+                best.insert(rank, (distance, copy));
+                best.truncate(query.k);
+            }
+        }
+    }
+    let Some((_, first)) = best.first() else {
+        return match other_length {
+            Some(table) => Err(Error::QueryShape { query: query.vector.len(), table }),
+            None => Ok(stream::empty().boxed()),
+        };
+    };
+    let rows = concat_batches(first.schema_ref(), best.iter().map(|(_, row)| row))?;
+    let (schema, mut columns, _) = rows.into_parts();
+    let distance = Arc::new(Field::new(DISTANCE_COLUMN, DataType::Float32, false));
+    let fields: Vec<_> = schema.fields().iter().cloned().chain([distance]).collect();
+    columns.push(Arc::new(Float32Array::from_iter_values(best.iter().map(|(d, _)| *d as f32))));
+    Ok(stream::iter([Ok(RecordBatch::try_new(Arc::new(Schema::new(fields)), columns)?)]).boxed())
+}

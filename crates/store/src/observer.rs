@@ -1,0 +1,27 @@
+use crate::Finding;
+
+/// One pass over the rows.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Stage {
+    /// Looking at the rows before anything is written.
+    Checking,
+    /// Signing and writing.
+    Signing,
+    /// Verifying.
+    Auditing,
+}
+
+/// Hears of a job while it runs. Pass `&mut ()` to hear nothing.
+pub trait Observer: Send {
+    /// A pass starts, over this many rows if that is known.
+    fn stage(&mut self, _stage: Stage, _rows: Option<u64>) {}
+
+    /// This many more rows are done.
+    fn advance(&mut self, _rows: u64) {}
+
+    /// A row has a fault. Findings come in the order of the rows.
+    fn finding(&mut self, _finding: &Finding) {}
+}
+
+impl Observer for () {}

@@ -1,0 +1,96 @@
+use pinproof_core::vector::Verifier;
+
+use crate::Columns;
+
+/// What an audit or a verified read demands of each row.
+///
+/// A new policy is strict: every row needs a pin that a trusted key made for its vector, its text,
+/// its id and its table. Each method that relaxes it starts with `allow` or `without`.
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct Policy {
+    pub(crate) verifier: Verifier,
+    pub(crate) columns: Columns,
+    pub(crate) collection: Option<String>,
+    pub(crate) tenant: Option<String>,
+    pub(crate) model: Option<String>,
+    pub(crate) cover: Vec<String>,
+    /// Columns that `sign` needs in each batch, though old pins need not cover them.
+    pub(crate) also_reads: Vec<String>,
+    pub(crate) checks_source: bool,
+    pub(crate) allows_unbound: bool,
+    pub(crate) allows_unpinned: bool,
+    pub(crate) allows_ambiguous_ids: bool,
+    pub(crate) allows_empty: bool,
+}
+
+impl Policy {
+    /// The strict policy for the keys of `verifier`.
+    pub fn new(verifier: Verifier) -> Self {
+        Self {
+            verifier,
+            columns: Columns::default(),
+            collection: None,
+            tenant: None,
+            model: None,
+            cover: Vec::new(),
+            also_reads: Vec::new(),
+            checks_source: true,
+            allows_unbound: false,
+            allows_unpinned: false,
+            allows_ambiguous_ids: false,
+            allows_empty: false,
+        }
+    }
+
+    /// Reads these columns in place of the default ones.
+    pub fn columns(self, columns: Columns) -> Self {
+        Self { columns, ..self }
+    }
+
+    /// Expects pins bound to this collection in place of the table's name.
+    pub fn collection(self, id: impl Into<String>) -> Self {
+        Self { collection: Some(id.into()), ..self }
+    }
+
+    /// Expects pins bound to this tenant.
+    pub fn tenant(self, id: impl Into<String>) -> Self {
+        Self { tenant: Some(id.into()), ..self }
+    }
+
+    /// Expects pins that name this model.
+    pub fn model(self, name: impl Into<String>) -> Self {
+        Self { model: Some(name.into()), ..self }
+    }
+
+    /// Expects pins that cover these columns. Whatever else a pin covers is checked too.
+    pub fn cover(mut self, columns: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        self.cover.extend(columns.into_iter().map(Into::into));
+        self
+    }
+
+    /// Does not check the text, for a table that has none.
+    pub fn without_source(self) -> Self {
+        Self { checks_source: false, ..self }
+    }
+
+    /// Accepts a pin with no record or collection binding. One that it has must still match.
+    pub fn allow_unbound(self) -> Self {
+        Self { allows_unbound: true, ..self }
+    }
+
+    /// Lets rows with no pin through. Whoever can write to the table can then add any row.
+    pub fn allow_unpinned(self) -> Self {
+        Self { allows_unpinned: true, ..self }
+    }
+
+    /// Accepts repeated ids, and a missing one where the pin is bound to no record.
+    pub fn allow_ambiguous_ids(self) -> Self {
+        Self { allows_ambiguous_ids: true, ..self }
+    }
+
+    /// Lets a table with no rows pass an audit.
+    pub fn allow_empty(self) -> Self {
+        Self { allows_empty: true, ..self }
+    }
+}

@@ -1,0 +1,156 @@
+//! Verdicts for the hits of a query.
+
+use std::collections::{BTreeSet, HashMap};
+use std::sync::Arc;
+
+use arrow_array::cast::AsArray;
+use arrow_array::types::Int32Type;
+use arrow_array::{BooleanArray, RecordBatch, StringArray};
+use arrow_schema::{DataType, Field, Schema, SchemaRef};
+use arrow_select::filter::filter_record_batch;
+use futures::stream::{self, BoxStream, StreamExt, TryStreamExt};
+
+use crate::finding::SeenIds;
+use crate::judge::{Judge, Judged, Ruling};
+use crate::{Batches, Error, Fault, Finding, Policy, parallel};
+
+/// The column that [`OnBad::Flag`] adds: `OK`, or the code of the hit's fault.
+pub const VERDICT_COLUMN: &str = "_verdict";
+
+/// Says which of several query vectors a hit answers. One row may answer two of them.
+const QUERY_INDEX_COLUMN: &str = "query_index";
+
+/// What to do with a hit that fails verification.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum OnBad {
+    /// Leave it out. The query then returns fewer rows than it asked for.
+    Drop,
+    /// Keep it, and give every hit its verdict in [`VERDICT_COLUMN`].
+    Flag,
+    /// End the stream with [`Error::BadHit`].
+    Fail,
+}
+
+/// Some hits of a verified query.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Hits {
+    /// The rows, in the query's order.
+    pub rows: RecordBatch,
+    /// The id of each of `rows`, as findings spell it. Escape it before showing it.
+    pub ids: Vec<Option<String>>,
+    /// One finding for each hit that was dropped or flagged.
+    pub findings: Vec<Finding>,
+}
+
+/// All hits of a verified query.
+pub type HitStream = BoxStream<'static, Result<Hits, Error>>;
+
+/// Verifies the hits of a query on the table `name`. Adapters build their verified reads on it.
+///
+/// `run` runs the query so that it returns at least the columns that it is given. It is called
+/// again if the first hits turn out to have pins that cover other columns of the table.
+pub async fn verify_query<F>(
+    name: &str,
+    table: SchemaRef,
+    policy: &Policy,
+    on_bad: OnBad,
+    run: impl Fn(BTreeSet<String>) -> F,
+) -> Result<HitStream, Error>
+where
+    F: Future<Output = Result<Batches, Error>>,
+{
+    let judge = Arc::new(Judge::new(policy.clone(), name, table)?);
+    let mut columns = judge.columns();
+    loop {
+        let mut judged = judge_all(run(columns.clone()).await?, judge.clone());
+        let first = match judged.try_next().await? {
+            Some(Judged::Needs(more)) if !more.is_subset(&columns) => {
+                columns.extend(more);
+                continue;
+            }
+            first => stream::iter(first.map(Ok)),
+        };
+        let mut sorter = Sorter { judge, on_bad, seen: HashMap::new(), done: 0 };
+        return Ok(until_error(
+            first.chain(judged).map(move |judged| sorter.sort(judged?)).boxed(),
+        ));
+    }
+}
+
+fn judge_all(
+    batches: Batches,
+    judge: Arc<Judge>,
+) -> BoxStream<'static, Result<Judged<Ruling>, Error>> {
+    let cut = |batch: RecordBatch| {
+        let jobs = parallel::jobs(batch.num_rows());
+        stream::iter(jobs.map(move |(offset, length)| Ok(batch.slice(offset, length))))
+    };
+    parallel::map(batches.map_ok(cut).try_flatten(), move |batch| judge.judge(batch))
+}
+
+/// Ends the stream after its first error, so that a caller who logs it and reads on gets no more.
+fn until_error(hits: HitStream) -> HitStream {
+    let next = |mut hits: HitStream| async { Ok(hits.try_next().await?.map(|item| (item, hits))) };
+    stream::try_unfold(hits, next).boxed()
+}
+
+/// Deals with the judged hits in order.
+struct Sorter {
+    judge: Arc<Judge>,
+    on_bad: OnBad,
+    seen: HashMap<i32, SeenIds>,
+    done: u64,
+}
+
+impl Sorter {
+    fn sort(&mut self, judged: Judged<Ruling>) -> Result<Hits, Error> {
+        let Ruling { cells, verdicts } = match judged {
+            Judged::Done(ruling) => ruling,
+            Judged::Needs(more) => {
+                return Err(Error::NotSelected(more.into_iter().next().unwrap_or_default()));
+            }
+        };
+        // A table column of that name would let a writer pass off a copy as another query's hit.
+        let queries = (cells.batch.column_by_name(QUERY_INDEX_COLUMN))
+            .filter(|_| self.judge.table.column_with_name(QUERY_INDEX_COLUMN).is_none())
+            .and_then(|column| column.as_primitive_opt::<Int32Type>());
+        let policy = &self.judge.policy;
+        let (mut codes, mut keep, mut findings) = (Vec::new(), Vec::new(), Vec::new());
+        for (row, verdict) in verdicts.into_iter().enumerate() {
+            let id = cells.ids.get(row);
+            // A forged row does not count as seen, or it could push out the honest one behind it.
+            let fault = verdict.err().or_else(|| {
+                let seen = self.seen.entry(queries.map_or(0, |queries| queries.value(row)));
+                seen.or_default().meet(id).filter(|_| !policy.allows_ambiguous_ids)
+            });
+            codes.push(fault.as_ref().map_or("OK", Fault::code));
+            let fault =
+                fault.filter(|fault| !(policy.allows_unpinned && *fault == Fault::Unpinned));
+            keep.push(fault.is_none());
+            findings.extend(fault.map(|fault| Finding::new(self.done + row as u64, id, fault)));
+        }
+        self.done += cells.len() as u64;
+        let kept = (0..cells.len()).filter(|&row| keep[row] || self.on_bad == OnBad::Flag);
+        let ids = kept.map(|row| cells.ids.get(row).map(String::from)).collect();
+        let rows = match self.on_bad {
+            OnBad::Flag => with_verdicts(&cells.batch, codes)?,
+            _ if findings.is_empty() => cells.batch,
+            OnBad::Drop => filter_record_batch(&cells.batch, &BooleanArray::from(keep))?,
+            OnBad::Fail => return Err(Error::BadHit(Box::new(findings.swap_remove(0)))),
+        };
+        Ok(Hits { rows, ids, findings })
+    }
+}
+
+/// Replaces any column of that name, which whoever writes to the table could fill with `OK`.
+fn with_verdicts(batch: &RecordBatch, codes: Vec<&str>) -> Result<RecordBatch, Error> {
+    let verdicts = Arc::new(Field::new(VERDICT_COLUMN, DataType::Utf8, false));
+    let (fields, columns): (Vec<_>, Vec<_>) = (batch.schema_ref().fields().iter().cloned())
+        .zip(batch.columns().iter().cloned())
+        .filter(|(field, _)| field.name() != VERDICT_COLUMN)
+        .chain([(verdicts, Arc::new(StringArray::from(codes)) as _)])
+        .unzip();
+    Ok(RecordBatch::try_new(Arc::new(Schema::new(fields)), columns)?)
+}

@@ -1,0 +1,94 @@
+//! Judges every row of a snapshot, in order, on every core.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use arrow_array::ArrayRef;
+use futures::stream::{self, BoxStream, StreamExt, TryStreamExt};
+
+use crate::judge::{Judge, Judged, Ruling};
+use crate::{Error, Page, Pages, Snapshot, parallel};
+
+/// What runs on the pool once a page is judged. It gets the page's addresses too.
+type Work<T> = dyn Fn(Ruling, ArrayRef) -> Result<T, Error> + Send + Sync;
+
+/// The outcome for a page, and its number of rows.
+type Steps<T> = BoxStream<'static, Result<Judged<(T, u64)>, Error>>;
+
+pub(crate) struct Walk<T> {
+    snapshot: Arc<dyn Snapshot>,
+    judge: Arc<Judge>,
+    work: Arc<Work<T>>,
+    columns: BTreeSet<String>,
+    steps: Option<Steps<T>>,
+    total: u64,
+    done: u64,
+}
+
+impl<T: Send + 'static> Walk<T> {
+    /// `total` is the snapshot's own count of its rows.
+    pub fn new(
+        snapshot: Arc<dyn Snapshot>,
+        total: u64,
+        judge: Arc<Judge>,
+        work: impl Fn(Ruling, ArrayRef) -> Result<T, Error> + Send + Sync + 'static,
+    ) -> Self {
+        let columns = judge.columns();
+        Self { snapshot, judge, work: Arc::new(work), columns, steps: None, total, done: 0 }
+    }
+
+    /// The position of the next page's first row, and what `work` made of that page.
+    pub async fn next(&mut self) -> Result<Option<(u64, T)>, Error> {
+        loop {
+            let steps = match &mut self.steps {
+                Some(steps) => steps,
+                idle => {
+                    let columns: Vec<_> = self.columns.iter().cloned().collect();
+                    let pages = resume(self.snapshot.scan(&columns).await?, self.done);
+                    idle.insert(judge_all(pages, self.judge.clone(), self.work.clone()))
+                }
+            };
+            match steps.try_next().await? {
+                Some(Judged::Done((outcome, rows))) => {
+                    self.done += rows;
+                    return Ok(Some((self.done - rows, outcome)));
+                }
+                // Only a trusted pin can ask for a column, and for each at most once.
+                Some(Judged::Needs(more)) if !more.is_subset(&self.columns) => {
+                    self.columns.extend(more);
+                    self.steps = None;
+                }
+                Some(Judged::Needs(_)) => return Err(Error::store("the scan left out a column")),
+                None if self.done == self.total => return Ok(None),
+                // A scan that ends early must not pass for a whole one.
+                None => return Err(Error::RowCount { counted: self.total, scanned: self.done }),
+            }
+        }
+    }
+}
+
+fn judge_all<T: Send + 'static>(pages: Pages, judge: Arc<Judge>, work: Arc<Work<T>>) -> Steps<T> {
+    parallel::map(pages, move |Page { rows, addresses }| {
+        let count = rows.num_rows() as u64;
+        Ok(match judge.judge(rows)? {
+            Judged::Done(ruling) => Judged::Done((work(ruling, addresses)?, count)),
+            Judged::Needs(columns) => Judged::Needs(columns),
+        })
+    })
+}
+
+/// The rows after the first `done`, in pages of one job each.
+fn resume(pages: Pages, mut done: u64) -> Pages {
+    let cut = move |Page { rows, addresses }| {
+        let skipped = done.min(rows.num_rows() as u64) as usize;
+        done -= skipped as u64;
+        stream::iter(parallel::jobs(rows.num_rows() - skipped).map(move |(offset, length)| {
+            let offset = skipped + offset;
+            Ok(Page {
+                rows: rows.slice(offset, length),
+                addresses: addresses.slice(offset, length),
+            })
+        }))
+    };
+    pages.map_ok(cut).try_flatten().boxed()
+}
