@@ -1,0 +1,83 @@
+use std::io;
+use std::path::{Path, PathBuf};
+
+use pinproof_core::encoding::Printable;
+use pinproof_core::vector::DecimalsError;
+
+use crate::chunks::{MAX_COLUMNS, MAX_RECORD_BYTES};
+
+/// A file that could not be read. The message is safe to show in a terminal.
+#[derive(Debug, thiserror::Error)]
+#[error(
+    "{}{}: {}",
+    Printable::new(&path.to_string_lossy()),
+    line.map(|line| format!(", line {line}")).unwrap_or_default(),
+    Printable::new(&problem.to_string())
+)]
+#[non_exhaustive]
+pub struct FileError {
+    /// The file.
+    pub path: PathBuf,
+    /// Where in a text file, from 1.
+    pub line: Option<u64>,
+    /// What is wrong.
+    pub problem: Problem,
+}
+
+/// What is wrong with a file.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+#[allow(missing_docs, reason = "each message says what its variant means")]
+pub enum Problem {
+    #[error(transparent)]
+    Io(#[from] io::Error),
+    #[error("not a regular file; it is read more than once, so a pipe or folder will not do")]
+    NotRegular,
+    #[error("this is {0}; save the chunks as JSON Lines, CSV or Parquet")]
+    OtherFormat(&'static str),
+    #[error("the file has no rows")]
+    Empty,
+    #[error("the text is not UTF-8; save the file as UTF-8, or as UTF-16 with a byte order mark")]
+    Encoding,
+    #[error("a record is at most {} MiB", MAX_RECORD_BYTES >> 20)]
+    TooLong,
+    #[error("a file has at most {MAX_COLUMNS} columns")]
+    TooManyColumns,
+    #[error("each line must be one JSON object: {0}")]
+    Json(String),
+    #[error("the name {} is given twice", Printable::quoted(.0))]
+    RepeatedName(String),
+    #[error("{} must be {}", Printable::quoted(.0), .1)]
+    WrongType(String, &'static str),
+    #[error(
+        "the row has {found} fields, and the header has {expected}; \
+         text that holds the separator must be in double quotes"
+    )]
+    FieldCount { found: usize, expected: usize },
+    #[error("a double quote is opened and never closed")]
+    UnclosedQuote,
+    #[error("the file changed while it was read")]
+    Changed,
+    #[error("not a readable Parquet file: {0}")]
+    Parquet(String),
+    #[error("not a readable .npy file: {0}")]
+    Npy(String),
+    #[error("it holds {vectors} vectors, and there are {chunks} chunks; row i must embed chunk i")]
+    VectorCount { vectors: u64, chunks: u64 },
+    #[error("the chunks have a column {} too; give the vectors in one place", Printable::quoted(.0))]
+    VectorsTwice(String),
+    #[error("it holds {0} vectors, and one is needed")]
+    NotOneVector(u64),
+    #[error(transparent)]
+    Decimals(#[from] DecimalsError),
+}
+
+impl Problem {
+    pub(crate) fn in_file(self, path: &Path) -> FileError {
+        FileError { path: path.into(), line: None, problem: self }
+    }
+
+    pub(crate) fn at_line(self, path: &Path, line: u64) -> FileError {
+        FileError { path: path.into(), line: Some(line), problem: self }
+    }
+}
