@@ -1,0 +1,116 @@
+use std::sync::Arc;
+
+use arrow_array::Float32Array;
+use arrow_schema::{DataType, Schema, SchemaRef};
+use async_trait::async_trait;
+use futures::stream::{BoxStream, StreamExt};
+use lance::Dataset;
+use lance_arrow::json::lance_json_to_arrow_json;
+use lancedb::{DistanceType, Table};
+use pinproof_store::{Batches, Error, Metric, Nearest, Page, Pages, Pins, Snapshot};
+
+use crate::{guard, pins};
+
+/// Lance's name for the place of a row: its fragment in the high half, its offset in the low.
+const ROW_ADDRESS: &str = "_rowaddr";
+
+// These bound a scan's memory, whatever the size of the table.
+const BATCH_ROWS: usize = 2048;
+const BATCHES_AHEAD: usize = 2;
+const FRAGMENTS_AHEAD: usize = 2;
+const IO_BUFFER_BYTES: u64 = 64 << 20;
+
+/// One version of a table.
+pub(crate) struct LanceSnapshot {
+    table: Table,
+    dataset: Arc<Dataset>,
+}
+
+impl LanceSnapshot {
+    pub async fn of(table: Table) -> Result<Self, Error> {
+        let versions = table
+            .dataset()
+            .ok_or_else(|| Error::store("LanceDB Cloud tables are not supported"))?;
+        guard::call(versions.reload()).await?;
+        let dataset = guard::call(versions.get()).await?;
+        Ok(Self { table, dataset })
+    }
+}
+
+/// `stored` as queries return it and writes take it: JSON is stored in binary and served as text.
+pub(crate) fn served_schema(stored: &Schema) -> SchemaRef {
+    let fields: Vec<_> =
+        stored.fields().iter().map(|field| lance_json_to_arrow_json(field)).collect();
+    Arc::new(Schema::new(fields))
+}
+
+#[async_trait]
+impl Snapshot for LanceSnapshot {
+    fn version(&self) -> Option<u64> {
+        Some(self.dataset.version_id())
+    }
+
+    fn schema(&self) -> SchemaRef {
+        served_schema(&self.dataset.schema().into())
+    }
+
+    async fn count(&self) -> Result<u64, Error> {
+        Ok(guard::call(self.dataset.count_rows(None)).await? as u64)
+    }
+
+    async fn scan(&self, columns: &[String]) -> Result<Pages, Error> {
+        let batches = guard::call(async {
+            let mut scanner = self.dataset.scan();
+            scanner.project(columns)?.with_row_address().scan_in_order(true);
+            scanner.batch_size(BATCH_ROWS).batch_readahead(BATCHES_AHEAD);
+            scanner.fragment_readahead(FRAGMENTS_AHEAD).io_buffer_size(IO_BUFFER_BYTES);
+            scanner.try_into_stream().await
+        });
+        let page = |batch: Result<arrow_array::RecordBatch, Error>| {
+            let mut rows = batch?;
+            let addresses = rows.remove_column(rows.schema_ref().index_of(ROW_ADDRESS)?);
+            Ok(Page { rows, addresses })
+        };
+        Ok(guard::batches(batches.await?).map(page).boxed())
+    }
+
+    async fn nearest(&self, column: &str, query: &Nearest) -> Result<Option<Batches>, Error> {
+        let data_type = self.dataset.schema().field(column).map(|field| field.data_type());
+        if !matches!(data_type, Some(DataType::FixedSizeList(..))) {
+            return Ok(None);
+        }
+        // Lance refuses a `k` of zero, and sets aside room for `k` rows.
+        let k = query.k.min(self.count().await? as usize);
+        if k == 0 {
+            return Ok(Some(futures::stream::empty().boxed()));
+        }
+        let batches = guard::call(async {
+            let mut scanner = self.dataset.scan();
+            scanner.nearest(column, &Float32Array::from(query.vector.clone()), k)?;
+            if let Some(metric) = query.metric {
+                scanner.distance_metric(distance_type(metric).into());
+            }
+            scanner.try_into_stream().await
+        });
+        Ok(Some(guard::batches(batches.await?)))
+    }
+
+    async fn write_pins(
+        &self,
+        column: &str,
+        pins: BoxStream<'_, Result<Pins, Error>>,
+    ) -> Result<u64, Error> {
+        let versions =
+            self.table.dataset().ok_or_else(|| Error::store("the table is not writable"))?;
+        versions.ensure_mutable().map_err(Error::store)?;
+        pins::write(&self.dataset, column, pins, |committed| versions.update(committed)).await
+    }
+}
+
+fn distance_type(metric: Metric) -> DistanceType {
+    match metric {
+        Metric::L2 => DistanceType::L2,
+        Metric::Cosine => DistanceType::Cosine,
+        Metric::Dot => DistanceType::Dot,
+    }
+}

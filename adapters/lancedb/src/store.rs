@@ -1,0 +1,158 @@
+use std::path::Path;
+use std::sync::Arc;
+
+use arrow_array::{RecordBatch, RecordBatchIterator};
+use arrow_schema::{Field, Schema};
+use async_trait::async_trait;
+use lance::dataset::NewColumnTransform;
+use lancedb::{Connection, Session, Table};
+use pinproof_store::{Error, Snapshot, Store, Write};
+use tokio::sync::OnceCell;
+
+use crate::guard;
+use crate::snapshot::LanceSnapshot;
+
+/// A scan reads each file once, so Lance's default cache of 1 GB would only fill up.
+const METADATA_CACHE_BYTES: usize = 32 << 20;
+const INDEX_CACHE_BYTES: usize = 1 << 30;
+
+/// The URI schemes that need a feature: its name, and whether it is on.
+const OBJECT_STORES: [(&[&str], &str, bool); 3] = [
+    (&["s3"], "s3", cfg!(feature = "s3")),
+    (&["gs"], "gcs", cfg!(feature = "gcs")),
+    (&["az", "abfss"], "azure", cfg!(feature = "azure")),
+];
+
+/// A LanceDB table, which need not exist yet.
+pub struct LanceStore {
+    name: String,
+    place: Place,
+}
+
+enum Place {
+    Location(String, OnceCell<Connection>),
+    Database(Connection),
+    Open(Table),
+}
+
+impl LanceStore {
+    /// The table `name` in a folder or at a URI. Nothing is read or created yet.
+    pub fn at(location: impl Into<String>, name: impl Into<String>) -> Self {
+        Self { name: name.into(), place: Place::Location(location.into(), OnceCell::new()) }
+    }
+
+    /// The table `name` on a connection of your own, with its storage options and caches.
+    pub fn on(database: Connection, name: impl Into<String>) -> Self {
+        Self { name: name.into(), place: Place::Database(database) }
+    }
+
+    /// Opens the table, for queries.
+    pub async fn table(&self) -> Result<Table, Error> {
+        let absent = |present| Error::NoTable { name: self.name.clone(), present };
+        match &self.place {
+            Place::Open(table) => return Ok(table.clone()),
+            // Connecting would create the folder, and a mistyped audit should leave none behind.
+            Place::Location(folder, _)
+                if !folder.contains("://") && !Path::new(folder).exists() =>
+            {
+                return Err(absent(Vec::new()));
+            }
+            _ => {}
+        }
+        let database = self.database().await?;
+        let opened = guard::call(async {
+            match database.open_table(&self.name).execute().await {
+                Err(lancedb::Error::TableNotFound { .. }) => Ok(None),
+                other => other.map(Some),
+            }
+        });
+        match opened.await? {
+            Some(table) => Ok(table),
+            #[allow(deprecated, reason = "its successor needs types from another crate")]
+            None => Err(absent(guard::call(database.table_names().execute()).await?)),
+        }
+    }
+
+    async fn database(&self) -> Result<&Connection, Error> {
+        lancedb::utils::validate_table_name(&self.name).map_err(Error::store)?;
+        match &self.place {
+            Place::Location(location, database) => {
+                database.get_or_try_init(|| connect(location)).await
+            }
+            Place::Database(database) => Ok(database),
+            Place::Open(_) => Err(Error::store("the table exists already")),
+        }
+    }
+}
+
+/// A table that is already open. If it is checked out at a version, that version is read.
+impl From<Table> for LanceStore {
+    fn from(table: Table) -> Self {
+        Self { name: table.name().into(), place: Place::Open(table) }
+    }
+}
+
+async fn connect(location: &str) -> Result<Connection, Error> {
+    let uri = match location.split_once("://") {
+        Some((scheme, _)) => {
+            match OBJECT_STORES.iter().find(|(schemes, ..)| schemes.contains(&scheme)) {
+                Some((_, feature, false)) => {
+                    return Err(Error::store(format!(
+                        "{scheme}:// needs a build with the feature {feature}"
+                    )));
+                }
+                _ => location.into(),
+            }
+        }
+        // LanceDB would take a relative path with a colon for a URI.
+        None => std::path::absolute(location).map_err(Error::store)?.to_string_lossy().into_owned(),
+    };
+    let session = Session::new(INDEX_CACHE_BYTES, METADATA_CACHE_BYTES, Arc::default());
+    guard::call(lancedb::connect(&uri).session(Arc::new(session)).execute()).await
+}
+
+#[async_trait]
+impl Store for LanceStore {
+    fn name(&self) -> &str {
+        &self.name
+    }
+
+    async fn snapshot(&self) -> Result<Arc<dyn Snapshot>, Error> {
+        Ok(Arc::new(LanceSnapshot::of(self.table().await?).await?))
+    }
+
+    async fn add_columns(&self, fields: Vec<Field>) -> Result<(), Error> {
+        let table = self.table().await?;
+        guard::call(async {
+            let schema = table.schema().await?;
+            let names = fields.iter().map(|field| field.name().as_str());
+            let is_untyped = |name: &&str| {
+                schema.field_with_name(name).is_ok_and(|old| old.data_type().is_null())
+            };
+            let untyped: Vec<_> = names.filter(is_untyped).collect();
+            if !untyped.is_empty() {
+                table.drop_columns(&untyped).await?;
+            }
+            let nulls = NewColumnTransform::AllNulls(Arc::new(Schema::new(fields.clone())));
+            table.add_columns().transform(nulls).execute().await.map(drop)
+        })
+        .await
+    }
+
+    async fn write(&self, mode: Write<'_>, rows: Vec<RecordBatch>) -> Result<(), Error> {
+        let Some(schema) = rows.first().map(RecordBatch::schema) else { return Ok(()) };
+        match mode {
+            Write::Create => {
+                guard::call(self.database().await?.create_table(&self.name, rows).execute())
+                    .await
+                    .map(drop)
+            }
+            Write::Upsert { id_column } => {
+                let mut merge = self.table().await?.merge_insert(&[id_column]);
+                merge.when_matched_update_all(None).when_not_matched_insert_all();
+                let rows = RecordBatchIterator::new(rows.into_iter().map(Ok), schema);
+                guard::call(merge.execute(Box::new(rows))).await.map(drop)
+            }
+        }
+    }
+}
