@@ -1,2 +1,103 @@
-//! x
-fn main() {}
+//! The `vectorpin` program: arguments, files and exit codes around the Pinproof crates.
+
+mod args;
+mod causes;
+mod commands;
+mod files;
+mod keys;
+mod output;
+mod progress;
+
+use std::panic::{self, AssertUnwindSafe};
+use std::process::ExitCode;
+
+use anyhow::{Result, anyhow};
+use clap::{Parser, Subcommand};
+
+use crate::commands::{
+    audit, audit_lancedb, ingest, inspect, keygen, pin, search, sign, verify_pin,
+};
+
+/// Sign embeddings at ingest, and verify them on read.
+#[derive(Parser)]
+#[command(name = "vectorpin", version)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    Keygen(keygen::Args),
+    Ingest(ingest::Args),
+    Sign(sign::Args),
+    Audit(audit::Args),
+    Search(search::Args),
+    Pin(pin::Args),
+    VerifyPin(verify_pin::Args),
+    Inspect(inspect::Args),
+    AuditLancedb(audit_lancedb::Args),
+}
+
+/// How a command that ran to its end came out.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Outcome {
+    Good,
+    Findings,
+}
+
+impl Outcome {
+    fn good_if(condition: bool) -> Self {
+        if condition { Self::Good } else { Self::Findings }
+    }
+}
+
+impl Command {
+    /// The exit codes for findings and for an error. The commands on single files follow the
+    /// reference's `verify-pin`, which has the two the other way round.
+    fn exit_codes(&self) -> (u8, u8) {
+        match self {
+            Self::Keygen(_) | Self::Pin(_) | Self::VerifyPin(_) | Self::Inspect(_) => (2, 1),
+            _ => (1, 2),
+        }
+    }
+
+    fn run(self) -> Result<Outcome> {
+        let runtime = tokio::runtime::Runtime::new;
+        match self {
+            Self::Keygen(args) => keygen::run(&args),
+            Self::Pin(args) => pin::run(&args),
+            Self::VerifyPin(args) => verify_pin::run(&args),
+            Self::Inspect(args) => inspect::run(&args),
+            Self::Ingest(args) => runtime()?.block_on(ingest::run(&args)),
+            Self::Sign(args) => runtime()?.block_on(sign::run(&args)),
+            Self::Audit(args) => runtime()?.block_on(audit::run(&args)),
+            Self::Search(args) => runtime()?.block_on(search::run(&args)),
+            Self::AuditLancedb(args) => runtime()?.block_on(audit_lancedb::run(&args)),
+        }
+    }
+}
+
+fn main() -> ExitCode {
+    let command = Cli::parse().command;
+    let (on_findings, on_error) = command.exit_codes();
+    // The libraries that decode stored files can panic on a damaged one. That ends as an error like
+    // any other, and the panic's own text, which may quote the file, is not printed raw.
+    if std::env::var_os("RUST_BACKTRACE").is_none_or(|wanted| wanted == "0") {
+        panic::set_hook(Box::new(|_| {}));
+    }
+    let outcome = panic::catch_unwind(AssertUnwindSafe(|| command.run())).unwrap_or_else(|_| {
+        Err(anyhow!("gave up, perhaps on a damaged file; RUST_BACKTRACE=1 shows where"))
+    });
+    match outcome {
+        Ok(Outcome::Good) => ExitCode::SUCCESS,
+        Ok(Outcome::Findings) => on_findings.into(),
+        Err(error) => {
+            output::note(format_args!("error: {error:#}"));
+            if let Some(hint) = error.downcast_ref().and_then(causes::hint) {
+                output::note(format_args!("hint: {hint}"));
+            }
+            on_error.into()
+        }
+    }
+}

@@ -1,0 +1,103 @@
+//! What most likely lies behind a finding or an error, and what to do about it.
+
+use pinproof_store::{Error, Findings, Role};
+
+use crate::output::{count, say};
+
+/// Prints each code with its count and likely cause, then the first `listed` findings.
+///
+/// `pinned` and `total` are the table's numbers of rows with a pin, and of all rows.
+pub fn explain(findings: &Findings, pinned: u64, total: u64, listed: usize) -> std::io::Result<()> {
+    for (&code, &rows) in findings.codes() {
+        let all = if code == "UNPINNED" { total } else { pinned };
+        // One row alone says nothing about the table as a whole.
+        let cause = if rows == all && all > 1 { of_every_row(code) } else { None };
+        say(format_args!(
+            "  {code}, {}: {}",
+            count(rows, "row"),
+            cause.unwrap_or(of_some_rows(code))
+        ))?;
+    }
+    say("")?;
+    let shown = &findings.first()[..listed.min(findings.first().len())];
+    shown.iter().try_for_each(|finding| say(format_args!("  {finding}")))?;
+    match findings.count() - shown.len() as u64 {
+        0 => Ok(()),
+        more => say(format_args!("  … and {more} more; --findings FILE writes them all")),
+    }
+}
+
+/// When every row fails in one way, the set-up is a likelier cause than an attack.
+fn of_every_row(code: &str) -> Option<&'static str> {
+    Some(match code {
+        "UNPINNED" => {
+            "the table was never signed (see `vectorpin sign`), or --pin-column is wrong, or all pins were stripped"
+        }
+        "UNKNOWN_KEY" => {
+            "the pins name another key id; give it with --key-id, or give the right key"
+        }
+        "SIGNATURE_INVALID" => {
+            "this is not the key that signed the table, though it has the same id"
+        }
+        "VECTOR_TAMPERED" => {
+            "the vectors were converted, normalised or embedded again after signing, or --vector-column is wrong"
+        }
+        "SOURCE_MISMATCH" => {
+            "other text was signed; check --source-column, and any clean-up that ran after signing"
+        }
+        "RECORD_MISMATCH" => "the pins are bound to other ids; check --id-column",
+        "COLLECTION_MISMATCH" => {
+            "the table was renamed or copied; if that was meant, give the signed name with --collection-id"
+        }
+        "MODEL_MISMATCH" => {
+            "the table was signed for another model, or --model is spelled differently"
+        }
+        _ => return None,
+    })
+}
+
+fn of_some_rows(code: &str) -> &'static str {
+    match code {
+        "UNPINNED" => "written without signing, or the pin was stripped",
+        "PARSE_ERROR" => "the pin is damaged, or the vector holds NaN or infinity",
+        "UNSUPPORTED_VERSION" => "the pin is of another version; --accept-v1 reads version 1",
+        "UNKNOWN_KEY" => "signed by a key that is not trusted here; --keyring can hold several",
+        "KEY_EXPIRED" => "dated outside the key's validity window",
+        "SIGNATURE_INVALID" => "the pin was edited, or made with another key under the same id",
+        "SHAPE_MISMATCH" | "VECTOR_TAMPERED" => "the vector was changed after signing",
+        "SOURCE_MISMATCH" => "the text was changed after signing",
+        "FIELD_MISMATCH" => "a covered column was changed after signing, or was never covered",
+        "MODEL_MISMATCH" => "signed for another model",
+        "RECORD_MISMATCH" => "a signed row was moved or copied to another id",
+        "COLLECTION_MISMATCH" => "a signed row was brought in from another table",
+        "TENANT_MISMATCH" => "signed for another tenant, or for none",
+        "UNBOUND" => "signed without bindings, as other tools do; --allow-unbound accepts that",
+        "DUPLICATE_ID" => "a row was written twice, or replayed",
+        "ID_MISSING" => "the id is null or empty",
+        "VECTOR_MISSING" => "the vector was erased, or never written",
+        "SOURCE_MISSING" => "the text was erased, or never written",
+        _ => "see the findings",
+    }
+}
+
+/// The flag that gets past an error, where one does.
+pub fn hint(error: &Error) -> Option<&'static str> {
+    Some(match error {
+        Error::MissingColumn { role, .. } | Error::ColumnType { role, .. } => match role {
+            Role::Id => "--id-column names another column",
+            Role::Vector => {
+                "--vector-column names another column; ingest also takes --vectors FILE.npy"
+            }
+            Role::Text => {
+                "--source-column names another column; audit and search can go without, given --no-source"
+            }
+            Role::Pin => "--pin-column names another column",
+            _ => return None,
+        },
+        Error::EmptyTable => "if the table is meant to be empty, give --allow-empty",
+        Error::RewrittenColumn(_) => {
+            "ingest without covering it, then run `vectorpin sign --rotate --allow-unbound --cover …`"
+        }
+        _ => return None,
+    })
+}

@@ -1,0 +1,85 @@
+use std::path::PathBuf;
+
+use anyhow::Result;
+use clap::ValueEnum;
+use pinproof_files::ChunkFile;
+use pinproof_store::{Precision, ingest};
+use serde_json::json;
+
+use crate::output::{count, say, say_json};
+use crate::progress::Progress;
+use crate::{Outcome, args};
+
+/// Sign rows from a file and write them to a table
+///
+/// The table is created if need be. A row replaces any that has its id, so a second run adds no
+/// duplicates. Exits 2, having written nothing, if any row cannot be stored or signed.
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    table: args::Table,
+    /// The rows, as JSON Lines, CSV or Parquet
+    #[arg(long, value_name = "FILE")]
+    chunks: PathBuf,
+    /// A .npy matrix whose row i embeds chunk i, if the chunks have no vectors
+    #[arg(long, value_name = "FILE")]
+    vectors: Option<PathBuf>,
+    /// The type of the vectors in a new table [default: the input's, or f32 for decimals]
+    #[arg(long)]
+    dtype: Option<Width>,
+    /// Print the result as JSON
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    signer: args::Signer,
+    #[command(flatten)]
+    bindings: args::Bindings,
+    #[command(flatten)]
+    columns: args::ColumnNames,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Width {
+    F16,
+    F32,
+    F64,
+}
+
+pub async fn run(args: &Args) -> Result<Outcome> {
+    let mut signing = args.signer.signing(&args.columns, &args.bindings)?;
+    if let Some(width) = args.dtype {
+        signing = signing.precision(match width {
+            Width::F16 => Precision::F16,
+            Width::F32 => Precision::F32,
+            Width::F64 => Precision::F64,
+        });
+    }
+    let store = args.table.open()?;
+    let mut chunks = ChunkFile::open(&args.chunks, &args.columns.columns())?;
+    if let Some(path) = &args.vectors {
+        chunks = chunks.with_vectors(path)?;
+    }
+    let mut progress = Progress::new(None)?;
+    let report = ingest(&*store, &signing, &chunks, args.signer.now()?, &mut progress).await?;
+    progress.finish()?;
+
+    let (table, written, added) = (store.name(), report.written, report.added);
+    if args.json {
+        say_json(&json!({
+            "table": table,
+            "table_version": report.version,
+            "created": report.created,
+            "written": written,
+            "added": added,
+        }))?;
+    } else if report.created {
+        say(format_args!("Signed {} into the new table {table}.", count(written, "row")))?;
+    } else {
+        let replaced = written.saturating_sub(added);
+        say(format_args!(
+            "Signed {} into {table}: {added} added, {replaced} replaced.",
+            count(written, "row")
+        ))?;
+    }
+    Ok(Outcome::Good)
+}

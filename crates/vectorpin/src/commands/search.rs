@@ -1,0 +1,143 @@
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+use arrow_array::cast::AsArray;
+use arrow_array::types::Float32Type;
+use arrow_array::{Array, ArrayRef};
+use arrow_schema::DataType;
+use clap::ValueEnum;
+use futures::TryStreamExt;
+use pinproof_core::encoding::Printable;
+use pinproof_core::vector::Dtype;
+use pinproof_files::VectorFile;
+use pinproof_store::{DISTANCE_COLUMN, Hits, Metric, Nearest, OnBad, VERDICT_COLUMN, search};
+use serde::Serialize;
+use serde_json::json;
+
+use crate::output::{note, say, say_json};
+use crate::{Outcome, args};
+
+/// Find the rows nearest to a vector, each with its verdict
+///
+/// Exits 0 when every hit verifies, 1 if one does not, and 2 if it could not check.
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    table: args::Table,
+    /// The query vector, as .npy or a JSON list
+    #[arg(long, value_name = "FILE")]
+    vector: PathBuf,
+    /// How many rows to find
+    #[arg(short, value_name = "N", default_value_t = 10, value_parser = clap::value_parser!(u32).range(1..))]
+    k: u32,
+    /// The distance [default: that of the table's index, or l2]
+    #[arg(long)]
+    metric: Option<Distance>,
+    /// What to do with a hit that fails
+    #[arg(long, value_name = "ACTION", default_value = "flag")]
+    on_bad: Action,
+    /// Print one JSON object
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    checks: args::Checks,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Distance {
+    L2,
+    Cosine,
+    Dot,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+enum Action {
+    /// Show it with its verdict
+    Flag,
+    /// Leave it out
+    Drop,
+    /// Show no hits at all
+    Fail,
+}
+
+#[derive(Serialize)]
+struct Hit {
+    id: Option<String>,
+    distance: f32,
+    code: String,
+    /// Why it failed, if it did.
+    detail: Option<String>,
+    text: Option<String>,
+}
+
+pub async fn run(args: &Args) -> Result<Outcome> {
+    let (policy, store) = (args.checks.policy()?, args.table.existing()?);
+    let vector = VectorFile::read(&args.vector)?.floats(Dtype::F32).to_f32();
+    let mut query = Nearest::new(vector, args.k as usize);
+    query.metric = args.metric.map(|metric| match metric {
+        Distance::L2 => Metric::L2,
+        Distance::Cosine => Metric::Cosine,
+        Distance::Dot => Metric::Dot,
+    });
+    // Text that was not checked is not shown beside a verdict.
+    let text_column = Some(args.checks.columns.columns().text).filter(|_| !args.checks.no_source);
+    let mut batches = search(&*store, &policy, &query, OnBad::Flag).await?;
+    let (mut hits, mut findings) = (Vec::new(), Vec::new());
+    while let Some(batch) = batches.try_next().await? {
+        append(&batch, text_column.as_deref(), &mut hits)?;
+        findings.extend(batch.findings);
+    }
+    if args.on_bad != Action::Flag && !findings.is_empty() {
+        findings.iter().for_each(|finding| note(format_args!("FAIL {finding}")));
+        hits.retain(|hit| args.on_bad == Action::Drop && hit.detail.is_none());
+    }
+    if args.json {
+        say_json(&json!({"table": store.name(), "hits": hits, "findings": findings}))?;
+    } else if hits.is_empty() {
+        note("No hits.");
+    } else {
+        show(&hits)?;
+    }
+    Ok(Outcome::good_if(findings.is_empty()))
+}
+
+fn append(batch: &Hits, text_column: Option<&str>, hits: &mut Vec<Hit>) -> Result<()> {
+    let column = |name: &str, data_type: DataType| -> Result<ArrayRef> {
+        let column =
+            batch.rows.column_by_name(name).with_context(|| format!("the hits have no {name}"))?;
+        Ok(arrow_cast::cast(column, &data_type)?)
+    };
+    let (codes, distances) =
+        (column(VERDICT_COLUMN, DataType::Utf8)?, column(DISTANCE_COLUMN, DataType::Float32)?);
+    let texts = text_column.map(|name| column(name, DataType::LargeUtf8)).transpose()?;
+    let mut findings = batch.findings.iter().peekable();
+    for (row, id) in batch.ids.iter().enumerate() {
+        let texts = texts.as_ref().filter(|texts| texts.is_valid(row));
+        hits.push(Hit {
+            id: id.clone(),
+            distance: distances.as_primitive::<Float32Type>().value(row),
+            code: codes.as_string::<i32>().value(row).into(),
+            detail: findings
+                .next_if(|finding| finding.row == hits.len() as u64)
+                .map(|finding| finding.fault.to_string()),
+            text: texts.map(|texts| texts.as_string::<i64>().value(row).into()),
+        });
+    }
+    Ok(())
+}
+
+fn show(hits: &[Hit]) -> Result<()> {
+    let id = |hit: &Hit| Printable::new(hit.id.as_deref().unwrap_or("(no id)")).cut(60).to_string();
+    let code_width = hits.iter().map(|hit| hit.code.len()).max().unwrap_or(0);
+    let id_width = hits.iter().map(|hit| id(hit).chars().count()).max().unwrap_or(0);
+    for (rank, hit) in (1..).zip(hits) {
+        let text = || Printable::new(hit.text.as_deref().unwrap_or_default()).cut(60).to_string();
+        let (code, distance, last) =
+            (&hit.code, hit.distance, hit.detail.clone().unwrap_or_else(text));
+        say(format_args!(
+            "{rank:>3}  {code:code_width$}  {distance:.4}  {:id_width$}  {last}",
+            id(hit)
+        ))?;
+    }
+    Ok(())
+}

@@ -1,0 +1,170 @@
+use std::path::PathBuf;
+
+use anyhow::Result;
+use pinproof_store::{Backfill, Findings, SignReport, sign};
+use serde_json::json;
+
+use crate::output::{count, say, say_json};
+use crate::progress::Progress;
+use crate::{Outcome, args, causes, keys};
+
+/// Pin the rows that a table already holds
+///
+/// This trusts the table's contents as they are today. Exits 0 when done, 1 if it stopped or left
+/// rows with findings, and 2 on an error.
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    table: args::Table,
+    /// Say what would be signed, and write nothing
+    #[arg(long)]
+    dry_run: bool,
+    /// Sign unpinned rows even though other rows have pins; this also finishes an interrupted run
+    #[arg(long)]
+    trust_unpinned: bool,
+    /// Print the result as JSON
+    #[arg(long)]
+    json: bool,
+    /// Write every finding to this file, as JSON Lines
+    #[arg(long, value_name = "FILE")]
+    findings: Option<PathBuf>,
+    #[command(flatten)]
+    signer: args::Signer,
+    #[command(flatten)]
+    existing: Existing,
+    #[command(flatten)]
+    bindings: args::Bindings,
+    #[command(flatten)]
+    columns: args::ColumnNames,
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Existing pins")]
+struct Existing {
+    /// Sign again the rows that verify under an old key
+    #[arg(long)]
+    rotate: bool,
+    /// The old public key
+    #[arg(long, value_name = "FILE")]
+    public_key: Option<PathBuf>,
+    /// The id by which pins name the old key [default: its file's stem]
+    #[arg(long, value_name = "ID", requires = "public_key")]
+    old_key_id: Option<String>,
+    /// A JWK Set of old keys, in place of --public-key
+    #[arg(long, value_name = "FILE", conflicts_with = "public_key")]
+    keyring: Option<PathBuf>,
+    /// Also accept old pins of version 1
+    #[arg(long)]
+    accept_v1: bool,
+    /// Let --rotate add bindings and covered columns that the old pin lacks
+    #[arg(long)]
+    allow_unbound: bool,
+    /// Sign over rows that fail verification, trusting whatever was done to them
+    #[arg(long)]
+    resign_failing: bool,
+}
+
+impl Args {
+    fn backfill(&self) -> Result<Backfill> {
+        let old = &self.existing;
+        let ring = keys::ring(
+            old.keyring.as_deref(),
+            old.public_key.as_deref(),
+            old.old_key_id.as_deref(),
+        )?;
+        let options = [
+            (self.dry_run, Backfill::dry_run as fn(_) -> _),
+            (self.trust_unpinned, Backfill::trust_unpinned),
+            (old.rotate, Backfill::rotate),
+            (old.accept_v1, Backfill::accept_v1),
+            (old.allow_unbound, Backfill::allow_unbound),
+            (old.resign_failing, Backfill::resign_failing),
+        ];
+        let backfill = ring.into_iter().fold(Backfill::new(), Backfill::old_keys);
+        Ok(options
+            .into_iter()
+            .filter(|(is_on, _)| *is_on)
+            .fold(backfill, |backfill, (_, set)| set(backfill)))
+    }
+}
+
+pub async fn run(args: &Args) -> Result<Outcome> {
+    let signing = args.signer.signing(&args.columns, &args.bindings)?;
+    let (backfill, store) = (args.backfill()?, args.table.existing()?);
+    let mut progress = Progress::new(args.findings.as_deref())?;
+    let report = sign(&*store, &signing, &backfill, args.signer.now()?, &mut progress).await?;
+    progress.finish()?;
+
+    if args.json {
+        say_json(&json!({
+            "table": store.name(),
+            "table_version": report.version,
+            "dry_run": args.dry_run,
+            "stopped": report.stopped,
+            "total": report.total,
+            "pinned": report.pinned,
+            "rotated": report.rotated,
+            "overwritten": report.overwritten,
+            "kept": report.kept,
+            "unchecked": report.unchecked,
+            "refused": report.refused,
+            "commits": report.commits,
+            "codes": report.findings.codes(),
+            "findings": report.findings.first(),
+        }))?;
+        if report.pinned + report.overwritten > 0 {
+            crate::output::note(TRUST);
+        }
+    } else if report.stopped {
+        explain_stop(&report, store.name())?;
+    } else {
+        summarise(&report, store.name(), args.dry_run)?;
+    }
+    Ok(Outcome::good_if(report.findings.count() == 0))
+}
+
+const TRUST: &str =
+    "Signing trusts the table's contents as they are today: it cannot show earlier tampering.";
+
+fn explain_stop(report: &SignReport, table: &str) -> Result<()> {
+    say(format_args!(
+        "Signed nothing: {table} already has pins, and {} without one.",
+        count(report.refused, "row")
+    ))?;
+    causes::explain(&report.findings, report.total - report.refused, report.total, Findings::KEPT)?;
+    say("")?;
+    Ok(say("If these rows are as they should be, run again with --trust-unpinned.")?)
+}
+
+fn summarise(report: &SignReport, table: &str, is_dry_run: bool) -> Result<()> {
+    let signed = count(report.pinned + report.rotated + report.overwritten, "row");
+    let total = indicatif::HumanCount(report.total);
+    match is_dry_run {
+        true => say(format_args!(
+            "Dry run: would sign {signed} of {total} in {table}. Nothing was written."
+        ))?,
+        false => say(format_args!(
+            "Signed {signed} of {total} in {table}, in {}.",
+            count(report.commits, "commit")
+        ))?,
+    }
+    let parts = [
+        (report.pinned, "with no pin before"),
+        (report.rotated, "verified, then signed again"),
+        (report.overwritten, "failing, and signed over as asked"),
+        (report.kept, "verified, and left alone"),
+        (report.unchecked, "pinned by other keys, and neither checked nor changed"),
+        (report.refused, "not signed"),
+    ];
+    for (rows, what) in parts.into_iter().filter(|&(rows, _)| rows > 0) {
+        say(format_args!("  {} {what}", count(rows, "row")))?;
+    }
+    if report.findings.count() > 0 {
+        say("")?;
+        causes::explain(&report.findings, report.total, report.total, 20)?;
+    }
+    if report.pinned + report.overwritten > 0 {
+        say(TRUST)?;
+    }
+    Ok(())
+}

@@ -1,0 +1,76 @@
+//! Key files.
+
+use std::path::Path;
+
+use anyhow::{Context, Result, ensure};
+use pinproof_core::keys::{KeyRing, PrivateKey, PublicKey};
+use zeroize::Zeroizing;
+
+use crate::files::read_start;
+
+const MAX_KEY_BYTES: usize = 64 << 10;
+
+pub fn read_private(path: &Path) -> Result<PrivateKey> {
+    // Any 32 bytes are a valid seed, so only the name can tell that this is the wrong half.
+    ensure!(
+        !has_ending(path, "pub"),
+        "{} is named as a public key; signing needs the .priv file",
+        path.display()
+    );
+    PrivateKey::decode(&read(path)?)
+        .with_context(|| format!("cannot use {} as a private key", path.display()))
+}
+
+pub fn read_public(path: &Path) -> Result<PublicKey> {
+    ensure!(
+        !has_ending(path, "priv"),
+        "{} is named as a private key; verifying needs the .pub file",
+        path.display()
+    );
+    let bytes = read(path)?;
+    ensure!(
+        bytes.len() == 32 || !bytes.trim_ascii_start().starts_with(b"{\""),
+        "{} is JSON; give a key ring with --keyring",
+        path.display()
+    );
+    PublicKey::decode(&bytes)
+        .with_context(|| format!("cannot use {} as a public key", path.display()))
+}
+
+pub fn read_ring(path: &Path) -> Result<KeyRing> {
+    let mut bytes = Vec::new();
+    read_start(path, KeyRing::MAX_BYTES, &mut bytes)?;
+    KeyRing::from_jwks(&bytes)
+        .with_context(|| format!("cannot use {} as a key ring", path.display()))
+}
+
+/// The ring in `keyring`, or else one of the key in `public_key`, if either is given.
+pub fn ring(
+    keyring: Option<&Path>,
+    public_key: Option<&Path>,
+    kid: Option<&str>,
+) -> Result<Option<KeyRing>> {
+    Ok(match (keyring, public_key) {
+        (Some(path), _) => Some(read_ring(path)?),
+        (None, Some(path)) => Some(KeyRing::of(&key_id(kid, path), read_public(path)?)?),
+        (None, None) => None,
+    })
+}
+
+/// The id that was given, or else the stem of the key's file.
+pub fn key_id(given: Option<&str>, path: &Path) -> String {
+    given
+        .map_or_else(|| path.file_stem().unwrap_or_default().to_string_lossy().into(), String::from)
+}
+
+pub fn has_ending(path: &Path, ending: &str) -> bool {
+    path.extension().is_some_and(|found| found.eq_ignore_ascii_case(ending))
+}
+
+fn read(path: &Path) -> Result<Zeroizing<Vec<u8>>> {
+    // Room for all of it, so that growing leaves no copy of a secret behind.
+    let mut bytes = Zeroizing::new(Vec::with_capacity(2 * MAX_KEY_BYTES));
+    read_start(path, MAX_KEY_BYTES, &mut bytes)?;
+    ensure!(bytes.len() <= MAX_KEY_BYTES, "{} is too large to be a key", path.display());
+    Ok(bytes)
+}

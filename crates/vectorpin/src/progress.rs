@@ -1,0 +1,100 @@
+//! The progress bar, and the file of all findings.
+
+use std::fs::File;
+use std::io::{self, BufWriter, Write};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use pinproof_store::{Finding, Observer, Stage};
+use tempfile::TempPath;
+
+use crate::output::harmless;
+
+/// Shows a job's progress on standard error if that is a terminal, and logs its findings.
+pub struct Progress {
+    pub bar: ProgressBar,
+    log: Option<Log>,
+}
+
+impl Progress {
+    /// `findings` is opened now, so that a bad path fails before the job and not after it.
+    pub fn new(findings: Option<&Path>) -> Result<Self> {
+        let log = findings.map(|path| Log::create(path).with_context(|| cannot_write(path)));
+        Ok(Self { bar: ProgressBar::hidden(), log: log.transpose()? })
+    }
+
+    /// Clears the bar, and puts the file of findings in its place.
+    pub fn finish(self) -> Result<()> {
+        self.bar.finish_and_clear();
+        let Some(log) = self.log else { return Ok(()) };
+        let context = cannot_write(&log.path);
+        log.finish().context(context)
+    }
+}
+
+impl Observer for Progress {
+    fn stage(&mut self, stage: Stage, rows: Option<u64>) {
+        let (bar, template) = match rows {
+            Some(rows) => (
+                ProgressBar::new(rows),
+                "{msg} {wide_bar} {human_pos}/{human_len} rows, {eta} left",
+            ),
+            None => (ProgressBar::no_length(), "{msg} {human_pos} rows"),
+        };
+        let style =
+            ProgressStyle::with_template(template).unwrap_or_else(|_| ProgressStyle::default_bar());
+        self.bar.finish_and_clear();
+        self.bar =
+            bar.with_style(style).with_finish(ProgressFinish::AndClear).with_message(match stage {
+                Stage::Signing => "Signing",
+                Stage::Auditing => "Auditing",
+                _ => "Checking",
+            });
+    }
+
+    fn advance(&mut self, rows: u64) {
+        self.bar.inc(rows);
+    }
+
+    fn finding(&mut self, finding: &Finding) {
+        if let Some(log) = self.log.as_mut().filter(|log| log.outcome.is_ok()) {
+            let line = serde_json::to_string(finding).map_err(io::Error::from);
+            log.outcome = line.and_then(|line| writeln!(log.file, "{}", harmless(&line)));
+        }
+    }
+}
+
+fn cannot_write(path: &Path) -> String {
+    format!("cannot write {}", path.display())
+}
+
+/// Findings as JSON Lines. A job that fails leaves no file, since a short one would look clean.
+struct Log {
+    file: BufWriter<File>,
+    path: PathBuf,
+    /// `None` where `path` is a pipe, a device or a link, which is written to directly.
+    draft: Option<TempPath>,
+    outcome: io::Result<()>,
+}
+
+impl Log {
+    fn create(path: &Path) -> io::Result<Self> {
+        let (file, draft) = if path.symlink_metadata().is_ok_and(|found| !found.is_file()) {
+            (File::create(path)?, None)
+        } else {
+            let folder = path.parent().unwrap_or(Path::new(""));
+            let (file, draft) = tempfile::Builder::new()
+                .make_in(folder, |draft| File::create_new(draft))?
+                .into_parts();
+            (file, Some(draft))
+        };
+        Ok(Self { file: BufWriter::new(file), path: path.into(), draft, outcome: Ok(()) })
+    }
+
+    fn finish(mut self) -> io::Result<()> {
+        self.outcome?;
+        self.file.flush()?;
+        self.draft.map_or(Ok(()), |draft| Ok(draft.persist(self.path)?))
+    }
+}
