@@ -1,6 +1,94 @@
-//! x
+//! `cargo xtask`: builds, tests and benchmarks the workspace, setting up what each needs.
+
 mod protoc;
-fn main() -> anyhow::Result<()> {
-    let _ = protoc::MARKER;
-    protoc::run(std::env::args().skip(1))
+mod tools;
+
+use std::env;
+
+use anyhow::{Result, bail};
+
+use crate::tools::{Tools, run};
+
+const USAGE: &str = "\
+usage: cargo xtask TASK
+
+  demo            sign, search, tamper and audit real embeddings
+  test [ARGS]     run every test; ARGS go to pytest
+  lint            rustfmt, clippy, ruff, mypy and cargo deny
+  build [ARGS]    build the release program; ARGS, such as --features s3, go to cargo
+  bench [ARGS]    measure the release program against the reference (slow)
+  test-s3         test a build with the feature s3 against a local S3 server (slow)
+  cargo ARGS      run any cargo command, with protoc provided";
+
+/// Another set of packages could turn on other features, and so compile LanceDB again.
+const PRODUCT: [&str; 4] = ["--locked", "--workspace", "--exclude", "xtask"];
+
+fn main() -> Result<()> {
+    let mut args = env::args().skip(1);
+    if env::var_os(protoc::MARKER).is_some() && env::args().any(|arg| arg.ends_with(".proto")) {
+        return protoc::run(args);
+    }
+    let (task, args): (_, Vec<_>) = (args.next().unwrap_or_default(), args.collect());
+    let tools = Tools::new()?;
+    match task.as_str() {
+        "demo" => demo(&tools),
+        "test" => test(&tools, &args),
+        "lint" => lint(&tools),
+        "build" => build(&tools, &args),
+        "bench" => bench(&tools, &args),
+        "test-s3" => test_s3(&tools),
+        "cargo" => run(tools.cargo().args(args)),
+        _ => bail!("{USAGE}"),
+    }
+}
+
+fn demo(tools: &Tools) -> Result<()> {
+    run(tools.cargo().arg("build").args(PRODUCT).args(["--bins", "--examples"]))?;
+    let mut demo = tools.command(tools.built("debug/examples/demo"));
+    run(demo.arg(tools.built("debug/vectorpin")).arg(tools.target.join("demo")))
+}
+
+fn test(tools: &Tools, args: &[String]) -> Result<()> {
+    // First, so that a missing Python shows before the long build and not after it.
+    let mut python = tools.python()?;
+    run(tools.cargo().arg("test").args(PRODUCT))?;
+    run(tools.cargo().arg("build").args(PRODUCT).args(["--bins", "--examples"]))?;
+    run(python.args(["-m", "pytest"]).args(args).env("VECTORPIN", tools.built("debug/vectorpin")))
+}
+
+fn lint(tools: &Tools) -> Result<()> {
+    run(tools.cargo().args(["fmt", "--all", "--check"]))?;
+    for args in [&["ruff", "check"][..], &["ruff", "format", "--check"], &["mypy"]] {
+        run(tools.python()?.arg("-m").args(args))?;
+    }
+    run(tools.cargo_deny()?.args(["--locked", "check", "licenses", "bans", "sources"]))?;
+    let without_lancedb = ["--locked", "--package", "pinproof-vectorpin", "--no-default-features"];
+    for packages in [&["--locked", "--package", "xtask"][..], &without_lancedb, &PRODUCT] {
+        run(tools.cargo().arg("clippy").args(packages).args([
+            "--all-targets",
+            "--",
+            "-D",
+            "warnings",
+        ]))?;
+    }
+    Ok(())
+}
+
+fn build(tools: &Tools, args: &[String]) -> Result<()> {
+    run(tools.cargo().args(["build", "--release"]).args(PRODUCT).args(args))?;
+    eprintln!("Built {}", tools.built("release/vectorpin").display());
+    Ok(())
+}
+
+fn bench(tools: &Tools, args: &[String]) -> Result<()> {
+    let mut python = tools.python()?;
+    build(tools, &[])?;
+    run(python.arg("bench/audit.py").arg(tools.built("release/vectorpin")).args(args))
+}
+
+fn test_s3(tools: &Tools) -> Result<()> {
+    let (mut python, server) = (tools.python()?, tools.conda_program("seaweedfs", "weed")?);
+    run(tools.cargo().arg("build").args(PRODUCT).args(["--features", "s3"]))?;
+    python.env("VECTORPIN", tools.built("debug/vectorpin")).env("WEED", server);
+    run(python.args(["-m", "pytest", "tests/slow/s3.py"]))
 }

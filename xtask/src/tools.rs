@@ -1,0 +1,139 @@
+//! Finds or installs the programs that tasks run. What it installs goes under the target folder.
+
+use std::env::{self, consts::EXE_SUFFIX};
+use std::ffi::OsStr;
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use anyhow::{Context, Result, bail, ensure};
+
+use crate::protoc;
+
+const REQUIREMENTS: &str = "tests/requirements.txt";
+const IS_USABLE_PYTHON: &str = "import sys, ensurepip; sys.exit(sys.version_info < (3, 11))";
+
+pub struct Tools {
+    root: PathBuf,
+    pub target: PathBuf,
+    this_program: PathBuf,
+}
+
+/// Runs `command` to its end, and fails if it does.
+pub fn run(command: &mut Command) -> Result<()> {
+    let program = command.get_program().display().to_string();
+    let status = command.status().with_context(|| format!("cannot start {program}"))?;
+    let args: Vec<_> = command.get_args().map(OsStr::to_string_lossy).collect();
+    ensure!(status.success(), "`{program} {}` failed: {status}", args.join(" "));
+    Ok(())
+}
+
+fn works(program: impl AsRef<OsStr>, args: &[&str]) -> bool {
+    Command::new(program).args(args).output().is_ok_and(|output| output.status.success())
+}
+
+impl Tools {
+    pub fn new() -> Result<Self> {
+        let this_program = env::current_exe()?;
+        let root = Path::new(env!("CARGO_MANIFEST_DIR")).parent().context("no workspace")?.into();
+        let target = this_program.ancestors().nth(2).context("no target folder")?.into();
+        Ok(Self { root, target, this_program })
+    }
+
+    pub fn built(&self, program: &str) -> PathBuf {
+        self.target.join(format!("{program}{EXE_SUFFIX}"))
+    }
+
+    pub fn command(&self, program: impl AsRef<OsStr>) -> Command {
+        let mut command = Command::new(program);
+        command.current_dir(&self.root);
+        // Build scripts watch some of what `cargo run` sets, and would run again if it came and went.
+        let is_from_cargo_run =
+            |name: &str| name.starts_with("CARGO_PKG_") || name.starts_with("CARGO_MANIFEST_");
+        for (name, _) in
+            env::vars_os().filter(|(name, _)| name.to_str().is_some_and(is_from_cargo_run))
+        {
+            command.env_remove(name);
+        }
+        command
+    }
+
+    /// Cargo, with this program as `protoc` unless `PROTOC` names another.
+    pub fn cargo(&self) -> Command {
+        let mut cargo = self.command(env::var_os("CARGO").unwrap_or("cargo".into()));
+        if env::var_os("PROTOC").is_none() {
+            cargo.env("PROTOC", &self.this_program).env(protoc::MARKER, "1");
+        }
+        cargo
+    }
+
+    /// Python, in an environment that has the reference tool and the other requirements.
+    pub fn python(&self) -> Result<Command> {
+        let home = self.target.join("tools/python");
+        let python = home.join(if cfg!(windows) { "Scripts/python.exe" } else { "bin/python" });
+        let (wanted, stamp) = (fs::read(self.root.join(REQUIREMENTS))?, home.join("installed.txt"));
+        if fs::read(&stamp).ok().as_ref() != Some(&wanted) || !python.exists() {
+            run(self.command(self.system_python()?).args(["-m", "venv", "--clear"]).arg(&home))?;
+            let install = [
+                "-m",
+                "pip",
+                "install",
+                "--quiet",
+                "--disable-pip-version-check",
+                "-r",
+                REQUIREMENTS,
+            ];
+            run(self.command(&python).args(install))?;
+            fs::write(stamp, wanted)?;
+        }
+        Ok(self.command(python))
+    }
+
+    fn system_python(&self) -> Result<PathBuf> {
+        let names = ["python3", "python", "python3.13", "python3.12", "python3.11"];
+        let find = || {
+            names.into_iter().find(|name| works(name, &["-c", IS_USABLE_PYTHON])).map(PathBuf::from)
+        };
+        if let Some(python) = find() {
+            return Ok(python);
+        }
+        if works("micromamba", &["--version"]) {
+            return self.conda_program("python=3.12", "python");
+        }
+        // This works for root, as in a fresh container. Nobody else is asked for a password.
+        if works("apt-get", &["update"]) {
+            run(self.command("apt-get").args(["install", "--yes", "python3-venv"]))?;
+        }
+        find().context("the reference tool needs Python 3.11 or later with venv (on Debian: apt install python3-venv)")
+    }
+
+    pub fn cargo_deny(&self) -> Result<Command> {
+        if works("cargo-deny", &["--version"]) {
+            return Ok(self.command("cargo-deny"));
+        }
+        if works("micromamba", &["--version"]) {
+            return Ok(self.command(self.conda_program("cargo-deny", "cargo-deny")?));
+        }
+        run(self
+            .cargo()
+            .args(["install", "--locked", "cargo-deny", "--root"])
+            .arg(self.target.join("tools")))?;
+        Ok(self.command(self.built("tools/bin/cargo-deny")))
+    }
+
+    /// `program`, from the conda-forge package `package`.
+    pub fn conda_program(&self, package: &str, program: &str) -> Result<PathBuf> {
+        let home = self.target.join("tools/conda").join(program);
+        let path = home.join("bin").join(program);
+        if path.exists() {
+            return Ok(path);
+        }
+        if !works("micromamba", &["--version"]) {
+            bail!("installing {package} needs micromamba");
+        }
+        let create =
+            ["create", "--quiet", "--yes", "--channel", "conda-forge", package, "--prefix"];
+        run(self.command("micromamba").args(create).arg(home))?;
+        Ok(path)
+    }
+}
