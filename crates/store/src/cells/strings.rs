@@ -7,16 +7,12 @@ use crate::{Error, Role};
 
 pub(crate) fn is_text(data_type: &DataType) -> bool {
     let data_type = plain(data_type);
-    data_type.is_string() || is_bytes(data_type) || data_type.is_null()
+    let is_bytes = data_type.is_binary() && !matches!(data_type, DataType::FixedSizeBinary(_));
+    data_type.is_string() || is_bytes || data_type.is_null()
 }
 
 pub(crate) fn is_id(data_type: &DataType) -> bool {
-    let plain = plain(data_type);
-    is_text(plain) || plain.is_integer() || matches!(plain, DataType::FixedSizeBinary(_))
-}
-
-fn is_bytes(data_type: &DataType) -> bool {
-    matches!(data_type, DataType::Binary | DataType::LargeBinary | DataType::BinaryView)
+    is_text(data_type) || plain(data_type).is_integer() || plain(data_type).is_binary()
 }
 
 fn plain(data_type: &DataType) -> &DataType {
@@ -51,8 +47,7 @@ impl Ids {
     pub fn read(column: &ArrayRef) -> Result<Self, Error> {
         let spell: fn(&[u8]) -> String = match plain(column.data_type()) {
             DataType::FixedSizeBinary(16) => uuid,
-            DataType::FixedSizeBinary(_) => |bytes| hex::encode(bytes),
-            other if is_bytes(other) => |bytes| hex::encode(bytes),
+            other if other.is_binary() => |bytes| hex::encode(bytes),
             _ => return Texts::read(column).map(Self),
         };
         let bytes = cast(column, &DataType::LargeBinary)?;

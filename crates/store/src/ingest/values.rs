@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use arrow_array::{Array, ArrayRef, LargeStringArray, new_null_array};
+use arrow_array::{Array, ArrayRef, LargeBinaryArray, LargeStringArray, new_null_array};
 use arrow_cast::cast;
 use arrow_json::ReaderBuilder;
 use arrow_schema::{ArrowError, DataType, Field};
@@ -22,8 +22,10 @@ pub(super) fn convert(
     if column.data_type() == target.data_type() {
         return Ok(column.clone());
     }
+    let is_hex = is_id && column.data_type().is_string() && target.data_type().is_binary();
     let attempt = |column: &ArrayRef| {
-        let converted = lossless(column, target).ok().flatten()?;
+        let converted =
+            if is_hex { from_hex(column, target) } else { lossless(column, target).ok()? }?;
         (!is_id || same_ids(column, &converted)).then_some(converted)
     };
     attempt(column).ok_or_else(|| {
@@ -36,6 +38,13 @@ pub(super) fn convert(
 fn same_ids(before: &ArrayRef, after: &ArrayRef) -> bool {
     let ids = Ids::read(before).ok().zip(Ids::read(after).ok());
     ids.is_some_and(|(old, new)| (0..before.len()).all(|row| old.get(row) == new.get(row)))
+}
+
+/// Ids of bytes, from their spelling in hex or as UUIDs.
+fn from_hex(column: &ArrayRef, target: &Field) -> Option<ArrayRef> {
+    let texts = Texts::read(column).ok()?;
+    let bytes = (0..column.len()).map(|row| hex::decode(texts.get(row)?.replace('-', "")).ok());
+    cast(&bytes.collect::<LargeBinaryArray>(), target.data_type()).ok()
 }
 
 /// `None` if some value would be lost. Floats may round: they are signed as stored.
@@ -57,10 +66,6 @@ fn parse(column: &ArrayRef, target: &Field) -> Result<Option<ArrayRef>, ArrowErr
         (0..column.len()).map(|row| texts.get(row).map(str::trim).filter(|text| !text.is_empty()));
     let cells: LargeStringArray = cells.collect();
     let converted = match target.data_type() {
-        DataType::FixedSizeBinary(_) => {
-            let bytes = cells.iter().map(|cell| hex::decode(cell?.replace('-', "")).ok());
-            cast(&bytes.collect::<arrow_array::LargeBinaryArray>(), target.data_type())?
-        }
         nested if nested.is_nested() => {
             let values = cells.iter().map(|cell| match cell {
                 Some(json) => parse_json(json, nested),

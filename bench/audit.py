@@ -1,0 +1,110 @@
+"""Times `vectorpin audit` beside the reference's `audit-lancedb`, and fails if a target is missed.
+
+Linux counts a parent's memory in its child's peak, so this process imports nothing large.
+"""
+
+import argparse
+import json
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+REFERENCE = Path(sys.executable).with_name("vectorpin")
+LEAST_SPEEDUP = 5
+MOST_MEGABYTES = 500
+
+Command = list[str | Path]
+
+
+@dataclass
+class Run:
+    seconds: float
+    megabytes: float
+
+
+def measure(command: Command, folder: str, counter: str, rows: int) -> Run:
+    """Runs `command`, whose JSON must show that it dealt with all `rows`."""
+    start = time.perf_counter()
+    with subprocess.Popen(command, cwd=folder, stdout=subprocess.PIPE) as process:
+        output = process.stdout.read() if process.stdout else b""
+        _, status, usage = os.wait4(process.pid, 0)
+    seconds = time.perf_counter() - start
+    if status != 0 or json.loads(output)[counter] != rows:
+        sys.exit(f"{command} did not get through {rows} rows: {output[:500]!r}")
+    return Run(seconds, usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e6)
+
+
+def report(name: str, rows: int, runs: list[Run]) -> Run:
+    """Prints and returns the median time and the highest peak."""
+    run = Run(statistics.median(r.seconds for r in runs), max(r.megabytes for r in runs))
+    rate = rows / run.seconds
+    print(
+        f"| {name} | {rows:,} | {run.seconds:.2f} | {rate:,.0f} | {run.megabytes:,.0f} |",
+        flush=True,
+    )
+    return run
+
+
+def compare(program: Path, rows: int, repeats: int, with_reference: bool) -> list[Run]:
+    """Makes and signs a table, then audits it with each tool in turn."""
+    trust = ["--table", "docs", "--public-key", "keys/k.pub", "--key-id", "k"]
+    audits: dict[str, Command] = {"`audit`": [program, "audit", "db", *trust, "--json"]}
+    if with_reference:
+        theirs: Command = [
+            REFERENCE,
+            "audit-lancedb",
+            "--uri",
+            "db",
+            *trust,
+            "--source-column",
+            "text",
+        ]
+        audits["the reference's `audit-lancedb`"] = theirs
+    with tempfile.TemporaryDirectory() as folder:
+        table: Command = [
+            sys.executable,
+            Path(__file__).with_name("table.py").resolve(),
+            "db",
+            str(rows),
+        ]
+        keygen: Command = [program, "keygen", "--key-id", "k"]
+        for command in (table, keygen):
+            subprocess.run(command, cwd=folder, check=True, capture_output=True)
+        sign: Command = [program, "sign", "db", "--table", "docs", "--model", "m", "--json"]
+        report(
+            "`sign`",
+            rows,
+            [measure([*sign, "--private-key", "keys/k.priv"], folder, "pinned", rows)],
+        )
+        runs: dict[str, list[Run]] = {name: [] for name in audits}
+        for _ in range(repeats):
+            for name, command in audits.items():
+                runs[name].append(measure(command, folder, "verified_ok", rows))
+        return [report(name, rows, runs[name]) for name in audits]
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("program", type=Path)
+    parser.add_argument("--rows", type=int, default=200_000, help="for the comparison")
+    parser.add_argument("--large-rows", type=int, default=2_000_000, help="for the memory bound")
+    parser.add_argument("--repeats", type=int, default=3)
+    args = parser.parse_args()
+
+    print("| command | rows | seconds | rows a second | peak MB |\n|---|--:|--:|--:|--:|")
+    ours, theirs = compare(args.program.resolve(), args.rows, args.repeats, with_reference=True)
+    [large] = compare(args.program.resolve(), args.large_rows, args.repeats, with_reference=False)
+    speedup = theirs.seconds / ours.seconds
+    print(f"\n{speedup:.1f} times the reference's speed (target: {LEAST_SPEEDUP})")
+    print(f"{ours.megabytes / theirs.megabytes:.2f} of its memory")
+    print(f"{large.megabytes:.0f} MB at {args.large_rows:,} rows (target: under {MOST_MEGABYTES})")
+    return 0 if speedup >= LEAST_SPEEDUP and large.megabytes < MOST_MEGABYTES else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())
