@@ -15,10 +15,10 @@ use crate::{guard, pins};
 const ROW_ADDRESS: &str = "_rowaddr";
 
 // These bound a scan's memory, whatever the size of the table.
-const BATCH_ROWS: usize = 2048;
+const BATCH_ROWS: usize = 1024;
 const BATCHES_AHEAD: usize = 2;
 const FRAGMENTS_AHEAD: usize = 2;
-const IO_BUFFER_BYTES: u64 = 64 << 20;
+const IO_BUFFER_BYTES: u64 = 24 << 20;
 
 /// One version of a table.
 pub(crate) struct LanceSnapshot {

@@ -54,7 +54,7 @@ pub async fn audit(
     observer.stage(Stage::Auditing, Some(total));
 
     let mut report = AuditReport { version: snapshot.version(), total, ..AuditReport::default() };
-    let mut seen = SeenIds::default();
+    let mut seen = SeenIds::expecting(total);
     let optional = optional_columns(&judge);
     let mut unchecked = BTreeSet::new();
     let summarise = {

@@ -125,9 +125,10 @@ impl Findings {
     }
 }
 
-/// An id in 16 bytes, whatever its length. A collision could only add a finding.
+/// An id in 12 bytes, whatever its length. Among a billion ids the odds of a collision are 1 in
+/// 10^11, and one could only add a finding.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(crate) struct IdKey([u8; 16]);
+pub(crate) struct IdKey([u8; 12]);
 
 impl IdKey {
     pub fn of(id: &str) -> Self {
@@ -141,6 +142,12 @@ impl IdKey {
 pub(crate) struct SeenIds(HashSet<IdKey>);
 
 impl SeenIds {
+    /// Room for `rows` ids, since a set that grows holds its old and new tables at once. The count
+    /// comes from the store, so it is believed only so far.
+    pub fn expecting(rows: u64) -> Self {
+        Self(HashSet::with_capacity(rows.min(1 << 23) as usize))
+    }
+
     /// Notes the next row's id, and says why it does not identify the row, if so.
     pub fn meet(&mut self, id: Option<&str>) -> Option<Fault> {
         match id {

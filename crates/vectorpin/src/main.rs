@@ -1,5 +1,6 @@
 //! The `vectorpin` program: arguments, files and exit codes around the Pinproof crates.
 
+mod allocator;
 mod args;
 mod causes;
 mod commands;
@@ -79,6 +80,7 @@ impl Command {
 }
 
 fn main() -> ExitCode {
+    allocator::return_large_buffers();
     let command = Cli::parse().command;
     let (on_findings, on_error) = command.exit_codes();
     // The libraries that decode stored files can panic on a damaged one. That ends as an error like

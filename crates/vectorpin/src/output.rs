@@ -9,7 +9,7 @@ use serde::Serialize;
 
 /// Prints one line of the result.
 pub fn say(line: impl Display) -> io::Result<()> {
-    writeln!(io::stdout(), "{}", Printable::new(&line.to_string()))
+    print(Printable::new(&line.to_string()))
 }
 
 /// Prints one line to standard error. If that is closed, the exit code still tells.
@@ -19,7 +19,15 @@ pub fn note(line: impl Display) {
 
 /// Prints the result as JSON.
 pub fn say_json(value: &impl Serialize) -> io::Result<()> {
-    writeln!(io::stdout(), "{}", harmless(&serde_json::to_string_pretty(value)?))
+    print(harmless(&serde_json::to_string_pretty(value)?))
+}
+
+fn print(text: impl Display) -> io::Result<()> {
+    match writeln!(io::stdout(), "{text}") {
+        // A reader such as `head` has seen enough, which does not change the verdict.
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
+        other => other,
+    }
 }
 
 /// `json` with escapes for the characters that JSON allows raw and a terminal acts on.

@@ -98,7 +98,7 @@ async fn a_scan_that_ends_early_is_not_an_intact_table() {
     let store = CutShort(fixture.store.snapshot().await.unwrap());
     let outcome = audit(&store, &policy(), &mut ()).await;
     assert!(
-        matches!(outcome, Err(Error::RowCount { counted: 2100, scanned: 2048 })),
+        matches!(outcome, Err(Error::RowCount { counted: 2100, scanned: ..2100 })),
         "{outcome:?}"
     );
 }

@@ -156,7 +156,7 @@ pub async fn sign(
     let pages = stream::try_unfold(walk, |mut walk| async {
         Ok::<_, Error>(walk.next().await?.map(|page| (page, walk)))
     });
-    let mut seen = SeenIds::default();
+    let mut seen = SeenIds::expecting(total);
     let mut pins =
         pages.map_ok(|(start, page)| report.count(start, page, &mut seen, observer)).boxed();
     let commits = if backfill.is_dry_run {
