@@ -44,7 +44,7 @@ def bucket(tmp_path, monkeypatch):
         "-ip=127.0.0.1",
         "-ip.bind=127.0.0.1",
     ]
-    command += ["-master.telemetry=false", "-master.volumeSizeLimitMB=64"]
+    command += ["-master.telemetry=false", "-s3.port.iceberg=0", "-master.volumeSizeLimitMB=64"]
     command += [f"-{name}={port}" for name, port in ports.items()]
     with subprocess.Popen(command, cwd=tmp_path) as server:
         try:

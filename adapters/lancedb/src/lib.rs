@@ -14,3 +14,7 @@ mod store;
 pub use lancedb;
 pub use query::verified;
 pub use store::LanceStore;
+
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/library.md")]
+struct Guide;
