@@ -54,6 +54,8 @@ pub enum Problem {
          text that holds the separator must be in double quotes"
     )]
     FieldCount { found: usize, expected: usize },
+    #[error("a space follows each separator and would become part of the values; save it without")]
+    SpaceAfterSeparator,
     #[error("a double quote is opened and never closed")]
     UnclosedQuote,
     #[error("the file changed while it was read")]

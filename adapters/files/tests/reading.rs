@@ -79,7 +79,8 @@ fn json_lines_keep_their_values_however_they_were_saved() {
 
 #[test]
 fn a_broken_file_is_refused_with_its_line_and_cause() {
-    let cases: [(&[u8], Option<u64>, &str); 11] = [
+    let cases: [(&[u8], Option<u64>, &str); 12] = [
+        (b"id, text\na, b\n", Some(1), "a space follows each separator"),
         (b"id,text\r\na,x\r\n\r\nb,\"open\r\nc,y\r\n", Some(4), "never closed"),
         (b"id,text\na,one, two\n", Some(2), "3 fields, and the header has 2"),
         (b"id,text\na\n", Some(2), "1 fields, and the header has 2"),

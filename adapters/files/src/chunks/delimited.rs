@@ -42,6 +42,10 @@ impl Delimited {
         if header.len() > MAX_COLUMNS {
             return Err(Problem::TooManyColumns.in_file(path));
         }
+        // Such a space may or may not be part of each text, and the text's bytes are signed.
+        if header.len() > 1 && header.iter().skip(1).all(|name| name.starts_with(' ')) {
+            return Err(records.fail(Problem::SpaceAfterSeparator));
+        }
         let names: Vec<_> = header.iter().map(str::trim).collect();
         let mut is_used: Vec<_> = names.iter().map(|name| !name.is_empty()).collect();
         let (width, named_width) =
