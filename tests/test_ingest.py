@@ -157,3 +157,38 @@ def test_vectors_must_line_up_with_chunks(bench):
     )
     assert "in one place" in bench.ingest(rows(2), "--vectors", "vectors.npy", code=2).stderr
     assert "--vectors" in bench.ingest(chunks, code=2).stderr
+
+
+@pytest.mark.parametrize(
+    ("kind", "fits", "loses"),
+    [
+        (pa.struct([("a", pa.int8())]), {"a": 2}, {"a": 2, "c": "lost"}),
+        (pa.struct([("a", pa.string())]), {"a": "x"}, {"b": "x"}),
+        (pa.struct([("page", pa.int64())]), '{"page": 2}', '{"page": 2.9}'),
+        (pa.map_(pa.string(), pa.int64()), '{"k": 2}', '{"k": 2.9}'),
+        (pa.list_(pa.int8()), [1, 2], [1, 300]),
+        (pa.list_(pa.int64()), [1.0], [1.7]),
+        (pa.float32(), 0.1, 1e300),
+        (pa.float32(), "0.1", "1e300"),
+        (pa.date32(), datetime(2026, 1, 2), datetime(2026, 1, 2, 3)),
+        (pa.timestamp("s"), "2026-01-02T03:04:05", "2026-01-02T03:04:05.6"),
+        (pa.decimal128(5, 1), "1.2", "1.26"),
+    ],
+    ids=str,
+)
+def test_a_value_is_never_cut_to_fit(bench, kind, fits, loses):
+    bench.create(pa.Table.from_pylist(rows(1)).append_column("meta", pa.nulls(1, kind)))
+    for value, code in [(fits, 0), (loses, 2)]:
+        pq.write_table(pa.Table.from_pylist([{**rows(1)[0], "meta": value}]), bench.folder / "c")
+        assert ('column "meta"' in bench.ingest("c", code=code).stderr) == bool(code)
+        assert bench.rows()[0]["meta"] is not None
+
+
+def test_a_slip_of_the_flags_loses_nothing_unannounced(bench):
+    records = [{**row, "url": "u"} for row in rows(2)]
+    bench.ingest(records, "--cover", "url", "--tenant-id", "acme")
+    assert "other values than pins" in bench.ingest(records, "--pin-column", "url", code=2).stderr
+    assert "another precision" in bench.ingest(records, "--dtype", "f16", code=2).stderr
+    assert "other than findings" in bench.audit_text("--findings", "k.priv", code=2).stderr
+    warnings = bench.ingest(records).stderr
+    assert "bind a tenant" in warnings and 'bind the column "url"' in warnings

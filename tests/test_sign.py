@@ -47,6 +47,7 @@ def test_an_index_survives_signing(bench):
     assert table.index_stats(table.list_indices()[0].name).num_indexed_rows == 300
     hits = json.loads(bench.search(records[7]["vector"], "--json").stdout)["hits"]
     assert [hit["code"] for hit in hits] == ["OK"] * 10
+    assert hits[0]["id"] == "r7" and abs(hits[0]["distance"]) < 1e-6
     table.optimize()
     assert bench.audit()["verified_ok"] == 300
 
@@ -158,3 +159,13 @@ def test_a_job_that_cannot_work_changes_nothing(bench):
     ]:
         assert cause in bench.sign(*flags, code=2).stderr
     assert bench.table().version == version
+
+
+def test_sign_says_what_it_signs_over_and_what_it_leaves_unbound(bench):
+    bench.ingest([{**row, "url": "u"} for row in rows(2)], "--cover", "url")
+    assert bench.sign_json("--tenant-id", "acme")["differing"] == 2
+    bench.table().update("id = 'r1'", {"text": "edited"})
+    bench.key("new")
+    assert bench.sign_json("--resign-failing", key="new", code=1)["codes"] == {"UNKNOWN_KEY": 2}
+    done = bench.sign("--resign-failing")
+    assert "signing over r1 [SOURCE_MISMATCH]" in done.stdout and 'column "url"' in done.stderr

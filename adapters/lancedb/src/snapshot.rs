@@ -20,6 +20,8 @@ const BATCHES_AHEAD: usize = 2;
 const FRAGMENTS_AHEAD: usize = 2;
 const IO_BUFFER_BYTES: u64 = 24 << 20;
 
+const CANDIDATES_PER_HIT: u32 = 4;
+
 /// One version of a table.
 pub(crate) struct LanceSnapshot {
     table: Table,
@@ -87,6 +89,8 @@ impl Snapshot for LanceSnapshot {
         let batches = guard::call(async {
             let mut scanner = self.dataset.scan();
             scanner.nearest(column, &Float32Array::from(query.vector.clone()), k)?;
+            // An index only estimates. This ranks its best candidates by their stored vectors.
+            scanner.refine(CANDIDATES_PER_HIT);
             if let Some(metric) = query.metric {
                 scanner.distance_metric(distance_type(metric).into());
             }

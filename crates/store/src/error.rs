@@ -27,6 +27,10 @@ pub enum Error {
     ColumnType { role: Role, name: String, found: DataType },
     #[error("the column {} cannot both hold the pins and be signed by them", Printable::quoted(.0))]
     PinColumnSigned(String),
+    #[error("the column {} holds other values than pins, which would be lost", Printable::quoted(.0))]
+    NotPins(String),
+    #[error("the table's vectors are {0}, and another precision was asked for")]
+    Precision(DataType),
     #[error("the table has no rows, so there is nothing to check")]
     EmptyTable,
     #[error("the table has {counted} rows, but a scan returned {scanned}")]

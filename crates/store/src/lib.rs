@@ -39,5 +39,5 @@ pub use nearest::{DISTANCE_COLUMN, Metric, Nearest, search};
 pub use observer::{Observer, Stage};
 pub use policy::Policy;
 pub use read::{HitStream, Hits, OnBad, VERDICT_COLUMN, verify_query};
-pub use signing::Signing;
+pub use signing::{Omitted, Signing};
 pub use store::{Batches, Page, Pages, Pins, Snapshot, Store, Write};

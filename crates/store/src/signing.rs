@@ -1,9 +1,22 @@
-use arrow_schema::Schema;
-use pinproof_core::UnixTime;
-use pinproof_core::vector::{Extra, Field, PinError, Pinner, Scope, SignError, Vector};
+use std::collections::BTreeSet;
+use std::slice;
 
-use crate::cells::Cells;
-use crate::{Columns, Error, Precision, Role};
+use arrow_schema::Schema;
+use futures::TryStreamExt;
+use pinproof_core::UnixTime;
+use pinproof_core::vector::{Extra, Field, Pin, PinError, Pinner, Scope, SignError, Vector};
+
+use crate::cells::{Cells, RawPins};
+use crate::{Columns, Error, Precision, Role, Snapshot};
+
+/// Something that pins in the table bind, and the new ones do not.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Omitted {
+    /// A tenant.
+    Tenant,
+    /// This covered column.
+    Column(String),
+}
 
 /// How [`ingest`](crate::ingest) and [`sign`](crate::sign) make pins.
 ///
@@ -62,6 +75,37 @@ impl Signing {
         let extra = self.bindings("table", "id", |_| Field::Null).map_err(SignError::Input);
         let trial = extra.and_then(|extra| self.pinner.pin("", Vector::F32(&[0.0]), extra, now));
         trial.map(drop).map_err(Error::Sign)
+    }
+
+    /// What the table's first pins bind and new ones would not. Those pins are not verified, so this
+    /// is fit only for a warning.
+    pub(crate) async fn omitted(&self, table: &dyn Snapshot) -> Result<Vec<Omitted>, Error> {
+        let column = &self.columns.pin;
+        if table.schema().column_with_name(column).is_none() {
+            return Ok(Vec::new());
+        }
+        let Some(page) = table.scan(slice::from_ref(column)).await?.try_next().await? else {
+            return Ok(Vec::new());
+        };
+        let stored = RawPins::read(&page.rows, column)?;
+        let stored: Vec<_> = (0..page.rows.num_rows()).filter_map(|row| stored.get(row)).collect();
+        let pins: Vec<_> = stored.iter().filter_map(|pin| Pin::parse(pin).ok()).collect();
+        // The default name says what a column is for, even if its pins are all broken.
+        if pins.is_empty() && !stored.is_empty() && *column != Columns::default().pin {
+            return Err(Error::NotPins(column.clone()));
+        }
+        let mut omitted = BTreeSet::new();
+        for extra in pins.iter().map(Pin::extra) {
+            omitted.extend(
+                extra
+                    .binding(Scope::Tenant)
+                    .filter(|_| self.tenant.is_none())
+                    .map(|_| Omitted::Tenant),
+            );
+            let uncovered = extra.covered().filter(|name| self.cover.iter().all(|own| own != name));
+            omitted.extend(uncovered.map(|name| Omitted::Column(name.into())));
+        }
+        Ok(omitted.into_iter().collect())
     }
 
     /// What the pin for `row`, whose id is `id`, is bound to.

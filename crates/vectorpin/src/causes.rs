@@ -1,8 +1,9 @@
 //! What most likely lies behind a finding or an error, and what to do about it.
 
-use pinproof_store::{Error, Findings, Role};
+use pinproof_core::encoding::Printable;
+use pinproof_store::{Error, Findings, Omitted, Role};
 
-use crate::output::{count, say};
+use crate::output::{count, note, say};
 
 /// Prints each code with its count and likely cause, then the first `listed` findings.
 ///
@@ -34,7 +35,7 @@ fn of_every_row(code: &str) -> Option<&'static str> {
             "the table was never signed (see `vectorpin sign`), or --pin-column is wrong, or all pins were stripped"
         }
         "UNKNOWN_KEY" => {
-            "the pins name another key id; give it with --key-id, or give the right key"
+            "the pins name another key id; give that key with --public-key, and its id with --key-id (for sign, --old-key-id)"
         }
         "SIGNATURE_INVALID" => {
             "this is not the key that signed the table, though it has the same id"
@@ -77,6 +78,19 @@ fn of_some_rows(code: &str) -> &'static str {
         "VECTOR_MISSING" => "the vector was erased, or never written",
         "SOURCE_MISSING" => "the text was erased, or never written",
         _ => "see the findings",
+    }
+}
+
+/// Warns that new pins bind less than their neighbours.
+pub fn warn_of(omitted: &[Omitted]) {
+    for what in omitted {
+        let (what, flag) = match what {
+            Omitted::Tenant => ("a tenant".into(), "--tenant-id"),
+            Omitted::Column(name) => (format!("the column {}", Printable::quoted(name)), "--cover"),
+        };
+        note(format_args!(
+            "warning: earlier pins in the table bind {what} and the new ones do not; see {flag}"
+        ));
     }
 }
 

@@ -1,7 +1,7 @@
 //! The progress bar, and the file of all findings.
 
 use std::fs::File;
-use std::io::{self, BufWriter, Write};
+use std::io::{self, BufWriter, Read, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
@@ -83,6 +83,13 @@ impl Log {
         let (file, draft) = if path.symlink_metadata().is_ok_and(|found| !found.is_file()) {
             (File::create(path)?, None)
         } else {
+            // A mistyped path must not cost a key, or anything else but earlier findings.
+            let start = File::open(path).map(|old| io::read_to_string(old.take(6)));
+            if start.is_ok_and(|start| {
+                !start.is_ok_and(|start| start.is_empty() || start == r#"{"id":"#)
+            }) {
+                return Err(io::Error::other("it exists, and holds something other than findings"));
+            }
             let folder = path.parent().unwrap_or(Path::new(""));
             let (file, draft) = tempfile::Builder::new()
                 .make_in(folder, |draft| File::create_new(draft))?

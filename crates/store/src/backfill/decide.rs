@@ -14,8 +14,9 @@ use crate::{Error, Fault, Pins, Signing};
 pub(super) enum Action {
     Pin,
     Rotate,
-    Overwrite,
+    Overwrite(Fault),
     Keep,
+    KeepDiffering,
     Skip,
     Refuse(Fault),
 }
@@ -88,18 +89,16 @@ impl Decider {
     ) -> Result<(Action, Option<Pin>), Refusal> {
         let backfill = &self.backfill;
         let (action, old) = match verdict {
-            Ok(_) if !backfill.rotates => return Ok((Action::Keep, None)),
             Ok(verified) => (Action::Rotate, Some(verified)),
             Err(Fault::Unpinned) => (Action::Pin, None),
-            // Without their keys, nothing says that these rows fail.
-            Err(Fault::Rejected(Rejection::UnknownKey { .. }))
-                if backfill.old_keys.is_none()
-                    && !backfill.rotates
-                    && !backfill.resigns_failing =>
+            // Without their keys, nothing says that these rows fail, so they are never signed over.
+            Err(fault @ Fault::Rejected(Rejection::UnknownKey { .. }))
+                if backfill.old_keys.is_none() =>
             {
-                return Ok((Action::Skip, None));
+                let was_asked = backfill.rotates || backfill.resigns_failing;
+                return if was_asked { Err(fault.into()) } else { Ok((Action::Skip, None)) };
             }
-            Err(_) if backfill.resigns_failing => (Action::Overwrite, None),
+            Err(fault) if backfill.resigns_failing => (Action::Overwrite(fault), None),
             Err(fault) => return Err(fault.into()),
         };
         let id = cells.ids.get(row).ok_or(Fault::IdMissing)?;
@@ -111,8 +110,11 @@ impl Decider {
         let mut pinner = &self.signing.pinner;
         let with_old_hash;
         if let Some(old) = old.as_ref().map(Verified::pin) {
-            if old.kid() == pinner.kid() && old.version() == 2 && !self.may_widen(old, &extra) {
-                return Ok((Action::Keep, None));
+            let is_current = old.kid() == pinner.kid() && old.version() == 2;
+            if !backfill.rotates || (is_current && !self.may_widen(old, &extra)) {
+                let is_alike = extra.iter().all(|(key, value)| old.extra().get(key) == Some(value));
+                let is_alike = is_alike && old.model() == pinner.model();
+                return Ok((if is_alike { Action::Keep } else { Action::KeepDiffering }, None));
             }
             extra = self.carry_over(old, extra)?;
             if let (Some(hash), None) = (old.model_hash(), pinner.model_hash()) {

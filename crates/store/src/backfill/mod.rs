@@ -15,7 +15,7 @@ use crate::cells::{self, Ids, RawPins};
 use crate::finding::SeenIds;
 use crate::judge::Judge;
 use crate::walk::Walk;
-use crate::{Columns, Error, Fault, Finding, Findings, Observer, Pins, Policy, Role};
+use crate::{Columns, Error, Fault, Finding, Findings, Observer, Omitted, Pins, Policy, Role};
 use crate::{Signing, Snapshot, Stage, Store};
 
 /// Which rows [`sign`] may sign. By default, only those of a table that has no pins yet.
@@ -64,7 +64,8 @@ impl Backfill {
         Self { allows_unbound: true, ..self }
     }
 
-    /// Signs over rows that fail verification, which trusts whatever was done to them.
+    /// Signs over rows that fail verification, which trusts whatever was done to them. A pin by an
+    /// unknown key counts as failing only if [`Self::old_keys`] are given.
     pub fn resign_failing(self) -> Self {
         Self { resigns_failing: true, ..self }
     }
@@ -88,10 +89,14 @@ pub struct SignReport {
     pub pinned: u64,
     /// Rows that verified and were signed again.
     pub rotated: u64,
-    /// Rows that failed verification and were signed over.
-    pub overwritten: u64,
+    /// The rows that failed verification and were signed over, with what was wrong.
+    pub overwritten: Findings,
     /// Rows that verified and were left as they are.
     pub kept: u64,
+    /// Those of `kept` whose pins name another model, or lack a binding that new pins would have.
+    pub differing: u64,
+    /// What earlier pins in the table bind and new ones do not, which may be an oversight.
+    pub omitted: Vec<Omitted>,
     /// Rows pinned by keys that were not given. They were neither checked nor changed.
     pub unchecked: u64,
     /// Rows that could not or may not be signed. Each has a finding.
@@ -133,7 +138,8 @@ pub async fn sign(
     }
     let judge = Arc::new(Judge::new(policy, store.name(), snapshot.schema())?);
     let total = snapshot.count().await?;
-    let mut report = SignReport { version: snapshot.version(), total, ..SignReport::default() };
+    let (version, omitted) = (snapshot.version(), signing.omitted(&*snapshot).await?);
+    let mut report = SignReport { version, total, omitted, ..SignReport::default() };
 
     if has_pin_column(&*snapshot) && !backfill.trusts_unpinned {
         observer.stage(Stage::Checking, Some(total));
@@ -242,16 +248,20 @@ impl SignReport {
     ) -> Pins {
         observer.advance(actions.len() as u64);
         for (row, action) in actions.into_iter().enumerate() {
-            let (counter, refusal) = match action {
-                Action::Pin => (&mut self.pinned, None),
-                Action::Rotate => (&mut self.rotated, None),
-                Action::Overwrite => (&mut self.overwritten, None),
-                Action::Keep => (&mut self.kept, None),
-                Action::Skip => (&mut self.unchecked, None),
-                Action::Refuse(fault) => (&mut self.refused, Some(fault)),
-            };
-            *counter += 1;
-            let id = ids.get(row);
+            let (id, mut refusal) = (ids.get(row), None);
+            match action {
+                Action::Pin => self.pinned += 1,
+                Action::Rotate => self.rotated += 1,
+                Action::Overwrite(fault) => {
+                    self.overwritten.record(Finding::new(start + row as u64, id, fault), &mut ());
+                }
+                Action::Keep => self.kept += 1,
+                Action::KeepDiffering => {
+                    (self.kept, self.differing) = (self.kept + 1, self.differing + 1)
+                }
+                Action::Skip => self.unchecked += 1,
+                Action::Refuse(fault) => (self.refused, refusal) = (self.refused + 1, Some(fault)),
+            }
             let identity = seen.meet(id).filter(|fault| Some(fault) != refusal.as_ref());
             for fault in refusal.into_iter().chain(identity) {
                 self.findings.record(Finding::new(start + row as u64, id, fault), observer);

@@ -46,7 +46,7 @@ pub(crate) fn children(data_type: &DataType) -> impl Iterator<Item = &arrow_sche
 }
 
 /// `None` for a type that cannot be covered.
-pub(super) fn read(array: &dyn Array, row: usize) -> Option<Field<'_>> {
+pub(crate) fn read(array: &dyn Array, row: usize) -> Option<Field<'_>> {
     if array.is_null(row) {
         return Some(Field::Null);
     }

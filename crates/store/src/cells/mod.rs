@@ -7,7 +7,7 @@ mod vectors;
 use arrow_array::{ArrayRef, RecordBatch};
 use pinproof_core::vector::Field;
 
-pub(crate) use fields::{children, is_coverable};
+pub(crate) use fields::{children, is_coverable, read as read_field};
 pub(crate) use strings::{Ids, RawPins, Texts, is_id, is_text};
 pub(crate) use vectors::{Lists, Vectors, element_type};
 

@@ -189,6 +189,12 @@ fn check_fit(written: &Schema, table: &Schema, signing: &Signing) -> Result<(), 
     for (role, name) in [(Role::Id, &columns.id), (Role::Vector, &columns.vector)] {
         role.require(table, name)?;
     }
+    let stored = cells::element_type(table.field_with_name(&columns.vector)?.data_type());
+    if let (Some(stored), Some(asked)) = (stored, signing.precision)
+        && *stored != asked.data_type()
+    {
+        return Err(Error::Precision(stored.clone()));
+    }
     let mut signed = [&columns.id, &columns.text].into_iter().chain(&signing.cover);
     match signed.find(|name| written.field_with_name(name).is_ok_and(holds_json)) {
         Some(name) => Err(Error::RewrittenColumn(name.clone())),

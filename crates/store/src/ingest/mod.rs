@@ -19,7 +19,7 @@ pub use self::source::{Rows, Source};
 pub use self::vectors::Precision;
 use crate::cells::{Cells, Ids};
 use crate::finding::IdKey;
-use crate::{Error, Observer, RecordProblem, Signing, Stage, Store, Write, parallel};
+use crate::{Error, Observer, Omitted, RecordProblem, Signing, Stage, Store, Write, parallel};
 
 /// Rows are held until they come to this many bytes, and then written in one commit.
 const COMMIT_BYTES: usize = 128 << 20;
@@ -36,6 +36,8 @@ pub struct IngestReport {
     pub created: bool,
     /// The table's version afterwards.
     pub version: Option<u64>,
+    /// What earlier pins in the table bind and these do not, which may be an oversight.
+    pub omitted: Vec<Omitted>,
 }
 
 /// A record of a batch that cannot be stored or signed.
@@ -56,9 +58,9 @@ pub async fn ingest(
     now: UnixTime,
     observer: &mut dyn Observer,
 ) -> Result<IngestReport, Error> {
-    let (table, rows_before) = match store.snapshot().await {
-        Ok(snapshot) => (Some(snapshot.schema()), snapshot.count().await?),
-        Err(Error::NoTable { .. }) => (None, 0),
+    let (table, rows_before, omitted) = match store.snapshot().await {
+        Ok(old) => (Some(old.schema()), old.count().await?, signing.omitted(&*old).await?),
+        Err(Error::NoTable { .. }) => (None, 0, Vec::new()),
         Err(error) => return Err(error),
     };
     let mut input = source::read(source)?;
@@ -91,7 +93,7 @@ pub async fn ingest(
     }
     let after = store.snapshot().await?;
     let added = after.count().await?.saturating_sub(rows_before);
-    Ok(IngestReport { written, added, created: table.is_none(), version: after.version() })
+    Ok(IngestReport { written, added, created: table.is_none(), version: after.version(), omitted })
 }
 
 fn changed() -> Error {

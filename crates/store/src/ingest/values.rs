@@ -3,10 +3,12 @@
 use std::sync::Arc;
 
 use arrow_array::{Array, ArrayRef, LargeBinaryArray, LargeStringArray, new_null_array};
-use arrow_cast::cast;
+use arrow_cast::{cast, parse::string_to_timestamp_nanos};
 use arrow_json::ReaderBuilder;
 use arrow_schema::{ArrowError, DataType, Field};
 use arrow_select::concat::concat;
+use pinproof_core::vector::Field as Value;
+use serde_json::Value as Json;
 
 use super::BadRecord;
 use crate::RecordProblem;
@@ -47,46 +49,111 @@ fn from_hex(column: &ArrayRef, target: &Field) -> Option<ArrayRef> {
     cast(&bytes.collect::<LargeBinaryArray>(), target.data_type()).ok()
 }
 
-/// `None` if some value would be lost. Floats may round: they are signed as stored.
+/// `None` if some value would be lost. Arrow's casts truncate, drop members and write nulls without
+/// a word, so each value is compared afterwards.
 fn lossless(column: &ArrayRef, target: &Field) -> Result<Option<ArrayRef>, ArrowError> {
     let (from, to) = (column.data_type(), target.data_type());
     if from.is_string() && !cells::is_text(to) {
-        return parse(column, target);
+        return parse(column, to);
     }
     let converted = cast(column, to)?;
-    let is_whole = converted.logical_null_count() == column.logical_null_count()
-        && (to.is_floating() || !from.is_numeric() || *cast(&converted, from)? == **column);
+    let is_whole = match cells::is_coverable(from) && cells::is_coverable(to) {
+        true => (0..column.len()).all(|row| {
+            let values = cells::read_field(column, row).zip(cells::read_field(&converted, row));
+            values.is_some_and(|(given, stored)| survives(&given, &stored))
+        }),
+        false => from.is_null() || *cast(&converted, from)? == **column,
+    };
     Ok(is_whole.then_some(converted))
 }
 
 /// Reads text as another type. A blank cell is null, and nested values are JSON.
-fn parse(column: &ArrayRef, target: &Field) -> Result<Option<ArrayRef>, ArrowError> {
+fn parse(column: &ArrayRef, to: &DataType) -> Result<Option<ArrayRef>, ArrowError> {
     let Ok(texts) = Texts::read(column) else { return Ok(None) };
-    let cells =
-        (0..column.len()).map(|row| texts.get(row).map(str::trim).filter(|text| !text.is_empty()));
-    let cells: LargeStringArray = cells.collect();
-    let converted = match target.data_type() {
-        nested if nested.is_nested() => {
-            let values = cells.iter().map(|cell| match cell {
-                Some(json) => parse_json(json, nested),
-                None => Ok(new_null_array(nested, 1)),
-            });
-            let values = values.collect::<Result<Vec<_>, _>>()?;
-            concat(&values.iter().map(AsRef::as_ref).collect::<Vec<_>>())?
-        }
-        other => cast(&cells, other)?,
-    };
-    Ok((converted.logical_null_count() == cells.null_count()).then_some(converted))
+    let cell = |row| texts.get(row).map(str::trim).filter(|text| !text.is_empty());
+    let cells: LargeStringArray = (0..column.len()).map(cell).collect();
+    if to.is_nested() {
+        let values = cells
+            .iter()
+            .map(|cell| cell.map_or(Some(new_null_array(to, 1)), |json| parse_json(json, to)));
+        let Some(values) = values.collect::<Option<Vec<_>>>() else { return Ok(None) };
+        return concat(&values.iter().map(AsRef::as_ref).collect::<Vec<_>>()).map(Some);
+    }
+    let converted = cast(&cells, to)?;
+    // A decimal has no `Value` of its own, so it is compared as a float.
+    let stored =
+        if to.is_decimal() { cast(&converted, &DataType::Float64)? } else { converted.clone() };
+    let is_whole =
+        cells.iter().enumerate().all(|(row, cell)| match (cell, cells::read_field(&stored, row)) {
+            (Some(text), Some(Value::Float(number))) if to.is_decimal() => {
+                text.parse() == Ok(number)
+            }
+            (Some(text), Some(stored)) => survives(&Value::Text(text), &stored),
+            _ => true,
+        });
+    Ok(is_whole.then_some(converted))
 }
 
-fn parse_json(json: &str, data_type: &DataType) -> Result<ArrayRef, ArrowError> {
-    let refuse = |error: &dyn ToString| ArrowError::JsonError(error.to_string());
-    let value: serde_json::Value = serde_json::from_str(json).map_err(|error| refuse(&error))?;
-    let field = Arc::new(Field::new("value", data_type.clone(), true));
-    // Strict, so that a member which the column lacks is refused and not dropped.
+fn parse_json(json: &str, to: &DataType) -> Option<ArrayRef> {
+    let given: Json = serde_json::from_str(json).ok()?;
+    let field = Arc::new(Field::new("value", to.clone(), true));
     let mut decoder =
-        ReaderBuilder::new_with_field(field).with_strict_mode(true).build_decoder()?;
-    decoder.serialize(&[value])?;
-    let batch = decoder.flush()?.ok_or_else(|| refuse(&"no value"))?;
-    Ok(batch.column(0).clone())
+        ReaderBuilder::new_with_field(field).with_strict_mode(true).build_decoder().ok()?;
+    decoder.serialize(&[&given]).ok()?;
+    let array = decoder.flush().ok()??.column(0).clone();
+    let is_whole =
+        cells::read_field(&array, 0).is_none_or(|stored| survives(&value_of(&given), &stored));
+    is_whole.then_some(array)
+}
+
+fn value_of(json: &Json) -> Value<'_> {
+    match json {
+        Json::Null => Value::Null,
+        Json::Bool(value) => Value::Bool(*value),
+        Json::Number(number) => match number.as_i128() {
+            Some(integer) => Value::Integer(integer),
+            None => Value::Float(number.as_f64().unwrap_or(f64::NAN)),
+        },
+        Json::String(text) => Value::Text(text),
+        Json::Array(items) => Value::List(items.iter().map(value_of).collect()),
+        Json::Object(members) => {
+            Value::Object(members.iter().map(|(name, value)| (&**name, value_of(value))).collect())
+        }
+    }
+}
+
+/// Whether `stored` still says what `given` did. Floats may round: they are signed as stored.
+fn survives(given: &Value<'_>, stored: &Value<'_>) -> bool {
+    use Value::{Bool, Bytes, Float, Integer, List, Null, Object, Text, Time};
+    match (given, stored) {
+        (Null, _) | (_, Null) => given == stored,
+        (List(given), List(stored)) => {
+            given.len() == stored.len() && given.iter().zip(stored).all(|(a, b)| survives(a, b))
+        }
+        (Object(given), Object(stored)) => {
+            given.iter().all(|(name, value)| survives(value, stored.get(name).unwrap_or(&Null)))
+        }
+        // A map, which is stored as pairs of a key and a value.
+        (Object(given), List(pairs)) => pairs.iter().all(|pair| match pair {
+            List(pair) if let [Text(key), stored] = &pair[..] => {
+                given.get(key).is_some_and(|a| survives(a, stored))
+            }
+            _ => true,
+        }),
+        (Float(given), Float(stored)) => given.is_finite() == stored.is_finite(),
+        (Float(float), Integer(integer)) => *integer as f64 == *float,
+        (Integer(_), Float(stored)) => stored.is_finite(),
+        (Integer(integer), Bool(flag)) | (Bool(flag), Integer(integer)) => {
+            *integer == i128::from(*flag)
+        }
+        (Text(text), Float(stored)) => {
+            stored.is_finite() || !text.contains(|c: char| c.is_ascii_digit())
+        }
+        (Text(text), Time(stored)) => {
+            string_to_timestamp_nanos(text).map_or(true, |given| i128::from(given) == *stored)
+        }
+        (Text(_), Integer(_) | Bool(_) | Bytes(_)) | (Integer(_), Time(_)) => true,
+        (Bool(_) | Integer(_) | Float(_) | Time(_) | Bytes(_), Text(_)) => true,
+        _ => given == stored,
+    }
 }

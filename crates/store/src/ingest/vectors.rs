@@ -27,6 +27,16 @@ pub enum Precision {
     F64,
 }
 
+impl Precision {
+    pub(super) fn data_type(self) -> DataType {
+        match self {
+            Self::F16 => DataType::Float16,
+            Self::F32 => DataType::Float32,
+            Self::F64 => DataType::Float64,
+        }
+    }
+}
+
 /// The type of a new column for the vectors in `column`: as long as its first.
 pub(super) fn new_type(
     name: &str,
@@ -36,8 +46,7 @@ pub(super) fn new_type(
     let given = Given::read(&column.slice(0, 1))
         .ok_or_else(|| Role::Vector.mistyped(name, column.data_type()))?;
     let element = match (precision, element_type(column.data_type())) {
-        (Some(Precision::F16), _) => DataType::Float16,
-        (Some(Precision::F64), _) => DataType::Float64,
+        (Some(precision), _) => precision.data_type(),
         (None, Some(float)) if float.is_floating() => float.clone(),
         _ => DataType::Float32,
     };

@@ -8,7 +8,7 @@ use serde_json::json;
 
 use crate::output::{count, say, say_json};
 use crate::progress::Progress;
-use crate::{Outcome, args};
+use crate::{Outcome, args, causes};
 
 /// Sign rows from a file and write them to a table
 ///
@@ -62,6 +62,7 @@ pub async fn run(args: &Args) -> Result<Outcome> {
     let mut progress = Progress::new(None)?;
     let report = ingest(&*store, &signing, &chunks, args.signer.now()?, &mut progress).await?;
     progress.finish()?;
+    causes::warn_of(&report.omitted);
 
     let (table, written, added) = (store.name(), report.written, report.added);
     if args.json {

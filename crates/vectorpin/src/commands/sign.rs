@@ -94,6 +94,9 @@ pub async fn run(args: &Args) -> Result<Outcome> {
     let mut progress = Progress::new(args.findings.as_deref())?;
     let report = sign(&*store, &signing, &backfill, args.signer.now()?, &mut progress).await?;
     progress.finish()?;
+    if report.pinned + report.overwritten.count() > 0 {
+        causes::warn_of(&report.omitted);
+    }
 
     if args.json {
         say_json(&json!({
@@ -104,15 +107,17 @@ pub async fn run(args: &Args) -> Result<Outcome> {
             "total": report.total,
             "pinned": report.pinned,
             "rotated": report.rotated,
-            "overwritten": report.overwritten,
+            "overwritten": report.overwritten.count(),
             "kept": report.kept,
+            "differing": report.differing,
             "unchecked": report.unchecked,
             "refused": report.refused,
             "commits": report.commits,
+            "overwritten_findings": report.overwritten.first(),
             "codes": report.findings.codes(),
             "findings": report.findings.first(),
         }))?;
-        if report.pinned + report.overwritten > 0 {
+        if report.pinned + report.overwritten.count() > 0 {
             crate::output::note(TRUST);
         }
     } else if report.stopped {
@@ -137,7 +142,7 @@ fn explain_stop(report: &SignReport, table: &str) -> Result<()> {
 }
 
 fn summarise(report: &SignReport, table: &str, is_dry_run: bool) -> Result<()> {
-    let signed = count(report.pinned + report.rotated + report.overwritten, "row");
+    let signed = count(report.pinned + report.rotated + report.overwritten.count(), "row");
     let total = indicatif::HumanCount(report.total);
     match is_dry_run {
         true => say(format_args!(
@@ -151,19 +156,28 @@ fn summarise(report: &SignReport, table: &str, is_dry_run: bool) -> Result<()> {
     let parts = [
         (report.pinned, "with no pin before"),
         (report.rotated, "verified, then signed again"),
-        (report.overwritten, "failing, and signed over as asked"),
-        (report.kept, "verified, and left alone"),
+        (report.overwritten.count(), "failing, and signed over as asked"),
+        (report.kept - report.differing, "verified, and left alone"),
+        (report.differing, "verified and left alone, but for another model or with other bindings"),
         (report.unchecked, "pinned by other keys, and neither checked nor changed"),
         (report.refused, "not signed"),
     ];
     for (rows, what) in parts.into_iter().filter(|&(rows, _)| rows > 0) {
         say(format_args!("  {} {what}", count(rows, "row")))?;
     }
+    if report.differing > 0 {
+        say("To add bindings to rows that have pins, give --rotate --allow-unbound.")?;
+    }
+    report
+        .overwritten
+        .first()
+        .iter()
+        .try_for_each(|finding| say(format_args!("  signing over {finding}")))?;
     if report.findings.count() > 0 {
         say("")?;
         causes::explain(&report.findings, report.total, report.total, 20)?;
     }
-    if report.pinned + report.overwritten > 0 {
+    if report.pinned + report.overwritten.count() > 0 {
         say(TRUST)?;
     }
     Ok(())
