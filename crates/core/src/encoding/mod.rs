@@ -2,6 +2,7 @@
 
 mod digest;
 pub(crate) mod json;
+pub(crate) mod pem;
 mod printable;
 mod text;
 

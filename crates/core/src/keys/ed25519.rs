@@ -1,10 +1,10 @@
-use std::{borrow::Cow, fmt};
+use std::fmt;
 
 use ed25519_dalek::pkcs8::{DecodePrivateKey, DecodePublicKey};
 use ed25519_dalek::{Signature, Signer as _, SigningKey, VerifyingKey};
-use zeroize::{Zeroize, Zeroizing};
+use zeroize::Zeroizing;
 
-use crate::encoding::{Digest, Fingerprint, Printable, decode_text};
+use crate::encoding::{Digest, Fingerprint, Printable, pem};
 
 /// Whatever holds an Ed25519 private key: [`PrivateKey`], or a device or service of your own.
 pub trait Signer: Send + Sync {
@@ -122,31 +122,9 @@ impl fmt::Debug for PrivateKey {
     }
 }
 
-/// The first block labelled `wanted`, freed of what editors add: the PEM parser is strict.
 fn pem_block(file: &[u8], wanted: &'static str) -> Result<Zeroizing<String>, KeyError> {
-    let text = decode_text(file).map_err(|_| KeyError::Format(file.len()))?;
-    let lines = || text.split(['\r', '\n']).map(str::trim).filter(|line| !line.is_empty());
-    // Room for all of it, so that growing leaves no copy of a secret behind.
-    let mut block = Zeroizing::new(String::with_capacity(text.len() + 1));
-    for line in lines().skip_while(|line| pem_label(line) != Some(wanted)) {
-        block.extend([line, "\n"]);
-        if line.starts_with("-----END") {
-            break;
-        }
-    }
-    let outcome = match lines().find_map(pem_label) {
-        None => Err(KeyError::Format(file.len())),
-        Some(found) if block.is_empty() => Err(KeyError::PemLabel { wanted, found: found.into() }),
-        Some(_) => Ok(block),
-    };
-    if let Cow::Owned(mut copy) = text {
-        copy.zeroize();
-    }
-    outcome
-}
-
-fn pem_label(line: &str) -> Option<&str> {
-    let label = line.strip_prefix("-----BEGIN ")?.strip_suffix("-----")?;
-    // A key pasted on one line also ends in dashes, and its body must not reach a message.
-    (!label.contains('-')).then_some(label)
+    pem::block(file, &[wanted]).map_err(|found| match found {
+        Some(found) => KeyError::PemLabel { wanted, found },
+        None => KeyError::Format(file.len()),
+    })
 }

@@ -1,0 +1,201 @@
+//! The JWT that an agent presents.
+
+use std::fmt;
+
+use base64::Engine;
+use base64::engine::general_purpose::URL_SAFE_NO_PAD;
+use serde_json::{Value, json};
+
+use super::json::{self, DocumentError, Node};
+use super::{Capability, Constraints, Domain, Link, Rejection, VERSION};
+use crate::UnixTime;
+
+const TYPE: &str = "agentpin-credential+jwt";
+
+/// What an [`Issuer`](super::Issuer) is to say in a credential.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Claims {
+    /// The agent.
+    pub agent_id: String,
+    /// What it may do.
+    pub capabilities: Vec<Capability>,
+    /// How long the credential lasts, in seconds. By default an hour.
+    pub lifetime: u32,
+    /// The one verifier that should accept it, or `*`.
+    pub audience: Option<String>,
+    /// Limits beyond those that the agent is declared with.
+    pub constraints: Constraints,
+    /// The delegation links, from the maker inwards.
+    pub chain: Vec<Link>,
+    /// The nonce of a challenge that this credential answers.
+    pub nonce: Option<String>,
+    /// The thumbprint, in base64url, of a key that the bearer must prove that it holds.
+    pub bound_key: Option<String>,
+}
+
+impl Claims {
+    /// Claims for an hour, with no audience.
+    pub fn new(agent_id: impl Into<String>, capabilities: Vec<Capability>) -> Self {
+        Self {
+            agent_id: agent_id.into(),
+            capabilities,
+            lifetime: 3600,
+            audience: None,
+            constraints: Constraints::default(),
+            chain: Vec::new(),
+            nonce: None,
+            bound_key: None,
+        }
+    }
+
+    /// The first two segments of the token, which are what is signed.
+    pub(super) fn encode(&self, issuer: &Domain, kid: &str, id: &str, now: UnixTime) -> String {
+        let mut claims = json!({
+            "iss": issuer.as_str(),
+            "sub": self.agent_id,
+            "aud": self.audience,
+            "iat": now.seconds(),
+            "exp": now.seconds().saturating_add(self.lifetime.into()),
+            "jti": id,
+            "agentpin_version": VERSION,
+            "capabilities": self.capabilities.iter().map(ToString::to_string).collect::<Value>(),
+            "constraints": (!self.constraints.is_empty()).then(|| self.constraints.to_json()),
+            "delegation_chain": (!self.chain.is_empty()).then(|| self.chain.iter().map(Link::to_json).collect::<Value>()),
+            "nonce": self.nonce,
+            "cnf": self.bound_key.as_ref().map(|key| json!({"jkt": key})),
+        });
+        if let Some(members) = claims.as_object_mut() {
+            members.retain(|_, value| !value.is_null());
+        }
+        let header = json!({"alg": "ES256", "typ": TYPE, "kid": kid});
+        [header, claims].map(|part| URL_SAFE_NO_PAD.encode(part.to_string())).join(".")
+    }
+}
+
+/// A well-formed credential. Nothing in it is true until [`verify`](super::verify) says so.
+///
+/// One credential has several valid spellings, so know it by its issuer and id, never by its text.
+#[derive(Clone)]
+pub struct Credential {
+    pub(super) kid: String,
+    pub(super) issuer: String,
+    pub(super) subject: String,
+    pub(super) id: String,
+    pub(super) audience: Option<Vec<String>>,
+    pub(super) issued: UnixTime,
+    pub(super) not_before: Option<UnixTime>,
+    pub(super) expires: UnixTime,
+    pub(super) capabilities: Vec<String>,
+    pub(super) nonce: Option<String>,
+    pub(super) is_bound: bool,
+    pub(super) signed: String,
+    /// Empty if the segment is not strict base64url.
+    pub(super) signature: Vec<u8>,
+    claims: Value,
+}
+
+impl Credential {
+    /// The longest token.
+    pub const MAX_BYTES: usize = 64 << 10;
+
+    /// Step 1. The header can choose neither the algorithm nor, except by its id, the key.
+    pub fn parse(token: &str) -> Result<Self, Rejection> {
+        let not_jwt = |problem| Rejection::NotAToken(DocumentError::whole(problem));
+        if token.len() > Self::MAX_BYTES {
+            return Err(not_jwt("it is over 64 KiB"));
+        }
+        let [header, claims, signature] = token.split('.').collect::<Vec<_>>()[..] else {
+            return Err(not_jwt("a JWT has three parts with dots between them"));
+        };
+        let decode = |part| {
+            URL_SAFE_NO_PAD.decode(part).map_err(|_| not_jwt("a part is not unpadded base64url"))
+        };
+        let kid =
+            json::parse(&decode(header)?).and_then(|header| read_header(&Node::root(&header)));
+        let kid = kid.map_err(Rejection::NotAToken)?;
+        let signed = token[..header.len() + 1 + claims.len()].into();
+        let signature = decode(signature).unwrap_or_default();
+        let read = json::parse(&decode(claims)?)
+            .and_then(|claims| Self::read(kid, claims, signed, signature));
+        read.map_err(Rejection::Malformed)
+    }
+
+    /// The id of the key that is said to have signed.
+    pub fn unverified_kid(&self) -> &str {
+        &self.kid
+    }
+
+    /// The claims as they were sent.
+    pub fn unverified_claims(&self) -> &Value {
+        &self.claims
+    }
+
+    pub(super) fn constraints(&self) -> Option<&Value> {
+        self.claims.get("constraints")
+    }
+
+    pub(super) fn chain(&self) -> Result<Vec<Link>, DocumentError> {
+        let chain =
+            Node::root(&self.claims).maybe("delegation_chain", |chain| chain.list(Link::read));
+        chain.map(Option::unwrap_or_default)
+    }
+
+    fn read(
+        kid: String,
+        claims: Value,
+        signed: String,
+        signature: Vec<u8>,
+    ) -> Result<Self, DocumentError> {
+        let root = Node::root(&claims);
+        root.get("agentpin_version")?.exactly(VERSION)?;
+        let (issued, expires) = (root.get("iat")?.seconds()?, root.get("exp")?.seconds()?);
+        if expires <= issued {
+            return Err(root.get("exp")?.error("not after iat"));
+        }
+        let text = |node: &Node<'_>| node.text().map(String::from);
+        let audience = |node: &Node<'_>| {
+            if node.value.is_array() { node.list(text) } else { Ok(vec![text(node)?]) }
+        };
+        Ok(Self {
+            issuer: root.get("iss")?.name()?,
+            subject: root.get("sub")?.name()?,
+            id: root.get("jti")?.name()?,
+            audience: root.maybe("aud", audience)?,
+            not_before: root.maybe("nbf", Node::seconds)?,
+            capabilities: root.get("capabilities")?.list(text)?,
+            nonce: root.maybe("nonce", text)?,
+            is_bound: root.maybe("cnf", |cnf| cnf.maybe("jkt", read_thumbprint))?.is_some(),
+            kid,
+            issued,
+            expires,
+            signed,
+            signature,
+            claims,
+        })
+    }
+}
+
+fn read_header(header: &Node<'_>) -> Result<String, DocumentError> {
+    header.get("alg")?.exactly("ES256")?;
+    header.get("typ")?.exactly(TYPE)?;
+    if header.object()?.contains_key("crit") {
+        return Err(header.error("the header has crit, and no extension is understood"));
+    }
+    header.get("kid")?.name()
+}
+
+fn read_thumbprint(node: &Node<'_>) -> Result<(), DocumentError> {
+    match URL_SAFE_NO_PAD.decode(node.text()?) {
+        Ok(bytes) if bytes.len() == 32 => Ok(()),
+        _ => Err(node.error("not 43 characters of base64url")),
+    }
+}
+
+/// Leaves out the signature, with which a log would hold a usable token.
+impl fmt::Debug for Credential {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut fields = f.debug_struct("Credential");
+        fields.field("kid", &self.kid).field("claims", &self.claims).finish_non_exhaustive()
+    }
+}

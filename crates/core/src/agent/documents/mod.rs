@@ -1,0 +1,13 @@
+//! What a domain publishes, and bundles of that.
+//!
+//! Each document keeps the JSON that it was read from, so members that we do not know stay signed
+//! and survive an edit.
+
+mod bundle;
+mod discovery;
+mod editing;
+mod revocations;
+
+pub use bundle::{Bundle, BundleTrust};
+pub use discovery::{Agent, Discovery, EntityType, PublishedKey, Status};
+pub use revocations::{Reason, Revocations, Revoked};

@@ -1,0 +1,109 @@
+//! The two files that hold a [`Memory`]: the reference's pin file, and a state file of our own.
+
+use serde_json::{Value, json};
+
+use super::{History, Memory, PinnedKey};
+use crate::agent::json::{self, DocumentError, Node};
+use crate::agent::{Domain, Thumbprint};
+
+const STATE_VERSION: i64 = 1;
+
+impl Memory {
+    /// The largest pin or state file.
+    pub const MAX_BYTES: usize = 256 << 20;
+
+    /// Reads a pin file. Records whose domains normalise alike are merged.
+    pub fn parse_pins(file: &[u8]) -> Result<Self, DocumentError> {
+        let mut memory = Self::default();
+        Node::root(&json::parse_file(file, Self::MAX_BYTES)?).list(|record| {
+            let keys = record.get("pinned_keys")?.list(PinnedKey::read)?;
+            match record.get("domain")?.text()?.parse() {
+                Ok(domain) => memory.pins.entry(domain).or_default().extend(keys),
+                Err(_) => memory.others.push(record.value.clone()),
+            }
+            Ok(())
+        })?;
+        Ok(memory)
+    }
+
+    /// Adds what the state file holds.
+    pub fn with_state(mut self, file: &[u8]) -> Result<Self, DocumentError> {
+        let json = json::parse_file(file, Self::MAX_BYTES)?;
+        let root = Node::root(&json);
+        let version = root.get("pinproof_state_version")?;
+        if version.integer(1, i64::MAX)? > STATE_VERSION {
+            return Err(version.error("it was written by a later version of Pinproof"));
+        }
+        let record = |node: &Node<'_>| Ok((node.get("domain")?.parsed()?, History::read(node)?));
+        self.histories.extend(root.get("domains")?.list(record)?);
+        Ok(self)
+    }
+
+    /// The pin file, which the reference SDKs read too.
+    pub fn pins_json(&self) -> Value {
+        let record = |(domain, keys): (&Domain, &[PinnedKey])| json!({"domain": domain.as_str(), "pinned_keys": keys.iter().map(PinnedKey::to_json).collect::<Value>()});
+        self.pins().map(record).chain(self.others.iter().cloned()).collect()
+    }
+
+    /// The state file.
+    pub fn state_json(&self) -> Value {
+        let domains: Value =
+            self.histories.iter().map(|(domain, history)| history.to_json(domain)).collect();
+        json!({"pinproof_state_version": STATE_VERSION, "domains": domains})
+    }
+}
+
+impl PinnedKey {
+    fn read(node: &Node<'_>) -> Result<Self, DocumentError> {
+        Ok(Self {
+            kid: node.get("kid")?.text()?.into(),
+            thumbprint: node.get("public_key_hash")?.parsed()?,
+            first_seen: node.get("first_seen")?.name()?,
+            last_seen: node.get("last_seen")?.name()?,
+            trust_level: node.maybe("trust_level", Node::name)?.unwrap_or_else(|| "tofu".into()),
+        })
+    }
+
+    fn to_json(&self) -> Value {
+        json!({
+            "kid": self.kid,
+            "public_key_hash": self.thumbprint.to_string(),
+            "first_seen": self.first_seen,
+            "last_seen": self.last_seen,
+            "trust_level": self.trust_level,
+        })
+    }
+}
+
+impl History {
+    fn read(node: &Node<'_>) -> Result<Self, DocumentError> {
+        let flag =
+            |node: Node<'_>| node.value.as_bool().ok_or_else(|| node.error("not true or false"));
+        let list =
+            |list: &Node<'_>| Ok((list.get("updated_at")?.moment()?, list.get("hash")?.parsed()?));
+        let revoked =
+            |key: &Node<'_>| Ok((key.get("key")?.parsed()?, flag(key.get("compromised")?)?));
+        let endorsed = |key: &Node<'_>| {
+            Ok((key.get("key")?.parsed()?, key.get("rests_on")?.list(Node::parsed)?))
+        };
+        Ok(Self {
+            newest_list: node.maybe("newest_list", list)?,
+            has_signed_lists: flag(node.get("signs_lists")?)?,
+            revoked_keys: node.get("revoked_keys")?.list(revoked)?.into_iter().collect(),
+            rests_on: node.get("endorsed_keys")?.list(endorsed)?.into_iter().collect(),
+        })
+    }
+
+    fn to_json(&self, domain: &Domain) -> Value {
+        let list = self.newest_list.map(|(date, hash)| json!({"updated_at": json::write_moment(date), "hash": hash.to_string()}));
+        let revoked = |(key, compromised): (&Thumbprint, _)| json!({"key": key.to_string(), "compromised": compromised});
+        let endorsed = |(key, others): (&Thumbprint, &Vec<Thumbprint>)| json!({"key": key.to_string(), "rests_on": others.iter().map(ToString::to_string).collect::<Value>()});
+        json!({
+            "domain": domain.as_str(),
+            "newest_list": list,
+            "signs_lists": self.has_signed_lists,
+            "revoked_keys": self.revoked_keys.iter().map(revoked).collect::<Value>(),
+            "endorsed_keys": self.rests_on.iter().map(endorsed).collect::<Value>(),
+        })
+    }
+}

@@ -1,0 +1,118 @@
+//! What a verifier remembers of each domain, so that the domain cannot take it back.
+
+mod files;
+
+use std::collections::BTreeMap;
+
+use super::json::Moment;
+use super::{Domain, PublishedKey, Thumbprint};
+use crate::UnixTime;
+use crate::encoding::Digest;
+
+/// Pinned keys, and the revocations that have been seen. It starts empty.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Memory {
+    pub(super) pins: BTreeMap<Domain, Vec<PinnedKey>>,
+    pub(super) histories: BTreeMap<Domain, History>,
+    /// Records of the pin file whose domain is no DNS name. They are kept, and never match.
+    others: Vec<serde_json::Value>,
+}
+
+/// A key that a domain is known by.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct PinnedKey {
+    /// The key's id when it was pinned. Matching goes by thumbprint alone.
+    pub kid: String,
+    /// The key.
+    pub thumbprint: Thumbprint,
+    /// When it was pinned, as the pin file has it.
+    pub first_seen: String,
+    /// When it last signed an accepted credential.
+    pub last_seen: String,
+    /// `tofu`, `verified` or `pinned`.
+    pub trust_level: String,
+}
+
+/// What the reference's pin file has no room for.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub(super) struct History {
+    /// The date and hash of the newest revocation list, if the domain has ever shown one.
+    pub newest_list: Option<(Moment, Digest)>,
+    pub has_signed_lists: bool,
+    /// Each revoked key, and whether it was compromised.
+    pub revoked_keys: BTreeMap<Thumbprint, bool>,
+    /// For each key that was pinned by endorsement, all the keys whose word it rests on.
+    pub rests_on: BTreeMap<Thumbprint, Vec<Thumbprint>>,
+}
+
+impl History {
+    /// Whether `key` was compromised, or is trusted only on the word of one that was.
+    pub fn is_void(&self, key: Thumbprint) -> bool {
+        self.is_compromised(key)
+            || self
+                .rests_on
+                .get(&key)
+                .is_some_and(|keys| keys.iter().any(|&key| self.is_compromised(key)))
+    }
+
+    pub fn is_compromised(&self, key: Thumbprint) -> bool {
+        self.revoked_keys.get(&key) == Some(&true)
+    }
+}
+
+impl PinnedKey {
+    pub(super) fn new(key: &PublishedKey, trust_level: &str, now: UnixTime) -> Self {
+        Self {
+            kid: key.kid.clone(),
+            thumbprint: key.key.thumbprint(),
+            first_seen: now.to_string(),
+            last_seen: now.to_string(),
+            trust_level: trust_level.into(),
+        }
+    }
+}
+
+impl Memory {
+    /// Each domain that has been pinned, with its keys.
+    pub fn pins(&self) -> impl Iterator<Item = (&Domain, &[PinnedKey])> {
+        self.pins.iter().map(|(domain, keys)| (domain, &keys[..]))
+    }
+
+    /// Whether `domain` is known to have revoked `key`.
+    pub fn is_revoked(&self, domain: &Domain, key: Thumbprint) -> bool {
+        self.histories.get(domain).is_some_and(|history| history.revoked_keys.contains_key(&key))
+    }
+
+    /// Whether `key` was pinned on the word of a key that has since been compromised.
+    pub fn is_void(&self, domain: &Domain, key: Thumbprint) -> bool {
+        self.histories.get(domain).is_some_and(|history| history.is_void(key))
+    }
+
+    /// Pins exactly `keys`, which a person has confirmed. Revoked keys stay revoked.
+    pub fn repin(&mut self, domain: &Domain, keys: &[&PublishedKey], now: UnixTime) {
+        self.forget_pins(domain);
+        self.pins.insert(
+            domain.clone(),
+            keys.iter().map(|key| PinnedKey::new(key, "verified", now)).collect(),
+        );
+    }
+
+    /// Makes the domain's next credential a first use, and says whether it had pins.
+    pub fn forget_pins(&mut self, domain: &Domain) -> bool {
+        if let Some(history) = self.histories.get_mut(domain) {
+            history.rests_on.clear();
+        }
+        self.pins.remove(domain).is_some()
+    }
+
+    /// Forgets the domain's revoked keys and the date of its list, and says whether it had any.
+    pub fn forget_revocations(&mut self, domain: &Domain) -> bool {
+        let Some(history) = self.histories.remove(domain) else { return false };
+        // Or they would come back into force.
+        if let Some(pins) = self.pins.get_mut(domain) {
+            pins.retain(|pin| !history.is_void(pin.thumbprint));
+        }
+        true
+    }
+}

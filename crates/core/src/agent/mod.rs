@@ -1,0 +1,46 @@
+//! AgentPin: a domain publishes keys and agents, and signs short-lived credentials for them.
+//!
+//! An [`Issuer`] signs. [`verify`] checks a [`Credential`] against the [`Evidence`] that the caller
+//! fetched, a [`Policy`], and the [`Memory`] of what each domain has shown before.
+
+mod capability;
+mod constraints;
+mod credential;
+mod documents;
+mod domain;
+mod issuer;
+mod json;
+mod key;
+mod link;
+mod memory;
+mod mutual;
+mod signed;
+mod verify;
+
+pub use capability::{Capability, CapabilityError};
+pub use constraints::{
+    Allowance, Classification, ConstraintError, Constraints, Denial, Fact, Rate, Request,
+};
+pub use credential::{Claims, Credential};
+pub use documents::{
+    Agent, Bundle, BundleTrust, Discovery, EntityType, PublishedKey, Reason, Revocations, Revoked,
+    Status,
+};
+pub use domain::{Domain, DomainError};
+pub use issuer::{Compat, IssueError, Issuer};
+pub use json::DocumentError;
+pub use key::{KeyError, PrivateKey, PublicKey, Signer, Thumbprint};
+pub use link::{Grant, Link, Role};
+pub use memory::{Memory, PinnedKey};
+pub use mutual::{Challenge, Challenger, Response, ResponseError, ResponseForms};
+pub use verify::{
+    Audience, ChainFault, Documents, Evidence, Issuers, Listing, PinStatus, Policy, Rejection,
+    SourceError, Verified, Warning, verify,
+};
+
+/// How far clocks may differ, in seconds. The specification allows no more.
+const SKEW: i64 = 60;
+/// The longest that any credential lasts, in seconds.
+const MAX_LIFETIME: i64 = 86_400;
+/// The value of every version field, whichever version of the specification wrote it.
+const VERSION: &str = "0.1";

@@ -1,0 +1,103 @@
+//! Step 10: the delegation chain, link by link.
+
+use super::{ChainFault, Rejection, Run, granted};
+use crate::agent::{Agent, Discovery, Link, Role, signed};
+
+impl Run<'_> {
+    pub(super) fn check_chain(
+        &mut self,
+        issuer: &Discovery,
+        agent: &Agent,
+    ) -> Result<Vec<Link>, Rejection> {
+        let chain = self.credential.chain().map_err(ChainFault::Malformed)?;
+        let makers = &self.policy.makers;
+        if !makers.is_empty() && chain.first().is_none_or(|first| !makers.contains(&first.domain)) {
+            return Err(ChainFault::MakerRequired.into());
+        }
+        let Some(maker) = chain.first() else { return Ok(chain) };
+        // Before anything is fetched, so that a token cannot send the verifier to many hosts.
+        check_depth(&chain, issuer)?;
+        if chain.iter().enumerate().any(|(index, link)| (index == 0) != (link.role == Role::Maker))
+        {
+            return Err(ChainFault::Roles.into());
+        }
+        check_type(agent, maker)?;
+        let domains = chain.iter().map(|link| &link.domain);
+        let unfetched: Vec<_> =
+            domains.filter(|domain| !self.evidence.contains_key(domain)).cloned().collect();
+        if !unfetched.is_empty() {
+            return Err(Rejection::NotFetched(unfetched));
+        }
+        for (index, link) in chain.iter().enumerate() {
+            check_depth(
+                &chain,
+                &self.documents(&link.domain).map_err(blame(index, link))?.discovery,
+            )?;
+        }
+        for index in 0..chain.len() {
+            self.check_link(&chain, index, issuer)?;
+        }
+        Ok(chain)
+    }
+
+    fn check_link(
+        &mut self,
+        chain: &[Link],
+        index: usize,
+        issuer: &Discovery,
+    ) -> Result<(), Rejection> {
+        let (link, credential, blame) =
+            (&chain[index], self.credential, blame(index, &chain[index]));
+        if let Some(at) = link.expires.filter(|&at| at < self.now) {
+            return Err(ChainFault::Expired { link: index + 1, at }.into());
+        }
+        let allows_legacy = self.policy.allows_legacy_links;
+        let attester = self.look_up(&link.domain).map_err(&blame)?;
+        let key = attester.key(&link.kid).map_err(&blame)?;
+
+        let signs = |message: Vec<u8>| key.key.accepts(&message, &link.signature);
+        let capabilities = &credential.capabilities;
+        if !signs(signed::link(link, (issuer.entity(), &credential.subject), capabilities)) {
+            let last = (credential.issuer.as_str(), credential.subject.as_str());
+            let next =
+                chain.get(index + 1).map_or(last, |next| (&next.written_domain, &next.agent_id));
+            match (signed::legacy_link(link, next, capabilities).is_some_and(signs), allows_legacy)
+            {
+                (true, true) => {}
+                (true, false) => return Err(ChainFault::Legacy { link: index + 1 }.into()),
+                (false, _) => return Err(ChainFault::Signature { link: index + 1 }.into()),
+            }
+        }
+        attester.check_revocations(None, &link.agent_id, key).map_err(&blame)?;
+        let agent = attester.agent(&link.agent_id).map_err(&blame)?;
+        granted(agent, capabilities).map_err(&blame)?;
+        // An attester is held to the pins that it has, and gets none from attesting.
+        attester.check_pin(key).map_err(&blame)?;
+        if index > 0 { check_type(agent, &chain[0]) } else { Ok(()) }
+    }
+}
+
+fn blame(index: usize, link: &Link) -> impl Fn(Rejection) -> Rejection {
+    move |cause| {
+        ChainFault::Attester { link: index + 1, domain: link.domain.clone(), cause: cause.into() }
+            .into()
+    }
+}
+
+fn check_depth(chain: &[Link], party: &Discovery) -> Result<(), Rejection> {
+    let (links, limit) = (chain.len(), party.max_delegation_depth());
+    if links > limit {
+        Err(Rejection::ChainTooDeep { links, domain: party.entity().clone(), limit })
+    } else {
+        Ok(())
+    }
+}
+
+fn check_type(agent: &Agent, maker: &Link) -> Result<(), Rejection> {
+    match &agent.agent_type {
+        Some(declared) if *declared != maker.agent_id => {
+            Err(ChainFault::OtherType(declared.clone()).into())
+        }
+        _ => Ok(()),
+    }
+}

@@ -1,0 +1,179 @@
+//! The twelve steps of §6.1.
+
+mod chain;
+mod evidence;
+mod policy;
+mod rejection;
+mod standing;
+mod trust;
+mod verified;
+
+pub use evidence::{Documents, Evidence, Listing, SourceError};
+pub use policy::{Audience, Issuers, Policy};
+pub use rejection::{ChainFault, Rejection};
+pub use verified::{PinStatus, Verified, Warning};
+
+use self::standing::{Lesson, Standing};
+use super::{Agent, Capability, ConstraintError, Constraints, Credential, Domain, Memory, SKEW};
+use crate::UnixTime;
+
+/// Runs steps 2 to 12 on a credential that has passed step 1 by being parsed.
+///
+/// Start with no evidence: [`Rejection::NotFetched`] says what to fetch, and comes only once the
+/// earlier steps have passed. `memory` changes when a credential is accepted. Of a rejected one, all
+/// that is kept is a revocation that its domain has published.
+pub fn verify(
+    credential: &Credential,
+    evidence: &Evidence,
+    policy: &Policy,
+    memory: &mut Memory,
+    now: UnixTime,
+) -> Result<Verified, Rejection> {
+    let mut run = Run { credential, evidence, policy, memory, now, standings: Vec::new() };
+    let outcome = run.steps();
+    let lessons: Vec<Lesson> = match &outcome {
+        Ok(_) => run.standings.into_iter().filter_map(Standing::lesson).collect(),
+        Err(rejection) if rejection.is_revocation() => {
+            run.standings.pop().and_then(Standing::lesson).into_iter().collect()
+        }
+        Err(_) => Vec::new(),
+    };
+
+    lessons.into_iter().for_each(|lesson| lesson.teach(memory));
+    let (mut verified, pin) = outcome?;
+    // Pin last, so that a rejected token leaves no pin.
+    pin.apply(&mut verified, memory, now);
+    Ok(verified)
+}
+
+/// One verification.
+struct Run<'a> {
+    credential: &'a Credential,
+    evidence: &'a Evidence,
+    policy: &'a Policy,
+    memory: &'a Memory,
+    now: UnixTime,
+    /// The issuer's, then each attester's as far as they were checked.
+    standings: Vec<Standing<'a>>,
+}
+
+impl<'a> Run<'a> {
+    fn steps(&mut self) -> Result<(Verified, trust::Pin), Rejection> {
+        let credential = self.credential;
+        self.check_time()?;
+
+        let domain: Domain = credential.issuer.parse().map_err(Rejection::IssuerInvalid)?;
+        if matches!(&self.policy.issuers, Issuers::Only(allowed) if !allowed.contains(&domain)) {
+            return Err(Rejection::IssuerNotAllowed(domain));
+        }
+        let issuer = self.look_up(&domain)?;
+        let key = issuer.key(&credential.kid)?;
+        if !key.key.accepts(credential.signed.as_bytes(), &credential.signature) {
+            return Err(Rejection::SignatureInvalid { kid: credential.kid.clone() });
+        }
+        issuer.check_revocations(Some(&credential.id), &credential.subject, key)?;
+
+        let agent = issuer.agent(&credential.subject)?;
+        let seconds = credential.expires.seconds() - credential.issued.seconds();
+        if seconds > agent.max_lifetime.into() {
+            return Err(Rejection::TooLong { seconds, limit: agent.max_lifetime });
+        }
+        let capabilities = granted(agent, &credential.capabilities)?;
+        let declared = agent.constraints.clone().map_err(ConstraintError::Declared)?;
+        let claimed = credential.constraints().map(Constraints::from_json).transpose();
+        let constraints =
+            declared.narrowed_by(claimed.map_err(ConstraintError::Claimed)?.unwrap_or_default())?;
+
+        let discovery = issuer.discovery;
+        let chain = self.check_chain(discovery, agent)?;
+        let pin = self.standings[0].check_pin(key)?;
+        let mut warnings: Vec<_> = self.standings.iter().filter_map(Standing::warning).collect();
+        warnings.extend(self.check_audience()?);
+        if credential.is_bound {
+            return Err(Rejection::PossessionNotProved);
+        }
+        let verified = Verified {
+            issuer: domain,
+            agent_id: credential.subject.clone(),
+            id: credential.id.clone(),
+            expires: credential.expires,
+            kid: key.kid.clone(),
+            key: key.key.clone(),
+            nonce: credential.nonce.clone(),
+            pin_status: pin.status,
+            first_seen: self.now.to_string(),
+            capabilities,
+            constraints,
+            chain,
+            warnings,
+        };
+        Ok((verified, pin))
+    }
+
+    fn check_time(&self) -> Result<(), Rejection> {
+        let (Credential { issued, not_before, expires, .. }, now) = (self.credential, self.now);
+        let from = not_before.map_or(*issued, |not_before| not_before.max(*issued));
+        if from.seconds() > now.seconds().saturating_add(SKEW) {
+            Err(Rejection::NotYetValid { from, now })
+        } else if expires.seconds() <= now.seconds().saturating_sub(SKEW) {
+            Err(Rejection::Expired { at: *expires, now })
+        } else {
+            Ok(())
+        }
+    }
+
+    fn documents(&self, domain: &Domain) -> Result<&'a Documents, Rejection> {
+        let fetched =
+            self.evidence.get(domain).ok_or_else(|| Rejection::NotFetched(vec![domain.clone()]))?;
+        let documents = fetched.as_ref().map_err(|error| Rejection::Discovery {
+            domain: domain.clone(),
+            error: error.clone(),
+        })?;
+        match documents.discovery.entity() {
+            entity if entity == domain => Ok(documents),
+            entity => {
+                Err(Rejection::DomainMismatch { domain: domain.clone(), entity: entity.clone() })
+            }
+        }
+    }
+
+    fn look_up(&mut self, domain: &Domain) -> Result<&mut Standing<'a>, Rejection> {
+        let standing = Standing::new(self.documents(domain)?, self.memory, self.policy, self.now);
+        Ok(self.standings.push_mut(standing))
+    }
+
+    fn check_audience(&self) -> Result<Option<Warning>, Rejection> {
+        let named = self.credential.audience.as_deref();
+        match (&self.policy.audience, named) {
+            (Audience::Required(expected), None) => {
+                Err(Rejection::AudienceMissing { expected: expected.clone() })
+            }
+            (_, None) => Ok(Some(Warning::NoAudience)),
+            (Audience::Unchecked, Some(_)) => Ok(Some(Warning::AudienceUnchecked)),
+            (Audience::Required(expected) | Audience::IfPresent(expected), Some(named)) => {
+                let domain = expected.parse::<Domain>().ok();
+                let is_us = |name: &String| {
+                    name == "*"
+                        || name == expected
+                        || (domain.is_some() && name.parse().ok() == domain)
+                };
+                match named.iter().any(is_us) {
+                    true => Ok(None),
+                    false => Err(Rejection::AudienceMismatch {
+                        found: named.join(", "),
+                        expected: expected.clone(),
+                    }),
+                }
+            }
+        }
+    }
+}
+
+/// Step 8.
+fn granted(agent: &Agent, claimed: &[String]) -> Result<Vec<Capability>, Rejection> {
+    let grant = |text: &String| {
+        let capability = text.parse().ok().filter(|capability| agent.may(capability));
+        capability.ok_or_else(|| Rejection::CapabilityExceeded(text.clone()))
+    };
+    claimed.iter().map(grant).collect()
+}

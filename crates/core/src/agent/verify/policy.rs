@@ -1,0 +1,84 @@
+use crate::agent::Domain;
+
+/// Whose agents are accepted. Any domain can declare any capability for its own agents.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Issuers {
+    /// Only these domains'. No other is even looked up.
+    Only(Vec<Domain>),
+    /// Anyone's.
+    Any,
+}
+
+/// What is asked of a credential's `aud`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Audience {
+    /// It must be present, and name this verifier or be `*`.
+    Required(String),
+    /// As `Required`, but a credential with none passes with a warning.
+    IfPresent(String),
+    /// Nothing: a credential meant for another service passes.
+    Unchecked,
+}
+
+/// What a verifier demands beyond the twelve steps' own rules.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[must_use]
+pub struct Policy {
+    pub(super) issuers: Issuers,
+    pub(super) audience: Audience,
+    pub(super) makers: Vec<Domain>,
+    pub(super) max_list_age: Option<u64>,
+    pub(super) requires_signed_list: bool,
+    pub(super) allows_missing_list: bool,
+    pub(super) allows_legacy_links: bool,
+    pub(super) allows_listed_rotation: bool,
+}
+
+impl Policy {
+    /// The two choices that every verifier has to make.
+    pub fn new(issuers: Issuers, audience: Audience) -> Self {
+        Self {
+            issuers,
+            audience,
+            makers: Vec::new(),
+            max_list_age: None,
+            requires_signed_list: false,
+            allows_missing_list: false,
+            allows_legacy_links: true,
+            allows_listed_rotation: false,
+        }
+    }
+
+    /// Requires a chain that starts at this maker, or at another that is named this way. A
+    /// deployer could otherwise leave its chain out.
+    pub fn require_maker(mut self, maker: Domain) -> Self {
+        self.makers.push(maker);
+        self
+    }
+
+    /// Requires revocation lists to be signed by a trusted key.
+    pub fn require_signed_revocations(self) -> Self {
+        Self { requires_signed_list: true, ..self }
+    }
+
+    /// Refuses a revocation list that is older than this many seconds.
+    pub fn max_revocation_age(self, seconds: u64) -> Self {
+        Self { max_list_age: Some(seconds), ..self }
+    }
+
+    /// Refuses delegation links in the 0.3 form, which do not sign their key's id.
+    pub fn refuse_legacy_links(self) -> Self {
+        Self { allows_legacy_links: false, ..self }
+    }
+
+    /// Goes on, with a warning, when a domain that has never shown a revocation list has none.
+    pub fn allow_missing_revocations(self) -> Self {
+        Self { allows_missing_list: true, ..self }
+    }
+
+    /// Accepts a new key while a pinned one is merely still listed, as AgentPin 0.4 does. Whoever
+    /// takes over a domain can meet that rule.
+    pub fn allow_listed_rotation(self) -> Self {
+        Self { allows_listed_rotation: true, ..self }
+    }
+}

@@ -1,0 +1,227 @@
+//! One domain's documents, held against what the verifier remembers of it: steps 4, 6, 7 and 11.
+
+use super::trust::{Pin, Trust};
+use super::{Documents, Listing, Policy, Rejection, SourceError, Warning};
+use crate::UnixTime;
+use crate::agent::memory::History;
+use crate::agent::{Agent, Discovery, Domain, Memory, PublishedKey, Reason, Revocations, Revoked};
+use crate::agent::{SKEW, Status, Thumbprint};
+
+pub(super) struct Standing<'a> {
+    pub discovery: &'a Discovery,
+    listing: &'a Listing,
+    trust: Trust<'a>,
+    policy: &'a Policy,
+    now: UnixTime,
+    /// What was remembered, with the list added to it once that has been read.
+    history: History,
+    /// Whether the list comes with something that a stranger on the web server could not show.
+    is_vouched: bool,
+    /// The id of the list's signer, if a signature is needed and this one is not trusted.
+    stranger: Option<&'a str>,
+}
+
+/// What a verifier may remember from a domain's list.
+pub(super) struct Lesson(Domain, History);
+
+impl Lesson {
+    pub fn teach(self, memory: &mut Memory) {
+        memory.histories.insert(self.0, self.1);
+    }
+}
+
+impl<'a> Standing<'a> {
+    pub fn new(
+        documents: &'a Documents,
+        memory: &'a Memory,
+        policy: &'a Policy,
+        now: UnixTime,
+    ) -> Self {
+        let discovery = &*documents.discovery;
+        let pins = memory.pins.get(discovery.entity()).map(Vec::as_slice);
+        Self {
+            discovery,
+            listing: &documents.revocations,
+            trust: Trust { discovery, pins, allows_listed: policy.allows_listed_rotation },
+            policy,
+            now,
+            history: memory.histories.get(discovery.entity()).cloned().unwrap_or_default(),
+            is_vouched: false,
+            stranger: None,
+        }
+    }
+
+    fn domain(&self) -> Domain {
+        self.discovery.entity().clone()
+    }
+
+    /// Step 4.
+    pub fn key(&mut self, kid: &str) -> Result<&'a PublishedKey, Rejection> {
+        let Some(key) = self.discovery.key(kid).filter(|key| key.verifies) else {
+            // A revoked key is usually taken off the document. The list is still worth remembering,
+            // or both documents could be rolled back together.
+            let is_revoked = self.read_list().is_ok_and(|list| {
+                list.is_some_and(|list| list.reason(Revoked::Key, kid).is_some())
+            });
+            self.is_vouched |=
+                self.trust.pins.is_some_and(|pins| pins.iter().any(|pin| pin.kid == kid));
+            return Err(Rejection::KeyNotFound {
+                domain: self.domain(),
+                kid: kid.into(),
+                is_revoked,
+            });
+        };
+        match key.expires.filter(|_| self.is_expired(key)) {
+            Some(at) => Err(Rejection::KeyExpired { kid: kid.into(), at }),
+            None => Ok(key),
+        }
+    }
+
+    /// Step 6, once `key` is known to have signed.
+    pub fn check_revocations(
+        &mut self,
+        credential: Option<&str>,
+        agent: &str,
+        key: &PublishedKey,
+    ) -> Result<(), Rejection> {
+        let thumbprint = key.key.thumbprint();
+        let key_revoked = || Err(Rejection::KeyRevoked { kid: key.kid.clone() });
+        let was_revoked = self.history.revoked_keys.contains_key(&thumbprint);
+        self.is_vouched |= self.trust.admit(key, &self.history).is_some();
+        let list = match self.read_list() {
+            Err(_) | Ok(None) if was_revoked => return key_revoked(),
+            list => list?,
+        };
+        let reason = |kind, id| list?.reason(kind, id).map(String::from);
+        if let Some(reason) = credential.and_then(|id| reason(Revoked::Credential, id)) {
+            return Err(Rejection::CredentialRevoked { reason });
+        }
+        if let Some(reason) = reason(Revoked::Agent, agent) {
+            return Err(Rejection::AgentRevoked { reason });
+        }
+        if reason(Revoked::Key, &key.kid).is_some()
+            || self.history.revoked_keys.contains_key(&thumbprint)
+        {
+            return key_revoked();
+        }
+        Ok(())
+    }
+
+    /// Step 7.
+    pub fn agent(&self, id: &str) -> Result<&'a Agent, Rejection> {
+        match self.discovery.agent(id) {
+            None => Err(Rejection::AgentNotFound { domain: self.domain(), id: id.into() }),
+            Some(agent) if agent.status != Status::Active => {
+                Err(Rejection::AgentInactive(agent.status))
+            }
+            Some(agent) => Ok(agent),
+        }
+    }
+
+    /// Step 11.
+    pub fn check_pin(&self, key: &PublishedKey) -> Result<Pin, Rejection> {
+        let mismatch =
+            |kid: &str| Rejection::PinMismatch { domain: self.domain(), kid: kid.into() };
+        let pin = self.trust.admit(key, &self.history).ok_or_else(|| mismatch(&key.kid))?;
+        self.stranger.map_or(Ok(pin), |signer| Err(mismatch(signer)))
+    }
+
+    pub fn warning(&self) -> Option<Warning> {
+        (!matches!(self.listing, Listing::Present(_)))
+            .then(|| Warning::NoRevocationList(self.domain()))
+    }
+
+    pub fn lesson(self) -> Option<Lesson> {
+        let is_sound =
+            self.is_vouched && self.stranger.is_none() && self.history != History::default();
+        is_sound.then(|| Lesson(self.domain(), self.history))
+    }
+
+    fn is_expired(&self, key: &PublishedKey) -> bool {
+        key.expires.is_some_and(|at| at.seconds() < self.now.seconds().saturating_sub(SKEW))
+    }
+
+    /// The list, if it is acceptable, or `None` if it may be absent. Adds it to the history.
+    fn read_list(&mut self) -> Result<Option<&'a Revocations>, Rejection> {
+        let (domain, policy) = (self.domain(), self.policy);
+        let list = match self.listing {
+            Listing::Present(list) => list,
+            Listing::Failed(error) => return Err(Rejection::List { domain, error: error.clone() }),
+            _ if self.history.newest_list.is_some() => {
+                return Err(Rejection::ListWithdrawn { domain });
+            }
+            _ if policy.max_list_age.is_some() => return Err(Rejection::ListMissing { domain }),
+            _ if policy.requires_signed_list => {
+                return Err(Rejection::ListUnsigned { domain });
+            }
+            Listing::Missing if !policy.allows_missing_list => {
+                return Err(Rejection::ListMissing { domain });
+            }
+            Listing::Missing | Listing::NotPublished => return Ok(None),
+        };
+        let invalid =
+            |error| Rejection::List { domain: self.domain(), error: SourceError::Invalid(error) };
+        let signer = list.check(self.discovery, self.now).map_err(invalid)?;
+        let dated = list.updated_at();
+        let age = self.now.seconds().saturating_sub(dated.seconds()).max(0).unsigned_abs();
+        if let Some(limit) = policy.max_list_age.filter(|&limit| age > limit) {
+            return Err(Rejection::ListTooOld { domain, dated, limit });
+        }
+        if self.history.newest_list.is_some_and(|(newest, _)| list.updated < newest) {
+            return Err(Rejection::ListRolledBack { domain, dated });
+        }
+        self.check_signer(list, signer)?;
+        self.history.newest_list = Some((list.updated, list.digest));
+        for (thumbprint, reason) in self.revoked_keys(list) {
+            *self.history.revoked_keys.entry(thumbprint).or_default() |=
+                reason.parse() == Ok(Reason::KeyCompromise);
+        }
+        Ok(Some(list))
+    }
+
+    /// A signature counts only if its key is trusted: anyone who can change the documents can add
+    /// a key of their own and sign with that.
+    fn check_signer(
+        &mut self,
+        list: &Revocations,
+        signer: Option<&'a PublishedKey>,
+    ) -> Result<(), Rejection> {
+        let history = &self.history;
+        // A list may revoke the very key that it rests on, and stays good after it has done so.
+        let is_known =
+            history.has_signed_lists && history.newest_list == Some((list.updated, list.digest));
+        let is_valid = |key: &&PublishedKey| {
+            key.verifies
+                && !self.is_expired(key)
+                && !history.revoked_keys.contains_key(&key.key.thumbprint())
+        };
+        let is_needed = history.has_signed_lists || self.policy.requires_signed_list;
+        match signer.filter(|key| is_known || is_valid(key)) {
+            Some(key) if is_known || self.trust.admit(key, history).is_some() => {
+                self.history.has_signed_lists = true;
+                self.is_vouched |= self.trust.pins.is_some();
+            }
+            Some(key) if is_needed => self.stranger = Some(&key.kid),
+            None if is_needed => return Err(Rejection::ListUnsigned { domain: self.domain() }),
+            _ => {}
+        }
+        Ok(())
+    }
+
+    /// A list names keys by id, and ids can be changed, so keys are remembered by thumbprint.
+    fn revoked_keys<'l>(&self, list: &'l Revocations) -> Vec<(Thumbprint, &'l str)> {
+        let pins = self.trust.pins.unwrap_or_default();
+        let listed = self.discovery.keys().iter().map(|key| (&key.kid, key.key.thumbprint()));
+        let endorsed = self.discovery.endorsements.iter().flat_map(|endorsement| {
+            [
+                (&endorsement.endorsed_kid, endorsement.endorsed),
+                (&endorsement.endorser_kid, endorsement.endorser.thumbprint()),
+            ]
+        });
+        // The document is unsigned, so it may not give a pinned key the id of a revoked one.
+        let unpinned =
+            listed.chain(endorsed).filter(|(_, key)| pins.iter().all(|pin| pin.thumbprint != *key));
+        let named = pins.iter().map(|pin| (&pin.kid, pin.thumbprint)).chain(unpinned);
+        named.filter_map(|(kid, key)| Some((key, list.reason(Revoked::Key, kid)?))).collect()
+    }
+}

@@ -1,0 +1,120 @@
+//! Whether a key follows from a domain's pins, and what pinning it changes.
+
+use std::collections::{HashSet, VecDeque};
+
+use super::{PinStatus, Verified, Warning};
+use crate::UnixTime;
+use crate::agent::memory::History;
+use crate::agent::{Discovery, Memory, PinnedKey, PublishedKey, Thumbprint};
+
+pub(super) struct Trust<'a> {
+    pub discovery: &'a Discovery,
+    /// `None` for a domain that has never been pinned. One whose pins are all void is not that.
+    pub pins: Option<&'a [PinnedKey]>,
+    pub allows_listed: bool,
+}
+
+/// A key that may sign, and the change to the pins if its credential is accepted.
+pub(super) struct Pin {
+    pub status: PinStatus,
+    new_keys: Vec<PublishedKey>,
+    /// The keys on whose word a rotated key is accepted.
+    rests_on: Vec<Thumbprint>,
+    is_unendorsed: bool,
+}
+
+impl Trust<'_> {
+    pub fn admit(&self, key: &PublishedKey, history: &History) -> Option<Pin> {
+        let pin =
+            |status, new_keys, rests_on| Pin { status, new_keys, rests_on, is_unendorsed: false };
+        let Some(pins) = self.pins else {
+            let unrevoked =
+                |key: &&PublishedKey| !history.revoked_keys.contains_key(&key.key.thumbprint());
+            let keys = self.discovery.keys().iter().filter(unrevoked).cloned().collect();
+            return Some(pin(PinStatus::FirstUse, keys, Vec::new()));
+        };
+        let roots: Vec<_> =
+            pins.iter().map(|pin| pin.thumbprint).filter(|&key| !history.is_void(key)).collect();
+        if roots.contains(&key.key.thumbprint()) {
+            return Some(pin(PinStatus::Pinned, Vec::new(), Vec::new()));
+        }
+        if let Some(rests_on) = self.follow_endorsements(&roots, key.key.thumbprint(), history) {
+            return Some(pin(PinStatus::Rotated, vec![key.clone()], rests_on));
+        }
+        let is_still_listed =
+            self.discovery.keys().iter().any(|key| roots.contains(&key.key.thumbprint()));
+        (self.allows_listed && is_still_listed).then(|| Pin {
+            is_unendorsed: true,
+            ..pin(PinStatus::Rotated, vec![key.clone()], Vec::new())
+        })
+    }
+
+    /// The keys along a shortest path of endorsements from a pinned key to `goal`. Keys that were
+    /// revoked in an ordinary way still count, so a verifier can follow rotations that it slept through.
+    fn follow_endorsements(
+        &self,
+        roots: &[Thumbprint],
+        goal: Thumbprint,
+        history: &History,
+    ) -> Option<Vec<Thumbprint>> {
+        let below =
+            |root: &Thumbprint| (*root, history.rests_on.get(root).cloned().unwrap_or_default());
+        let mut queue: VecDeque<_> = roots.iter().map(below).collect();
+        let mut reached: HashSet<_> = roots.iter().copied().collect();
+        while let Some((endorser, mut path)) = queue.pop_front() {
+            path.push(endorser);
+            for endorsement in &self.discovery.endorsements {
+                let key = endorsement.endorsed;
+                let leads_on =
+                    endorsement.endorser.thumbprint() == endorser && !reached.contains(&key);
+                if leads_on
+                    && !history.is_compromised(key)
+                    && endorsement.holds(self.discovery.entity())
+                {
+                    if key == goal {
+                        return Some(path);
+                    }
+                    reached.insert(key);
+                    queue.push_back((key, path.clone()));
+                }
+            }
+        }
+        None
+    }
+}
+
+impl Pin {
+    /// Stores the pin for an accepted credential, and completes its result.
+    pub fn apply(self, verified: &mut Verified, memory: &mut Memory, now: UnixTime) {
+        let (domain, thumbprint) = (&verified.issuer, verified.key.thumbprint());
+        let pins = memory.pins.entry(domain.clone()).or_default();
+        if let Some(history) = memory.histories.get_mut(domain) {
+            pins.retain(|pin| !history.is_void(pin.thumbprint));
+            history.rests_on.retain(|key, _| pins.iter().any(|pin| pin.thumbprint == *key));
+        }
+        if !self.rests_on.is_empty() {
+            memory
+                .histories
+                .entry(domain.clone())
+                .or_default()
+                .rests_on
+                .insert(thumbprint, self.rests_on);
+        }
+        pins.extend(self.new_keys.iter().map(|key| PinnedKey::new(key, "tofu", now)));
+        if let Some(pin) = pins.iter_mut().find(|pin| pin.thumbprint == thumbprint) {
+            pin.last_seen = now.to_string();
+            verified.first_seen.clone_from(&pin.first_seen);
+        }
+        if self.is_unendorsed {
+            verified.warnings.push(Warning::UnendorsedRotation(verified.kid.clone()));
+        }
+        if self.status != PinStatus::Pinned {
+            let sharing = memory.pins().filter(|(other, pins)| {
+                *other != domain && pins.iter().any(|pin| pin.thumbprint == thumbprint)
+            });
+            verified
+                .warnings
+                .extend(sharing.map(|(other, _)| Warning::KeySharedWith(other.clone())));
+        }
+    }
+}
