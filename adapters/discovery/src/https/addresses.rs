@@ -1,0 +1,179 @@
+//! Where a connection may go. A token names its issuer, so whoever makes one chooses the host.
+
+use std::io;
+use std::net::{IpAddr, SocketAddr};
+use std::str::FromStr;
+use std::sync::{Arc, LazyLock};
+
+use futures::FutureExt;
+use futures::future::BoxFuture;
+use ipnet::IpNet;
+use pinproof_core::agent::Domain;
+use reqwest::dns::{Addrs, Name, Resolve, Resolving};
+
+use super::SetupError;
+
+const HTTPS_PORT: u16 = 443;
+
+/// From IANA's registries of special-purpose addresses. IPv6 is public only within `2000::/3`,
+/// which also leaves out the ranges that embed an IPv4 address, except the two named here.
+static NOT_PUBLIC: LazyLock<Vec<IpNet>> = LazyLock::new(|| {
+    let ranges = "0.0.0.0/8 10.0.0.0/8 100.64.0.0/10 127.0.0.0/8 169.254.0.0/16 172.16.0.0/12 \
+                  192.0.0.0/24 192.0.2.0/24 192.88.99.0/24 192.168.0.0/16 198.18.0.0/15 \
+                  198.51.100.0/24 203.0.113.0/24 224.0.0.0/3 \
+                  ::/3 4000::/2 8000::/1 2001::/23 2001:db8::/32 2002::/16 3fff::/20";
+    ranges.split_whitespace().filter_map(|range| range.parse().ok()).collect()
+});
+
+fn is_public(address: IpAddr) -> bool {
+    match address.to_canonical() {
+        // NAT64, by which a network with only IPv6 reaches IPv4.
+        IpAddr::V6(address) if let [0x64, 0xff9b, 0, 0, 0, 0, ..] = address.segments() => {
+            let [.., a, b, c, d] = address.octets();
+            is_public([a, b, c, d].into())
+        }
+        address => !NOT_PUBLIC.iter().any(|range| range.contains(&address)),
+    }
+}
+
+/// curl's `HOST1:PORT1:HOST2:PORT2`: for the first two, connect to the last two. An empty part
+/// matches, or keeps, anything. The certificate must still be for the first host.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct ConnectTo {
+    from: (Option<Domain>, Option<u16>),
+    to: (Option<String>, Option<u16>),
+}
+
+impl FromStr for ConnectTo {
+    type Err = SetupError;
+
+    fn from_str(text: &str) -> Result<Self, SetupError> {
+        fn part<T: FromStr>(text: &str) -> Option<Option<T>> {
+            if text.is_empty() { Some(None) } else { text.parse().ok().map(Some) }
+        }
+        let parse = || {
+            let (host, rest) = text.split_once(':')?;
+            let (port, rest) = rest.split_once(':')?;
+            let (to_host, to_port) = rest.rsplit_once(':')?;
+            let to_host = to_host.trim_start_matches('[').trim_end_matches(']');
+            Some(Self { from: (part(host)?, part(port)?), to: (part(to_host)?, part(to_port)?) })
+        };
+        parse().ok_or_else(|| {
+            SetupError(
+                "expected HOST1:PORT1:HOST2:PORT2, such as example.com:443:127.0.0.1:8443".into(),
+            )
+        })
+    }
+}
+
+type Lookup = dyn Fn(String, u16) -> BoxFuture<'static, io::Result<Vec<SocketAddr>>> + Send + Sync;
+
+/// Resolves names for the connector, which dials only what this returns. So the address that is
+/// checked is the one that is used, however the name's records change.
+#[derive(Clone)]
+pub(super) struct Guard {
+    rules: Arc<[ConnectTo]>,
+    allows_private: bool,
+    lookup: Arc<Lookup>,
+}
+
+impl Guard {
+    pub fn new(rules: Vec<ConnectTo>, allows_private: bool) -> Self {
+        let lookup = |host, port| {
+            async move { Ok(tokio::net::lookup_host((host, port)).await?.collect()) }.boxed()
+        };
+        Self { rules: rules.into(), allows_private, lookup: Arc::new(lookup) }
+    }
+
+    pub fn rule_for(&self, host: &str) -> Option<&ConnectTo> {
+        self.rules.iter().find(|ConnectTo { from: (name, port), .. }| {
+            name.as_ref().is_none_or(|name| name.as_str() == host)
+                && port.is_none_or(|port| port == HTTPS_PORT)
+        })
+    }
+
+    /// Fails with [`io::ErrorKind::PermissionDenied`] if any of the name's addresses is refused.
+    pub async fn addresses(&self, host: &str) -> io::Result<Vec<SocketAddr>> {
+        let (named, port) = self.rule_for(host).map(|rule| rule.to.clone()).unwrap_or_default();
+        // A host that the operator named is theirs to choose.
+        let is_checked = !self.allows_private && named.is_none();
+        let addresses =
+            (self.lookup)(named.unwrap_or_else(|| host.into()), port.unwrap_or(HTTPS_PORT)).await?;
+        if is_checked && !addresses.iter().all(|address| is_public(address.ip())) {
+            // Without the address, which would map the private network for whoever sent the token.
+            let refusal = format!("{host} resolves to an address that is not public");
+            return Err(io::Error::new(io::ErrorKind::PermissionDenied, refusal));
+        }
+        Ok(addresses)
+    }
+}
+
+impl Resolve for Guard {
+    fn resolve(&self, name: Name) -> Resolving {
+        let guard = self.clone();
+        async move { Ok(Box::new(guard.addresses(name.as_str()).await?.into_iter()) as Addrs) }
+            .boxed()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    //! Names are resolved by a fake, and nothing is dialled.
+
+    use std::sync::Mutex;
+
+    use super::*;
+
+    /// Answers each look-up with the next group of addresses.
+    fn guard(rules: &[&str], answers: &[&str]) -> Guard {
+        let answers: Vec<String> = answers.iter().rev().map(ToString::to_string).collect();
+        let answers = Mutex::new(answers);
+        let lookup = move |_, port| {
+            let answer = answers.lock().unwrap().pop().unwrap();
+            let addresses =
+                answer.split(' ').map(|address| SocketAddr::new(address.parse().unwrap(), port));
+            std::future::ready(Ok(addresses.collect())).boxed()
+        };
+        Guard {
+            lookup: Arc::new(lookup),
+            ..Guard::new(rules.iter().map(|rule| rule.parse().unwrap()).collect(), false)
+        }
+    }
+
+    #[test]
+    fn only_global_unicast_is_public() {
+        assert_eq!(NOT_PUBLIC.len(), 21);
+        let private = "0.0.0.0 10.1.2.3 100.64.0.1 127.0.0.2 169.254.1.1 172.31.0.1 192.168.0.1 224.0.0.1 \
+                       255.255.255.255 :: ::1 ::10.0.0.1 ::ffff:10.0.0.1 64:ff9b::10.0.0.1 2002:a00:1:: \
+                       2001::1 fd00::1 fe80::1 ff02::1";
+        let public = "1.2.3.4 172.32.0.1 223.255.255.255 ::ffff:1.2.3.4 64:ff9b::1.2.3.4 2a00::1";
+        for (addresses, expected) in [(private, false), (public, true)] {
+            for address in addresses.split_whitespace() {
+                assert_eq!(is_public(address.parse().unwrap()), expected, "{address}");
+            }
+        }
+    }
+
+    #[tokio::test]
+    async fn each_connection_gets_only_addresses_that_were_checked_for_it() {
+        let guard = guard(&[], &["1.2.3.4", "10.0.0.1", "1.2.3.4 10.0.0.1"]);
+        assert_eq!(guard.addresses("a.test").await.unwrap(), ["1.2.3.4:443".parse().unwrap()]);
+        for _ in 0..2 {
+            assert_eq!(
+                guard.addresses("a.test").await.unwrap_err().kind(),
+                io::ErrorKind::PermissionDenied
+            );
+        }
+    }
+
+    #[tokio::test]
+    async fn only_a_host_that_the_operator_named_may_be_private() {
+        let guard =
+            guard(&["a.test:80:x:1", "A.test:443:[::1]:8443", ":::8443"], &["::1", "10.0.0.1"]);
+        assert_eq!(guard.addresses("a.test").await.unwrap(), ["[::1]:8443".parse().unwrap()]);
+        assert_eq!(
+            guard.addresses("b.test").await.unwrap_err().kind(),
+            io::ErrorKind::PermissionDenied
+        );
+    }
+}

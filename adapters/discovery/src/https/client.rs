@@ -1,0 +1,141 @@
+//! One bounded GET.
+
+use std::error::Error as _;
+use std::io::ErrorKind;
+use std::sync::Arc;
+use std::time::Duration;
+
+use hyper_util::client::proxy::matcher::Matcher;
+use pinproof_core::agent::{DocumentError, Domain, SourceError};
+use reqwest::header::{ACCEPT, AGE, CACHE_CONTROL, CONTENT_TYPE, HeaderMap};
+use reqwest::{Certificate, ClientBuilder, StatusCode, redirect};
+
+use super::addresses::Guard;
+use super::cache::{Directives, Fetched};
+use super::{HttpsOptions, SetupError};
+
+pub(super) struct Client {
+    direct: reqwest::Client,
+    /// A proxy's own address is the operator's choice, so it is not resolved by the guard.
+    proxied: reqwest::Client,
+    proxies: Matcher,
+    guard: Guard,
+    timeout: Duration,
+}
+
+impl Client {
+    pub fn new(options: HttpsOptions) -> Result<Self, SetupError> {
+        let mut roots = Vec::new();
+        for file in &options.ca_certificates {
+            let found = Certificate::from_pem_bundle(file).ok().filter(|found| !found.is_empty());
+            roots.extend(
+                found.ok_or_else(|| SetupError("a CA file holds no PEM certificate".into()))?,
+            );
+        }
+        let builder = || {
+            reqwest::Client::builder()
+                .user_agent(concat!("pinproof/", env!("CARGO_PKG_VERSION")))
+                .https_only(true)
+                .redirect(redirect::Policy::none())
+                // Fetches are minutes apart, and tokens could otherwise hold a socket for each host.
+                .pool_max_idle_per_host(0)
+                .tls_certs_merge(roots.clone())
+        };
+        let build =
+            |builder: ClientBuilder| builder.build().map_err(|error| SetupError(describe(error)));
+        let guard = Guard::new(options.connect_to, options.allow_private_addresses);
+        Ok(Self {
+            direct: build(builder().no_proxy().dns_resolver(guard.clone()))?,
+            proxied: build(builder())?,
+            proxies: Matcher::from_env(),
+            guard,
+            timeout: options.timeout,
+        })
+    }
+
+    /// Fetches and parses `url`, which is on `host`. No error quotes the body.
+    pub async fn get<T>(
+        &self,
+        host: &Domain,
+        url: &str,
+        limit: usize,
+        parse: fn(&[u8]) -> Result<T, DocumentError>,
+    ) -> Result<Fetched<T>, SourceError> {
+        let outcome = tokio::time::timeout(self.timeout, self.read(host, url, limit)).await;
+        let outcome =
+            outcome.unwrap_or_else(|_| Err(format!("no answer within {:?}", self.timeout)));
+        let (body, directives) =
+            outcome.map_err(|cause| SourceError::Unavailable(format!("{url}: {cause}")))?;
+        let value = body.as_deref().map(parse).transpose()?.map(Arc::new);
+        Ok(Fetched { value, bytes: body.map_or(0, |body| body.len()), directives })
+    }
+
+    /// The body, or `None` for a 404.
+    async fn read(
+        &self,
+        host: &Domain,
+        url: &str,
+        limit: usize,
+    ) -> Result<(Option<Vec<u8>>, Directives), String> {
+        let request = self.route(host, url).await?.get(url).header(ACCEPT, "application/json");
+        let mut response = request.send().await.map_err(describe)?;
+        let directives = directives(response.headers());
+        match response.status() {
+            StatusCode::OK => {}
+            StatusCode::NOT_FOUND => return Ok((None, directives)),
+            status if status.is_redirection() => {
+                return Err(format!("status {status}, and redirects are refused"));
+            }
+            status => return Err(format!("status {status}")),
+        }
+        if !is_json(response.headers()) {
+            return Err("its Content-Type is not application/json".into());
+        }
+        let too_large = || format!("it is over the limit of {limit} bytes");
+        if response.content_length().is_some_and(|length| length > limit as u64) {
+            return Err(too_large());
+        }
+        let mut body = Vec::new();
+        while let Some(chunk) = response.chunk().await.map_err(describe)? {
+            if body.len() + chunk.len() > limit {
+                return Err(too_large());
+            }
+            body.extend(chunk);
+        }
+        Ok((Some(body), directives))
+    }
+
+    async fn route(&self, host: &Domain, url: &str) -> Result<&reqwest::Client, String> {
+        let has_proxy = url.parse().is_ok_and(|url| self.proxies.intercept(&url).is_some());
+        if !has_proxy || self.guard.rule_for(host.as_str()).is_some() {
+            return Ok(&self.direct);
+        }
+        // The proxy resolves the name again, so this is only a first line. Behind a proxy, names
+        // often do not resolve here at all.
+        match self.guard.addresses(host.as_str()).await {
+            Err(refusal) if refusal.kind() == ErrorKind::PermissionDenied => {
+                Err(refusal.to_string())
+            }
+            _ => Ok(&self.proxied),
+        }
+    }
+}
+
+/// The innermost cause, since the outer ones only say that a request failed.
+fn describe(error: reqwest::Error) -> String {
+    let causes = std::iter::successors(error.source(), |cause| (*cause).source());
+    causes.last().map_or_else(|| error.to_string(), ToString::to_string)
+}
+
+fn is_json(headers: &HeaderMap) -> bool {
+    let value = headers.get(CONTENT_TYPE).and_then(|value| value.to_str().ok()).unwrap_or_default();
+    let kind = value.split(';').next().unwrap_or_default().trim().to_ascii_lowercase();
+    kind == "application/json" || kind.ends_with("+json")
+}
+
+fn directives(headers: &HeaderMap) -> Directives {
+    let values =
+        headers.get_all(CACHE_CONTROL).iter().map(|value| value.to_str().unwrap_or("no-store"));
+    let age = headers.get(AGE).and_then(|age| age.to_str().ok()?.parse().ok());
+    Directives::parse(&values.collect::<Vec<_>>().join(","), age.unwrap_or(0))
+}

@@ -1,0 +1,102 @@
+//! Documents from a domain's `.well-known` URLs.
+
+mod addresses;
+mod cache;
+mod client;
+
+use std::time::Duration;
+
+use async_trait::async_trait;
+use pinproof_core::UnixTime;
+use pinproof_core::agent::{Discovery, Documents, Domain, Listing, Revocations, SourceError};
+
+pub use self::addresses::ConnectTo;
+use self::cache::{Cache, Lifetimes};
+use self::client::Client;
+use crate::{Freshness, Source};
+
+const DISCOVERY: Lifetimes =
+    Lifetimes { longest: Duration::from_secs(3600), in_outage: Duration::from_secs(3600) };
+/// A stale list is never used: an outage must not keep a revoked credential alive.
+const REVOCATIONS: Lifetimes =
+    Lifetimes { longest: Duration::from_secs(300), in_outage: Duration::ZERO };
+
+/// How [`Https`] reaches servers. `HTTPS_PROXY`, `ALL_PROXY` and `NO_PROXY` are obeyed too.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct HttpsOptions {
+    /// Files of PEM certificates to trust beside the system's.
+    pub ca_certificates: Vec<Vec<u8>>,
+    /// Other places to connect to. The first rule that matches is used.
+    pub connect_to: Vec<ConnectTo>,
+    /// Whether a name may resolve to a private, loopback or other non-public address.
+    pub allow_private_addresses: bool,
+    /// The limit on each fetch, from resolving the name to the last byte. By default 10 seconds.
+    pub timeout: Duration,
+}
+
+impl Default for HttpsOptions {
+    fn default() -> Self {
+        let timeout = Duration::from_secs(10);
+        Self {
+            ca_certificates: Vec::new(),
+            connect_to: Vec::new(),
+            allow_private_addresses: false,
+            timeout,
+        }
+    }
+}
+
+/// Options that cannot be used.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{0}")]
+pub struct SetupError(String);
+
+/// Fetches documents over HTTPS, and caches them as their servers allow.
+pub struct Https {
+    client: Client,
+    documents: Cache<Discovery>,
+    lists: Cache<Revocations>,
+}
+
+impl Https {
+    /// Nothing is fetched yet.
+    pub fn new(options: HttpsOptions) -> Result<Self, SetupError> {
+        Ok(Self {
+            client: Client::new(options)?,
+            documents: Cache::new(DISCOVERY),
+            lists: Cache::new(REVOCATIONS),
+        })
+    }
+}
+
+#[async_trait]
+impl Source for Https {
+    async fn documents(
+        &self,
+        domain: &Domain,
+        freshness: Freshness,
+        _: UnixTime,
+    ) -> Result<Option<Documents>, SourceError> {
+        let url = format!("https://{domain}{}", Discovery::PATH);
+        let fetch = self.client.get(domain, &url, Discovery::MAX_BYTES, Discovery::parse);
+        let Some(discovery) = self.documents.get(&url, freshness, fetch).await? else {
+            return Ok(None);
+        };
+        // The verifier refuses such a document, and its endpoint would be on another host.
+        if discovery.entity() != domain {
+            return Ok(Some(Documents { discovery, revocations: Listing::Missing }));
+        }
+        let declared = discovery.revocation_endpoint();
+        let url =
+            declared.map_or_else(|| format!("https://{domain}{}", Revocations::PATH), String::from);
+        let fetch = self.client.get(domain, &url, Revocations::MAX_BYTES, Revocations::parse);
+        let revocations = match self.lists.get(&url, freshness, fetch).await {
+            Ok(Some(list)) => Listing::Present(list),
+            Ok(None) if declared.is_none() => Listing::NotPublished,
+            Ok(None) => Listing::Missing,
+            Err(error) => Listing::Failed(error),
+        };
+        Ok(Some(Documents { discovery, revocations }))
+    }
+}

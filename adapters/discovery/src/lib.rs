@@ -1,0 +1,16 @@
+//! Verifies AgentPin credentials with documents from bundles, folders and HTTPS.
+//!
+//! A [`Source`] only fetches. [`Verifier`] asks its sources in order, has
+//! [`pinproof_core::agent::verify`] judge what they return, and keeps the pins in a [`PinStore`].
+
+mod https;
+mod local;
+mod pin_store;
+mod source;
+mod verifier;
+
+pub use https::{ConnectTo, Https, HttpsOptions, SetupError};
+pub use local::Directory;
+pub use pin_store::{PinStore, PinStoreError};
+pub use source::{Freshness, Source, Sources};
+pub use verifier::{Error, Verifier};

@@ -1,0 +1,96 @@
+//! Sources that need no network.
+
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use pinproof_core::UnixTime;
+use pinproof_core::agent::{
+    Bundle, Discovery, Documents, Domain, Listing, Revocations, SourceError,
+};
+
+use crate::{Freshness, Source};
+
+#[async_trait]
+impl Source for Bundle {
+    async fn documents(
+        &self,
+        domain: &Domain,
+        _: Freshness,
+        now: UnixTime,
+    ) -> Result<Option<Documents>, SourceError> {
+        Bundle::documents(self, domain, now)
+    }
+}
+
+/// A folder of `DOMAIN.json` and `DOMAIN.revocations.json` files, which are read each time.
+#[derive(Clone, Debug)]
+pub struct Directory {
+    documents: PathBuf,
+    lists: PathBuf,
+}
+
+impl Directory {
+    /// Both kinds of file are in `folder`.
+    pub fn new(folder: impl Into<PathBuf>) -> Self {
+        let documents = folder.into();
+        Self { lists: documents.clone(), documents }
+    }
+
+    /// The revocation lists are in a folder of their own.
+    #[must_use]
+    pub fn with_lists_in(self, folder: impl Into<PathBuf>) -> Self {
+        Self { lists: folder.into(), ..self }
+    }
+
+    fn read(&self, domain: &Domain) -> Result<Option<Documents>, SourceError> {
+        let Some(document) =
+            read_in(&self.documents, &format!("{domain}.json"), Discovery::MAX_BYTES)?
+        else {
+            return Ok(None);
+        };
+        let list =
+            read_in(&self.lists, &format!("{domain}.revocations.json"), Revocations::MAX_BYTES);
+        let revocations =
+            match list.and_then(|list| Ok(list.as_deref().map(Revocations::parse).transpose()?)) {
+                Ok(Some(list)) => Listing::Present(Arc::new(list)),
+                Ok(None) => Listing::Missing,
+                Err(error) => Listing::Failed(error),
+            };
+        Ok(Some(Documents { discovery: Arc::new(Discovery::parse_local(&document)?), revocations }))
+    }
+}
+
+#[async_trait]
+impl Source for Directory {
+    async fn documents(
+        &self,
+        domain: &Domain,
+        _: Freshness,
+        _: UnixTime,
+    ) -> Result<Option<Documents>, SourceError> {
+        let (directory, domain) = (self.clone(), domain.clone());
+        let read = tokio::task::spawn_blocking(move || directory.read(&domain)).await;
+        read.map_err(|error| SourceError::Unavailable(error.to_string()))?
+    }
+}
+
+fn read_in(folder: &Path, name: &str, limit: usize) -> Result<Option<Vec<u8>>, SourceError> {
+    let failed =
+        |path: &Path, error| SourceError::Unavailable(format!("{}: {error}", path.display()));
+    // A folder that has gone is a failure, and not a domain that is absent.
+    folder.read_dir().map_err(|error| failed(folder, error))?;
+    let path = folder.join(name);
+    read_if_present(&path, limit).map_err(|error| failed(&path, error))
+}
+
+/// At most `limit` bytes of a file and one more, so that its parser can refuse it.
+pub(crate) fn read_if_present(path: &Path, limit: usize) -> io::Result<Option<Vec<u8>>> {
+    let mut bytes = Vec::new();
+    match File::open(path).and_then(|file| file.take(limit as u64 + 1).read_to_end(&mut bytes)) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound && !path.is_symlink() => Ok(None),
+        outcome => outcome.map(|_| Some(bytes)),
+    }
+}
