@@ -1,0 +1,143 @@
+//! Connections: TLS, the limits that keep slow clients from holding the server, and shutdown.
+
+use std::net::SocketAddr;
+use std::path::Path;
+use std::pin::pin;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use axum::Router;
+use axum::extract::ConnectInfo;
+use hyper::server::conn::http1;
+use hyper::service::{Service as _, service_fn};
+use hyper_util::rt::{TokioIo, TokioTimer};
+use hyper_util::service::TowerToHyperService;
+use pinproof_cli::files;
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::net::{TcpListener, TcpStream};
+use tokio::sync::{Semaphore, watch};
+use tokio::time::{sleep, timeout};
+use tokio_rustls::TlsAcceptor;
+use tokio_rustls::rustls::pki_types::pem::PemObject;
+use tokio_rustls::rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use tokio_rustls::rustls::{ServerConfig, crypto::aws_lc_rs};
+
+const MAX_CONNECTIONS: u32 = 4096;
+const MAX_HEAD_BYTES: usize = 16 << 10;
+/// For a TLS handshake, for a request's head, for idling, and for finishing once told to close.
+const PATIENCE: Duration = Duration::from_secs(10);
+/// After this a connection is asked to close, which also ends one whose client has stopped reading.
+const LIFETIME: Duration = Duration::from_secs(60);
+
+pub fn tls(chain: &Path, key: &Path) -> Result<TlsAcceptor> {
+    let certificates: Result<Vec<_>, _> =
+        CertificateDer::pem_slice_iter(&files::read(chain, 1 << 20)?).collect();
+    let certificates = certificates.ok().filter(|found| !found.is_empty());
+    let certificates =
+        certificates.with_context(|| format!("{} holds no PEM certificate", chain.display()))?;
+    let secret = PrivateKeyDer::from_pem_slice(&files::read_key(key)?).ok();
+    let secret = secret.with_context(|| format!("{} holds no PEM private key", key.display()))?;
+    let builder = ServerConfig::builder_with_provider(aws_lc_rs::default_provider().into());
+    let config = builder
+        .with_safe_default_protocol_versions()?
+        .with_no_client_auth()
+        .with_single_cert(certificates, secret);
+    Ok(Arc::new(config.context("cannot use the certificate with the key")?).into())
+}
+
+/// Ends on Ctrl-C or SIGTERM. The handlers are in place when this returns.
+#[cfg(unix)]
+pub fn stop_signal() -> Result<impl Future<Output = ()>> {
+    use tokio::signal::unix::{SignalKind, signal};
+    let (mut interrupt, mut terminate) =
+        (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+    Ok(async move {
+        tokio::select! {
+            _ = interrupt.recv() => {}
+            _ = terminate.recv() => {}
+        }
+    })
+}
+
+#[cfg(not(unix))]
+pub fn stop_signal() -> Result<impl Future<Output = ()>> {
+    Ok(async { drop(tokio::signal::ctrl_c().await) })
+}
+
+/// Answers until `stop` ends, then lets the requests under way finish.
+pub async fn serve(
+    socket: TcpListener,
+    tls: Option<TlsAcceptor>,
+    router: Router,
+    stop: impl Future<Output = ()>,
+) {
+    let (places, (closing, _)) =
+        (Arc::new(Semaphore::new(MAX_CONNECTIONS as usize)), watch::channel(false));
+    let accept = async {
+        while let Ok(place) = places.clone().acquire_owned().await {
+            match socket.accept().await {
+                Ok((stream, client)) => {
+                    let connection =
+                        Connection { router: router.clone(), client, closing: closing.subscribe() };
+                    let tls = tls.clone();
+                    tokio::spawn(async move {
+                        connection.open(stream, tls).await;
+                        drop(place);
+                    });
+                }
+                // Such as having no file descriptor left, which passes as connections close.
+                Err(error) => {
+                    tracing::warn!(%error, "cannot accept a connection");
+                    sleep(Duration::from_millis(200)).await;
+                }
+            }
+        }
+    };
+    tokio::select! {
+        () = accept => {}
+        () = stop => {}
+    }
+    drop(socket);
+    tracing::info!("stopping");
+    closing.send_replace(true);
+    let _ = timeout(PATIENCE, places.acquire_many(MAX_CONNECTIONS)).await;
+}
+
+struct Connection {
+    router: Router,
+    client: SocketAddr,
+    closing: watch::Receiver<bool>,
+}
+
+impl Connection {
+    async fn open(self, stream: TcpStream, tls: Option<TlsAcceptor>) {
+        let _ = stream.set_nodelay(true);
+        match tls {
+            None => self.answer(stream).await,
+            Some(tls) => {
+                if let Ok(Ok(stream)) = timeout(PATIENCE, tls.accept(stream)).await {
+                    self.answer(stream).await;
+                }
+            }
+        }
+    }
+
+    /// An error here is the client's, and ends only its connection.
+    async fn answer(mut self, stream: impl AsyncRead + AsyncWrite + Unpin) {
+        let router = TowerToHyperService::new(self.router);
+        let service = service_fn(|mut request| {
+            hyper::Request::extensions_mut(&mut request).insert(ConnectInfo(self.client));
+            router.call(request)
+        });
+        let mut http = http1::Builder::new();
+        http.timer(TokioTimer::new()).header_read_timeout(PATIENCE).max_buf_size(MAX_HEAD_BYTES);
+        let mut connection = pin!(http.serve_connection(TokioIo::new(stream), service));
+        tokio::select! {
+            _ = &mut connection => return,
+            _ = timeout(LIFETIME, self.closing.changed()) => {}
+        }
+        connection.as_mut().graceful_shutdown();
+        let _ = timeout(PATIENCE, connection).await;
+    }
+}

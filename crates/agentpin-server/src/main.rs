@@ -1,0 +1,112 @@
+//! `agentpin-server`: serves a domain's AgentPin documents.
+
+mod listener;
+mod metrics;
+mod routes;
+mod site;
+
+use std::net::{IpAddr, SocketAddr};
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+use clap::Parser;
+use pinproof_core::agent::{Discovery, Revocations};
+use pinproof_core::encoding::Printable;
+use tokio::net::TcpListener;
+
+use crate::routes::Service;
+use crate::site::{Files, Site};
+
+/// Serve a domain's AgentPin discovery document and revocation list.
+///
+/// The files are checked at start, and loaded again within a second of a change. Logs go to standard
+/// error, one JSON object a line.
+#[derive(Parser)]
+#[command(name = "agentpin-server", version)]
+struct Args {
+    /// The discovery document [default: both documents that `agentpin init` made under public/]
+    #[arg(long, value_name = "FILE")]
+    discovery: Option<PathBuf>,
+    /// The revocation list
+    #[arg(long, value_name = "FILE")]
+    revocation: Option<PathBuf>,
+    /// The address to listen on; 0.0.0.0 or :: for all
+    #[arg(long, value_name = "ADDRESS", default_value = "127.0.0.1")]
+    bind: IpAddr,
+    /// The port; 0 takes a free one
+    #[arg(long, default_value_t = 8080)]
+    port: u16,
+    /// Serve HTTPS with this chain of PEM certificates
+    #[arg(long, value_name = "FILE", requires = "tls_key")]
+    tls_cert: Option<PathBuf>,
+    /// The certificate's private key, as PEM
+    #[arg(long, value_name = "FILE", requires = "tls_cert")]
+    tls_key: Option<PathBuf>,
+    /// Send Strict-Transport-Security, which binds browsers for the whole host
+    #[arg(long)]
+    hsts: bool,
+    /// How long the discovery document may be cached; 0 for no-cache
+    #[arg(long, value_name = "SECONDS", default_value_t = 3600)]
+    discovery_max_age: u32,
+    /// How long the revocation list may be cached; 0 for no-cache
+    #[arg(long, value_name = "SECONDS", default_value_t = 300, value_parser = clap::value_parser!(u32).range(..=300))]
+    revocation_max_age: u32,
+}
+
+#[tokio::main]
+async fn main() -> ExitCode {
+    let args = Args::parse();
+    tracing_subscriber::fmt()
+        .json()
+        .flatten_event(true)
+        .with_target(false)
+        .with_writer(std::io::stderr)
+        .init();
+    match run(args).await {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            tracing::error!(error = %Printable::new(&format!("{error:#}")), "cannot serve");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+async fn run(args: Args) -> Result<()> {
+    let made_by_init = |path| PathBuf::from(format!("public{path}"));
+    let files = match args.discovery {
+        Some(discovery) => Files { discovery, revocations: args.revocation },
+        None => Files {
+            discovery: made_by_init(Discovery::PATH),
+            revocations: args.revocation.or_else(|| Some(made_by_init(Revocations::PATH))),
+        },
+    };
+    let site = Arc::new(Site::load(files)?);
+    let tls = args
+        .tls_cert
+        .zip(args.tls_key)
+        .map(|(chain, key)| listener::tls(&chain, &key))
+        .transpose()?;
+    let stop = listener::stop_signal()?;
+    let address = SocketAddr::new(args.bind, args.port);
+    let socket =
+        TcpListener::bind(address).await.with_context(|| format!("cannot listen on {address}"))?;
+
+    let url =
+        format!("{}://{}", if tls.is_some() { "https" } else { "http" }, socket.local_addr()?);
+    let entity = site.current().discovery.parsed.entity().to_string();
+    match args.bind.is_loopback() {
+        true => tracing::info!(
+            url,
+            entity,
+            "listening on loopback only; --bind 0.0.0.0 accepts other hosts"
+        ),
+        false => tracing::info!(url, entity, "listening"),
+    }
+    site.watch()?;
+    let max_ages = [args.discovery_max_age, args.revocation_max_age];
+    listener::serve(socket, tls, Service::router(site, max_ages, args.hsts)?, stop).await;
+    tracing::info!("stopped");
+    Ok(())
+}

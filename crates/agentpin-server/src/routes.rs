@@ -1,0 +1,127 @@
+//! What each URL answers.
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+
+use anyhow::Result;
+use axum::Router;
+use axum::extract::{ConnectInfo, Request, State};
+use axum::http::header::{self, HeaderMap, HeaderName, HeaderValue};
+use axum::http::{Method, StatusCode};
+use axum::response::{IntoResponse, Response};
+use pinproof_core::agent::{Discovery, Revocations};
+use pinproof_core::encoding::Printable;
+
+use crate::metrics::{Metrics, Route};
+use crate::site::{Pair, Served, Site};
+
+const METHODS: &str = "GET, HEAD, OPTIONS";
+const JSON: (HeaderName, &str) = (header::CONTENT_TYPE, "application/json");
+const NO_STORE: (HeaderName, &str) = (header::CACHE_CONTROL, "no-store");
+
+const SECURITY: [(HeaderName, &str); 4] = [
+    (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
+    (header::X_FRAME_OPTIONS, "DENY"),
+    (header::CONTENT_SECURITY_POLICY, "default-src 'none'"),
+    (header::REFERRER_POLICY, "no-referrer"),
+];
+
+/// The documents are public, so any page may read them. The metrics are not for pages.
+const CORS: [(HeaderName, &str); 4] = [
+    (header::ACCESS_CONTROL_ALLOW_ORIGIN, "*"),
+    (header::ACCESS_CONTROL_ALLOW_METHODS, METHODS),
+    (header::ACCESS_CONTROL_ALLOW_HEADERS, "If-None-Match, Cache-Control"),
+    (header::ACCESS_CONTROL_EXPOSE_HEADERS, "ETag"),
+];
+
+pub struct Service {
+    site: Arc<Site>,
+    metrics: Metrics,
+    discovery_caching: HeaderValue,
+    list_caching: HeaderValue,
+    sends_hsts: bool,
+}
+
+impl Service {
+    /// `max_ages` are those of the discovery document and of the list.
+    pub fn router(site: Arc<Site>, max_ages: [u32; 2], sends_hsts: bool) -> Result<Router> {
+        let [discovery_caching, list_caching] = max_ages.map(|seconds| match seconds {
+            0 => HeaderValue::try_from("no-cache"),
+            _ => HeaderValue::try_from(format!("public, max-age={seconds}")),
+        });
+        let (discovery_caching, list_caching) = (discovery_caching?, list_caching?);
+        let service =
+            Self { site, metrics: Metrics::default(), discovery_caching, list_caching, sends_hsts };
+        // One handler, since the list's path is the document's to choose and can change on a reload.
+        Ok(Router::new().fallback(answer).with_state(Arc::new(service)))
+    }
+
+    fn get(&self, route: Route, pair: &Pair, headers: &HeaderMap) -> Response {
+        match (route, &pair.revocations) {
+            (Route::Discovery, _) => document(&pair.discovery, &self.discovery_caching, headers),
+            (Route::Revocations, Some(list)) => document(list, &self.list_caching, headers),
+            (Route::Health, _) => ([JSON, NO_STORE], r#"{"status":"ok"}"#).into_response(),
+            (Route::Metrics, _) => {
+                let text = (header::CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8");
+                ([text, NO_STORE], self.metrics.render(&self.site)).into_response()
+            }
+            _ => (StatusCode::NOT_FOUND, [JSON, NO_STORE], r#"{"error":"not found"}"#)
+                .into_response(),
+        }
+    }
+}
+
+async fn answer(State(service): State<Arc<Service>>, request: Request) -> Response {
+    let (pair, path) = (service.site.current(), request.uri().path());
+    let route = route(path, &pair.discovery.parsed);
+    let mut response = match *request.method() {
+        _ if route == Route::Other => service.get(route, &pair, request.headers()),
+        Method::GET | Method::HEAD => service.get(route, &pair, request.headers()),
+        Method::OPTIONS => (StatusCode::NO_CONTENT, [(header::ALLOW, METHODS)]).into_response(),
+        _ => (StatusCode::METHOD_NOT_ALLOWED, [(header::ALLOW, METHODS)]).into_response(),
+    };
+    let cors = CORS.into_iter().filter(|_| matches!(route, Route::Discovery | Route::Revocations));
+    let hsts =
+        service.sends_hsts.then_some((header::STRICT_TRANSPORT_SECURITY, "max-age=31536000"));
+    let headers = SECURITY.into_iter().chain(cors).chain(hsts);
+    response
+        .headers_mut()
+        .extend(headers.map(|(name, value)| (name, HeaderValue::from_static(value))));
+
+    service.metrics.count(route, response.status());
+    let client =
+        request.extensions().get().map(|ConnectInfo::<SocketAddr>(client)| client.ip().to_string());
+    let (method, path) =
+        (Printable::new(request.method().as_str()).cut(20), Printable::new(path).cut(200));
+    tracing::info!(client, %method, %path, status = response.status().as_u16(), "request");
+    response
+}
+
+fn route(path: &str, discovery: &Discovery) -> Route {
+    let declared = || {
+        discovery
+            .revocation_endpoint()?
+            .strip_prefix("https://")?
+            .strip_prefix(discovery.entity().as_str())
+    };
+    match path {
+        Discovery::PATH => Route::Discovery,
+        Revocations::PATH => Route::Revocations,
+        "/health" => Route::Health,
+        "/metrics" => Route::Metrics,
+        _ if declared() == Some(path) => Route::Revocations,
+        _ => Route::Other,
+    }
+}
+
+fn document<T>(served: &Served<T>, caching: &HeaderValue, request: &HeaderMap) -> Response {
+    let headers = [(header::ETAG, served.etag.clone()), (header::CACHE_CONTROL, caching.clone())];
+    let values =
+        request.get_all(header::IF_NONE_MATCH).iter().filter_map(|value| value.to_str().ok());
+    let mut tags =
+        values.flat_map(|value| value.split(',')).map(|tag| tag.trim().trim_start_matches("W/"));
+    match tags.any(|tag| tag == "*" || served.etag == tag) {
+        true => (StatusCode::NOT_MODIFIED, headers).into_response(),
+        false => (headers, [JSON], served.body.clone()).into_response(),
+    }
+}

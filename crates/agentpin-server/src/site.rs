@@ -1,0 +1,183 @@
+//! The documents being served, and their reloading.
+
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, PoisonError, RwLock};
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use axum::body::Bytes;
+use axum::http::HeaderValue;
+use pinproof_cli::{files, now};
+use pinproof_core::agent::{Discovery, Revocations};
+use pinproof_core::encoding::{Digest, Printable, decode_text};
+
+/// Polling the contents sees every kind of change: an edit, a rename, a link that is switched.
+const POLL: Duration = Duration::from_millis(500);
+
+pub struct Files {
+    pub discovery: PathBuf,
+    pub revocations: Option<PathBuf>,
+}
+
+/// A checked document, ready to send.
+pub struct Served<T> {
+    pub parsed: T,
+    pub body: Bytes,
+    pub etag: HeaderValue,
+    file: Vec<u8>,
+}
+
+/// A discovery document, and a list that belongs with it.
+#[derive(Clone)]
+pub struct Pair {
+    pub discovery: Arc<Served<Discovery>>,
+    pub revocations: Option<Arc<Served<Revocations>>>,
+}
+
+pub struct Site {
+    files: Files,
+    current: RwLock<Pair>,
+    pub reloads: AtomicU64,
+    pub failed_reloads: AtomicU64,
+    /// Whether the files on disk are refused, so that older ones are being served.
+    pub is_behind: AtomicBool,
+}
+
+impl Site {
+    pub fn load(files: Files) -> Result<Self> {
+        let revocations =
+            files.revocations.as_deref().map(|path| load_list(path, None)).transpose()?;
+        let pair = Pair { discovery: load_discovery(&files.discovery, None)?, revocations };
+        pair.check()?;
+        if pair.revocations.is_none() {
+            tracing::warn!(
+                "there is no --revocation, so nothing can be revoked and strict verifiers refuse every agent"
+            );
+        }
+        Ok(Self {
+            files,
+            current: pair.into(),
+            reloads: 0.into(),
+            failed_reloads: 0.into(),
+            is_behind: false.into(),
+        })
+    }
+
+    pub fn current(&self) -> Pair {
+        self.current.read().unwrap_or_else(PoisonError::into_inner).clone()
+    }
+
+    /// Starts a thread that reloads for as long as the process lives.
+    pub fn watch(self: &Arc<Self>) -> Result<()> {
+        let (site, mut last_error) = (self.clone(), None);
+        std::thread::Builder::new().spawn(move || {
+            loop {
+                std::thread::sleep(POLL);
+                let error = site.reload().err().map(|error| format!("{error:#}"));
+                site.is_behind.store(error.is_some(), Relaxed);
+                if let Some(error) = error.as_ref().filter(|_| error != last_error) {
+                    site.failed_reloads.fetch_add(1, Relaxed);
+                    tracing::error!(error = %Printable::new(error), "cannot reload; serving the last good copy");
+                }
+                last_error = error;
+            }
+        })?;
+        Ok(())
+    }
+
+    fn reload(&self) -> Result<()> {
+        let old = self.current();
+        let discovery = load_discovery(&self.files.discovery, Some(&old.discovery));
+        let list = self
+            .files
+            .revocations
+            .as_deref()
+            .map(|path| load_list(path, old.revocations.as_ref()))
+            .transpose();
+        let new = Pair {
+            discovery: discovery.as_ref().unwrap_or(&old.discovery).clone(),
+            revocations: list.as_ref().unwrap_or(&old.revocations).clone(),
+        };
+        if new.is(&old) {
+            return discovery.and(list).map(drop);
+        }
+        // One broken file must not hold back the other, least of all a revocation.
+        let choices = [
+            new.clone(),
+            Pair { discovery: old.discovery.clone(), ..new.clone() },
+            Pair { revocations: old.revocations.clone(), ..new.clone() },
+        ];
+        if let Some(pair) = choices.into_iter().find(|pair| !pair.is(&old) && pair.check().is_ok())
+        {
+            let dates = [&pair, &old]
+                .map(|pair| pair.revocations.as_ref().map(|list| list.parsed.updated_at()));
+            if dates[0] < dates[1] {
+                tracing::warn!(
+                    "the revocation list is older than the last one; verifiers that saw that will refuse it"
+                );
+            }
+            *self.current.write().unwrap_or_else(PoisonError::into_inner) = pair;
+            self.reloads.fetch_add(1, Relaxed);
+            tracing::info!("reloaded");
+        }
+        discovery.and(list).and_then(|_| new.check())
+    }
+}
+
+impl Pair {
+    fn is(&self, other: &Self) -> bool {
+        let list = |pair: &Self| pair.revocations.as_ref().map(Arc::as_ptr);
+        Arc::ptr_eq(&self.discovery, &other.discovery) && list(self) == list(other)
+    }
+
+    fn check(&self) -> Result<()> {
+        let Some(list) = &self.revocations else { return Ok(()) };
+        let fit = list.parsed.check(&self.discovery.parsed, now()?);
+        fit.map(drop).context("the revocation list does not fit the discovery document")
+    }
+}
+
+fn load_discovery(
+    path: &Path,
+    old: Option<&Arc<Served<Discovery>>>,
+) -> Result<Arc<Served<Discovery>>> {
+    load(path, Discovery::MAX_BYTES, old, |file| {
+        let document = Discovery::parse_local(file)?;
+        if let Some(old) = old.map(|old| old.parsed.entity()) {
+            ensure!(
+                document.entity() == old,
+                "it is for {}, and {old} is being served",
+                document.entity()
+            );
+        }
+        // Verifiers refuse the short form from the network, so that is served in full.
+        let expanded =
+            Discovery::parse(file).is_err().then(|| format!("{:#}\n", document.to_json()));
+        Ok((document, expanded))
+    })
+}
+
+fn load_list(
+    path: &Path,
+    old: Option<&Arc<Served<Revocations>>>,
+) -> Result<Arc<Served<Revocations>>> {
+    load(path, Revocations::MAX_BYTES, old, |file| Ok((Revocations::parse(file)?, None)))
+}
+
+/// `old` if the file is unchanged. `parse` may give a text to serve in place of the file's.
+fn load<T>(
+    path: &Path,
+    limit: usize,
+    old: Option<&Arc<Served<T>>>,
+    parse: impl FnOnce(&[u8]) -> Result<(T, Option<String>)>,
+) -> Result<Arc<Served<T>>> {
+    let file = files::read(path, limit)?;
+    if let Some(old) = old.filter(|old| old.file == file) {
+        return Ok(old.clone());
+    }
+    let (parsed, text) = parse(&file).with_context(|| format!("{} is invalid", path.display()))?;
+    let body = Bytes::from(text.map_or_else(|| decode_text(&file).map(String::from), Ok)?);
+    let etag = format!("\"{}\"", Digest::of(&body)).try_into()?;
+    Ok(Arc::new(Served { parsed, body, etag, file }))
+}

@@ -1,0 +1,213 @@
+use std::collections::HashSet;
+use std::process::ExitCode;
+use std::sync::Arc;
+
+use anyhow::Result;
+use pinproof_cli::output::say;
+use pinproof_cli::{files, now};
+use pinproof_core::UnixTime;
+use pinproof_core::agent::{
+    Discovery, Documents, Domain, Listing, Reason, Revocations, Revoked, SourceError, Status,
+};
+use pinproof_discovery::{Freshness, Source};
+
+use crate::explain::address_hint;
+use crate::site::{Shelf, Site};
+use crate::sources::Network;
+
+const NOTICE_SECONDS: i64 = 30 * 86_400;
+
+/// Look for mistakes in your files, or in what a domain serves
+///
+/// Exits 1 if verifiers would refuse something. Warnings alone exit 0.
+#[derive(clap::Args)]
+pub struct Args {
+    /// A domain to fetch from [default: check local files]
+    #[arg(conflicts_with_all = ["discovery", "revocation"])]
+    domain: Option<Domain>,
+    #[command(flatten)]
+    site: Site,
+    #[command(flatten)]
+    network: Network,
+}
+
+#[derive(Default)]
+struct Report {
+    errors: Vec<String>,
+    warnings: Vec<String>,
+}
+
+pub async fn run(args: &Args) -> Result<ExitCode> {
+    let (mut report, now) = (Report::default(), now()?);
+    let documents = match &args.domain {
+        Some(domain) => report.fetch(domain, &args.network, now).await?,
+        None => report.read(&args.site)?,
+    };
+    if let Some(Documents { discovery, revocations }) = &documents {
+        let list = report.list(revocations, discovery, now);
+        report.keys(discovery, list, now);
+        report.agents(discovery, list);
+    }
+    report.errors.iter().try_for_each(|error| say(format_args!("error: {error}")))?;
+    report.warnings.iter().try_for_each(|warning| say(format_args!("warning: {warning}")))?;
+    say(format_args!("Errors: {}. Warnings: {}.", report.errors.len(), report.warnings.len()))?;
+    Ok(if report.errors.is_empty() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
+
+impl Report {
+    async fn fetch(
+        &mut self,
+        domain: &Domain,
+        network: &Network,
+        now: UnixTime,
+    ) -> Result<Option<Documents>> {
+        let problem = match network.https()?.documents(domain, Freshness::Cached, now).await {
+            Ok(Some(documents)) if documents.discovery.entity() == domain => {
+                return Ok(Some(documents));
+            }
+            Ok(Some(documents)) => format!("is that of {}", documents.discovery.entity()),
+            Ok(None) => format!("is not at https://{domain}{}", Discovery::PATH),
+            Err(error) => format!("{error}{}", address_hint(&error)),
+        };
+        self.errors.push(format!("the discovery document {problem}"));
+        Ok(None)
+    }
+
+    fn read(&mut self, site: &Site) -> Result<Option<Documents>> {
+        let loaded =
+            site.discovery().and_then(|discovery| Ok((discovery, site.revocations_if_any()?)));
+        let Ok((discovery, list)) = loaded.map_err(|error| self.errors.push(format!("{error:#}")))
+        else {
+            return Ok(None);
+        };
+        if Discovery::parse(&files::read(&site.discovery_path(), Discovery::MAX_BYTES)?).is_err() {
+            self.warnings.push("the document is in the short form; agentpin-server expands it, and other servers do not".into());
+        }
+        if let Err(error) = site.signers(&discovery) {
+            self.errors.push(format!("{error:#}"));
+        }
+        let standbys =
+            discovery.keys().iter().filter_map(|key| site.key_path(Shelf::Standby, &key.kid).ok());
+        for path in standbys.filter(|path| path.exists()) {
+            self.warnings
+                .push(format!("the standby key is still at {}; move it offline", path.display()));
+        }
+        let revocations = list.map_or(Listing::NotPublished, |list| Listing::Present(list.into()));
+        Ok(Some(Documents { discovery: Arc::new(discovery), revocations }))
+    }
+
+    fn list<'a>(
+        &mut self,
+        listing: &'a Listing,
+        discovery: &Discovery,
+        now: UnixTime,
+    ) -> Option<&'a Revocations> {
+        match listing {
+            Listing::Present(list) => {
+                match list.check(discovery, now) {
+                    Ok(Some(key)) if list.reason(Revoked::Key, &key.kid).is_some() => {
+                        self.errors.push(format!(
+                            "the revocation list is signed by {}, which it revokes",
+                            key.kid
+                        ));
+                    }
+                    Ok(Some(_)) => {}
+                    Ok(None) => self
+                        .warnings
+                        .push("the revocation list is not signed; see `revoke --refresh`".into()),
+                    Err(error) => self
+                        .errors
+                        .push(format!("the revocation list {}", SourceError::from(error))),
+                }
+                return Some(list);
+            }
+            Listing::NotPublished => {
+                self.warnings.push("there is no revocation list to check".into())
+            }
+            Listing::Missing => {
+                self.errors.push("the declared revocation list is not served".into())
+            }
+            Listing::Failed(error) => self.errors.push(format!("the revocation list {error}")),
+        }
+        None
+    }
+
+    fn keys(&mut self, discovery: &Discovery, list: Option<&Revocations>, now: UnixTime) {
+        let mut usable = 0;
+        for key in discovery.keys() {
+            let problem = match key.expires {
+                _ if !key.verifies => "has key_ops without verify".into(),
+                _ if list.is_some_and(|list| list.reason(Revoked::Key, &key.kid).is_some()) => {
+                    "is revoked, and still listed".into()
+                }
+                _ if list.is_some_and(|list| rests_on_compromised(&key.kid, discovery, list)) => {
+                    "is endorsed only by way of a compromised key".into()
+                }
+                Some(at) if at < now => format!("expired at {at}"),
+                soon => {
+                    usable += 1;
+                    let Some(at) = soon.filter(|at| at.seconds() < now.seconds() + NOTICE_SECONDS)
+                    else {
+                        continue;
+                    };
+                    format!("expires at {at}")
+                }
+            };
+            self.warnings.push(format!("the key {} {problem}", key.kid));
+        }
+        match usable {
+            0 => self.errors.push("no key is usable".into()),
+            1 => self
+                .warnings
+                .push("there is no standby key, with which to recover from a stolen one".into()),
+            _ => {}
+        }
+    }
+
+    fn agents(&mut self, discovery: &Discovery, list: Option<&Revocations>) {
+        if discovery.agents().is_empty() {
+            self.warnings.push("no agent is declared".into());
+        }
+        let is_revoked = |id| list.is_some_and(|list| list.reason(Revoked::Agent, id).is_some());
+        for agent in discovery
+            .agents()
+            .iter()
+            .filter(|agent| agent.status == Status::Active && !is_revoked(&agent.id))
+        {
+            let id = &agent.id;
+            if let Err(error) = &agent.constraints {
+                self.errors.push(format!("{id} has unreadable constraints: {error}"));
+            }
+            for capability in
+                agent.capabilities.iter().filter(|capability| !capability.covers(capability))
+            {
+                self.errors.push(format!(
+                    "{id} has {capability}, which grants nothing: admin rights must be named"
+                ));
+            }
+            if agent.max_lifetime > 3600 {
+                self.warnings.push(format!("{id} may have credentials that last over an hour"));
+            }
+        }
+    }
+}
+
+/// Whether every line of endorsements for `kid` goes through a compromised key.
+pub fn rests_on_compromised(kid: &str, discovery: &Discovery, list: &Revocations) -> bool {
+    let endorsements: Vec<_> = discovery.endorsements().collect();
+    let (mut waiting, mut seen) = (vec![kid], HashSet::new());
+    while let Some(key) = waiting.pop() {
+        let is_compromised = list
+            .reason(Revoked::Key, key)
+            .is_some_and(|reason| reason.parse() == Ok(Reason::KeyCompromise));
+        if is_compromised || !seen.insert(key) {
+            continue;
+        }
+        let before = waiting.len();
+        waiting.extend(endorsements.iter().filter(|(_, of)| *of == key).map(|(by, _)| by));
+        if waiting.len() == before {
+            return false;
+        }
+    }
+    true
+}

@@ -1,0 +1,55 @@
+use anyhow::{Result, ensure};
+use pinproof_cli::now;
+use pinproof_cli::output::say;
+use pinproof_core::agent::{Discovery, Domain, EntityType, Issuer, Revocations, Signer};
+
+use crate::site::{Shelf, Site};
+
+/// Make a domain's keys, discovery document and revocation list
+#[derive(clap::Args)]
+pub struct Args {
+    /// The domain that will serve them
+    #[arg(long)]
+    domain: Domain,
+    /// maker, deployer or both
+    #[arg(long, value_name = "TYPE", default_value = "both")]
+    entity_type: EntityType,
+    /// The most links in a delegation chain that involves the domain
+    #[arg(long, value_name = "LINKS", default_value_t = 2, value_parser = clap::value_parser!(u8).range(..=3))]
+    max_delegation_depth: u8,
+    #[command(flatten)]
+    site: Site,
+}
+
+pub fn run(Args { domain, entity_type, max_delegation_depth, site }: &Args) -> Result<()> {
+    let (paths, now) = ([site.discovery_path(), site.revocations_path()], now()?);
+    paths.iter().filter_map(|path| path.parent()).try_for_each(std::fs::create_dir_all)?;
+    let _lock = site.lock()?;
+    for path in &paths {
+        ensure!(
+            path.symlink_metadata().is_err(),
+            "{} exists, and an identity is never overwritten",
+            path.display()
+        );
+    }
+    let signing = site.new_key(domain, Shelf::Signing, now, |_| false)?;
+    let standby = site.new_key(domain, Shelf::Standby, now, |_| false)?;
+    let first_key = (signing.kid.as_str(), &signing.key.public_key());
+    let discovery = Discovery::new(domain, *entity_type, *max_delegation_depth, first_key, now)?;
+    // With no endorsement: its worth is that it does not rest on the signing key.
+    let discovery = discovery.with_key(&standby.kid, &standby.key.public_key(), &[], now)?;
+    signing.save()?;
+    standby.save()?;
+    let issuer = Issuer::new(domain.clone(), signing.kid, signing.key);
+    site.save_revocations(&Revocations::new(domain, now)?.signed(&issuer, now)?)?;
+    site.save_discovery(&discovery)?;
+
+    say(format_args!("Made the identity of {domain}."))?;
+    paths.iter().try_for_each(|path| say(format_args!("  to publish   {}", path.display())))?;
+    say(format_args!("  keep secret  {}", signing.path.display()))?;
+    say(format_args!(
+        "  move offline {}, with which you can recover from a stolen key",
+        standby.path.display()
+    ))?;
+    Ok(say("Next: agentpin agent add NAME --capabilities read:codebase")?)
+}

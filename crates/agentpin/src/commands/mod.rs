@@ -1,0 +1,15 @@
+//! One module for each command: its arguments, and `run`.
+
+pub mod agent;
+pub mod attest;
+pub mod bundle;
+pub mod check;
+pub mod init;
+pub mod inspect;
+pub mod issue;
+pub mod keygen;
+pub mod mutual;
+pub mod pins;
+pub mod revoke;
+pub mod rotate;
+pub mod verify;

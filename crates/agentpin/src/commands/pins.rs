@@ -1,0 +1,137 @@
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, bail, ensure};
+use clap::Subcommand;
+use pinproof_cli::now;
+use pinproof_cli::output::{note, say, say_json};
+use pinproof_core::agent::{Domain, Listing, Memory, PublishedKey, Revoked, Thumbprint};
+use pinproof_discovery::{Freshness, PinStore};
+
+use crate::sources::SourceArgs;
+
+/// Show and change the keys that a verifier has pinned
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(subcommand)]
+    command: Command,
+    /// The pin file
+    #[arg(long, value_name = "FILE", global = true)]
+    pin_store: Option<PathBuf>,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Show the pinned keys
+    List {
+        /// Print the pin file's records
+        #[arg(long)]
+        json: bool,
+    },
+    /// Pin the keys that a domain publishes now, in place of its old ones
+    #[command(visible_alias = "re-pin")]
+    Repin {
+        domain: Domain,
+        /// Pin only this key, as its owner has confirmed it to you
+        #[arg(long, value_name = "HEX")]
+        thumbprint: Vec<Thumbprint>,
+        #[command(flatten)]
+        sources: Box<SourceArgs>,
+    },
+    /// Make a domain's next credential a first use
+    Forget {
+        domain: Domain,
+        /// Also forget its revoked keys and the date of its list, so that they can be undone
+        #[arg(long)]
+        revocations_too: bool,
+    },
+}
+
+pub async fn run(args: &Args) -> Result<()> {
+    let path = args.pin_store.as_ref().context("give --pin-store")?;
+    let store = PinStore::file(path);
+    match &args.command {
+        Command::Repin { domain, thumbprint, sources } => {
+            repin(&store, domain, thumbprint, sources).await
+        }
+        _ if !path.exists() && !path.with_added_extension("state").exists() => {
+            bail!("there is no {}", path.display())
+        }
+        Command::List { json: true } => Ok(say_json(&store.update(|memory| memory.pins_json())?)?),
+        Command::List { json: false } => list(&store.update(|memory| memory.clone())?),
+        Command::Forget { domain, revocations_too } => {
+            let forget = |memory: &mut Memory| {
+                memory.forget_pins(domain) | (*revocations_too && memory.forget_revocations(domain))
+            };
+            ensure!(store.update(forget)?, "{domain} is not pinned");
+            Ok(say(format_args!(
+                "Forgot {domain}{}.",
+                if *revocations_too { "" } else { ", but not its revocations" }
+            ))?)
+        }
+    }
+}
+
+fn list(memory: &Memory) -> Result<()> {
+    for (domain, keys) in memory.pins() {
+        say(domain)?;
+        for key in keys {
+            let state = match (
+                memory.is_revoked(domain, key.thumbprint),
+                memory.is_void(domain, key.thumbprint),
+            ) {
+                (true, _) => "revoked",
+                (_, true) => "void",
+                _ => &key.trust_level,
+            };
+            say(format_args!(
+                "  {}  {state:<8}  since {}  {}",
+                key.thumbprint, key.first_seen, key.kid
+            ))?;
+        }
+    }
+    Ok(())
+}
+
+async fn repin(
+    store: &PinStore,
+    domain: &Domain,
+    confirmed: &[Thumbprint],
+    sources: &SourceArgs,
+) -> Result<()> {
+    let (mut warnings, now) = (Vec::new(), now()?);
+    let fetched = sources.load(&mut warnings)?.documents(domain, Freshness::Cached, now).await;
+    let documents = fetched.with_context(|| format!("the discovery document of {domain}"))?;
+    let published = documents.discovery.keys();
+    ensure!(
+        documents.discovery.entity() == domain,
+        "the document is that of {}",
+        documents.discovery.entity()
+    );
+    for thumbprint in confirmed {
+        ensure!(
+            published.iter().any(|key| key.key.thumbprint() == *thumbprint),
+            "{domain} does not publish {thumbprint}"
+        );
+    }
+    let is_wanted = |key: &&PublishedKey| {
+        (confirmed.is_empty() || confirmed.contains(&key.key.thumbprint()))
+            && !matches!(&documents.revocations, Listing::Present(list) if list.reason(Revoked::Key, &key.kid).is_some())
+    };
+    let pinned = store.update(|memory| {
+        let keys: Vec<_> = published
+            .iter()
+            .filter(is_wanted)
+            .filter(|key| !memory.is_revoked(domain, key.key.thumbprint()))
+            .collect();
+        if !keys.is_empty() {
+            memory.repin(domain, &keys, now);
+        }
+        keys
+    })?;
+    ensure!(!pinned.is_empty(), "every such key is revoked, so the pins were left as they were");
+    warnings.iter().for_each(|warning| note(format_args!("warning: {warning}")));
+    say(format_args!("Pinned for {domain}:"))?;
+    Ok(pinned
+        .iter()
+        .try_for_each(|key| say(format_args!("  {}  {}", key.key.thumbprint(), key.kid)))?)
+}

@@ -1,0 +1,61 @@
+use std::path::PathBuf;
+
+use anyhow::{Result, ensure};
+use pinproof_cli::now;
+use pinproof_cli::output::say;
+use pinproof_core::agent::{Revoked, Signer};
+
+use crate::site::{self, Shelf, Site};
+
+/// Publish a new signing key, endorsed by the keys that you hold
+///
+/// Verifiers that have pinned an endorsing key accept the new one. The old key stays valid until you
+/// revoke it.
+#[derive(clap::Args)]
+pub struct Args {
+    /// Also endorse with this listed key. After a theft, give the standby key
+    #[arg(long, visible_alias = "private-key", value_name = "FILE")]
+    endorse_with: Vec<PathBuf>,
+    /// Make a new standby key, and not a signing key
+    #[arg(long)]
+    standby: bool,
+    #[command(flatten)]
+    site: Site,
+}
+
+pub fn run(Args { endorse_with, standby, site }: &Args) -> Result<()> {
+    let _lock = site.lock()?;
+    let (discovery, list, now) = (site.discovery()?, site.revocations_if_any()?, now()?);
+    // A standby key must outlive the theft of a signing key, so it may not rest on one.
+    let mut endorsers = if *standby { Vec::new() } else { site.signers(&discovery)? };
+    let old: Vec<_> = endorsers.iter().map(|issuer| issuer.kid().to_owned()).collect();
+    for path in endorse_with {
+        endorsers.push(site::issuer(path, None, &discovery)?);
+    }
+    let is_revoked =
+        |kid: &str| list.as_ref().is_some_and(|list| list.reason(Revoked::Key, kid).is_some());
+    endorsers.retain(|issuer| !is_revoked(issuer.kid()));
+    ensure!(!endorsers.is_empty(), "no key is here to endorse the new one; give --endorse-with");
+
+    let shelf = if *standby { Shelf::Standby } else { Shelf::Signing };
+    let new = site.new_key(discovery.entity(), shelf, now, |kid| {
+        is_revoked(kid) || discovery.key(kid).is_some()
+    })?;
+    let rotated = discovery.with_key(&new.kid, &new.key.public_key(), &endorsers, now)?;
+    new.save()?;
+    site.save_discovery(&rotated)?;
+
+    let endorsers: Vec<_> = endorsers.iter().map(|issuer| issuer.kid()).collect();
+    say(format_args!("Listed {}, endorsed by {}.", new.kid, endorsers.join(" and ")))?;
+    say(format_args!(
+        "  {} {}",
+        if *standby { "move offline" } else { "keep secret " },
+        new.path.display()
+    ))?;
+    for kid in old {
+        say(format_args!(
+            "Once its credentials have expired: agentpin revoke --key {kid} --reason superseded"
+        ))?;
+    }
+    Ok(())
+}

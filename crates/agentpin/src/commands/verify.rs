@@ -1,0 +1,189 @@
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::{Context, Result};
+use clap::builder::NonEmptyStringValueParser as NonEmpty;
+use pinproof_cli::now;
+use pinproof_cli::output::say_json;
+use pinproof_core::UnixTime;
+use pinproof_core::agent::{
+    Audience, Challenge, Challenger, Domain, Issuers, Link, Policy, Response, ResponseForms,
+    Verified,
+};
+use pinproof_discovery::{Error, PinStore, Verifier};
+use serde_json::{Value, json};
+
+use crate::sources::SourceArgs;
+use crate::{explain, inputs};
+
+/// Verify a credential, and print the result as JSON
+#[derive(clap::Args)]
+pub struct Args {
+    /// The token, a file that holds it, or - for standard input
+    #[arg(long, value_name = "TOKEN", required_unless_present = "credential_file")]
+    credential: Option<String>,
+    /// A file that holds the token
+    #[arg(long, value_name = "FILE", conflicts_with = "credential")]
+    credential_file: Option<PathBuf>,
+    /// Keep pinned keys in this file, and the revocations seen in FILE.state
+    #[arg(long, value_name = "FILE")]
+    pin_store: Option<PathBuf>,
+    /// Judge at this time, in RFC 3339 [default: now]
+    #[arg(long, value_name = "TIME")]
+    at: Option<UnixTime>,
+    /// Also explain each step, on standard error
+    #[arg(long)]
+    explain: bool,
+    #[command(flatten)]
+    demands: Demands,
+    #[command(flatten)]
+    answer: Answer,
+    #[command(flatten)]
+    sources: SourceArgs,
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Policy")]
+struct Demands {
+    /// This verifier's name, which a credential's audience must match
+    #[arg(long, value_name = "DOMAIN", value_parser = NonEmpty::new())]
+    audience: Option<String>,
+    /// Refuse a credential that names no audience
+    #[arg(long, requires = "audience")]
+    require_audience: bool,
+    /// Accept only these issuers [default: any]
+    #[arg(long, value_name = "DOMAIN", value_delimiter = ',')]
+    allow_issuer: Vec<Domain>,
+    /// Require a delegation chain that starts at one of these makers
+    #[arg(long, value_name = "DOMAIN", value_delimiter = ',')]
+    require_maker: Vec<Domain>,
+    /// Require revocation lists to be signed
+    #[arg(long)]
+    require_signed_revocations: bool,
+    /// Refuse a revocation list that is older than this
+    #[arg(long, value_name = "SECONDS")]
+    max_revocation_age: Option<u64>,
+    /// Go on when a domain that has never shown a revocation list has none
+    #[arg(long)]
+    allow_missing_revocations: bool,
+    /// Accept a new key with no endorsement while a pinned one is still listed, as AgentPin 0.4 does
+    #[arg(long)]
+    allow_listed_rotation: bool,
+    /// Refuse delegation links in the 0.3 form
+    #[arg(long)]
+    refuse_legacy_links: bool,
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Mutual authentication")]
+struct Answer {
+    /// Your own copy of a challenge, which the agent must have answered. Use each one once
+    #[arg(long, value_name = "FILE")]
+    challenge: Option<PathBuf>,
+    /// The agent's response [default: the credential's nonce claim]
+    #[arg(long, value_name = "FILE", requires = "challenge")]
+    response: Option<PathBuf>,
+    /// Also accept a response in the 0.3 form
+    #[arg(long, requires = "response")]
+    accept_legacy_response: bool,
+}
+
+impl Demands {
+    fn policy(&self) -> Policy {
+        let issuers = if self.allow_issuer.is_empty() {
+            Issuers::Any
+        } else {
+            Issuers::Only(self.allow_issuer.clone())
+        };
+        let named = if self.require_audience { Audience::Required } else { Audience::IfPresent };
+        let policy = Policy::new(issuers, self.audience.clone().map_or(Audience::Unchecked, named));
+        let policy = self.require_maker.iter().cloned().fold(policy, Policy::require_maker);
+        let policy = self.max_revocation_age.into_iter().fold(policy, Policy::max_revocation_age);
+        let options = [
+            (self.require_signed_revocations, Policy::require_signed_revocations as fn(_) -> _),
+            (self.allow_missing_revocations, Policy::allow_missing_revocations),
+            (self.allow_listed_rotation, Policy::allow_listed_rotation),
+            (self.refuse_legacy_links, Policy::refuse_legacy_links),
+        ];
+        options.into_iter().filter(|(is_on, _)| *is_on).fold(policy, |policy, (_, set)| set(policy))
+    }
+}
+
+impl Answer {
+    /// Why the agent has not answered the challenge, if there is one and it has not.
+    fn fault(&self, agent: &Verified, now: UnixTime) -> Result<Option<String>> {
+        let Some(path) = &self.challenge else { return Ok(None) };
+        let mut challenger = Challenger::new(inputs::document(
+            path,
+            "challenge",
+            inputs::MAX_MESSAGE_BYTES,
+            Challenge::parse,
+        )?);
+        let forms = if self.accept_legacy_response {
+            ResponseForms::AlsoLegacy
+        } else {
+            ResponseForms::Current
+        };
+        let outcome = match self
+            .response
+            .as_deref()
+            .map(inputs::message)
+            .transpose()?
+            .as_deref()
+            .map(Response::parse)
+        {
+            Some(Ok(response)) => challenger.accept(&response, agent, forms, now),
+            Some(Err(error)) => return Ok(Some(format!("the response is malformed: {error}"))),
+            None => challenger.accept_credential(agent, now),
+        };
+        Ok(outcome.err().map(|error| error.to_string()))
+    }
+}
+
+pub async fn run(args: &Args) -> Result<ExitCode> {
+    let token = match &args.credential_file {
+        Some(path) => inputs::token_file(path)?,
+        None => inputs::token(args.credential.as_deref().context("give --credential")?)?,
+    };
+    let mut warnings = Vec::new();
+    let pins = args.pin_store.as_ref().map_or_else(PinStore::in_memory, PinStore::file);
+    let verifier = Verifier::new(args.sources.load(&mut warnings)?, args.demands.policy(), pins);
+    let now = args.at.map_or_else(now, Ok)?;
+    let outcome = match verifier.verify(&token, now).await {
+        Ok(agent) => Ok(agent),
+        Err(Error::Rejected(rejection)) => Err(rejection),
+        Err(Error::PinStore(error)) => return Err(error.into()),
+    };
+    if args.explain {
+        explain::steps(&token, &outcome);
+    }
+    let failure = |code: &str, message: String| json!({"valid": false, "error_code": code, "error_message": message});
+    let mut result = match &outcome {
+        Err(rejection) => failure(rejection.code(), explain::message(rejection)),
+        Ok(agent) => match args.answer.fault(agent, now)? {
+            Some(fault) => failure("POSSESSION_NOT_PROVED", fault),
+            None => success(agent),
+        },
+    };
+    warnings.extend(outcome.iter().flat_map(Verified::warnings).map(ToString::to_string));
+    result["warnings"] = warnings.into();
+    say_json(&result)?;
+    Ok(if result["valid"] == true { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
+
+/// §6.7. As in the reference's program, members that do not apply are left out.
+fn success(agent: &Verified) -> Value {
+    let capabilities: Value = agent.capabilities().iter().map(ToString::to_string).collect();
+    let mut result = json!({"valid": true, "agent_id": agent.agent_id(), "issuer": agent.issuer().as_str(), "capabilities": capabilities});
+    if !agent.constraints().is_empty() {
+        result["constraints"] = agent.constraints().to_json();
+    }
+    if !agent.chain().is_empty() {
+        let link = |link: &Link| json!({"domain": link.domain.as_str(), "role": link.role.to_string(), "verified": true});
+        result["delegation_verified"] = true.into();
+        result["delegation_chain"] = agent.chain().iter().map(link).collect();
+    }
+    let (status, first_seen) = agent.pinning();
+    result["key_pinning"] = json!({"status": status.to_string(), "first_seen": first_seen});
+    result
+}

@@ -1,0 +1,81 @@
+//! The `agentpin` program: arguments, files and exit codes around the Pinproof crates.
+
+mod commands;
+mod explain;
+mod inputs;
+mod site;
+mod sources;
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::{Parser, Subcommand};
+use pinproof_cli::output::note;
+
+use crate::commands::{
+    agent, attest, bundle, check, init, inspect, issue, keygen, mutual, pins, revoke, rotate,
+    verify,
+};
+
+/// Give agents an identity under your domain, and verify the identities of others.
+///
+/// Exits 0 on success, 1 for a rejected credential, a failed check or an error, and 2 for bad usage.
+#[derive(Parser)]
+#[command(name = "agentpin", version)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    Init(init::Args),
+    Agent(agent::Args),
+    Issue(issue::Args),
+    Verify(verify::Args),
+    Attest(attest::Args),
+    Rotate(rotate::Args),
+    Revoke(revoke::Args),
+    Check(check::Args),
+    Pins(pins::Args),
+    Inspect(inspect::Args),
+    Bundle(bundle::Args),
+    Keygen(keygen::Args),
+    Challenge(mutual::ChallengeArgs),
+    Respond(mutual::RespondArgs),
+}
+
+async fn run(command: Command) -> Result<ExitCode> {
+    match command {
+        Command::Verify(args) => return verify::run(&args).await,
+        Command::Check(args) => return check::run(&args).await,
+        Command::Pins(args) => pins::run(&args).await,
+        Command::Init(args) => init::run(&args),
+        Command::Agent(args) => agent::run(&args),
+        Command::Issue(args) => issue::run(&args),
+        Command::Attest(args) => attest::run(&args),
+        Command::Rotate(args) => rotate::run(&args),
+        Command::Revoke(args) => revoke::run(&args),
+        Command::Inspect(args) => inspect::run(&args),
+        Command::Bundle(args) => bundle::run(&args),
+        Command::Keygen(args) => keygen::run(&args),
+        Command::Challenge(args) => mutual::challenge(&args),
+        Command::Respond(args) => mutual::respond(&args),
+    }
+    .map(|()| ExitCode::SUCCESS)
+}
+
+fn main() -> ExitCode {
+    let command = Cli::parse().command;
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+    let outcome = runtime.map_err(Into::into).and_then(|runtime| {
+        let outcome = runtime.block_on(run(command));
+        // A look-up that timed out may still be blocking its thread.
+        runtime.shutdown_background();
+        outcome
+    });
+    outcome.unwrap_or_else(|error| {
+        note(format_args!("error: {error:#}"));
+        ExitCode::FAILURE
+    })
+}

@@ -1,0 +1,195 @@
+//! The flags that say where other domains' documents come from.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Result, ensure};
+use async_trait::async_trait;
+use pinproof_cli::files;
+use pinproof_core::UnixTime;
+use pinproof_core::agent::{
+    Bundle, BundleTrust, Discovery, DocumentError, Documents, Domain, Listing, Revocations,
+    SourceError,
+};
+use pinproof_discovery::{ConnectTo, Directory, Freshness, Https, HttpsOptions, Source, Sources};
+
+use crate::inputs;
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Sources, in the order asked; HTTPS if none is given")]
+pub struct SourceArgs {
+    /// A bundle of documents
+    #[arg(long, value_name = "FILE")]
+    trust_bundle: Option<PathBuf>,
+    /// The public key that must have signed the bundle, as PEM or a JWK
+    #[arg(long, value_name = "FILE", requires = "trust_bundle")]
+    bundle_key: Option<PathBuf>,
+    /// A folder of DOMAIN.json and DOMAIN.revocations.json files
+    #[arg(long, value_name = "FOLDER")]
+    discovery_dir: Option<PathBuf>,
+    /// A discovery document. Repeat it for the makers in a chain
+    #[arg(long, value_name = "FILE")]
+    discovery: Vec<PathBuf>,
+    /// A revocation list for one of those
+    #[arg(long, value_name = "FILE", requires = "discovery", conflicts_with_all = ["trust_bundle", "discovery_dir"])]
+    revocation: Vec<PathBuf>,
+    /// Use HTTPS for the domains that the other sources lack
+    #[arg(long)]
+    online: bool,
+    /// Never use the network
+    #[arg(long, conflicts_with = "online")]
+    offline: bool,
+    #[command(flatten)]
+    network: Network,
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "HTTPS, which also obeys HTTPS_PROXY, ALL_PROXY and NO_PROXY")]
+pub struct Network {
+    /// Also trust the PEM certificates in this file
+    #[arg(long, value_name = "FILE")]
+    ca_cert: Vec<PathBuf>,
+    /// As in curl, such as example.com:443:127.0.0.1:8443. A host named here may be private
+    #[arg(long, value_name = "HOST1:PORT1:HOST2:PORT2")]
+    connect_to: Vec<ConnectTo>,
+    /// Let any domain resolve to a private or loopback address
+    #[arg(long)]
+    allow_private_addresses: bool,
+    /// The time limit for each fetch
+    #[arg(long, value_name = "SECONDS", default_value_t = 10)]
+    timeout: u16,
+}
+
+impl Network {
+    pub fn https(&self) -> Result<Https> {
+        let mut options = HttpsOptions::default();
+        options.ca_certificates =
+            self.ca_cert.iter().map(|path| files::read(path, 4 << 20)).collect::<Result<_>>()?;
+        options.connect_to = self.connect_to.clone();
+        options.allow_private_addresses = self.allow_private_addresses;
+        options.timeout = Duration::from_secs(self.timeout.into());
+        Ok(Https::new(options)?)
+    }
+}
+
+impl SourceArgs {
+    /// A file that cannot be read is an error. One that is invalid fails the credentials that need it.
+    pub fn load(&self, warnings: &mut Vec<String>) -> Result<Sources> {
+        let is_local = self.trust_bundle.is_some()
+            || self.discovery_dir.is_some()
+            || !self.discovery.is_empty();
+        ensure!(
+            is_local || !self.offline,
+            "--offline needs --discovery, --discovery-dir or --trust-bundle"
+        );
+        let mut sources = Sources::new();
+        if let Some(path) = &self.trust_bundle {
+            let key = self.bundle_key.as_deref().map(inputs::public_key).transpose()?;
+            let trust = key.as_ref().map_or(BundleTrust::Delivery, BundleTrust::SignedBy);
+            sources = match Bundle::parse(&files::read(path, Bundle::MAX_BYTES)?, trust) {
+                Ok(bundle) => {
+                    if key.is_none() && bundle.to_json().get("signature").is_some() {
+                        warnings.push(
+                            "the bundle's signature was not checked; give --bundle-key".into(),
+                        );
+                    }
+                    sources.then(bundle)
+                }
+                Err(mut error) => {
+                    error.member =
+                        format!("the bundle {} {}", path.display(), error.member).trim_end().into();
+                    sources.then(Broken(error))
+                }
+            };
+        }
+        if let Some(folder) = &self.discovery_dir {
+            sources = sources.then(Directory::new(folder));
+        }
+        if !self.discovery.is_empty() {
+            sources = match self.given()? {
+                Ok(given) => sources.then(given),
+                Err(error) => sources.then(Broken(error)),
+            };
+        }
+        Ok(if self.online || !is_local { sources.then(self.network.https()?) } else { sources })
+    }
+
+    fn given(&self) -> Result<Result<Given, DocumentError>> {
+        let read = |paths: &[PathBuf]| -> Result<Vec<_>> {
+            paths.iter().map(|path| files::read(path, Discovery::MAX_BYTES)).collect()
+        };
+        let (documents, lists) = (read(&self.discovery)?, read(&self.revocation)?);
+        let mut all = Vec::new();
+        for file in documents {
+            match Discovery::parse_local(&file) {
+                Ok(discovery) => all.push(Documents {
+                    discovery: Arc::new(discovery),
+                    revocations: Listing::NotPublished,
+                }),
+                Err(error) => return Ok(Err(error)),
+            }
+        }
+        for (file, path) in lists.iter().zip(&self.revocation) {
+            let list = Revocations::parse(file);
+            let is_for = |documents: &Documents| {
+                list.as_ref().is_ok_and(|list| list.entity() == documents.discovery.entity())
+            };
+            // A list that fits no document must not go unused, so it fails them all.
+            let has_owner = all.iter().any(is_for);
+            for documents in all.iter_mut().filter(|documents| !has_owner || is_for(documents)) {
+                let is_first = matches!(documents.revocations, Listing::NotPublished);
+                ensure!(
+                    is_first,
+                    "{} is a second list for {}",
+                    path.display(),
+                    documents.discovery.entity()
+                );
+                documents.revocations = list.clone().map_or_else(
+                    |error| Listing::Failed(error.into()),
+                    |list| Listing::Present(list.into()),
+                );
+            }
+        }
+        Ok(Ok(Given { is_only_source: !self.online, all }))
+    }
+}
+
+/// The documents named by `--discovery`.
+struct Given {
+    all: Vec<Documents>,
+    is_only_source: bool,
+}
+
+#[async_trait]
+impl Source for Given {
+    async fn documents(
+        &self,
+        domain: &Domain,
+        _: Freshness,
+        _: UnixTime,
+    ) -> Result<Option<Documents>, SourceError> {
+        // One document was meant for the issuer, so another entity is a mismatch and not an absence.
+        let only = self.all.first().filter(|_| self.all.len() == 1 && self.is_only_source);
+        Ok(self
+            .all
+            .iter()
+            .find(|documents| documents.discovery.entity() == domain)
+            .or(only)
+            .cloned())
+    }
+}
+
+struct Broken(DocumentError);
+
+#[async_trait]
+impl Source for Broken {
+    async fn documents(
+        &self,
+        _: &Domain,
+        _: Freshness,
+        _: UnixTime,
+    ) -> Result<Option<Documents>, SourceError> {
+        Err(self.0.clone().into())
+    }
+}
