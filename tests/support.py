@@ -16,7 +16,8 @@ MINILM = ROOT / "examples" / "minilm"
 CHUNKS = [json.loads(line) for line in (MINILM / "chunks.jsonl").read_bytes().splitlines()]
 VECTORS = np.load(MINILM / "vectors.npy")
 MODEL = "all-MiniLM-L6-v2"
-PROGRAM = Path(os.environ["VECTORPIN"])
+PROGRAMS = Path(os.environ["PROGRAMS"])
+PROGRAM = PROGRAMS / "vectorpin"
 REFERENCE = Path(sys.executable).with_name("vectorpin")
 
 

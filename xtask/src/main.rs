@@ -14,14 +14,29 @@ usage: cargo xtask TASK
 
   demo            sign, search, tamper and audit real embeddings
   test [ARGS]     run every test; ARGS go to pytest
-  lint            rustfmt, clippy, ruff, mypy and cargo deny
-  build [ARGS]    build the release program; ARGS, such as --features s3, go to cargo
+  lint            rustfmt, clippy, ruff, mypy, eslint and cargo deny
+  build [ARGS]    build vectorpin for release; ARGS, such as --features s3, go to cargo
   bench [ARGS]    measure the release program against the reference (slow)
   test-s3         test a build with the feature s3 against a local S3 server (slow)
   cargo ARGS      run any cargo command, with protoc provided";
 
-/// Another set of packages could turn on other features, and so compile LanceDB again.
-const PRODUCT: [&str; 4] = ["--locked", "--workspace", "--exclude", "xtask"];
+// The workspace is built in two halves. Cargo merges the features of all that one command names, so
+// any other set of packages would compile LanceDB again.
+const VECTORS: [&str; 5] = [
+    "--locked",
+    "--package=pinproof-vectorpin",
+    "--package=pinproof-lancedb",
+    "--package=pinproof-files",
+    "--package=pinproof-store",
+];
+const AGENTS: [&str; 6] = [
+    "--locked",
+    "--package=pinproof-agentpin",
+    "--package=pinproof-agentpin-server",
+    "--package=pinproof-discovery",
+    "--package=pinproof-core",
+    "--package=pinproof-cli",
+];
 
 fn main() -> Result<()> {
     let mut args = env::args().skip(1);
@@ -43,17 +58,20 @@ fn main() -> Result<()> {
 }
 
 fn demo(tools: &Tools) -> Result<()> {
-    run(tools.cargo().arg("build").args(PRODUCT).args(["--bins", "--examples"]))?;
+    run(tools.cargo().arg("build").args(VECTORS).args(["--bins", "--examples"]))?;
     let mut demo = tools.command(tools.built("debug/examples/demo"));
     run(demo.arg(tools.built("debug/vectorpin")).arg(tools.target.join("demo")))
 }
 
 fn test(tools: &Tools, args: &[String]) -> Result<()> {
-    // First, so that a missing Python shows before the long build and not after it.
-    let mut python = tools.python()?;
-    run(tools.cargo().arg("test").args(PRODUCT))?;
-    run(tools.cargo().arg("build").args(PRODUCT).args(["--bins", "--examples"]))?;
-    run(python.args(["-m", "pytest"]).args(args).env("VECTORPIN", tools.built("debug/vectorpin")))
+    // First, so that a missing tool shows before the long build and not after it.
+    let (mut python, node) = (tools.python()?, tools.node()?);
+    for packages in [&AGENTS[..], &VECTORS] {
+        run(tools.cargo().arg("test").args(packages))?;
+        run(tools.cargo().arg("build").args(packages).args(["--bins", "--examples"]))?;
+    }
+    python.env("PROGRAMS", tools.target.join("debug")).env("NODE", node);
+    run(python.args(["-m", "pytest"]).args(args))
 }
 
 fn lint(tools: &Tools) -> Result<()> {
@@ -61,9 +79,13 @@ fn lint(tools: &Tools) -> Result<()> {
     for args in [&["ruff", "check"][..], &["ruff", "format", "--check"], &["mypy"]] {
         run(tools.python()?.arg("-m").args(args))?;
     }
+    let mut eslint = tools.command(tools.node()?);
+    run(eslint
+        .current_dir(tools.root.join("tests/node"))
+        .arg("node_modules/eslint/bin/eslint.js"))?;
     run(tools.cargo_deny()?.args(["--locked", "check", "licenses", "bans", "sources"]))?;
     let without_lancedb = ["--locked", "--package", "pinproof-vectorpin", "--no-default-features"];
-    for packages in [&["--locked", "--package", "xtask"][..], &without_lancedb, &PRODUCT] {
+    for packages in [&["--locked", "--package", "xtask"][..], &without_lancedb, &AGENTS, &VECTORS] {
         run(tools.cargo().arg("clippy").args(packages).args([
             "--all-targets",
             "--",
@@ -75,7 +97,7 @@ fn lint(tools: &Tools) -> Result<()> {
 }
 
 fn build(tools: &Tools, args: &[String]) -> Result<()> {
-    run(tools.cargo().args(["build", "--release"]).args(PRODUCT).args(args))?;
+    run(tools.cargo().args(["build", "--release"]).args(VECTORS).args(args))?;
     eprintln!("Built {}", tools.built("release/vectorpin").display());
     Ok(())
 }
@@ -88,7 +110,7 @@ fn bench(tools: &Tools, args: &[String]) -> Result<()> {
 
 fn test_s3(tools: &Tools) -> Result<()> {
     let (mut python, server) = (tools.python()?, tools.conda_program("seaweedfs", "weed")?);
-    run(tools.cargo().arg("build").args(PRODUCT).args(["--features", "s3"]))?;
-    python.env("VECTORPIN", tools.built("debug/vectorpin")).env("WEED", server);
+    run(tools.cargo().arg("build").args(VECTORS).args(["--features", "s3"]))?;
+    python.env("PROGRAMS", tools.target.join("debug")).env("WEED", server);
     run(python.args(["-m", "pytest", "tests/slow/s3.py"]))
 }

@@ -1,4 +1,4 @@
-//! Finds or installs the programs that tasks run. What it installs goes under the target folder.
+//! Finds or installs the programs that tasks run. Programs go under the target folder.
 
 use std::env::{self, consts::EXE_SUFFIX};
 use std::ffi::OsStr;
@@ -12,9 +12,11 @@ use crate::protoc;
 
 const REQUIREMENTS: &str = "tests/requirements.txt";
 const IS_USABLE_PYTHON: &str = "import sys, ensurepip; sys.exit(sys.version_info < (3, 11))";
+const IS_USABLE_NODE: &str = "process.exitCode = +(parseInt(process.versions.node) < 20)";
+const NPM: &str = if cfg!(windows) { "npm.cmd" } else { "npm" };
 
 pub struct Tools {
-    root: PathBuf,
+    pub root: PathBuf,
     pub target: PathBuf,
     this_program: PathBuf,
 }
@@ -105,6 +107,37 @@ impl Tools {
             run(self.command("apt-get").args(["install", "--yes", "python3-venv"]))?;
         }
         find().context("the reference tool needs Python 3.11 or later with venv (on Debian: apt install python3-venv)")
+    }
+
+    /// The path of Node.js, once the packages of `tests/node` are installed.
+    pub fn node(&self) -> Result<PathBuf> {
+        let is_usable = || works("node", &["-e", IS_USABLE_NODE]) && works(NPM, &["--version"]);
+        if !is_usable() && !works("micromamba", &["--version"]) && works("apt-get", &["update"]) {
+            run(self.command("apt-get").args(["install", "--yes", "nodejs", "npm"]))?;
+        }
+        let node = match is_usable() {
+            true => PathBuf::from("node"),
+            false => self
+                .conda_program("nodejs", "node")
+                .context("the reference SDK needs Node.js 20 or later, with npm")?,
+        };
+        let home = self.root.join("tests/node");
+        let (wanted, stamp) =
+            (fs::read(home.join("package.json"))?, home.join("node_modules/installed.json"));
+        if fs::read(&stamp).ok().as_ref() != Some(&wanted) {
+            let mut npm =
+                self.command(if node.is_absolute() { node.as_os_str() } else { OsStr::new(NPM) });
+            npm.args(node.is_absolute().then(|| node.with_file_name("npm"))).current_dir(home);
+            run(npm.args([
+                "install",
+                "--silent",
+                "--ignore-scripts",
+                "--no-audit",
+                "--no-package-lock",
+            ]))?;
+            fs::write(stamp, wanted)?;
+        }
+        Ok(node)
     }
 
     pub fn cargo_deny(&self) -> Result<Command> {

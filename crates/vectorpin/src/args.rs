@@ -1,7 +1,6 @@
 //! The groups of arguments that several commands share.
 
 use std::path::{Path, PathBuf};
-use std::time::{SystemTime, UNIX_EPOCH};
 
 use anyhow::{Context, Result, ensure};
 use clap::Args;
@@ -135,9 +134,7 @@ impl Signer {
     }
 
     pub fn now(&self) -> Result<UnixTime> {
-        let clock =
-            SystemTime::now().duration_since(UNIX_EPOCH).context("the clock is before 1970");
-        self.timestamp.map_or_else(|| Ok(UnixTime::from_seconds(clock?.as_secs().try_into()?)), Ok)
+        self.timestamp.map_or_else(pinproof_cli::now, Ok)
     }
 }
 

@@ -1,25 +1,17 @@
 //! Small files, read whole.
 
-use std::fs::File;
-use std::io::Read;
 use std::path::Path;
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Result, anyhow, ensure};
+use pinproof_cli::files::read;
 use pinproof_core::encoding::decode_text;
 use pinproof_core::vector::Pin;
 
 const MAX_SOURCE_BYTES: usize = 256 << 20;
 
-/// Appends to `bytes` at most `limit` bytes of the file, and one more if it has them.
-pub fn read_start(path: &Path, limit: usize, bytes: &mut Vec<u8>) -> Result<()> {
-    let read = File::open(path).and_then(|file| file.take(limit as u64 + 1).read_to_end(bytes));
-    read.map(drop).with_context(|| format!("cannot read {}", path.display()))
-}
-
 /// The text to sign or verify, byte for byte.
 pub fn read_source(path: &Path) -> Result<String> {
-    let mut bytes = Vec::new();
-    read_start(path, MAX_SOURCE_BYTES, &mut bytes)?;
+    let bytes = read(path, MAX_SOURCE_BYTES)?;
     ensure!(
         bytes.len() <= MAX_SOURCE_BYTES,
         "{} is over {} MiB",
@@ -37,8 +29,7 @@ pub fn read_source(path: &Path) -> Result<String> {
 pub fn read_pin(path: &Path) -> Result<Vec<u8>> {
     // Room for the longest pin in UTF-16.
     let limit = 4 * Pin::MAX_BYTES;
-    let mut bytes = Vec::new();
-    read_start(path, limit, &mut bytes)?;
+    let bytes = read(path, limit)?;
     Ok(match decode_text(&bytes) {
         Ok(text) if bytes.len() <= limit => text.trim().into(),
         _ => bytes,

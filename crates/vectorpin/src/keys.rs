@@ -3,12 +3,8 @@
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
+use pinproof_cli::files::{read, read_key};
 use pinproof_core::keys::{KeyRing, PrivateKey, PublicKey};
-use zeroize::Zeroizing;
-
-use crate::files::read_start;
-
-const MAX_KEY_BYTES: usize = 64 << 10;
 
 pub fn read_private(path: &Path) -> Result<PrivateKey> {
     // Any 32 bytes are a valid seed, so only the name can tell that this is the wrong half.
@@ -17,7 +13,7 @@ pub fn read_private(path: &Path) -> Result<PrivateKey> {
         "{} is named as a public key; signing needs the .priv file",
         path.display()
     );
-    PrivateKey::decode(&read(path)?)
+    PrivateKey::decode(&read_key(path)?)
         .with_context(|| format!("cannot use {} as a private key", path.display()))
 }
 
@@ -27,7 +23,7 @@ pub fn read_public(path: &Path) -> Result<PublicKey> {
         "{} is named as a private key; verifying needs the .pub file",
         path.display()
     );
-    let bytes = read(path)?;
+    let bytes = read_key(path)?;
     ensure!(
         bytes.len() == 32 || !bytes.trim_ascii_start().starts_with(b"{\""),
         "{} is JSON; give a key ring with --keyring",
@@ -38,8 +34,7 @@ pub fn read_public(path: &Path) -> Result<PublicKey> {
 }
 
 pub fn read_ring(path: &Path) -> Result<KeyRing> {
-    let mut bytes = Vec::new();
-    read_start(path, KeyRing::MAX_BYTES, &mut bytes)?;
+    let bytes = read(path, KeyRing::MAX_BYTES)?;
     KeyRing::from_jwks(&bytes)
         .with_context(|| format!("cannot use {} as a key ring", path.display()))
 }
@@ -65,12 +60,4 @@ pub fn key_id(given: Option<&str>, path: &Path) -> String {
 
 pub fn has_ending(path: &Path, ending: &str) -> bool {
     path.extension().is_some_and(|found| found.eq_ignore_ascii_case(ending))
-}
-
-fn read(path: &Path) -> Result<Zeroizing<Vec<u8>>> {
-    // Room for all of it, so that growing leaves no copy of a secret behind.
-    let mut bytes = Zeroizing::new(Vec::with_capacity(2 * MAX_KEY_BYTES));
-    read_start(path, MAX_KEY_BYTES, &mut bytes)?;
-    ensure!(bytes.len() <= MAX_KEY_BYTES, "{} is too large to be a key", path.display());
-    Ok(bytes)
 }

@@ -1,47 +1,6 @@
-//! Everything that the program prints goes through here, so that no stored text can steer the
-//! terminal.
+//! What the program prints with.
 
-use std::fmt::{Display, Write as _};
-use std::io::{self, Write};
-
-use pinproof_core::encoding::Printable;
-use serde::Serialize;
-
-/// Prints one line of the result.
-pub fn say(line: impl Display) -> io::Result<()> {
-    print(Printable::new(&line.to_string()))
-}
-
-/// Prints one line to standard error. If that is closed, the exit code still tells.
-pub fn note(line: impl Display) {
-    let _ = writeln!(io::stderr(), "{}", Printable::new(&line.to_string()));
-}
-
-/// Prints the result as JSON.
-pub fn say_json(value: &impl Serialize) -> io::Result<()> {
-    print(harmless(&serde_json::to_string_pretty(value)?))
-}
-
-fn print(text: impl Display) -> io::Result<()> {
-    match writeln!(io::stdout(), "{text}") {
-        // A reader such as `head` has seen enough, which does not change the verdict.
-        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
-        other => other,
-    }
-}
-
-/// `json` with escapes for the characters that JSON allows raw and a terminal acts on.
-pub fn harmless(json: &str) -> String {
-    let mut out = String::with_capacity(json.len());
-    for c in json.chars() {
-        if c > '~' && Printable::escapes(c) {
-            let _ = write!(out, "\\u{:04x}", u32::from(c));
-        } else {
-            out.push(c);
-        }
-    }
-    out
-}
+pub use pinproof_cli::output::{harmless, note, say, say_json};
 
 /// Such as `1 row` or `1,200 rows`.
 pub fn count(number: u64, noun: &str) -> String {

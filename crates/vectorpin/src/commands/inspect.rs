@@ -87,8 +87,7 @@ fn recognise(path: &Path) -> Result<Kind> {
     if keys::has_ending(path, "pub") {
         return Ok(Kind::PublicKey);
     }
-    let mut bytes = Zeroizing::new(Vec::with_capacity(2 * KeyRing::MAX_BYTES));
-    files::read_start(path, KeyRing::MAX_BYTES, &mut bytes)?;
+    let bytes = pinproof_cli::files::read_secret(path, KeyRing::MAX_BYTES)?;
     let text = Zeroizing::new(decode_text(&bytes).map(String::from).unwrap_or_default());
     Ok(match text.trim_start() {
         // Taking a seed for a public key would print it.
