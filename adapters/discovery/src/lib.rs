@@ -14,3 +14,7 @@ pub use local::Directory;
 pub use pin_store::{PinStore, PinStoreError};
 pub use source::{Freshness, Source, Sources};
 pub use verifier::{Error, Verifier};
+
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/agent-library.md")]
+struct Guide;

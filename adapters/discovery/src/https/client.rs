@@ -1,7 +1,7 @@
 //! One bounded GET.
 
-use std::error::Error as _;
-use std::io::ErrorKind;
+use std::error::Error;
+use std::io::{self, ErrorKind};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -96,7 +96,15 @@ impl Client {
             return Err(too_large());
         }
         let mut body = Vec::new();
-        while let Some(chunk) = response.chunk().await.map_err(describe)? {
+        // Simple servers end a body by closing the socket without telling TLS. That is safe here,
+        // since a JSON object that was cut short does not parse.
+        let ends_at_close = response.content_length().is_none();
+        let is_end = |error: &reqwest::Error| {
+            let mut causes = causes(error).filter_map(|cause| cause.downcast_ref::<io::Error>());
+            ends_at_close && causes.any(|cause| cause.kind() == ErrorKind::UnexpectedEof)
+        };
+        let or_end = |error| if is_end(&error) { Ok(None) } else { Err(describe(error)) };
+        while let Some(chunk) = response.chunk().await.or_else(or_end)? {
             if body.len() + chunk.len() > limit {
                 return Err(too_large());
             }
@@ -123,8 +131,11 @@ impl Client {
 
 /// The innermost cause, since the outer ones only say that a request failed.
 fn describe(error: reqwest::Error) -> String {
-    let causes = std::iter::successors(error.source(), |cause| (*cause).source());
-    causes.last().map_or_else(|| error.to_string(), ToString::to_string)
+    causes(&error).last().map_or_else(|| error.to_string(), ToString::to_string)
+}
+
+fn causes(error: &reqwest::Error) -> impl Iterator<Item = &(dyn Error + 'static)> {
+    std::iter::successors(error.source(), |cause| (*cause).source())
 }
 
 fn is_json(headers: &HeaderMap) -> bool {

@@ -1,0 +1,128 @@
+use pinproof_core::agent::{ChainFault, Compat, Grant, Link, Role, Status};
+
+use crate::*;
+
+fn link(by: &Org, role: Role, to: &Org, compat: Compat, expires: Option<UnixTime>) -> Link {
+    let (agent_id, delegatee) = (by.claims().agent_id, to.claims().agent_id);
+    let grant =
+        Grant { role, agent_id, delegatee, capabilities: capabilities("read:code"), expires };
+    by.issuer("k1").compat(compat).attest(&grant).unwrap()
+}
+
+fn token(org: &Org, chain: &[Link], claimed: &str) -> String {
+    let mut claims = org.claims();
+    (claims.chain, claims.capabilities) = (chain.into(), capabilities(claimed));
+    org.issuer("k1").issue(&claims, NOW, [1; 16]).unwrap()
+}
+
+#[test]
+fn each_form_of_link_follows_its_own_version() {
+    let [maker, middle, org] = ["m.test", "d.test", "a.test"].map(Org::new);
+    let second = link(&middle, Role::Deployer, &org, Compat::Standard, None);
+    let check = |to, compat, policy| {
+        let chain = [link(&maker, Role::Maker, to, compat, None), second.clone()];
+        let outcome = run(
+            &token(&org, &chain, "read:code"),
+            &[&maker, &middle, &org],
+            &policy,
+            &mut Memory::default(),
+        );
+        outcome.map(|verified| verified.chain().len())
+    };
+    let unsigned = Err(ChainFault::Signature { link: 1 }.into());
+    assert_eq!(check(&org, Compat::Standard, policy().refuse_legacy_links()), Ok(2));
+    assert_eq!(check(&middle, Compat::Standard, policy()), unsigned);
+    assert_eq!(check(&middle, Compat::Sdk03, policy()), Ok(2));
+    assert_eq!(check(&org, Compat::Sdk03, policy()), unsigned);
+    assert_eq!(
+        check(&middle, Compat::Sdk03, policy().refuse_legacy_links()),
+        Err(ChainFault::Legacy { link: 1 }.into())
+    );
+}
+
+#[test]
+fn a_link_binds_its_capabilities_and_its_expiry() {
+    let [maker, org] = ["m.test", "a.test"].map(Org::new);
+    let made = |compat, expires| link(&maker, Role::Maker, &org, compat, expires);
+    let redated = |mut link: Link, expires| {
+        link.expires = expires;
+        link
+    };
+    let unsigned = Some(ChainFault::Signature { link: 1 });
+    for (link, claimed, fault) in [
+        (made(Compat::Standard, Some(NOW)), "read:code", None),
+        (made(Compat::Standard, None), "read:code.x", unsigned.clone()),
+        (
+            made(Compat::Standard, Some(later(-1))),
+            "read:code",
+            Some(ChainFault::Expired { link: 1, at: later(-1) }),
+        ),
+        (redated(made(Compat::Standard, Some(later(-1))), None), "read:code", unsigned.clone()),
+        (redated(made(Compat::Sdk03, None), Some(later(9))), "read:code", unsigned),
+    ] {
+        let outcome =
+            run(&token(&org, &[link], claimed), &[&maker, &org], &policy(), &mut Memory::default());
+        assert_eq!(outcome.err(), fault.map(Rejection::from));
+    }
+}
+
+#[test]
+fn a_maker_can_withdraw_its_word_for_good() {
+    let [maker, org] = ["m.test", "a.test"].map(Org::new);
+    let token =
+        token(&org, &[link(&maker, Role::Maker, &org, Compat::Standard, None)], "read:code");
+    let cause = |maker: &Org, memory: &mut Memory| {
+        let rejection = run(&token, &[maker, &org], &policy(), memory).unwrap_err();
+        assert_eq!(rejection.code(), "DELEGATION_INVALID");
+        rejection.cause().code()
+    };
+    let id = maker.claims().agent_id;
+    let suspended = Org {
+        discovery: maker.discovery.with_status(&id, Status::Suspended, NOW).unwrap(),
+        ..maker.clone()
+    };
+    let mut memory = Memory::default();
+    assert_eq!(cause(&suspended, &mut memory), "AGENT_INACTIVE");
+    assert_eq!(
+        cause(&maker.revoking(Revoked::Key, "k1", Reason::KeyCompromise, "standby"), &mut memory),
+        "KEY_REVOKED"
+    );
+    assert_eq!(cause(&maker, &mut memory), "KEY_REVOKED");
+}
+
+#[test]
+fn a_deployer_cannot_escape_a_required_maker_or_its_declared_type() {
+    let [maker, other, org] = ["m.test", "x.test", "a.test"].map(Org::new);
+    let typed =
+        org.editing(|json| json["agents"][0]["agent_type"] = maker.claims().agent_id.into());
+    let required = policy().require_maker("m.test".parse().unwrap());
+    let check = |attesters: &[&Org], org: &Org, policy: &Policy| {
+        let chain: Vec<_> =
+            attesters.iter().map(|by| link(by, Role::Maker, org, Compat::Standard, None)).collect();
+        run(
+            &token(org, &chain, "read:code"),
+            &[&maker, &other, org],
+            policy,
+            &mut Memory::default(),
+        )
+        .err()
+    };
+    assert_eq!(check(&[&maker], &typed, &required), None);
+    assert_eq!(check(&[], &org, &required), Some(ChainFault::MakerRequired.into()));
+    assert_eq!(check(&[&other], &org, &required), Some(ChainFault::MakerRequired.into()));
+    assert_eq!(
+        check(&[&other], &typed, &policy()),
+        Some(ChainFault::OtherType(maker.claims().agent_id).into())
+    );
+    assert_eq!(check(&[&other, &maker], &org, &policy()), Some(ChainFault::Roles.into()));
+}
+
+#[test]
+fn a_chain_that_is_too_deep_is_not_fetched() {
+    let [maker, org] = ["m.test", "a.test"].map(Org::new);
+    let chain = vec![link(&maker, Role::Maker, &org, Compat::Standard, None); 3];
+    assert_eq!(
+        code(&run(&token(&org, &chain, "read:code"), &[&org], &policy(), &mut Memory::default())),
+        "DELEGATION_DEPTH_EXCEEDED"
+    );
+}

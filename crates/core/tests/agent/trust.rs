@@ -1,0 +1,204 @@
+//! Pins, rotation, and revocations that cannot be taken back.
+
+use pinproof_core::agent::{PinStatus, Warning};
+use serde_json::json;
+
+use crate::Reason::{KeyCompromise, Superseded};
+use crate::*;
+
+/// A domain, and a verifier that has pinned it.
+fn met() -> (Org, Memory) {
+    let (org, mut memory) = (Org::new("a.test"), Memory::default());
+    assert_eq!(org.check("k1", &mut memory), "OK");
+    (org, memory)
+}
+
+fn pinned(memory: &Memory) -> Vec<&str> {
+    memory.pins().flat_map(|(_, keys)| keys).map(|key| key.kid.as_str()).collect()
+}
+
+fn unsigned(org: &Org) -> Org {
+    org.editing_list(|list| list["signature"] = Value::Null)
+}
+
+#[test]
+fn first_use_pins_every_key_and_a_new_one_needs_an_endorsement() {
+    let (org, mut memory) = met();
+    assert_eq!(pinned(&memory), ["k1", "standby"]);
+    let before = memory.clone();
+    for stranger in [
+        org.adding("k2", &[]),
+        org.adding("k2", &["k2"]),
+        org.adding("k9", &[]).adding("k2", &["k9"]),
+    ] {
+        assert_eq!(stranger.check("k2", &mut memory), "KEY_PIN_MISMATCH");
+    }
+    assert_eq!(memory, before);
+
+    let rotated = org.adding("k2", &["k1"]);
+    for status in [PinStatus::Rotated, PinStatus::Pinned] {
+        assert_eq!(
+            run(&rotated.token("k2"), &[&rotated], &policy(), &mut memory).unwrap().pinning().0,
+            status
+        );
+    }
+}
+
+#[test]
+fn an_endorsement_holds_for_one_key_of_one_domain() {
+    let (org, mut memory) = met();
+    let other = Org::new("b.test").discovery.with_key(
+        "k2",
+        &org.issuer("k2").public_key(),
+        &[org.issuer("k1")],
+        NOW,
+    );
+    let borrowed = other.unwrap().to_json()["pinproof_endorsements"].clone();
+    let copied = org.adding("k2", &[]).editing(|json| json["pinproof_endorsements"] = borrowed);
+    let thumbprint = org.issuer("k2").public_key().thumbprint().to_string();
+    let relabelled = org.adding("k3", &["k1"]).adding("k2", &[]).editing(|json| {
+        json["pinproof_endorsements"][0]["thumbprint"] = thumbprint.into();
+    });
+    assert_eq!(
+        [copied, relabelled].map(|org| org.check("k2", &mut memory)),
+        ["KEY_PIN_MISMATCH"; 2]
+    );
+}
+
+#[test]
+fn a_key_that_is_merely_listed_beside_a_pinned_one_passes_only_on_request() {
+    let (org, mut memory) = met();
+    let org = org.adding("k2", &[]);
+    let verified =
+        run(&org.token("k2"), &[&org], &policy().allow_listed_rotation(), &mut memory).unwrap();
+    assert!(verified.warnings().contains(&Warning::UnendorsedRotation("k2".into())));
+}
+
+#[test]
+fn a_verifier_can_follow_rotations_that_it_slept_through() {
+    let (org, mut memory) = met();
+    let org = org.adding("k2", &["k1"]).retiring("k1", Superseded, "k2");
+    let org = org.adding("k3", &["k2"]).retiring("k2", Superseded, "k3");
+    assert_eq!(org.check("k3", &mut memory), "OK");
+    assert_eq!(
+        org.retiring("k2", KeyCompromise, "standby").check("k3", &mut memory),
+        "KEY_PIN_MISMATCH"
+    );
+}
+
+#[test]
+fn a_compromise_unpins_the_thiefs_keys_and_the_standby_key_recovers() {
+    let (org, mut memory) = met();
+    let stolen = org.adding("evil", &["k1"]);
+    assert_eq!(stolen.check("evil", &mut memory), "OK");
+
+    let recovered = org.adding("k2", &["k1", "standby"]).retiring("k1", KeyCompromise, "k2");
+    assert_eq!(recovered.check("k2", &mut memory), "OK");
+    assert_eq!(pinned(&memory), ["standby", "k2"]);
+    assert_eq!(recovered.adding("evil", &["k1"]).check("evil", &mut memory), "KEY_PIN_MISMATCH");
+    assert_eq!(org.check("k1", &mut memory), "KEY_REVOKED");
+}
+
+#[test]
+fn a_revoked_key_stays_revoked_under_a_new_id_and_a_new_list() {
+    let (org, mut memory) = met();
+    // The only credential that the verifier sees is refused, and that is when it must learn.
+    assert_eq!(org.retiring("k1", Superseded, "standby").check("k1", &mut memory), "KEY_NOT_FOUND");
+    let mut renamed = org.editing(|json| json["public_keys"][0]["kid"] = "again".into());
+    renamed.list = org.list.signed(&org.issuer("standby"), later(30)).unwrap();
+    let token = Issuer::new("a.test".parse().unwrap(), "again", key("a.test k1")).issue(
+        &org.claims(),
+        NOW,
+        [2; 16],
+    );
+    assert_eq!(code(&run(&token.unwrap(), &[&renamed], &policy(), &mut memory)), "KEY_REVOKED");
+}
+
+#[test]
+fn a_list_cannot_be_rolled_back_withdrawn_or_stripped_of_its_signature() {
+    let org = Org::new("a.test");
+    let (token, mut memory) = (org.token("k1"), Memory::default());
+    let revoked = org.revoking(Revoked::Agent, "urn:agentpin:a.test:scout", Superseded, "k1");
+    assert_eq!(revoked.check("k1", &mut memory), "AGENT_INACTIVE");
+    assert!(pinned(&memory).is_empty());
+
+    let mut check = |org: &Org| run(&token, &[org], &policy(), &mut memory).unwrap_err();
+    let redated = org.editing_list(|list| list["updated_at"] = later(9).to_string().into());
+    assert!(matches!(check(&org), Rejection::ListRolledBack { .. }));
+    assert!(matches!(check(&redated), Rejection::List { .. }));
+    assert!(matches!(check(&unsigned(&redated)), Rejection::ListUnsigned { .. }));
+    for absence in [Listing::NotPublished, Listing::Missing] {
+        let lenient = policy().allow_missing_revocations();
+        let outcome = verify(
+            &Credential::parse(&token).unwrap(),
+            &org.evidence(absence),
+            &lenient,
+            &mut memory,
+            NOW,
+        );
+        assert!(matches!(outcome, Err(Rejection::ListWithdrawn { .. })));
+    }
+}
+
+#[test]
+fn whoever_has_only_the_web_server_can_neither_replace_a_signed_list_nor_spoil_the_memory() {
+    let (org, mut memory) = met();
+    let before = memory.clone();
+    let hijacked = org.adding("evil", &[]);
+    let hijacked = hijacked.revoking(Revoked::Key, "standby", KeyCompromise, "evil");
+    assert_eq!(
+        ["k1", "evil", "standby"].map(|kid| hijacked.check(kid, &mut memory)),
+        ["KEY_PIN_MISMATCH", "KEY_PIN_MISMATCH", "KEY_REVOKED"]
+    );
+    assert_eq!(memory, before);
+    assert_eq!(org.check("standby", &mut memory), "OK");
+}
+
+#[test]
+fn a_policy_can_demand_a_list_that_is_there_signed_and_new() {
+    let org = Org::new("a.test");
+    let credential = Credential::parse(&org.token("k1")).unwrap();
+    let present = |org: &Org| Listing::Present(org.list.clone().into());
+    let future =
+        unsigned(&org).editing_list(|list| list["updated_at"] = later(161).to_string().into());
+    let foreign = unsigned(&org).editing_list(|list| list["entity"] = json!("b.test"));
+    for (listing, policy, expected) in [
+        (Listing::NotPublished, policy(), "OK"),
+        (Listing::Missing, policy(), "DISCOVERY_FETCH_FAILED"),
+        (Listing::Missing, policy().allow_missing_revocations(), "OK"),
+        (Listing::NotPublished, policy().require_signed_revocations(), "DISCOVERY_INVALID"),
+        (present(&unsigned(&org)), policy(), "OK"),
+        (present(&unsigned(&org)), policy().require_signed_revocations(), "DISCOVERY_INVALID"),
+        (present(&org), policy().require_signed_revocations().max_revocation_age(100), "OK"),
+        (present(&org), policy().max_revocation_age(99), "DISCOVERY_INVALID"),
+        (present(&future), policy(), "DISCOVERY_INVALID"),
+        (present(&foreign), policy(), "DISCOVERY_INVALID"),
+    ] {
+        let outcome = verify(
+            &credential,
+            &org.evidence(listing),
+            &policy,
+            &mut Memory::default(),
+            later(100),
+        );
+        assert_eq!(code(&outcome), expected, "{policy:?}");
+    }
+}
+
+#[test]
+fn pins_go_by_the_normalised_domain_and_a_shared_key_is_pointed_out() {
+    let (org, memory) = met();
+    let respelled = memory.pins_json().to_string().replace("\"a.test\"", "\"A.TEST.\"");
+    let mut memory = Memory::parse_pins(respelled.as_bytes()).unwrap();
+    assert_eq!(org.adding("k2", &[]).check("k2", &mut memory), "KEY_PIN_MISMATCH");
+
+    let twin = unsigned(&Org::new("b.test"))
+        .editing(|json| json["public_keys"][0] = org.issuer("k1").public_key().to_jwk("k1"));
+    let token = Issuer::new("b.test".parse().unwrap(), "k1", key("a.test k1")).issue(
+        &twin.claims(),
+        NOW,
+        [1; 16],
+    );
+    let verified = run(&token.unwrap(), &[&twin], &policy(), &mut memory).unwrap();
+    assert!(verified.warnings().contains(&Warning::KeySharedWith("a.test".parse().unwrap())));
+}

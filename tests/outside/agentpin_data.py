@@ -1,0 +1,155 @@
+"""AgentPin's own conformance data and what its SDKs made, which may not be copied here.
+
+`.ci/run` runs this when it finds the folder, whose path goes in `AGENTPIN_DATA`.
+"""
+
+import base64
+import json
+import os
+from datetime import datetime, timedelta
+from pathlib import Path
+
+import jwt
+import pytest
+from cryptography.hazmat.primitives import hashes, serialization
+from cryptography.hazmat.primitives.asymmetric import ec
+
+from identities import Folder, Org
+
+DATA = Path(os.environ["AGENTPIN_DATA"])
+PEERS = json.loads((DATA / "peer/expected.json").read_bytes())
+UPSTREAM = DATA / "upstream-0.4/conformance"
+VECTORS = json.loads((UPSTREAM / "vectors.json").read_bytes())
+DOCUMENT = json.loads((UPSTREAM / "discovery.json").read_bytes())
+
+both_sdks = pytest.mark.parametrize("sdk", ["python", "javascript"])
+
+
+@pytest.fixture
+def folder(tmp_path):
+    return Folder(tmp_path)
+
+
+def window(entry):
+    """Times, and whether each is inside the entry's period of validity."""
+    start, end = (datetime.fromisoformat(entry[name]) for name in ("valid_from", "valid_until"))
+    second = timedelta(seconds=1)
+    times = [(start - second, False), (start, True), (end, True), (end + second, False)]
+    return [(entry["verify_at"], True), *((time.isoformat(), inside) for time, inside in times)]
+
+
+@both_sdks
+def test_their_credentials(folder, sdk):
+    for name, entry in PEERS[sdk]["files"].items():
+        for at, is_inside in window(entry) if name.endswith(".jwt") else []:
+            flags = [
+                "--trust-bundle",
+                DATA / "peer" / sdk / entry["bundle"],
+                "--audience",
+                entry["audience"],
+            ]
+            result = folder.result(DATA / "peer" / sdk / name, *flags, "--at", at)
+            assert result.get("error_code", "OK") == (
+                entry["expect"] if is_inside else "CREDENTIAL_EXPIRED"
+            )
+            if result["valid"]:
+                assert all(
+                    result[key] == PEERS[sdk][key]
+                    for key in ("issuer", "agent_id", "capabilities", "constraints")
+                )
+                assert result.get("delegation_verified", False) == ("delegated" in name)
+
+
+@both_sdks
+def test_their_keys_documents_link_response_and_pins(folder, sdk):
+    made, facts = DATA / "peer" / sdk, PEERS[sdk]
+    for owner, key in facts["keys"].items():
+        for ending in ("private.pem", "public.pem", "public.jwk.json"):
+            assert (
+                json.loads(folder.run("inspect", made / f"{owner}.{ending}").stdout)["thumbprint"]
+                == key["pin_hash"]
+            )
+    for prefix in ("", "maker-"):
+        folder.run(
+            "check",
+            "--discovery",
+            made / f"{prefix}discovery.json",
+            "--revocation",
+            made / f"{prefix}revocations.json",
+        )
+    bundle = ["--trust-bundle", made / "bundle.json"]
+    flags = ["--private-key", made / "issuer.private.pem", "--discovery", made / "discovery.json"]
+    token = folder.run(
+        "issue",
+        *flags,
+        "--agent-id",
+        facts["agent_id"],
+        "--delegation-chain",
+        made / "attestation.json",
+    )
+    assert folder.result(token.stdout, *bundle)["delegation_verified"]
+
+    flags = [*bundle, "--pin-store", folder.write("pins.json", (made / "pins.json").read_bytes())]
+    flags += [
+        "--challenge",
+        made / "challenge.json",
+        "--response",
+        made / "response.json",
+        "--accept-legacy-response",
+    ]
+    for at, is_inside in window(facts["files"]["response.json"]):
+        result = folder.result(made / "credential.jwt", *flags, "--at", at)
+        assert result["key_pinning"]["status"] == "pinned" if is_inside else not result["valid"]
+
+
+@pytest.mark.parametrize("case", VECTORS["credentials"], ids=lambda case: case["name"])
+def test_upstreams_credentials(folder, case):
+    assert (
+        folder.verdict(case["jwt"], "--discovery", UPSTREAM / "discovery.json")
+        == case["error_code"]
+    )
+
+
+def test_upstreams_documents(folder):
+    org, case = Org(folder.path, "example.com"), VECTORS["revocation_wrong_field_names"]
+    folder.run("check", "--discovery", UPSTREAM / "discovery.json")
+    listed = ["--revocation", folder.write("list.json", case["document"])]
+    assert folder.verdict(org.issue(), "--discovery", org.discovery, *listed) == case["error_code"]
+    for url in VECTORS["invalid_revocation_endpoints"]:
+        document = folder.write("d.json", DOCUMENT | {"revocation_endpoint": url})
+        assert folder.verdict(org.issue(), "--discovery", document) == "DISCOVERY_INVALID"
+
+
+def test_upstreams_issuer_in_another_case(folder):
+    org, case, store = (
+        Org(folder.path, "example.com"),
+        VECTORS["case_variant_issuer"],
+        ["--pin-store", "pins.json"],
+    )
+    folder.run("pins", "repin", "example.com", "--discovery", UPSTREAM / "discovery.json", *store)
+    claims = jwt.decode(org.issue(), options={"verify_signature": False}) | {"iss": case["issuer"]}
+    token = jwt.encode(
+        claims, org.key.read_text(), "ES256", {"typ": "agentpin-credential+jwt", "kid": org.kid}
+    )
+    document = folder.write("d.json", org.document() | {"entity": case["issuer"]})
+    assert folder.verdict(token, "--discovery", document, *store) == case["error_code"]
+
+
+def test_upstreams_framing_is_what_our_responses_sign(folder):
+    def frame(fields):
+        return (
+            case["context"].encode()
+            + b"\0"
+            + b"".join(len(field).to_bytes(4) + field for field in fields)
+        )
+
+    org, case = Org(folder.path, "example.com"), VECTORS["domain_separated_input"]
+    assert frame(map(bytes.fromhex, case["fields_hex"])).hex() == case["expected_hex"]
+    challenge = folder.run("challenge").stdout
+    response = json.loads(org.run("respond", "--challenge", "-", stdin=challenge).stdout)
+    signed = frame(
+        text.encode()
+        for text in (response["nonce"], json.loads(challenge)["timestamp"], org.kid, "")
+    )
+    key = serialization.load_pem_private_key(org.key.read_bytes(), None).public_key()
+    key.verify(base64.b64decode(response["signature"]), signed, ec.ECDSA(hashes.SHA256()))
