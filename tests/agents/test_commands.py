@@ -212,10 +212,12 @@ def test_a_signed_bundle_needs_the_key_that_the_verifier_names(folder, org):
 
 def test_a_challenge_is_answered_by_a_response_or_by_a_credential(folder, org):
     challenge = folder.write("c.json", folder.run("challenge").stdout)
-    flags = [*org.files, "--challenge", challenge]
+    flags = [*org.files, "--challenge", challenge, "--pin-store", "pins.json"]
     response = folder.write("r.json", org.run("respond", "--challenge", challenge).stdout)
     assert folder.verdict(org.issue(), *flags) == "POSSESSION_NOT_PROVED"
+    assert not (folder.path / "pins.json").exists()
     assert folder.verdict(org.issue(), *flags, "--response", response) == "OK"
+    assert (folder.path / "pins.json").exists()
     assert (
         folder.verdict(org.issue("--nonce", json.loads(challenge.read_bytes())["nonce"]), *flags)
         == "OK"

@@ -102,3 +102,18 @@ def test_forgetting_the_standby_key_is_pointed_out_and_can_be_made_good(folder, 
     org.run("rotate", "--endorse-with", org.standby)
     org.run("revoke", "--refresh")
     assert folder.verdict(org.issue(), *flags) == "OK"
+
+
+def test_with_every_key_gone_verifiers_pin_a_new_one_by_its_thumbprint(folder, org):
+    store = ["--pin-store", "pins.json"]
+    assert folder.verdict(org.issue(), *org.files, *store) == "OK"
+    org.key.unlink()
+    org.standby.unlink()
+    thumbprint = org.run("rotate", "--unendorsed").stdout.split("must pin ")[1][:64]
+    for key in org.document()["public_keys"][:2]:
+        org.run("revoke", "--key", key["kid"], "--reason", "key_compromise")
+    org.run("rotate", "--standby", "--unendorsed")
+    org.run("check")
+    assert folder.verdict(org.issue(), *org.files, *store) == "KEY_PIN_MISMATCH"
+    folder.run("pins", "repin", "a.test", "--thumbprint", thumbprint, *org.files, *store)
+    assert folder.verdict(org.issue(), *org.files, *store) == "OK"

@@ -110,11 +110,10 @@ impl Site {
         ];
         if let Some(pair) = choices.into_iter().find(|pair| !pair.is(&old) && pair.check().is_ok())
         {
-            let dates = [&pair, &old]
-                .map(|pair| pair.revocations.as_ref().map(|list| list.parsed.updated_at()));
-            if dates[0] < dates[1] {
+            let lists = pair.revocations.as_ref().zip(old.revocations.as_ref());
+            if lists.is_some_and(|(new, old)| goes_back(&new.parsed, &old.parsed)) {
                 tracing::warn!(
-                    "the revocation list is older than the last one; verifiers that saw that will refuse it"
+                    "the new list is older than the last, or unsigned; verifiers that saw the last will refuse it"
                 );
             }
             *self.current.write().unwrap_or_else(PoisonError::into_inner) = pair;
@@ -136,6 +135,10 @@ impl Pair {
         let fit = list.parsed.check(&self.discovery.parsed, now()?);
         fit.map(drop).context("the revocation list does not fit the discovery document")
     }
+}
+
+fn goes_back(new: &Revocations, old: &Revocations) -> bool {
+    new.updated_at() < old.updated_at() || (new.signed_by().is_none() && old.signed_by().is_some())
 }
 
 fn load_discovery(

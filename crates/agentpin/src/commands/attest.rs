@@ -2,7 +2,7 @@ use anyhow::{Context, Result, ensure};
 use pinproof_cli::now;
 use pinproof_cli::output::say_json;
 use pinproof_core::UnixTime;
-use pinproof_core::agent::{Grant, Role, Status};
+use pinproof_core::agent::{Grant, Revoked, Role, Status};
 
 use crate::inputs::{self, Capabilities};
 use crate::site::Speaker;
@@ -38,6 +38,11 @@ pub fn run(args: &Args) -> Result<()> {
         let agent =
             discovery.agent(&agent_id).with_context(|| format!("{agent_id} is not declared"))?;
         ensure!(agent.status == Status::Active, "{agent_id} is {}", agent.status);
+        let list = args.speaker.site.revocations_if_any()?;
+        ensure!(
+            list.is_none_or(|list| list.reason(Revoked::Agent, &agent_id).is_none()),
+            "{agent_id} is revoked"
+        );
         for capability in &args.capabilities.0 {
             ensure!(agent.may(capability), "{agent_id} is not declared with {capability}");
         }

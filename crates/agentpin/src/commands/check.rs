@@ -105,7 +105,7 @@ impl Report {
         match listing {
             Listing::Present(list) => {
                 match list.check(discovery, now) {
-                    Ok(Some(key)) if list.reason(Revoked::Key, &key.kid).is_some() => {
+                    Ok(Some(key)) if list.revokes(key) => {
                         self.errors.push(format!(
                             "the revocation list is signed by {}, which it revokes",
                             key.kid
@@ -137,7 +137,7 @@ impl Report {
         for key in discovery.keys() {
             let problem = match key.expires {
                 _ if !key.verifies => "has key_ops without verify".into(),
-                _ if list.is_some_and(|list| list.reason(Revoked::Key, &key.kid).is_some()) => {
+                _ if list.is_some_and(|list| list.revokes(key)) => {
                     "is revoked, and still listed".into()
                 }
                 _ if list.is_some_and(|list| rests_on_compromised(&key.kid, discovery, list)) => {

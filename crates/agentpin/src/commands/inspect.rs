@@ -95,6 +95,6 @@ fn revocations(list: &Revocations) -> Value {
         "signed_by": list.signed_by(),
         "credentials": count("revoked_credentials"),
         "agents": count("revoked_agents"),
-        "keys": count("revoked_keys"),
+        "key_entries": count("revoked_keys"),
     })
 }

@@ -74,6 +74,9 @@ pub fn run(args: &Args) -> Result<()> {
         )?);
     }
     let now = now()?;
+    if let Some(link) = claims.chain.iter().find(|link| link.expires.is_some_and(|at| at < now)) {
+        bail!("the link from {} has expired", link.domain);
+    }
     let token = issuer.issue(&claims, now, *random()?)?;
     if let Some(discovery) = discovery {
         rehearse(&token, discovery, &args.speaker.site, now)?;

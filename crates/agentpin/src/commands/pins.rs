@@ -4,7 +4,7 @@ use anyhow::{Context, Result, bail, ensure};
 use clap::Subcommand;
 use pinproof_cli::now;
 use pinproof_cli::output::{note, say, say_json};
-use pinproof_core::agent::{Domain, Listing, Memory, PublishedKey, Revoked, Thumbprint};
+use pinproof_core::agent::{Domain, Listing, Memory, PublishedKey, Thumbprint};
 use pinproof_discovery::{Freshness, PinStore};
 
 use crate::sources::SourceArgs;
@@ -115,7 +115,7 @@ async fn repin(
     }
     let is_wanted = |key: &&PublishedKey| {
         (confirmed.is_empty() || confirmed.contains(&key.key.thumbprint()))
-            && !matches!(&documents.revocations, Listing::Present(list) if list.reason(Revoked::Key, &key.kid).is_some())
+            && !matches!(&documents.revocations, Listing::Present(list) if list.revokes(key))
     };
     let pinned = store.update(|memory| {
         let keys: Vec<_> = published

@@ -55,8 +55,11 @@ pub fn run(args: &Args) -> Result<()> {
 
     let target = args.target(&discovery, &old)?;
     let reason = args.reason.unwrap_or(Reason::PrivilegeWithdrawn);
-    let list =
-        target.as_ref().map_or(Ok(old.clone()), |(kind, id)| old.with(*kind, id, reason, now))?;
+    let list = match &target {
+        Some((Revoked::Key, kid)) => old.with_key(&discovery, kid, reason, now)?,
+        Some((kind, id)) => old.with(*kind, id, reason, now)?,
+        None => old.clone(),
+    };
     let signer = args.signing.find(site, &discovery, args.key.as_deref())?;
     let signer = signer.filter(|signer| list.reason(Revoked::Key, signer.kid()).is_none());
     let list = match &signer {

@@ -19,15 +19,19 @@ pub struct Args {
     /// Make a new standby key, and not a signing key
     #[arg(long)]
     standby: bool,
+    /// Go without an endorsement, when every key is lost or stolen. Verifiers must then pin again
+    #[arg(long, conflicts_with = "endorse_with")]
+    unendorsed: bool,
     #[command(flatten)]
     site: Site,
 }
 
-pub fn run(Args { endorse_with, standby, site }: &Args) -> Result<()> {
+pub fn run(Args { endorse_with, standby, unendorsed, site }: &Args) -> Result<()> {
     let _lock = site.lock()?;
     let (discovery, list, now) = (site.discovery()?, site.revocations_if_any()?, now()?);
     // A standby key must outlive the theft of a signing key, so it may not rest on one.
-    let mut endorsers = if *standby { Vec::new() } else { site.signers(&discovery)? };
+    let mut endorsers =
+        if *standby || *unendorsed { Vec::new() } else { site.signers(&discovery)? };
     let old: Vec<_> = endorsers.iter().map(|issuer| issuer.kid().to_owned()).collect();
     for path in endorse_with {
         endorsers.push(site::issuer(path, None, &discovery)?);
@@ -35,7 +39,10 @@ pub fn run(Args { endorse_with, standby, site }: &Args) -> Result<()> {
     let is_revoked =
         |kid: &str| list.as_ref().is_some_and(|list| list.reason(Revoked::Key, kid).is_some());
     endorsers.retain(|issuer| !is_revoked(issuer.kid()));
-    ensure!(!endorsers.is_empty(), "no key is here to endorse the new one; give --endorse-with");
+    ensure!(
+        *unendorsed || !endorsers.is_empty(),
+        "no key is here to endorse the new one; give --endorse-with"
+    );
 
     let shelf = if *standby { Shelf::Standby } else { Shelf::Signing };
     let new = site.new_key(discovery.entity(), shelf, now, |kid| {
@@ -46,7 +53,14 @@ pub fn run(Args { endorse_with, standby, site }: &Args) -> Result<()> {
     site.save_discovery(&rotated)?;
 
     let endorsers: Vec<_> = endorsers.iter().map(|issuer| issuer.kid()).collect();
-    say(format_args!("Listed {}, endorsed by {}.", new.kid, endorsers.join(" and ")))?;
+    match *unendorsed {
+        true => say(format_args!(
+            "Listed {}. Verifiers must pin {}.",
+            new.kid,
+            new.key.public_key().thumbprint()
+        ))?,
+        false => say(format_args!("Listed {}, endorsed by {}.", new.kid, endorsers.join(" and ")))?,
+    }
     say(format_args!(
         "  {} {}",
         if *standby { "move offline" } else { "keep secret " },
@@ -54,8 +68,9 @@ pub fn run(Args { endorse_with, standby, site }: &Args) -> Result<()> {
     ))?;
     for kid in old {
         say(format_args!(
-            "Once its credentials have expired: agentpin revoke --key {kid} --reason superseded"
+            "If {kid} was stolen, revoke it now: agentpin revoke --key {kid} --reason key_compromise"
         ))?;
+        say("If not, revoke it with --reason superseded once its credentials have expired.")?;
     }
     Ok(())
 }

@@ -110,33 +110,32 @@ impl Demands {
 }
 
 impl Answer {
-    /// Why the agent has not answered the challenge, if there is one and it has not.
-    fn fault(&self, agent: &Verified, now: UnixTime) -> Result<Option<String>> {
+    /// A test that says why an agent has not answered the challenge, if there is a challenge.
+    fn load(&self, now: UnixTime) -> Result<Option<impl Fn(&Verified) -> Option<String> + use<>>> {
         let Some(path) = &self.challenge else { return Ok(None) };
-        let mut challenger = Challenger::new(inputs::document(
-            path,
-            "challenge",
-            inputs::MAX_MESSAGE_BYTES,
-            Challenge::parse,
-        )?);
+        let challenge =
+            inputs::document(path, "challenge", inputs::MAX_MESSAGE_BYTES, Challenge::parse)?;
         let forms = if self.accept_legacy_response {
             ResponseForms::AlsoLegacy
         } else {
             ResponseForms::Current
         };
-        let outcome = match self
+        let response = self
             .response
             .as_deref()
             .map(inputs::message)
             .transpose()?
             .as_deref()
-            .map(Response::parse)
-        {
-            Some(Ok(response)) => challenger.accept(&response, agent, forms, now),
-            Some(Err(error)) => return Ok(Some(format!("the response is malformed: {error}"))),
-            None => challenger.accept_credential(agent, now),
-        };
-        Ok(outcome.err().map(|error| error.to_string()))
+            .map(Response::parse);
+        Ok(Some(move |agent: &Verified| {
+            let mut challenger = Challenger::new(challenge.clone());
+            let outcome = match &response {
+                Some(Ok(response)) => challenger.accept(response, agent, forms, now),
+                Some(Err(error)) => return Some(format!("the response is malformed: {error}")),
+                None => challenger.accept_credential(agent, now),
+            };
+            outcome.err().map(|error| error.to_string())
+        }))
     }
 }
 
@@ -146,9 +145,21 @@ pub async fn run(args: &Args) -> Result<ExitCode> {
         None => inputs::token(args.credential.as_deref().context("give --credential")?)?,
     };
     let mut warnings = Vec::new();
-    let pins = args.pin_store.as_ref().map_or_else(PinStore::in_memory, PinStore::file);
-    let verifier = Verifier::new(args.sources.load(&mut warnings)?, args.demands.policy(), pins);
     let now = args.at.map_or_else(now, Ok)?;
+    let answer = args.answer.load(now)?;
+    let mut pins = args.pin_store.as_ref().map_or_else(PinStore::in_memory, PinStore::file);
+    // The answer can be checked only after the credential, and a bad one must leave no pin. So
+    // there is a trial on a copy of the pins, and the real ones are used only if it finds no fault.
+    if let Some(fault) = answer.as_ref().filter(|_| args.pin_store.is_some()) {
+        let copy = PinStore::in_memory();
+        copy.update(|copy| pins.update(|memory| copy.clone_from(memory)))??;
+        let trial =
+            Verifier::new(args.sources.load(&mut Vec::new())?, args.demands.policy(), copy.clone());
+        if trial.verify(&token, now).await.is_ok_and(|agent| fault(&agent).is_some()) {
+            pins = copy;
+        }
+    }
+    let verifier = Verifier::new(args.sources.load(&mut warnings)?, args.demands.policy(), pins);
     let outcome = match verifier.verify(&token, now).await {
         Ok(agent) => Ok(agent),
         Err(Error::Rejected(rejection)) => Err(rejection),
@@ -160,7 +171,7 @@ pub async fn run(args: &Args) -> Result<ExitCode> {
     let failure = |code: &str, message: String| json!({"valid": false, "error_code": code, "error_message": message});
     let mut result = match &outcome {
         Err(rejection) => failure(rejection.code(), explain::message(rejection)),
-        Ok(agent) => match args.answer.fault(agent, now)? {
+        Ok(agent) => match answer.and_then(|fault| fault(agent)) {
             Some(fault) => failure("POSSESSION_NOT_PROVED", fault),
             None => success(agent),
         },

@@ -126,3 +126,26 @@ fn a_chain_that_is_too_deep_is_not_fetched() {
         "DELEGATION_DEPTH_EXCEEDED"
     );
 }
+
+#[test]
+fn a_required_maker_is_pinned() {
+    let [maker, org] = ["m.test", "a.test"].map(Org::new);
+    let (required, mut memory) =
+        (policy().require_maker("m.test".parse().unwrap()), Memory::default());
+    let mut check = |maker: &Org, kid| {
+        let grant = Grant {
+            role: Role::Maker,
+            agent_id: maker.claims().agent_id,
+            delegatee: org.claims().agent_id,
+            capabilities: capabilities("read:code"),
+            expires: None,
+        };
+        let token = token(&org, &[maker.issuer(kid).attest(&grant).unwrap()], "read:code");
+        run(&token, &[maker, &org], &required, &mut memory)
+            .err()
+            .map(|rejection| rejection.cause().code())
+    };
+    assert_eq!(check(&maker, "k1"), None);
+    assert_eq!(check(&maker.adding("evil", &[]), "evil"), Some("KEY_PIN_MISMATCH"));
+    assert_eq!(check(&maker.adding("k2", &["k1"]), "k2"), None);
+}

@@ -88,8 +88,9 @@ impl Org {
 
     /// Revokes a key and takes it off the document.
     fn retiring(&self, kid: &str, reason: Reason, signer: &str) -> Self {
-        let discovery = self.discovery.without_key(kid, NOW).unwrap();
-        Self { discovery, ..self.revoking(Revoked::Key, kid, reason, signer) }
+        let list = self.list.with_key(&self.discovery, kid, reason, NOW).unwrap();
+        let list = list.signed(&self.issuer(signer), NOW).unwrap();
+        Self { discovery: self.discovery.without_key(kid, NOW).unwrap(), list }
     }
 
     fn editing(&self, edit: impl FnOnce(&mut Value)) -> Self {

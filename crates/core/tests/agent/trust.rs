@@ -202,3 +202,49 @@ fn pins_go_by_the_normalised_domain_and_a_shared_key_is_pointed_out() {
     let verified = run(&token.unwrap(), &[&twin], &policy(), &mut memory).unwrap();
     assert!(verified.warnings().contains(&Warning::KeySharedWith("a.test".parse().unwrap())));
 }
+
+#[test]
+fn a_key_that_was_pinned_under_another_id_is_revoked_all_the_same() {
+    let (org, mut memory) = met();
+    let org = org.adding("k2", &["k1"]);
+    let alias = |org: &Org| {
+        org.editing(|json| json["public_keys"][2] = org.issuer("k2").public_key().to_jwk("x"))
+    };
+    let token = Issuer::new("a.test".parse().unwrap(), "x", key("a.test k2"))
+        .issue(&org.claims(), NOW, [2; 16])
+        .unwrap();
+    assert_eq!(code(&run(&token, &[&alias(&org)], &policy(), &mut memory)), "OK");
+    let recovered = org.adding("k3", &["standby"]).retiring("k2", KeyCompromise, "k1");
+    assert_eq!(code(&run(&token, &[&alias(&recovered)], &policy(), &mut memory)), "KEY_REVOKED");
+}
+
+#[test]
+fn giving_an_honest_key_a_revoked_id_does_not_revoke_it() {
+    let (org, mut memory) = met();
+    let org = org.adding("k2", &["standby"]).retiring("k1", KeyCompromise, "standby");
+    let relabelled = org.editing(|json| {
+        json["public_keys"][1]["kid"] = "k1".into();
+        json["pinproof_endorsements"][0]["kid"] = "k1".into();
+    });
+    assert_eq!([relabelled.check("standby", &mut memory), org.check("k2", &mut memory)], ["OK"; 2]);
+}
+
+#[test]
+fn a_compromise_is_remembered_even_if_it_only_unpins_the_key_at_hand() {
+    let (org, mut memory) = met();
+    let org = org.adding("k2", &["k1"]);
+    assert_eq!(
+        org.retiring("k1", KeyCompromise, "k2").check("k2", &mut memory),
+        "KEY_PIN_MISMATCH"
+    );
+    assert_eq!(org.check("k1", &mut memory), "KEY_REVOKED");
+}
+
+#[test]
+fn a_list_that_has_only_ids_is_remembered_by_thumbprint_too() {
+    let (org, mut memory) = (unsigned(&Org::new("a.test")), Memory::default());
+    let revoked = unsigned(&org.revoking(Revoked::Key, "k1", Superseded, "standby"));
+    assert_eq!(revoked.check("k1", &mut memory), "KEY_REVOKED");
+    let emptied = org.editing_list(|list| list["updated_at"] = later(9).to_string().into());
+    assert_eq!(emptied.check("k1", &mut memory), "KEY_REVOKED");
+}

@@ -151,6 +151,18 @@ impl Discovery {
         sound.map(|endorsement| (&*endorsement.endorser_kid, &*endorsement.endorsed_kid))
     }
 
+    /// The key that has, or once had, this id.
+    pub(super) fn thumbprint(&self, kid: &str) -> Option<Thumbprint> {
+        let listed = self.keys.iter().map(|key| (&key.kid, key.key.thumbprint()));
+        let endorsed = self.endorsements.iter().flat_map(|entry| {
+            [
+                (&entry.endorsed_kid, entry.endorsed),
+                (&entry.endorser_kid, entry.endorser.thumbprint()),
+            ]
+        });
+        listed.chain(endorsed).find(|(id, _)| *id == kid).map(|(_, key)| key)
+    }
+
     pub(super) fn from_json(json: Value) -> Result<Self, DocumentError> {
         let root = Node::root(&json);
         if root.optional("entity")?.is_none() && root.optional("issuer")?.is_some() {

@@ -113,7 +113,7 @@ impl Discovery {
     }
 
     /// Takes a key off the list. Its endorsements stay, for verifiers that have yet to follow
-    /// them, and so that its id in a revocation list can be told from its thumbprint.
+    /// them.
     pub fn without_key(&self, kid: &str, now: UnixTime) -> Result<Self, DocumentError> {
         let mut json = self.json.clone();
         retain(&mut json, "public_keys", |key| key["kid"] != kid);

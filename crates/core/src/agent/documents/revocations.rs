@@ -6,8 +6,13 @@ use super::Discovery;
 use super::editing::{next_update, push};
 use crate::UnixTime;
 use crate::agent::json::{self, DocumentError, Moment, Node, words};
-use crate::agent::{Domain, IssueError, Issuer, PublishedKey, SKEW, VERSION, signed};
+use crate::agent::{Domain, IssueError, Issuer, PublishedKey, SKEW, Thumbprint, VERSION, signed};
 use crate::encoding::{Digest, Printable};
+
+/// Starts the `kid` of an entry that names a key by its thumbprint. An id can be changed in the
+/// unsigned discovery document, and a member of our own would break the signature for the
+/// reference's Rust SDK.
+const THUMBPRINT_PREFIX: &str = "pinproof.thumbprint:";
 
 words! {
     /// Why something was revoked. Only a compromise also voids a key's endorsements.
@@ -107,6 +112,20 @@ impl Revocations {
         self.entries[kind as usize].get(id).map(String::as_str)
     }
 
+    /// Whether `key` is revoked, by its id or by its thumbprint.
+    pub fn revokes(&self, key: &PublishedKey) -> bool {
+        let ids = [&key.kid, &format!("{THUMBPRINT_PREFIX}{}", key.key.thumbprint())];
+        ids.into_iter().any(|id| self.reason(Revoked::Key, id).is_some())
+    }
+
+    /// The keys that are named by thumbprint, each with its reason.
+    pub(in crate::agent) fn thumbprints(&self) -> impl Iterator<Item = (Thumbprint, &str)> {
+        let entries = self.entries[Revoked::Key as usize].iter();
+        entries.filter_map(|(id, reason)| {
+            Some((id.strip_prefix(THUMBPRINT_PREFIX)?.parse().ok()?, &**reason))
+        })
+    }
+
     /// Checks that the list belongs with `discovery`, and returns the key whose signature it has.
     pub fn check<'a>(
         &self,
@@ -154,6 +173,21 @@ impl Revocations {
             json!({member: id, "revoked_at": now.to_string(), "reason": reason.to_string()}),
         );
         Self::parse(format!("{json:#}\n").as_bytes())
+    }
+
+    /// Revokes the key that `discovery` knows as `kid`, by that id and by its thumbprint.
+    pub fn with_key(
+        &self,
+        discovery: &Discovery,
+        kid: &str,
+        reason: Reason,
+        now: UnixTime,
+    ) -> Result<Self, DocumentError> {
+        let list = self.with(Revoked::Key, kid, reason, now)?;
+        match discovery.thumbprint(kid) {
+            Some(key) => list.with(Revoked::Key, &format!("{THUMBPRINT_PREFIX}{key}"), reason, now),
+            None => Ok(list),
+        }
     }
 
     /// The list dated `now`, and signed.

@@ -71,8 +71,11 @@ impl Run<'_> {
         attester.check_revocations(None, &link.agent_id, key).map_err(&blame)?;
         let agent = attester.agent(&link.agent_id).map_err(&blame)?;
         granted(agent, capabilities).map_err(&blame)?;
-        // An attester is held to the pins that it has, and gets none from attesting.
-        attester.check_pin(key).map_err(&blame)?;
+        // An attester is held to the pins that it has. It gets some only if the verifier relies on it.
+        let pin = attester.check_pin(key).map_err(&blame)?;
+        if index == 0 && !self.policy.makers.is_empty() && link.domain != *issuer.entity() {
+            self.maker = Some((link.domain.clone(), pin));
+        }
         if index > 0 { check_type(agent, &chain[0]) } else { Ok(()) }
     }
 }

@@ -29,20 +29,26 @@ pub fn verify(
     memory: &mut Memory,
     now: UnixTime,
 ) -> Result<Verified, Rejection> {
-    let mut run = Run { credential, evidence, policy, memory, now, standings: Vec::new() };
+    let mut run =
+        Run { credential, evidence, policy, memory, now, standings: Vec::new(), maker: None };
     let outcome = run.steps();
-    let lessons: Vec<Lesson> = match &outcome {
-        Ok(_) => run.standings.into_iter().filter_map(Standing::lesson).collect(),
-        Err(rejection) if rejection.is_revocation() => {
-            run.standings.pop().and_then(Standing::lesson).into_iter().collect()
-        }
-        Err(_) => Vec::new(),
+    let (Run { standings, maker, .. }, is_revoked) =
+        (run, outcome.as_ref().is_err_and(Rejection::is_revocation));
+    let last = standings.len().saturating_sub(1);
+    let is_kept = |(index, standing): &(usize, Standing<'_>)| {
+        outcome.is_ok() || (is_revoked && *index == last) || standing.has_news(memory)
     };
-
+    let kept = standings.into_iter().enumerate().filter(is_kept);
+    let lessons: Vec<Lesson> = kept.filter_map(|(_, standing)| standing.lesson()).collect();
     lessons.into_iter().for_each(|lesson| lesson.teach(memory));
     let (mut verified, pin) = outcome?;
     // Pin last, so that a rejected token leaves no pin.
-    pin.apply(&mut verified, memory, now);
+    if let Some((domain, pin)) = maker {
+        verified.warnings.extend(pin.store(&domain, memory, now).1);
+    }
+    let (first_seen, warnings) = pin.store(&verified.issuer, memory, now);
+    verified.first_seen = first_seen;
+    verified.warnings.extend(warnings);
     Ok(verified)
 }
 
@@ -55,6 +61,8 @@ struct Run<'a> {
     now: UnixTime,
     /// The issuer's, then each attester's as far as they were checked.
     standings: Vec<Standing<'a>>,
+    /// The pin for a maker that the policy names.
+    maker: Option<(Domain, trust::Pin)>,
 }
 
 impl<'a> Run<'a> {
@@ -101,7 +109,7 @@ impl<'a> Run<'a> {
             key: key.key.clone(),
             nonce: credential.nonce.clone(),
             pin_status: pin.status,
-            first_seen: self.now.to_string(),
+            first_seen: String::new(),
             capabilities,
             constraints,
             chain,

@@ -131,6 +131,14 @@ impl<'a> Standing<'a> {
             .then(|| Warning::NoRevocationList(self.domain()))
     }
 
+    /// Whether the list revokes a key of a pinned domain that `memory` does not know to be revoked.
+    pub fn has_news(&self, memory: &Memory) -> bool {
+        let known =
+            memory.histories.get(self.discovery.entity()).map(|history| &history.revoked_keys);
+        let revoked = &self.history.revoked_keys;
+        self.trust.pins.is_some() && !revoked.is_empty() && known != Some(revoked)
+    }
+
     pub fn lesson(self) -> Option<Lesson> {
         let is_sound =
             self.is_vouched && self.stranger.is_none() && self.history != History::default();
@@ -208,20 +216,18 @@ impl<'a> Standing<'a> {
         Ok(())
     }
 
-    /// A list names keys by id, and ids can be changed, so keys are remembered by thumbprint.
+    /// Ids can be changed, so revoked keys are remembered by thumbprint.
     fn revoked_keys<'l>(&self, list: &'l Revocations) -> Vec<(Thumbprint, &'l str)> {
+        let mut revoked: Vec<_> = list.thumbprints().collect();
         let pins = self.trust.pins.unwrap_or_default();
+        // The document is unsigned, and could give an honest key the id of a revoked one. So its ids
+        // are believed only for a list that has nothing but ids, and never about a pinned key.
+        let has_only_ids = revoked.is_empty();
         let listed = self.discovery.keys().iter().map(|key| (&key.kid, key.key.thumbprint()));
-        let endorsed = self.discovery.endorsements.iter().flat_map(|endorsement| {
-            [
-                (&endorsement.endorsed_kid, endorsement.endorsed),
-                (&endorsement.endorser_kid, endorsement.endorser.thumbprint()),
-            ]
-        });
-        // The document is unsigned, so it may not give a pinned key the id of a revoked one.
-        let unpinned =
-            listed.chain(endorsed).filter(|(_, key)| pins.iter().all(|pin| pin.thumbprint != *key));
-        let named = pins.iter().map(|pin| (&pin.kid, pin.thumbprint)).chain(unpinned);
-        named.filter_map(|(kid, key)| Some((key, list.reason(Revoked::Key, kid)?))).collect()
+        let listed =
+            listed.filter(|(_, key)| has_only_ids && pins.iter().all(|pin| pin.thumbprint != *key));
+        let named = pins.iter().map(|pin| (&pin.kid, pin.thumbprint)).chain(listed);
+        revoked.extend(named.filter_map(|(kid, key)| Some((key, list.reason(Revoked::Key, kid)?))));
+        revoked
     }
 }

@@ -2,10 +2,10 @@
 
 use std::collections::{HashSet, VecDeque};
 
-use super::{PinStatus, Verified, Warning};
+use super::{PinStatus, Warning};
 use crate::UnixTime;
 use crate::agent::memory::History;
-use crate::agent::{Discovery, Memory, PinnedKey, PublishedKey, Thumbprint};
+use crate::agent::{Discovery, Domain, Memory, PinnedKey, PublishedKey, Thumbprint};
 
 pub(super) struct Trust<'a> {
     pub discovery: &'a Discovery,
@@ -17,6 +17,7 @@ pub(super) struct Trust<'a> {
 /// A key that may sign, and the change to the pins if its credential is accepted.
 pub(super) struct Pin {
     pub status: PinStatus,
+    key: Thumbprint,
     new_keys: Vec<PublishedKey>,
     /// The keys on whose word a rotated key is accepted.
     rests_on: Vec<Thumbprint>,
@@ -25,8 +26,13 @@ pub(super) struct Pin {
 
 impl Trust<'_> {
     pub fn admit(&self, key: &PublishedKey, history: &History) -> Option<Pin> {
-        let pin =
-            |status, new_keys, rests_on| Pin { status, new_keys, rests_on, is_unendorsed: false };
+        let pin = |status, new_keys, rests_on| Pin {
+            status,
+            key: key.key.thumbprint(),
+            new_keys,
+            rests_on,
+            is_unendorsed: false,
+        };
         let Some(pins) = self.pins else {
             let unrevoked =
                 |key: &&PublishedKey| !history.revoked_keys.contains_key(&key.key.thumbprint());
@@ -84,9 +90,13 @@ impl Trust<'_> {
 }
 
 impl Pin {
-    /// Stores the pin for an accepted credential, and completes its result.
-    pub fn apply(self, verified: &mut Verified, memory: &mut Memory, now: UnixTime) {
-        let (domain, thumbprint) = (&verified.issuer, verified.key.thumbprint());
+    /// Stores the pin for an accepted credential. Returns when the key was first seen, and warnings.
+    pub fn store(
+        self,
+        domain: &Domain,
+        memory: &mut Memory,
+        now: UnixTime,
+    ) -> (String, Vec<Warning>) {
         let pins = memory.pins.entry(domain.clone()).or_default();
         if let Some(history) = memory.histories.get_mut(domain) {
             pins.retain(|pin| !history.is_void(pin.thumbprint));
@@ -98,23 +108,28 @@ impl Pin {
                 .entry(domain.clone())
                 .or_default()
                 .rests_on
-                .insert(thumbprint, self.rests_on);
+                .insert(self.key, self.rests_on);
         }
         pins.extend(self.new_keys.iter().map(|key| PinnedKey::new(key, "tofu", now)));
-        if let Some(pin) = pins.iter_mut().find(|pin| pin.thumbprint == thumbprint) {
+        let mut first_seen = now.to_string();
+        if let Some(pin) = pins.iter_mut().find(|pin| pin.thumbprint == self.key) {
             pin.last_seen = now.to_string();
-            verified.first_seen.clone_from(&pin.first_seen);
+            first_seen.clone_from(&pin.first_seen);
         }
-        if self.is_unendorsed {
-            verified.warnings.push(Warning::UnendorsedRotation(verified.kid.clone()));
-        }
+        let unendorsed = self.new_keys.iter().filter(|_| self.is_unendorsed);
+        let mut warnings: Vec<_> =
+            unendorsed.map(|key| Warning::UnendorsedRotation(key.kid.clone())).collect();
         if self.status != PinStatus::Pinned {
-            let sharing = memory.pins().filter(|(other, pins)| {
-                *other != domain && pins.iter().any(|pin| pin.thumbprint == thumbprint)
-            });
-            verified
-                .warnings
-                .extend(sharing.map(|(other, _)| Warning::KeySharedWith(other.clone())));
+            let shares = |(other, pins): &(&Domain, &[PinnedKey])| {
+                *other != domain && pins.iter().any(|pin| pin.thumbprint == self.key)
+            };
+            warnings.extend(
+                memory
+                    .pins()
+                    .filter(shares)
+                    .map(|(other, _)| Warning::KeySharedWith(other.clone())),
+            );
         }
+        (first_seen, warnings)
     }
 }
