@@ -189,6 +189,12 @@ def test_a_slip_of_the_flags_loses_nothing_unannounced(bench):
     bench.ingest(records, "--cover", "url", "--tenant-id", "acme")
     assert "other values than pins" in bench.ingest(records, "--pin-column", "url", code=2).stderr
     assert "another precision" in bench.ingest(records, "--dtype", "f16", code=2).stderr
-    assert "other than findings" in bench.audit_text("--findings", "k.priv", code=2).stderr
+    assert "looks like a key" in bench.audit_text("--findings", "k.priv", code=2).stderr
     warnings = bench.ingest(records).stderr
     assert "bind a tenant" in warnings and 'bind the column "url"' in warnings
+
+
+@pytest.mark.parametrize("name", ["meta.url", "_distance"])
+def test_a_column_that_lancedb_cannot_use_is_named(bench, name):
+    assert f'column name "{name}"' in bench.ingest([{**rows(1)[0], name: 1}], code=2).stderr
+    assert not (bench.folder / "db").exists()

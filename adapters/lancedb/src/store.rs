@@ -111,6 +111,21 @@ async fn connect(location: &str) -> Result<Connection, Error> {
     guard::call(lancedb::connect(&uri).session(Arc::new(session)).execute()).await
 }
 
+fn check_name(field: &Field) -> Result<(), Error> {
+    let problem = match field.name().as_str() {
+        "" => "is empty",
+        "_distance" | "_score" | "_rowid" | "_rowaddr" => {
+            "is one that LanceDB gives to its own results"
+        }
+        name if name.contains('.') => "has a dot, which LanceDB does not allow",
+        _ => return Ok(()),
+    };
+    Err(Error::store(format!(
+        "the column name {:?} {problem}; rename it in the input",
+        field.name()
+    )))
+}
+
 #[async_trait]
 impl Store for LanceStore {
     fn name(&self) -> &str {
@@ -122,6 +137,7 @@ impl Store for LanceStore {
     }
 
     async fn add_columns(&self, fields: Vec<Field>) -> Result<(), Error> {
+        fields.iter().try_for_each(check_name)?;
         let table = self.table().await?;
         guard::call(async {
             let schema = table.schema().await?;
@@ -143,6 +159,7 @@ impl Store for LanceStore {
         let Some(schema) = rows.first().map(RecordBatch::schema) else { return Ok(()) };
         match mode {
             Write::Create => {
+                schema.fields().iter().try_for_each(|field| check_name(field))?;
                 guard::call(self.database().await?.create_table(&self.name, rows).execute())
                     .await
                     .map(drop)

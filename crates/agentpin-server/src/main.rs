@@ -5,7 +5,6 @@ mod metrics;
 mod routes;
 mod site;
 
-use std::net::{IpAddr, SocketAddr};
 use std::path::PathBuf;
 use std::process::ExitCode;
 use std::sync::Arc;
@@ -34,7 +33,7 @@ struct Args {
     revocation: Option<PathBuf>,
     /// The address to listen on; 0.0.0.0 or :: for all
     #[arg(long, value_name = "ADDRESS", default_value = "127.0.0.1")]
-    bind: IpAddr,
+    bind: String,
     /// The port; 0 takes a free one
     #[arg(long, default_value_t = 8080)]
     port: u16,
@@ -89,14 +88,14 @@ async fn run(args: Args) -> Result<()> {
         .map(|(chain, key)| listener::tls(&chain, &key))
         .transpose()?;
     let stop = listener::stop_signal()?;
-    let address = SocketAddr::new(args.bind, args.port);
-    let socket =
-        TcpListener::bind(address).await.with_context(|| format!("cannot listen on {address}"))?;
+    let (host, port) = (args.bind.trim_matches(['[', ']']), args.port);
+    let socket = TcpListener::bind((host, port)).await;
+    let socket = socket.with_context(|| format!("cannot listen on {host}, port {port}"))?;
 
     let url =
         format!("{}://{}", if tls.is_some() { "https" } else { "http" }, socket.local_addr()?);
     let entity = site.current().discovery.parsed.entity().to_string();
-    match args.bind.is_loopback() {
+    match socket.local_addr()?.ip().is_loopback() {
         true => tracing::info!(
             url,
             entity,

@@ -58,6 +58,15 @@ pub fn key_id(given: Option<&str>, path: &Path) -> String {
         .map_or_else(|| path.file_stem().unwrap_or_default().to_string_lossy().into(), String::from)
 }
 
+/// Whether a file exists and may be a key of either half, or a ring.
+pub fn looks_like_key(path: &Path) -> bool {
+    read_key(path).is_ok_and(|bytes| {
+        PrivateKey::decode(&bytes).is_ok()
+            || PublicKey::decode(&bytes).is_ok()
+            || KeyRing::from_jwks(&bytes).is_ok()
+    })
+}
+
 pub fn has_ending(path: &Path, ending: &str) -> bool {
     path.extension().is_some_and(|found| found.eq_ignore_ascii_case(ending))
 }

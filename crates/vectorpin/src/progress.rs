@@ -1,7 +1,7 @@
 //! The progress bar, and the file of all findings.
 
 use std::fs::File;
-use std::io::{self, BufWriter, Read, Write};
+use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
@@ -9,6 +9,7 @@ use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use pinproof_store::{Finding, Observer, Stage};
 use tempfile::TempPath;
 
+use crate::keys;
 use crate::output::harmless;
 
 /// Shows a job's progress on standard error if that is a terminal, and logs its findings.
@@ -83,12 +84,8 @@ impl Log {
         let (file, draft) = if path.symlink_metadata().is_ok_and(|found| !found.is_file()) {
             (File::create(path)?, None)
         } else {
-            // A mistyped path must not cost a key, or anything else but earlier findings.
-            let start = File::open(path).map(|old| io::read_to_string(old.take(6)));
-            if start.is_ok_and(|start| {
-                !start.is_ok_and(|start| start.is_empty() || start == r#"{"id":"#)
-            }) {
-                return Err(io::Error::other("it exists, and holds something other than findings"));
+            if keys::looks_like_key(path) {
+                return Err(io::Error::other("it looks like a key, which is never overwritten"));
             }
             let folder = path.parent().unwrap_or(Path::new(""));
             let (file, draft) = tempfile::Builder::new()

@@ -1,0 +1,45 @@
+"""Our additions to a pin, computed here from docs/pins.md. Stored pins depend on every byte."""
+
+import json
+import struct
+from datetime import UTC, datetime
+from hashlib import sha256
+
+from support import rows
+
+
+def digest(value):
+    match value:
+        case None:
+            data = b"n"
+        case bool():
+            data = b"b" + bytes([value])
+        case int():
+            data = b"i%d" % value
+        case float():
+            data = b"f" + struct.pack("<d", value)
+        case str():
+            data = b"s" + value.encode()
+        case bytes():
+            data = b"x" + value
+        case datetime():
+            data = b"t%d" % (int(value.timestamp()) * 10**9)
+        case list():
+            data = b"l" + b"".join(map(digest, value))
+        case dict():
+            members = sorted((name, item) for name, item in value.items() if item is not None)
+            data = b"o" + b"".join(digest(name) + digest(item) for name, item in members)
+    return sha256(data).digest()
+
+
+def test_covered_columns_and_long_ids_are_hashed_as_documented(bench):
+    meta = {"z": True, "n": -7, "f": 0.1, "s": "e\u0301", "x": b"\xff", "l": ["a", None]}
+    meta |= {"t": datetime(2026, 1, 2, tzinfo=UTC), "absent": None}
+    record = {**rows(1)[0], "id": "u" * 1025, "meta": meta}
+    bench.create([record])
+    bench.sign("--cover", "meta")
+    assert json.loads(bench.rows()[0]["vectorpin"])["extra"] == {
+        "pinproof.field.meta": "sha256:" + digest(meta).hex(),
+        "vectorpin.collection_id": "docs",
+        "vectorpin.record_id": "pinproof.sha256:" + sha256(record["id"].encode()).hexdigest(),
+    }
