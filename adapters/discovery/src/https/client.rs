@@ -131,7 +131,15 @@ impl Client {
 
 /// The innermost cause, since the outer ones only say that a request failed.
 fn describe(error: reqwest::Error) -> String {
-    causes(&error).last().map_or_else(|| error.to_string(), ToString::to_string)
+    let cause = causes(&error).last().map_or_else(|| error.to_string(), ToString::to_string);
+    // Which is what `openssl req -x509` makes unless it is told otherwise.
+    match cause.contains("CaUsedAsEndEntity") {
+        true => {
+            "the server's certificate is marked as a CA; make it with basicConstraints=CA:FALSE"
+                .into()
+        }
+        false => cause,
+    }
 }
 
 fn causes(error: &reqwest::Error) -> impl Iterator<Item = &(dyn Error + 'static)> {
