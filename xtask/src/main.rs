@@ -112,5 +112,5 @@ fn test_s3(tools: &Tools) -> Result<()> {
     let (mut python, server) = (tools.python()?, tools.conda_program("seaweedfs", "weed")?);
     run(tools.cargo().arg("build").args(VECTORS).args(["--features", "s3"]))?;
     python.env("PROGRAMS", tools.target.join("debug")).env("WEED", server);
-    run(python.args(["-m", "pytest", "tests/slow/s3.py"]))
+    run(python.args(["-m", "pytest", "tests/vectors/slow_s3.py"]))
 }
