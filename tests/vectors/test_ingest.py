@@ -190,6 +190,9 @@ def test_a_slip_of_the_flags_loses_nothing_unannounced(bench):
     assert "other values than pins" in bench.ingest(records, "--pin-column", "url", code=2).stderr
     assert "another precision" in bench.ingest(records, "--dtype", "f16", code=2).stderr
     assert "looks like a key" in bench.audit_text("--findings", "k.priv", code=2).stderr
+    (bench.folder / "link").symlink_to("k.priv")
+    assert "looks like a key" in bench.audit_text("--findings", "link", code=2).stderr
+    assert (bench.folder / "k.priv").read_bytes() == bench.signer.private_key_bytes()
     warnings = bench.ingest(records).stderr
     assert "bind a tenant" in warnings and 'bind the column "url"' in warnings
 

@@ -81,12 +81,13 @@ struct Log {
 
 impl Log {
     fn create(path: &Path) -> io::Result<Self> {
+        // Through any link, and only a regular file, since reading a pipe would wait.
+        if path.is_file() && keys::looks_like_key(path) {
+            return Err(io::Error::other("it looks like a key, which is never overwritten"));
+        }
         let (file, draft) = if path.symlink_metadata().is_ok_and(|found| !found.is_file()) {
             (File::create(path)?, None)
         } else {
-            if keys::looks_like_key(path) {
-                return Err(io::Error::other("it looks like a key, which is never overwritten"));
-            }
             let folder = path.parent().unwrap_or(Path::new(""));
             let (file, draft) = tempfile::Builder::new()
                 .make_in(folder, |draft| File::create_new(draft))?
