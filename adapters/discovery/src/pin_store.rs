@@ -79,6 +79,9 @@ fn update_files<T>(path: &Path, change: impl FnOnce(&mut Memory) -> T) -> Result
     }
     let mut new = old.clone();
     let outcome = change(&mut new);
+    if new == old {
+        return Ok(outcome);
+    }
     // The state first: if the pins do not follow, it is stricter than they are and never looser.
     for (path, old, new) in
         [(&state, old.state_json(), new.state_json()), (&pins, old.pins_json(), new.pins_json())]

@@ -93,8 +93,7 @@ impl AuditReport {
             (None, None) => self.verified += 1,
             _ => self.failed += 1,
         }
-        let content =
-            content.filter(|fault| !(policy.allows_unpinned && *fault == Fault::Unpinned));
+        let content = content.filter(|fault| !policy.excuses(fault));
         content.into_iter().chain(identity)
     }
 }

@@ -52,10 +52,10 @@ impl Judge {
 
     /// The columns that every batch must have.
     pub fn columns(&self) -> BTreeSet<String> {
-        let Policy { columns, cover, also_reads, checks_source, .. } = &self.policy;
+        let Policy { columns, cover, checks_source, .. } = &self.policy;
         let text = checks_source.then_some(&columns.text);
         let wanted = [&columns.id, &columns.vector, &columns.pin].into_iter().chain(text);
-        let wanted = wanted.chain(cover).chain(also_reads);
+        let wanted = wanted.chain(cover);
         wanted.filter(|name| self.table.column_with_name(name).is_some()).cloned().collect()
     }
 

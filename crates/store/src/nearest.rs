@@ -1,14 +1,13 @@
 //! A plain nearest-neighbour search, for callers with no query of their own.
 
-use std::sync::Arc;
-
 use arrow_array::{Float32Array, RecordBatch, UInt64Array};
-use arrow_schema::{DataType, Field, Schema};
+use arrow_schema::{DataType, Field};
 use arrow_select::{concat::concat_batches, take::take_record_batch};
 use futures::{StreamExt, TryStreamExt, stream};
 use pinproof_core::vector::Vector;
 
 use crate::cells::{self, Vectors};
+use crate::read::with_column;
 use crate::{Batches, Error, HitStream, OnBad, Policy, Role, Snapshot, Store, verify_query};
 
 /// The column that holds each hit's distance from the query, as f32.
@@ -88,8 +87,7 @@ async fn scan_for_nearest(
     query: &Nearest,
 ) -> Result<Batches, Error> {
     let schema = snapshot.schema();
-    let names = schema.fields().iter().map(|field| field.name().clone());
-    let names: Vec<_> = names.filter(|name| name != DISTANCE_COLUMN).collect();
+    let names: Vec<_> = schema.fields().iter().map(|field| field.name().clone()).collect();
     let mut pages = snapshot.scan(&names).await?;
     let mut best: Vec<(f64, RecordBatch)> = Vec::new();
     let mut other_length = None;
@@ -120,9 +118,7 @@ async fn scan_for_nearest(
         };
     };
     let rows = concat_batches(first.schema_ref(), best.iter().map(|(_, row)| row))?;
-    let (schema, mut columns, _) = rows.into_parts();
-    let distance = Arc::new(Field::new(DISTANCE_COLUMN, DataType::Float32, false));
-    let fields: Vec<_> = schema.fields().iter().cloned().chain([distance]).collect();
-    columns.push(Arc::new(Float32Array::from_iter_values(best.iter().map(|(d, _)| *d as f32))));
-    Ok(stream::iter([Ok(RecordBatch::try_new(Arc::new(Schema::new(fields)), columns)?)]).boxed())
+    let distances =
+        Float32Array::from_iter_values(best.iter().map(|(distance, _)| *distance as f32));
+    Ok(stream::iter([Ok(with_column(&rows, DISTANCE_COLUMN, distances)?)]).boxed())
 }

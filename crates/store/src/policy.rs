@@ -1,6 +1,6 @@
 use pinproof_core::vector::Verifier;
 
-use crate::Columns;
+use crate::{Columns, Fault};
 
 /// What an audit or a verified read demands of each row.
 ///
@@ -15,11 +15,9 @@ pub struct Policy {
     pub(crate) tenant: Option<String>,
     pub(crate) model: Option<String>,
     pub(crate) cover: Vec<String>,
-    /// Columns that `sign` needs in each batch, though old pins need not cover them.
-    pub(crate) also_reads: Vec<String>,
     pub(crate) checks_source: bool,
     pub(crate) allows_unbound: bool,
-    pub(crate) allows_unpinned: bool,
+    allows_unpinned: bool,
     pub(crate) allows_ambiguous_ids: bool,
     pub(crate) allows_empty: bool,
 }
@@ -34,7 +32,6 @@ impl Policy {
             tenant: None,
             model: None,
             cover: Vec::new(),
-            also_reads: Vec::new(),
             checks_source: true,
             allows_unbound: false,
             allows_unpinned: false,
@@ -92,5 +89,10 @@ impl Policy {
     /// Lets a table with no rows pass an audit.
     pub fn allow_empty(self) -> Self {
         Self { allows_empty: true, ..self }
+    }
+
+    /// Whether a row with this fault of its content is let through.
+    pub(crate) fn excuses(&self, fault: &Fault) -> bool {
+        self.allows_unpinned && *fault == Fault::Unpinned
     }
 }

@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use arrow_array::cast::AsArray;
 use arrow_array::types::Int32Type;
-use arrow_array::{BooleanArray, RecordBatch, StringArray};
-use arrow_schema::{DataType, Field, Schema, SchemaRef};
+use arrow_array::{Array, BooleanArray, RecordBatch, StringArray};
+use arrow_schema::{Field, Schema, SchemaRef};
 use arrow_select::filter::filter_record_batch;
 use futures::stream::{self, BoxStream, StreamExt, TryStreamExt};
 
@@ -126,8 +126,7 @@ impl Sorter {
                 seen.or_default().meet(id).filter(|_| !policy.allows_ambiguous_ids)
             });
             codes.push(fault.as_ref().map_or("OK", Fault::code));
-            let fault =
-                fault.filter(|fault| !(policy.allows_unpinned && *fault == Fault::Unpinned));
+            let fault = fault.filter(|fault| !policy.excuses(fault));
             keep.push(fault.is_none());
             findings.extend(fault.map(|fault| Finding::new(self.done + row as u64, id, fault)));
         }
@@ -135,7 +134,7 @@ impl Sorter {
         let kept = (0..cells.len()).filter(|&row| keep[row] || self.on_bad == OnBad::Flag);
         let ids = kept.map(|row| cells.ids.get(row).map(String::from)).collect();
         let rows = match self.on_bad {
-            OnBad::Flag => with_verdicts(&cells.batch, codes)?,
+            OnBad::Flag => with_column(&cells.batch, VERDICT_COLUMN, StringArray::from(codes))?,
             _ if findings.is_empty() => cells.batch,
             OnBad::Drop => filter_record_batch(&cells.batch, &BooleanArray::from(keep))?,
             OnBad::Fail => return Err(Error::BadHit(Box::new(findings.swap_remove(0)))),
@@ -144,13 +143,18 @@ impl Sorter {
     }
 }
 
-/// Replaces any column of that name, which whoever writes to the table could fill with `OK`.
-fn with_verdicts(batch: &RecordBatch, codes: Vec<&str>) -> Result<RecordBatch, Error> {
-    let verdicts = Arc::new(Field::new(VERDICT_COLUMN, DataType::Utf8, false));
+/// `batch` with `values` as its last column. Any stored column of that name goes, since whoever
+/// writes to the table could fill it with, say, `OK`.
+pub(crate) fn with_column(
+    batch: &RecordBatch,
+    name: &str,
+    values: impl Array + 'static,
+) -> Result<RecordBatch, Error> {
+    let added = Arc::new(Field::new(name, values.data_type().clone(), false));
     let (fields, columns): (Vec<_>, Vec<_>) = (batch.schema_ref().fields().iter().cloned())
         .zip(batch.columns().iter().cloned())
-        .filter(|(field, _)| field.name() != VERDICT_COLUMN)
-        .chain([(verdicts, Arc::new(StringArray::from(codes)) as _)])
+        .filter(|(field, _)| field.name() != name)
+        .chain([(added, Arc::new(values) as _)])
         .unzip();
     Ok(RecordBatch::try_new(Arc::new(Schema::new(fields)), columns)?)
 }

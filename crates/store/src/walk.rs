@@ -37,6 +37,12 @@ impl<T: Send + 'static> Walk<T> {
         Self { snapshot, judge, work: Arc::new(work), columns, steps: None, total, done: 0 }
     }
 
+    /// Also scans `columns`, which `work` needs though the judge does not.
+    pub fn also_reading(mut self, columns: &[String]) -> Self {
+        self.columns.extend(columns.iter().cloned());
+        self
+    }
+
     /// The position of the next page's first row, and what `work` made of that page.
     pub async fn next(&mut self) -> Result<Option<(u64, T)>, Error> {
         loop {

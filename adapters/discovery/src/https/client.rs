@@ -2,7 +2,7 @@
 
 use std::error::Error;
 use std::io::{self, ErrorKind};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use hyper_util::client::proxy::matcher::Matcher;
@@ -16,8 +16,10 @@ use super::{HttpsOptions, SetupError};
 
 pub(super) struct Client {
     direct: reqwest::Client,
-    /// A proxy's own address is the operator's choice, so it is not resolved by the guard.
-    proxied: reqwest::Client,
+    /// A proxy's own address is the operator's choice, so it is not resolved by the guard. It is
+    /// built on first use, since each client loads the system's certificates.
+    proxied: OnceLock<Result<reqwest::Client, String>>,
+    roots: Vec<Certificate>,
     proxies: Matcher,
     guard: Guard,
     timeout: Duration,
@@ -32,21 +34,12 @@ impl Client {
                 found.ok_or_else(|| SetupError("a CA file holds no PEM certificate".into()))?,
             );
         }
-        let builder = || {
-            reqwest::Client::builder()
-                .user_agent(concat!("pinproof/", env!("CARGO_PKG_VERSION")))
-                .https_only(true)
-                .redirect(redirect::Policy::none())
-                // Fetches are minutes apart, and tokens could otherwise hold a socket for each host.
-                .pool_max_idle_per_host(0)
-                .tls_certs_merge(roots.clone())
-        };
-        let build =
-            |builder: ClientBuilder| builder.build().map_err(|error| SetupError(describe(error)));
         let guard = Guard::new(options.connect_to, options.allow_private_addresses);
+        let direct = builder(&roots).no_proxy().dns_resolver(guard.clone()).build();
         Ok(Self {
-            direct: build(builder().no_proxy().dns_resolver(guard.clone()))?,
-            proxied: build(builder())?,
+            direct: direct.map_err(|error| SetupError(describe(error)))?,
+            proxied: OnceLock::new(),
+            roots,
             proxies: Matcher::from_env(),
             guard,
             timeout: options.timeout,
@@ -124,9 +117,23 @@ impl Client {
             Err(refusal) if refusal.kind() == ErrorKind::PermissionDenied => {
                 Err(refusal.to_string())
             }
-            _ => Ok(&self.proxied),
+            _ => {
+                let built =
+                    self.proxied.get_or_init(|| builder(&self.roots).build().map_err(describe));
+                built.as_ref().map_err(String::clone)
+            }
         }
     }
+}
+
+fn builder(roots: &[Certificate]) -> ClientBuilder {
+    reqwest::Client::builder()
+        .user_agent(concat!("pinproof/", env!("CARGO_PKG_VERSION")))
+        .https_only(true)
+        .redirect(redirect::Policy::none())
+        // Fetches are minutes apart, and tokens could otherwise hold a socket for each host.
+        .pool_max_idle_per_host(0)
+        .tls_certs_merge(roots.to_vec())
 }
 
 /// The innermost cause, since the outer ones only say that a request failed.

@@ -51,7 +51,7 @@ impl Claims {
 
     /// The first two segments of the token, which are what is signed.
     pub(super) fn encode(&self, issuer: &Domain, kid: &str, id: &str, now: UnixTime) -> String {
-        let mut claims = json!({
+        let claims = json!({
             "iss": issuer.as_str(),
             "sub": self.agent_id,
             "aud": self.audience,
@@ -65,11 +65,10 @@ impl Claims {
             "nonce": self.nonce,
             "cnf": self.bound_key.as_ref().map(|key| json!({"jkt": key})),
         });
-        if let Some(members) = claims.as_object_mut() {
-            members.retain(|_, value| !value.is_null());
-        }
         let header = json!({"alg": "ES256", "typ": TYPE, "kid": kid});
-        [header, claims].map(|part| URL_SAFE_NO_PAD.encode(part.to_string())).join(".")
+        [header, json::without_nulls(claims)]
+            .map(|part| URL_SAFE_NO_PAD.encode(part.to_string()))
+            .join(".")
     }
 }
 

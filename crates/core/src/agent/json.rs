@@ -49,6 +49,14 @@ pub(super) fn parse_file(file: &[u8], limit: usize) -> Result<Value, DocumentErr
     parse(decode_text(file).map_err(DocumentError::whole)?.as_bytes())
 }
 
+/// `object` less its null members, which stand for what was not given.
+pub(super) fn without_nulls(mut object: Value) -> Value {
+    if let Some(members) = object.as_object_mut() {
+        members.retain(|_, value| !value.is_null());
+    }
+    object
+}
+
 pub(super) fn moment(time: UnixTime) -> Moment {
     DateTime::from_timestamp(time.seconds(), 0).unwrap_or_default()
 }
@@ -62,7 +70,6 @@ pub(super) fn write_moment(moment: Moment) -> String {
 }
 
 /// A value, and the way to it from the top of its document.
-#[derive(Clone)]
 pub(super) struct Node<'a> {
     pub value: &'a Value,
     path: String,
@@ -108,6 +115,16 @@ impl<'a> Node<'a> {
         let items = self.value.as_array().ok_or_else(|| self.error("not an array"))?;
         let item = |(index, value)| read(&Self { value, path: format!("{}[{index}]", self.path) });
         items.iter().enumerate().map(item).collect()
+    }
+
+    /// This node, unless it is an array of over `most` entries.
+    pub fn at_most(&self, most: usize) -> Result<&Self, DocumentError> {
+        match self.value.as_array() {
+            Some(items) if items.len() > most => {
+                Err(self.error(format_args!("over {most} entries")))
+            }
+            _ => Ok(self),
+        }
     }
 
     pub fn text(&self) -> Result<&'a str, DocumentError> {

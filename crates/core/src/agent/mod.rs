@@ -19,7 +19,7 @@ mod verify;
 
 pub use capability::{Capability, CapabilityError};
 pub use constraints::{
-    Allowance, Classification, ConstraintError, Constraints, Denial, Fact, Rate, Request,
+    Allowance, Classification, ConstraintError, Constraints, Denial, Fact, Request,
 };
 pub use credential::{Claims, Credential};
 pub use documents::{

@@ -158,7 +158,8 @@ pub async fn sign(
         now,
     };
     let walk =
-        Walk::new(snapshot.clone(), total, judge, move |ruling, at| decider.page(ruling, &at));
+        Walk::new(snapshot.clone(), total, judge, move |ruling, at| decider.page(ruling, &at))
+            .also_reading(&signing.cover);
     let pages = stream::try_unfold(walk, |mut walk| async {
         Ok::<_, Error>(walk.next().await?.map(|page| (page, walk)))
     });
@@ -193,7 +194,6 @@ fn policy(signing: &Signing, backfill: &Backfill, now: UnixTime) -> Result<Polic
     let verifier = Verifier::new(ring).accepting(versions);
     let mut policy = Policy::new(verifier).columns(signing.columns.clone()).allow_unbound();
     policy.collection = signing.collection.clone();
-    policy.also_reads = signing.cover.clone();
     Ok(policy)
 }
 

@@ -94,7 +94,7 @@ pub async fn run(args: &Args) -> Result<Outcome> {
     let mut progress = Progress::new(args.findings.as_deref())?;
     let report = sign(&*store, &signing, &backfill, args.signer.now()?, &mut progress).await?;
     progress.finish()?;
-    if report.pinned + report.overwritten.count() > 0 {
+    if took_on_trust(&report) {
         causes::warn_of(&report.omitted);
     }
 
@@ -117,7 +117,7 @@ pub async fn run(args: &Args) -> Result<Outcome> {
             "codes": report.findings.codes(),
             "findings": report.findings.first(),
         }))?;
-        if report.pinned + report.overwritten.count() > 0 {
+        if took_on_trust(&report) {
             crate::output::note(TRUST);
         }
     } else if report.stopped {
@@ -130,6 +130,11 @@ pub async fn run(args: &Args) -> Result<Outcome> {
 
 const TRUST: &str =
     "Signing trusts the table's contents as they are today: it cannot show earlier tampering.";
+
+/// Whether any row was signed that no earlier pin vouched for.
+fn took_on_trust(report: &SignReport) -> bool {
+    report.pinned + report.overwritten.count() > 0
+}
 
 fn explain_stop(report: &SignReport, table: &str) -> Result<()> {
     say(format_args!(
@@ -177,7 +182,7 @@ fn summarise(report: &SignReport, table: &str, is_dry_run: bool) -> Result<()> {
         say("")?;
         causes::explain(&report.findings, report.total, report.total, 20)?;
     }
-    if report.pinned + report.overwritten.count() > 0 {
+    if took_on_trust(report) {
         say(TRUST)?;
     }
     Ok(())

@@ -6,8 +6,8 @@ mod values;
 use serde_json::{Value, json};
 
 pub use self::request::{Allowance, Denial, Fact, Request};
-pub use self::values::{Classification, Rate};
-use self::values::{Hours, Network, Pattern};
+pub use self::values::Classification;
+use self::values::{Hours, Network, Pattern, Rate};
 use super::Credential;
 use super::json::{self, DocumentError, Node};
 
@@ -57,13 +57,12 @@ impl Constraints {
         if value.is_null() {
             return Ok(Self::default());
         }
-        for (name, value) in root.object()? {
-            if !KINDS.contains(&name.as_str()) && !value.is_null() {
-                return Err(root.get(name)?.error(format_args!("not one of {}", KINDS.join(", "))));
+        for name in root.object()?.keys() {
+            let Some(member) = root.optional(name)? else { continue };
+            if !KINDS.contains(&name.as_str()) {
+                return Err(member.error(format_args!("not one of {}", KINDS.join(", "))));
             }
-            if value.as_array().is_some_and(|entries| entries.len() > MAX_ENTRIES) {
-                return Err(root.get(name)?.error(format_args!("over {MAX_ENTRIES} entries")));
-            }
+            member.at_most(MAX_ENTRIES)?;
         }
         Ok(Self {
             allowed_domains: root.maybe("allowed_domains", |list| list.list(Node::parsed))?,
@@ -94,11 +93,6 @@ impl Constraints {
     /// Whether nothing is limited.
     pub fn is_empty(&self) -> bool {
         *self == Self::default()
-    }
-
-    /// The rate limit, for an [`Allowance`] to enforce.
-    pub fn rate(&self) -> Option<Rate> {
-        self.rate
     }
 
     /// These declared constraints with `claimed` laid over them, which may be no looser.

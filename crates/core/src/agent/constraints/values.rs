@@ -80,7 +80,7 @@ impl fmt::Display for Pattern {
 
 /// At most so many requests in a second, a minute or an hour.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Rate {
+pub(super) struct Rate {
     pub(super) count: u64,
     pub(super) seconds: u16,
 }

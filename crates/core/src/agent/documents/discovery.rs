@@ -176,7 +176,7 @@ impl Discovery {
         for name in ["policy_url", "schemapin_endpoint", "a2a_endpoint"] {
             root.maybe(name, Node::text)?;
         }
-        let keys = bounded(&root.get("public_keys")?, MAX_KEYS)?.list(PublishedKey::read)?;
+        let keys = root.get("public_keys")?.at_most(MAX_KEYS)?.list(PublishedKey::read)?;
         if keys.is_empty() {
             return Err(root.get("public_keys")?.error("empty"));
         }
@@ -184,7 +184,7 @@ impl Discovery {
         distinct(&root.get("public_keys")?, keys.iter().map(|key| &key.kid))?;
         distinct(&root.get("agents")?, agents.iter().map(|agent| &agent.id))?;
         let endorsements =
-            |list: &Node<'_>| bounded(list, MAX_ENDORSEMENTS)?.list(Endorsement::read);
+            |list: &Node<'_>| list.at_most(MAX_ENDORSEMENTS)?.list(Endorsement::read);
         Ok(Self {
             updated: root.get("updated_at")?.moment()?,
             endorsements: root.maybe(ENDORSEMENTS, endorsements)?.unwrap_or_default(),
@@ -196,13 +196,6 @@ impl Discovery {
             agents,
             json,
         })
-    }
-}
-
-fn bounded<'a>(list: &Node<'a>, most: usize) -> Result<Node<'a>, DocumentError> {
-    match list.value.as_array() {
-        Some(items) if items.len() > most => Err(list.error(format_args!("over {most} entries"))),
-        _ => Ok(list.clone()),
     }
 }
 
@@ -279,7 +272,9 @@ impl Agent {
             id: id.name()?,
             name: node.get("name")?.short(128)?,
             description: node.maybe("description", |text| text.short(1024))?,
-            capabilities: bounded(&node.get("capabilities")?, MAX_CAPABILITIES)?
+            capabilities: node
+                .get("capabilities")?
+                .at_most(MAX_CAPABILITIES)?
                 .list(Node::parsed)?,
             status: node.get("status")?.parsed()?,
             max_lifetime: lifetime.unwrap_or(MAX_LIFETIME) as u32,

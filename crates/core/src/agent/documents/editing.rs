@@ -24,7 +24,7 @@ pub(super) fn push(document: &mut Value, name: &str, item: Value) {
     }
 }
 
-fn retain(document: &mut Value, name: &str, keep: impl Fn(&Value) -> bool) {
+pub(super) fn retain(document: &mut Value, name: &str, keep: impl Fn(&Value) -> bool) {
     if let Some(items) = document.get_mut(name).and_then(Value::as_array_mut) {
         items.retain(keep);
     }
@@ -123,7 +123,7 @@ impl Discovery {
     /// Declares a new agent.
     pub fn with_agent(&self, agent: &Agent, now: UnixTime) -> Result<Self, DocumentError> {
         let constraints = agent.constraints.clone()?;
-        let mut declared = json!({
+        let declared = json!({
             "agent_id": agent.id,
             "agent_type": agent.agent_type,
             "name": agent.name,
@@ -133,11 +133,8 @@ impl Discovery {
             "credential_ttl_max": agent.max_lifetime,
             "status": agent.status.to_string(),
         });
-        if let Some(members) = declared.as_object_mut() {
-            members.retain(|_, value| !value.is_null());
-        }
         let mut json = self.json.clone();
-        push(&mut json, "agents", declared);
+        push(&mut json, "agents", json::without_nulls(declared));
         self.updated_to(json, now)
     }
 

@@ -3,7 +3,7 @@ use std::collections::HashMap;
 use serde_json::{Value, json};
 
 use super::Discovery;
-use super::editing::{next_update, push};
+use super::editing::{next_update, push, retain};
 use crate::UnixTime;
 use crate::agent::json::{self, DocumentError, Moment, Node, words};
 use crate::agent::{Domain, IssueError, Issuer, PublishedKey, SKEW, Thumbprint, VERSION, signed};
@@ -164,9 +164,7 @@ impl Revocations {
     ) -> Result<Self, DocumentError> {
         let (array, member) = kind.names();
         let mut json = self.next_version(now);
-        if let Some(entries) = json[array].as_array_mut() {
-            entries.retain(|entry| entry[member] != id);
-        }
+        retain(&mut json, array, |entry| entry[member] != id);
         push(
             &mut json,
             array,
