@@ -33,6 +33,11 @@ def pem(key, form=serialization.PrivateFormat.PKCS8):
     return key.private_bytes(serialization.Encoding.PEM, form, serialization.NoEncryption())
 
 
+def framed(context, fields):
+    """The bytes that AgentPin 0.4 signs."""
+    return context.encode() + b"\0" + b"".join(len(field).to_bytes(4) + field for field in fields)
+
+
 class Folder:
     def __init__(self, path):
         self.path = path

@@ -78,7 +78,8 @@ def test_the_sdks_accept_our_tokens_documents_and_pin_files(folder, sdk):
         return sdk("verify_with_pins", token, bundle, pins, "api.test")
 
     sdk("validate_discovery_document", org.document(), "a.test")
-    assert (theirs()["valid"], theirs()["key_pinning"]["status"]) == (True, "pinned")
+    result = theirs()
+    assert (result["valid"], result["key_pinning"]["status"]) == (True, "pinned")
     org.run("revoke", "--credential", token)
     assert theirs()["error_code"] == "CREDENTIAL_REVOKED"
 

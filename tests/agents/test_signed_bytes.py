@@ -8,6 +8,8 @@ import jwt
 from cryptography.hazmat.primitives import hashes
 from cryptography.hazmat.primitives.asymmetric import ec
 
+from identities import framed
+
 
 def canonical(value):
     return json.dumps(value, sort_keys=True, separators=(",", ":"), ensure_ascii=False)
@@ -20,11 +22,8 @@ def thumbprint(jwk):
 
 
 def signs(jwk, signature, context, *fields):
-    framed = b"".join(len(field.encode()).to_bytes(4) + field.encode() for field in fields)
-    signature, message = (
-        base64.b64decode(signature, validate=True),
-        context.encode() + b"\0" + framed,
-    )
+    signature = base64.b64decode(signature, validate=True)
+    message = framed(context, map(str.encode, fields))
     return jwt.PyJWK(jwk).key.verify(signature, message, ec.ECDSA(hashes.SHA256())) is None
 
 

@@ -14,7 +14,7 @@ import pytest
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
-from identities import Folder, Org
+from identities import Folder, Org, framed
 
 DATA = Path(os.environ["AGENTPIN_DATA"])
 PEERS = json.loads((DATA / "peer/expected.json").read_bytes())
@@ -136,20 +136,12 @@ def test_upstreams_issuer_in_another_case(folder):
 
 
 def test_upstreams_framing_is_what_our_responses_sign(folder):
-    def frame(fields):
-        return (
-            case["context"].encode()
-            + b"\0"
-            + b"".join(len(field).to_bytes(4) + field for field in fields)
-        )
-
     org, case = Org(folder.path, "example.com"), VECTORS["domain_separated_input"]
-    assert frame(map(bytes.fromhex, case["fields_hex"])).hex() == case["expected_hex"]
+    context = case["context"]
+    assert framed(context, map(bytes.fromhex, case["fields_hex"])).hex() == case["expected_hex"]
     challenge = folder.run("challenge").stdout
     response = json.loads(org.run("respond", "--challenge", "-", stdin=challenge).stdout)
-    signed = frame(
-        text.encode()
-        for text in (response["nonce"], json.loads(challenge)["timestamp"], org.kid, "")
-    )
+    fields = [response["nonce"], json.loads(challenge)["timestamp"], org.kid, ""]
+    signed = framed(context, map(str.encode, fields))
     key = serialization.load_pem_private_key(org.key.read_bytes(), None).public_key()
     key.verify(base64.b64decode(response["signature"]), signed, ec.ECDSA(hashes.SHA256()))

@@ -2,11 +2,13 @@ use pinproof_core::agent::{ChainFault, Compat, Grant, Link, Role, Status};
 
 use crate::*;
 
-fn link(by: &Org, role: Role, to: &Org, compat: Compat, expires: Option<UnixTime>) -> Link {
+fn grant(by: &Org, role: Role, to: &Org, expires: Option<UnixTime>) -> Grant {
     let (agent_id, delegatee) = (by.claims().agent_id, to.claims().agent_id);
-    let grant =
-        Grant { role, agent_id, delegatee, capabilities: capabilities("read:code"), expires };
-    by.issuer("k1").compat(compat).attest(&grant).unwrap()
+    Grant { role, agent_id, delegatee, capabilities: capabilities("read:code"), expires }
+}
+
+fn link(by: &Org, role: Role, to: &Org, compat: Compat, expires: Option<UnixTime>) -> Link {
+    by.issuer("k1").compat(compat).attest(&grant(by, role, to, expires)).unwrap()
 }
 
 fn token(org: &Org, chain: &[Link], claimed: &str) -> String {
@@ -133,13 +135,7 @@ fn a_required_maker_is_pinned() {
     let (required, mut memory) =
         (policy().require_maker("m.test".parse().unwrap()), Memory::default());
     let mut check = |maker: &Org, kid| {
-        let grant = Grant {
-            role: Role::Maker,
-            agent_id: maker.claims().agent_id,
-            delegatee: org.claims().agent_id,
-            capabilities: capabilities("read:code"),
-            expires: None,
-        };
+        let grant = grant(maker, Role::Maker, &org, None);
         let token = token(&org, &[maker.issuer(kid).attest(&grant).unwrap()], "read:code");
         run(&token, &[maker, &org], &required, &mut memory)
             .err()
