@@ -1,0 +1,2 @@
+from agents.conftest import *  # noqa: F403
+from stores.conftest import *  # noqa: F403
