@@ -1,0 +1,5 @@
+import pytest
+
+from stores.conftest import postgres_server, tls  # noqa: F401
+
+pytest.register_assert_rewrite("guides.desk", "guides.scenes")
