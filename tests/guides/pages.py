@@ -16,9 +16,9 @@ HEAVY = re.compile(r"^(cargo|pip|npm|maturin|sudo|systemctl) |^\.ci/run|\bray\b.
 ELSEWHERE = {
     r"cargo xtask (test|lint)$|\.ci/run$": ".ci/run",
     r"cargo xtask demo$": "cargo xtask test, in tests/vectors/test_demo.py",
-    r"cargo xtask build$": "cargo xtask bench, which starts with it",
+    r"cargo xtask build$": "cargo xtask bench-stores, which starts with it",
     r"cargo xtask build --features s3$": "cargo xtask test-s3, as a debug build",
-    r"cargo xtask (bench|test-)[\w-]*$": "the slow task itself",
+    r"cargo xtask (bench|test-|fuzz|mutants)": "the slow task itself",
     r"cargo xtask cargo ": "none: it hands its arguments to cargo",
     r"cargo (build --release|test|deny)$": "cargo xtask test, as a debug build, and lint",
     r"cargo install$": "cargo xtask lint, where it finds no other way to cargo-deny",
