@@ -4,6 +4,8 @@ use chrono::{DateTime, Datelike, NaiveDate, Timelike};
 
 use crate::encoding::Printable;
 
+const SHAPE: &[u8; 20] = b"0000-00-00T00:00:00Z";
+
 /// A moment in UTC, to the second.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct UnixTime(i64);
@@ -26,7 +28,6 @@ impl UnixTime {
 
     /// Reads exactly `YYYY-MM-DDTHH:MM:SSZ`, a real date.
     pub(crate) fn parse_exact(text: &str) -> Option<Self> {
-        const SHAPE: &[u8] = b"0000-00-00T00:00:00Z";
         let fits = |(byte, &shape): (u8, &u8)| match shape {
             b'0' => byte.is_ascii_digit(),
             _ => byte == shape,
@@ -44,9 +45,14 @@ impl UnixTime {
     /// Writes `YYYY-MM-DDTHH:MM:SSZ`, if the year has four digits.
     pub(crate) fn to_exact(self) -> Option<String> {
         let t = DateTime::from_timestamp(self.0, 0).filter(|t| (1..=9999).contains(&t.year()))?;
-        let (year, month, day) = (t.year(), t.month(), t.day());
-        let (hour, minute, second) = (t.hour(), t.minute(), t.second());
-        Some(format!("{year:04}-{month:02}-{day:02}T{hour:02}:{minute:02}:{second:02}Z"))
+        let year = t.year().unsigned_abs();
+        let pairs = [year / 100, year % 100, t.month(), t.day(), t.hour(), t.minute(), t.second()];
+        let mut text = *SHAPE;
+        for (pair, at) in pairs.into_iter().zip([0, 2, 5, 8, 11, 14, 17]) {
+            text[at] += (pair / 10) as u8;
+            text[at + 1] += (pair % 10) as u8;
+        }
+        str::from_utf8(&text).ok().map(String::from)
     }
 
     /// Reads RFC 3339 with fractions rounded up, so that `from <= t < until` gives the same
@@ -73,5 +79,21 @@ impl fmt::Display for UnixTime {
             Some(text) => f.write_str(&text),
             None => write!(f, "{} seconds from 1970", self.0),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn times_are_written_as_chrono_writes_them() {
+        let (first, last) = (-62_135_596_800, 253_402_300_799);
+        for seconds in (first..last).step_by(31_415_927).chain([last]) {
+            let plain = DateTime::from_timestamp(seconds, 0).unwrap().format("%FT%TZ").to_string();
+            assert_eq!(UnixTime(seconds).to_string(), plain);
+            assert_eq!(UnixTime::parse_exact(&plain), Some(UnixTime(seconds)));
+        }
+        assert_eq!([first - 1, last + 1].map(|it| UnixTime(it).to_exact()), [None, None]);
     }
 }

@@ -1,13 +1,15 @@
 //! The JWT that an agent presents.
 
 use std::fmt;
+use std::sync::OnceLock;
 
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use serde_json::{Value, json};
 
+use super::attested::Attested;
 use super::json::{self, DocumentError, Node};
-use super::{Capability, Constraints, Domain, Link, Rejection, VERSION};
+use super::{Capability, Constraints, Domain, DomainError, Link, Rejection, VERSION, signed};
 use crate::UnixTime;
 
 const TYPE: &str = "agentpin-credential+jwt";
@@ -75,6 +77,7 @@ impl Claims {
 /// A well-formed credential. Nothing in it is true until [`verify`](super::verify) says so.
 ///
 /// One credential has several valid spellings, so know it by its issuer and id, never by its text.
+/// Verifying the same value again runs every step, but works no signature out twice.
 #[derive(Clone)]
 pub struct Credential {
     pub(super) kid: String,
@@ -89,10 +92,21 @@ pub struct Credential {
     pub(super) nonce: Option<String>,
     /// `Some(None)` if it is bound in a way that is not understood, which nothing can prove.
     pub(super) bound_key: Option<Option<String>>,
-    pub(super) signed: String,
-    /// Empty if the segment is not strict base64url.
-    pub(super) signature: Vec<u8>,
+    /// The signature is empty if its segment is not strict base64url.
+    pub(super) signed: Attested,
+    /// What later steps read from the claims. A fault in it is that step's to report.
+    pub(super) domain: Result<Domain, DomainError>,
+    constraints: OnceLock<Result<Constraints, DocumentError>>,
+    chain: OnceLock<Result<Vec<Attestation>, DocumentError>>,
     claims: Value,
+}
+
+/// A link of a credential's chain, in the 0.4 form and, if that can bind it, the 0.3 form.
+#[derive(Clone)]
+pub(super) struct Attestation {
+    pub link: Link,
+    pub current: Attested,
+    pub legacy: Option<Attested>,
 }
 
 impl Credential {
@@ -115,9 +129,8 @@ impl Credential {
             json::parse(&decode(header)?).and_then(|header| read_header(&Node::root(&header)));
         let kid = kid.map_err(Rejection::NotAToken)?;
         let signed = token[..header.len() + 1 + claims.len()].into();
-        let signature = decode(signature).unwrap_or_default();
-        let read = json::parse(&decode(claims)?)
-            .and_then(|claims| Self::read(kid, claims, signed, signature));
+        let signed = Attested::new(signed, decode(signature).unwrap_or_default());
+        let read = json::parse(&decode(claims)?).and_then(|claims| Self::read(kid, claims, signed));
         read.map_err(Rejection::Malformed)
     }
 
@@ -131,22 +144,38 @@ impl Credential {
         &self.claims
     }
 
-    pub(super) fn constraints(&self) -> Option<&Value> {
-        self.claims.get("constraints")
+    pub(super) fn constraints(&self) -> Result<Constraints, DocumentError> {
+        self.constraints.get_or_init(|| Constraints::from_json(&self.claims["constraints"])).clone()
     }
 
-    pub(super) fn chain(&self) -> Result<Vec<Link>, DocumentError> {
-        let chain =
-            Node::root(&self.claims).maybe("delegation_chain", |chain| chain.list(Link::read));
-        chain.map(Option::unwrap_or_default)
+    /// The links, each with what its attester must have signed for this credential.
+    pub(super) fn chain(&self) -> Result<&[Attestation], DocumentError> {
+        let read = || {
+            let domain = self.domain.as_ref().map_err(DocumentError::whole)?;
+            let links =
+                Node::root(&self.claims).maybe("delegation_chain", |chain| chain.list(Link::read));
+            let links = links?.unwrap_or_default();
+            let attestation = |(index, link): (usize, &Link)| {
+                let last = (self.issuer.as_str(), self.subject.as_str());
+                let next = links.get(index + 1);
+                let next = next.map_or(last, |next| (&next.written_domain, &next.agent_id));
+                let attested = |message| Attested::new(message, link.signature.clone());
+                Attestation {
+                    current: attested(signed::link(
+                        link,
+                        (domain, &self.subject),
+                        &self.capabilities,
+                    )),
+                    legacy: signed::legacy_link(link, next, &self.capabilities).map(attested),
+                    link: link.clone(),
+                }
+            };
+            Ok(links.iter().enumerate().map(attestation).collect())
+        };
+        self.chain.get_or_init(read).as_deref().map_err(Clone::clone)
     }
 
-    fn read(
-        kid: String,
-        claims: Value,
-        signed: String,
-        signature: Vec<u8>,
-    ) -> Result<Self, DocumentError> {
+    fn read(kid: String, claims: Value, signed: Attested) -> Result<Self, DocumentError> {
         let root = Node::root(&claims);
         root.get("agentpin_version")?.exactly(VERSION)?;
         let (issued, expires) = (root.get("iat")?.seconds()?, root.get("exp")?.seconds()?);
@@ -157,8 +186,10 @@ impl Credential {
         let audience = |node: &Node<'_>| {
             if node.value.is_array() { node.list(text) } else { Ok(vec![text(node)?]) }
         };
+        let issuer = root.get("iss")?.name()?;
         Ok(Self {
-            issuer: root.get("iss")?.name()?,
+            domain: issuer.parse(),
+            issuer,
             subject: root.get("sub")?.name()?,
             id: root.get("jti")?.name()?,
             audience: root.maybe("aud", audience)?,
@@ -170,7 +201,8 @@ impl Credential {
             issued,
             expires,
             signed,
-            signature,
+            constraints: OnceLock::new(),
+            chain: OnceLock::new(),
             claims,
         })
     }

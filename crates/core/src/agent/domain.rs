@@ -10,7 +10,7 @@ pub struct Domain(String);
 
 /// Text that is not a [`Domain`].
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("{} is not a DNS name such as example.com, with no scheme, port or path", Printable::quoted(.0))]
+#[error("{} is not a DNS name such as example.com, with no scheme, port or path, and at most 253 bytes in labels of 63", Printable::quoted(.0))]
 pub struct DomainError(String);
 
 impl Domain {

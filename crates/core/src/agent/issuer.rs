@@ -33,9 +33,16 @@ words! {
 #[allow(missing_docs, reason = "each message says what its variant means")]
 pub enum IssueError {
     #[error("no verifier would accept it: {0}")]
-    Invalid(#[from] DocumentError),
+    Invalid(DocumentError),
     #[error("the signer failed: {0}")]
     Signer(SignerError),
+}
+
+/// Not as its source, which would be printed a second time.
+impl From<DocumentError> for IssueError {
+    fn from(error: DocumentError) -> Self {
+        Self::Invalid(error)
+    }
 }
 
 fn invalid(problem: impl ToString) -> IssueError {

@@ -3,6 +3,7 @@
 //! An [`Issuer`] signs. [`verify`] checks a [`Credential`] against the [`Evidence`] that the caller
 //! fetched, a [`Policy`], and the [`Memory`] of what each domain has shown before.
 
+mod attested;
 mod capability;
 mod constraints;
 mod credential;

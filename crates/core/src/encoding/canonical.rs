@@ -9,12 +9,12 @@ use super::json::{Charset, push_string};
 pub(crate) fn frame(context: &str, fields: &[impl AsRef<[u8]>]) -> Vec<u8> {
     let length: usize = fields.iter().map(|field| 4 + field.as_ref().len()).sum();
     let mut bytes = Vec::with_capacity(context.len() + 1 + length);
-    bytes.extend(context.as_bytes());
+    bytes.extend_from_slice(context.as_bytes());
     bytes.push(0);
     for field in fields.iter().map(AsRef::as_ref) {
         // Every document is far below 4 GiB.
-        bytes.extend((field.len() as u32).to_be_bytes());
-        bytes.extend(field);
+        bytes.extend_from_slice(&(field.len() as u32).to_be_bytes());
+        bytes.extend_from_slice(field);
     }
     bytes
 }

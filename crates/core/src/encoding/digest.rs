@@ -3,6 +3,8 @@ use std::{fmt, str::FromStr};
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 use sha2::{Digest as _, Sha256};
 
+use super::all_bytes;
+
 /// A SHA-256 hash, written `sha256:` and 64 lower-case hex digits.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Digest(pub(crate) [u8; 32]);
@@ -30,12 +32,10 @@ impl Digest {
     }
 
     pub(crate) fn push_to(&self, out: &mut String) {
-        const DIGITS: &[u8; 16] = b"0123456789abcdef";
+        let digit = |nibble: u8| nibble + if nibble < 10 { b'0' } else { b'a' - 10 };
+        let digits = self.0.map(|byte| [digit(byte >> 4), digit(byte & 15)]);
         out.push_str("sha256:");
-        for byte in self.0 {
-            out.push(DIGITS[usize::from(byte >> 4)].into());
-            out.push(DIGITS[usize::from(byte & 15)].into());
-        }
+        out.push_str(str::from_utf8(digits.as_flattened()).unwrap_or_default());
     }
 }
 
@@ -44,12 +44,14 @@ impl FromStr for Digest {
 
     fn from_str(text: &str) -> Result<Self, DigestError> {
         let digits = text.strip_prefix("sha256:").ok_or(DigestError)?;
-        let mut bytes = [0; 32];
-        hex::decode_to_slice(digits, &mut bytes).map_err(|_| DigestError)?;
-        if digits.bytes().any(|digit| digit.is_ascii_uppercase()) {
+        if digits.len() != 64
+            || !all_bytes(digits, |it| it.is_ascii_digit() | matches!(it, b'a'..=b'f'))
+        {
             return Err(DigestError);
         }
-        Ok(Self(bytes))
+        // Without branches, which random digits would defeat. Only letters have bit 6 set.
+        let nibble = |at: usize| (digits.as_bytes()[at] & 15) + 9 * (digits.as_bytes()[at] >> 6);
+        Ok(Self(std::array::from_fn(|i| nibble(2 * i) << 4 | nibble(2 * i + 1))))
     }
 }
 
@@ -87,5 +89,31 @@ impl fmt::Display for Fingerprint {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let groups: Vec<_> = self.0.chunks(2).map(hex::encode).collect();
         f.write_str(&groups.join(":"))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn digits_are_written_and_read_as_the_hex_crate_has_them() {
+        for byte in 0..=255_u8 {
+            let digest = Digest(std::array::from_fn(|i| byte.wrapping_add(i as u8)));
+            assert_eq!(digest.to_string(), format!("sha256:{}", hex::encode(digest.0)));
+            assert_eq!(digest.to_string().parse(), Ok(digest));
+        }
+        for (c, at) in ('\0'..='\u{17f}').flat_map(|c| [0, 1, 62, 63].map(|at| (c, at))) {
+            let digits = format!("{}{c}{}", "0".repeat(at), "0".repeat(63 - at));
+            let plain = hex::decode(&digits).ok().filter(|_| !c.is_ascii_uppercase());
+            let fast = format!("sha256:{digits}").parse::<Digest>().ok();
+            assert_eq!(fast.map(|digest| digest.0.to_vec()), plain, "{c:?}");
+        }
+        for length in [0, 63, 65] {
+            assert_eq!(
+                format!("sha256:{}", "0".repeat(length)).parse::<Digest>(),
+                Err(DigestError)
+            );
+        }
     }
 }

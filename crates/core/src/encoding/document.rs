@@ -35,7 +35,12 @@ impl DocumentError {
 /// Parses UTF-8 JSON, refusing repeated names: two parsers could each keep a different one.
 pub(crate) fn parse(json: &[u8]) -> Result<Value, DocumentError> {
     let parsed = serde_json::from_slice(json).map(|Strict(value)| value);
-    parsed.map_err(|error| DocumentError::whole(format_args!("not valid JSON: {error}")))
+    parsed.map_err(|error| match error.to_string() {
+        why if why.starts_with("recursion limit") => {
+            DocumentError::whole("it is nested over 127 levels deep")
+        }
+        why => DocumentError::whole(format_args!("not valid JSON: {why}")),
+    })
 }
 
 /// Parses a file of at most `limit` bytes, as any editor saves it.

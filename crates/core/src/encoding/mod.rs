@@ -10,6 +10,8 @@ mod text;
 
 pub use digest::{Digest, DigestError, Fingerprint};
 pub use document::DocumentError;
+#[doc(hidden)]
+pub use pem::block as pem_block;
 pub use printable::Printable;
-pub(crate) use text::nfc;
 pub use text::{NotText, decode_text};
+pub(crate) use text::{all_bytes, nfc};

@@ -6,7 +6,7 @@ use super::decode_text;
 
 /// The first block with one of the `wanted` labels, freed of what editors add: PEM parsers are
 /// strict. The error is the label of the file's first block, if it has one.
-pub(crate) fn block(file: &[u8], wanted: &[&str]) -> Result<Zeroizing<String>, Option<String>> {
+pub fn block(file: &[u8], wanted: &[&str]) -> Result<Zeroizing<String>, Option<String>> {
     let text = decode_text(file).map_err(|_| None)?;
     let lines = || text.split(['\r', '\n']).map(str::trim).filter(|line| !line.is_empty());
     // Room for all of it, so that growing leaves no copy of a secret behind.

@@ -1,5 +1,7 @@
 use std::fmt::{self, Write};
 
+use super::all_bytes;
+
 /// Shows untrusted text so that it cannot move the cursor, forge a line or reorder its neighbours.
 #[derive(Clone, Copy, Debug)]
 pub struct Printable<'a> {
@@ -36,6 +38,10 @@ impl fmt::Display for Printable<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let quote = if self.quoted { "\"" } else { "" };
         f.write_str(quote)?;
+        let is_plain = |byte| matches!(byte, b' '..=b'~') & (byte != b'"') & (byte != b'\\');
+        if self.text.len() <= self.limit && all_bytes(self.text, is_plain) {
+            return f.write_str(self.text).and_then(|()| f.write_str(quote));
+        }
         let mut chars = self.text.chars();
         for c in chars.by_ref().take(self.limit) {
             if Self::escapes(c) || (self.quoted && matches!(c, '"' | '\\')) {

@@ -22,6 +22,8 @@ pub fn decode_text(bytes: &[u8]) -> Result<Cow<'_, str>, NotText> {
     match bytes {
         [0xff, 0xfe, body @ ..] => utf16(body, u16::from_le_bytes),
         [0xfe, 0xff, body @ ..] => utf16(body, u16::from_be_bytes),
+        // UTF-16 with no mark, which is valid UTF-8 for as long as it is in ASCII.
+        [0, ..] | [_, 0, ..] => Err(NotText),
         [0xef, 0xbb, 0xbf, body @ ..] | body => {
             str::from_utf8(body).map(Cow::Borrowed).map_err(|_| NotText)
         }
@@ -35,4 +37,9 @@ pub(crate) fn nfc(text: &str) -> Cow<'_, str> {
     } else {
         Cow::Owned(text.nfc().collect())
     }
+}
+
+/// Whether every byte passes. With no early exit, the loop is compiled to vector instructions.
+pub(crate) fn all_bytes(text: &str, passes: impl Fn(u8) -> bool) -> bool {
+    text.bytes().fold(true, |all, byte| all & passes(byte))
 }

@@ -9,15 +9,28 @@
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-use curve25519_dalek::{EdwardsPoint, Scalar, constants, traits::Identity};
+use curve25519_dalek::constants::{ED25519_BASEPOINT_POINT, EIGHT_TORSION};
+use curve25519_dalek::edwards::CompressedEdwardsY;
+use curve25519_dalek::{EdwardsPoint, Scalar, traits::Identity};
 use sha2::{Digest, Sha512};
 
 use super::PublicKey;
+use super::multiples::Multiples;
 
-/// A table costs about as much to build as this many signatures save.
-const BUSY_AFTER: usize = 128;
-/// A table takes 640 KiB. Keys past this many keep the plain path.
-const MAX_KEY_TABLES: usize = 16;
+/// One size of table. A key gets it after about as many signatures as it takes to earn back.
+struct Tier {
+    width: usize,
+    after: usize,
+    /// Keys past this many stay in the tier below, or on the plain path.
+    most_keys: usize,
+}
+
+/// With the base point's, the tables of one verifier take at most 17 times 0.66 MB and 3 times 3.9 MB.
+const TIERS: [Tier; 2] =
+    [Tier { width: 8, after: 128, most_keys: 16 }, Tier { width: 11, after: 4096, most_keys: 2 }];
+
+/// As many sums as stay in the processor's cache.
+const RUN: usize = 1024;
 
 /// A signature to check, under the key at position `key` of the verifier's list.
 pub(crate) struct Signed<'a> {
@@ -28,104 +41,87 @@ pub(crate) struct Signed<'a> {
 
 pub(crate) struct BatchVerifier {
     keys: Vec<Slot>,
-    base: OnceLock<Multiples>,
-    tables_asked_for: AtomicUsize,
+    base: [OnceLock<Multiples>; TIERS.len()],
+    tables_asked_for: [AtomicUsize; TIERS.len()],
+    small_order: OnceLock<[CompressedEdwardsY; 8]>,
 }
 
 struct Slot {
     key: PublicKey,
     uses: AtomicUsize,
-    negated: OnceLock<Option<Multiples>>,
+    negated: [OnceLock<Option<Multiples>>; TIERS.len()],
 }
 
 impl BatchVerifier {
     pub fn new(keys: impl Iterator<Item = PublicKey>) -> Self {
-        let slot = |key| Slot { key, uses: AtomicUsize::new(0), negated: OnceLock::new() };
-        let keys = keys.map(slot).collect();
-        Self { keys, base: OnceLock::new(), tables_asked_for: AtomicUsize::new(0) }
+        let slot = |key| Slot { key, uses: AtomicUsize::new(0), negated: Default::default() };
+        Self {
+            keys: keys.map(slot).collect(),
+            base: Default::default(),
+            tables_asked_for: Default::default(),
+            small_order: OnceLock::new(),
+        }
     }
 
     /// Whether each signature is valid, in order.
     pub fn verify(&self, batch: &[Signed<'_>]) -> Vec<bool> {
+        let mut by_key: Vec<_> = batch.iter().enumerate().collect();
+        by_key.sort_by_key(|(_, signed)| signed.key);
         let mut valid = vec![false; batch.len()];
-        let (mut positions, mut points) = (Vec::new(), Vec::new());
-        for (position, signed) in batch.iter().enumerate() {
-            let slot = &self.keys[signed.key];
-            match self.table(slot) {
-                None => valid[position] = slot.key.accepts(signed.message, signed.signature),
-                Some(table) => {
-                    if let Some(point) = self.commitment(&slot.key, table, signed) {
-                        positions.push(position);
-                        points.push(point);
-                    }
-                }
+        let groups = by_key.chunk_by(|(_, one), (_, other)| one.key == other.key);
+        for run in groups.flat_map(|group| group.chunks(RUN)) {
+            let slot = &self.keys[run[0].1.key];
+            let accept = |position: usize| valid[position] = true;
+            match self.tables(slot, run.len()) {
+                Some(tables) => self.verify_run(&slot.key, tables, run).for_each(accept),
+                None => (run.iter())
+                    .filter(|(_, signed)| slot.key.accepts(signed.message, signed.signature))
+                    .map(|&(position, _)| position)
+                    .for_each(accept),
             }
-        }
-        let compressed = EdwardsPoint::compress_batch_alloc(&points);
-        for (position, r) in positions.into_iter().zip(compressed) {
-            valid[position] = batch[position].signature.starts_with(r.as_bytes());
         }
         valid
     }
 
-    fn table<'a>(&self, slot: &'a Slot) -> Option<&'a Multiples> {
-        if slot.negated.get().is_none() && slot.uses.fetch_add(1, Relaxed) < BUSY_AFTER {
-            return None;
-        }
-        let build = || {
-            let room = self.tables_asked_for.fetch_add(1, Relaxed) < MAX_KEY_TABLES;
-            room.then(|| Multiples::of(-slot.key.0.to_edwards()))
-        };
-        slot.negated.get_or_init(build).as_ref()
+    /// The widest tables of `B` and `-A` that the key has earned, counting `more` signatures.
+    fn tables<'a>(&'a self, slot: &'a Slot, more: usize) -> Option<[&'a Multiples; 2]> {
+        let uses = slot.uses.fetch_add(more, Relaxed).saturating_add(more);
+        let mut earned = TIERS.iter().enumerate().rev().filter(|(_, tier)| uses > tier.after);
+        earned.find_map(|(level, tier)| {
+            let build = || {
+                let room = self.tables_asked_for[level].fetch_add(1, Relaxed) < tier.most_keys;
+                room.then(|| Multiples::of(-slot.key.0.to_edwards(), tier.width))
+            };
+            let negated_key = slot.negated[level].get_or_init(build).as_ref()?;
+            let base = || Multiples::of(ED25519_BASEPOINT_POINT, tier.width);
+            Some([self.base[level].get_or_init(base), negated_key])
+        })
     }
 
-    /// The point that `R` must encode, unless `s` is oversized or the point is of small order.
-    fn commitment(
+    /// The positions of those signatures of `key` that are valid.
+    fn verify_run(
         &self,
         key: &PublicKey,
-        negated_key: &Multiples,
-        signed: &Signed<'_>,
-    ) -> Option<EdwardsPoint> {
-        let (r, s) = signed.signature.split_last_chunk::<32>()?;
-        let s = Scalar::from_canonical_bytes(*s).into_option()?;
-        let hash = Sha512::new_with_prefix(r).chain_update(key.as_bytes());
-        let k = Scalar::from_bytes_mod_order_wide(&hash.chain_update(signed.message).finalize().0);
-        let base = self.base.get_or_init(|| Multiples::of(constants::ED25519_BASEPOINT_POINT));
-        let point = negated_key.add_to(base.add_to(EdwardsPoint::identity(), &s), &k);
-        (!point.is_small_order()).then_some(point)
-    }
-}
-
-/// `[d * 256^w]P` for every window `w` in `0..32` and digit `d` in `1..=128`.
-struct Multiples(Vec<EdwardsPoint>);
-
-impl Multiples {
-    fn of(mut point: EdwardsPoint) -> Self {
-        let mut table = Vec::with_capacity(32 * 128);
-        for _window in 0..32 {
-            let mut multiple = EdwardsPoint::identity();
-            for _digit in 1..=128 {
-                multiple += point;
-                table.push(multiple);
-            }
-            point = multiple + multiple;
-        }
-        Self(table)
-    }
-
-    /// `sum + [scalar]P`, by signed digits. A reduced scalar is below 2^253, so no carry is left.
-    fn add_to(&self, mut sum: EdwardsPoint, scalar: &Scalar) -> EdwardsPoint {
-        let mut carry = 0;
-        for (window, &byte) in self.0.chunks_exact(128).zip(scalar.as_bytes()) {
-            let digit = usize::from(byte) + carry;
-            carry = usize::from(digit > 128);
-            match digit {
-                1..=128 => sum += &window[digit - 1],
-                129..=255 => sum -= &window[255 - digit],
-                _ => {}
-            }
-        }
-        sum
+        [base, negated_key]: [&Multiples; 2],
+        run: &[(usize, &Signed<'_>)],
+    ) -> impl Iterator<Item = usize> {
+        // A computed point has one encoding, so these are all the bytes that small order can match.
+        let small_order = self.small_order.get_or_init(|| EIGHT_TORSION.map(|it| it.compress()));
+        let open = |&(position, signed): &(usize, &Signed<'_>)| {
+            let (r, s) = signed.signature.split_last_chunk::<32>()?;
+            let r = <[u8; 32]>::try_from(r).ok()?;
+            let s = Scalar::from_canonical_bytes(*s).into_option()?;
+            let hash = Sha512::new_with_prefix(r).chain_update(key.as_bytes());
+            let k =
+                Scalar::from_bytes_mod_order_wide(&hash.chain_update(signed.message).finalize().0);
+            small_order.iter().all(|point| point.0 != r).then_some((position, r, s, k))
+        };
+        let claims: Vec<_> = run.iter().filter_map(open).collect();
+        let mut sums = vec![EdwardsPoint::identity(); claims.len()];
+        base.add_to(&mut sums, claims.iter().map(|(_, _, s, _)| s));
+        negated_key.add_to(&mut sums, claims.iter().map(|(.., k)| k));
+        let outcomes = claims.into_iter().zip(EdwardsPoint::compress_batch_alloc(&sums));
+        outcomes.filter_map(|((position, r, ..), computed)| (computed.0 == r).then_some(position))
     }
 }
 

@@ -1,9 +1,11 @@
 use std::fmt;
+use std::sync::OnceLock;
 
+use aws_lc_rs::signature::Ed25519KeyPair;
 use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
 use ed25519_dalek::pkcs8::spki::der::pem::LineEnding;
 use ed25519_dalek::pkcs8::{DecodePrivateKey, DecodePublicKey, EncodePrivateKey, KeypairBytes};
-use ed25519_dalek::{Signature, Signer as _, SigningKey, VerifyingKey};
+use ed25519_dalek::{Signature, SigningKey, VerifyingKey};
 use zeroize::Zeroizing;
 
 use crate::encoding::{Digest, Fingerprint, Printable, pem};
@@ -90,12 +92,16 @@ impl fmt::Debug for PublicKey {
 }
 
 /// An Ed25519 private key in memory. It wipes itself, and prints only its fingerprint.
-pub struct PrivateKey(SigningKey);
+pub struct PrivateKey {
+    key: SigningKey,
+    /// The same key in `aws-lc-rs`, whose constant-time assembly signs faster. It wipes itself too.
+    signer: OnceLock<Option<Ed25519KeyPair>>,
+}
 
 impl PrivateKey {
     /// The key for a 32-byte seed, which must come from a secure source of randomness.
     pub fn from_seed(seed: &[u8; 32]) -> Self {
-        Self(SigningKey::from_bytes(seed))
+        Self { key: SigningKey::from_bytes(seed), signer: OnceLock::new() }
     }
 
     /// Reads a key file: the raw 32-byte seed, or unencrypted PKCS#8 PEM.
@@ -104,7 +110,7 @@ impl PrivateKey {
             return Ok(Self::from_seed(seed));
         }
         let key = SigningKey::from_pkcs8_pem(&pem_block(file, "PRIVATE KEY")?);
-        key.map(Self).map_err(|_| KeyError::NotEd25519)
+        key.map(|key| Self::from_seed(key.as_bytes())).map_err(|_| KeyError::NotEd25519)
     }
 
     /// The key as PKCS#8 PEM, in the first version, which every library reads. Whoever sees it can sign.
@@ -115,17 +121,23 @@ impl PrivateKey {
 
     /// The seed. Whoever sees it can sign.
     pub fn expose_seed(&self) -> &[u8; 32] {
-        self.0.as_bytes()
+        self.key.as_bytes()
     }
 }
 
 impl Signer for PrivateKey {
     fn public_key(&self) -> PublicKey {
-        PublicKey(self.0.verifying_key())
+        PublicKey(self.key.verifying_key())
     }
 
     fn sign(&self, message: &[u8]) -> Result<[u8; 64], SignerError> {
-        Ok(self.0.sign(message).to_bytes())
+        let load = || {
+            let (seed, public) = (self.key.as_bytes(), self.key.verifying_key());
+            Ed25519KeyPair::from_seed_and_public_key(seed, public.as_bytes()).ok()
+        };
+        let signer = self.signer.get_or_init(load).as_ref().ok_or("the key cannot be loaded")?;
+        let signature = signer.try_sign(message).map_err(|_| "the library could not sign")?;
+        Ok(signature.as_ref().try_into()?)
     }
 }
 
@@ -140,4 +152,21 @@ fn pem_block(file: &[u8], wanted: &'static str) -> Result<Zeroizing<String>, Key
         Some(found) => KeyError::PemLabel { wanted, found },
         None => KeyError::Format(file.len()),
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use ed25519_dalek::Signer as _;
+
+    use super::*;
+
+    #[test]
+    fn both_libraries_make_the_same_signatures() {
+        for length in 0..300 {
+            let seed = *Digest::of(&usize::to_le_bytes(length)).as_bytes();
+            let message: Vec<_> = seed.into_iter().cycle().take(length).collect();
+            let plain = SigningKey::from_bytes(&seed).sign(&message).to_bytes();
+            assert_eq!(PrivateKey::from_seed(&seed).sign(&message).unwrap(), plain);
+        }
+    }
 }

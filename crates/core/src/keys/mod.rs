@@ -3,6 +3,7 @@
 mod batch;
 mod ed25519;
 pub(crate) mod jwks;
+mod multiples;
 mod ring;
 mod trusted;
 

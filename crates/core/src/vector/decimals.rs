@@ -1,5 +1,6 @@
 use std::str::FromStr;
 
+use super::Pin;
 use crate::encoding::Printable;
 
 /// Text that is not a list of numbers.
@@ -12,6 +13,9 @@ pub enum DecimalsError {
     /// One of its elements is something else.
     #[error("element {0} of the vector is {text}, not a number", text = Printable::quoted(.1).cut(40))]
     NotANumber(usize, String),
+    /// No pin could be for it.
+    #[error("the vector has over {} elements", Pin::MAX_DIM)]
+    TooLong,
 }
 
 /// Reads `[0.6, 0.8]` as `f32` or `f64`, straight from the digits.
@@ -23,6 +27,9 @@ pub fn parse_decimals<T: FromStr>(text: &str) -> Result<Vec<T>, DecimalsError> {
     let list = text.trim().strip_prefix('[').and_then(|rest| rest.strip_suffix(']'));
     let list = list.ok_or(DecimalsError::NotAList)?;
     let parse = |(index, element): (usize, &str)| {
+        if index == Pin::MAX_DIM {
+            return Err(DecimalsError::TooLong);
+        }
         let element = element.trim_ascii();
         element
             .parse()

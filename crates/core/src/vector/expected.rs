@@ -69,7 +69,7 @@ impl<'a> Expected<'a> {
             });
         }
         if let Some(model) = self.model.filter(|model| nfc(model) != nfc(&pin.model)) {
-            let (signed, expected) = (pin.model.clone(), model.into());
+            let (signed, expected) = (pin.model.to_string(), model.into());
             return Err(Rejection::ModelMismatch { signed, expected });
         }
         self.bindings.iter().try_for_each(|&(scope, binding)| check_binding(pin, scope, binding))
@@ -80,6 +80,8 @@ fn check_vector(pin: &Pin, vector: Vector<'_>) -> Result<(), Rejection> {
     if vector.dimensions() != pin.dim {
         return Err(Rejection::ShapeMismatch { signed: pin.dim, found: vector.dimensions() });
     }
+    // First, since hashing hides the wait for memory that the quicker passes would have.
+    let digest = vector.digest(pin.dtype);
     vector.validate()?;
     // Rounding to f32 first would leave 29 bits of each element free to carry hidden data.
     if pin.dtype == Dtype::F32
@@ -87,7 +89,7 @@ fn check_vector(pin: &Pin, vector: Vector<'_>) -> Result<(), Rejection> {
     {
         return Err(Rejection::BitsBeyondF32 { index });
     }
-    if vector.digest(pin.dtype) != pin.vec_hash {
+    if digest != pin.vec_hash {
         return Err(Rejection::VectorTampered);
     }
     Ok(())

@@ -1,5 +1,7 @@
 use std::{borrow::Cow, fmt};
 
+use compact_str::CompactString;
+
 use super::pin::Version;
 use super::{Field, PinError};
 use crate::encoding::{Digest, nfc};
@@ -44,7 +46,7 @@ impl fmt::Display for Scope {
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Extra {
     /// Sorted by key. The order of UTF-8 bytes is the order of code points.
-    entries: Vec<(String, String)>,
+    entries: Vec<(CompactString, CompactString)>,
 }
 
 impl Extra {
@@ -62,7 +64,7 @@ impl Extra {
 
     /// Sets an entry, in NFC. The limits are checked when the pin is made.
     pub fn with(mut self, key: &str, value: &str) -> Self {
-        let entry = (nfc(key).into_owned(), nfc(value).into_owned());
+        let entry = (CompactString::from(nfc(key)), nfc(value).into());
         match self.search(&entry.0) {
             Ok(position) => self.entries[position] = entry,
             Err(position) => self.entries.insert(position, entry),
@@ -84,7 +86,7 @@ impl Extra {
 
     /// The value for `key`.
     pub fn get(&self, key: &str) -> Option<&str> {
-        self.search(key).ok().map(|position| self.entries[position].1.as_str())
+        self.iter().find_map(|(own, value)| (own == key).then_some(value))
     }
 
     /// The id that the pin is bound to, as the pin holds it.
@@ -107,10 +109,12 @@ impl Extra {
         self.entries.iter().map(|(key, value)| (key.as_str(), value.as_str()))
     }
 
-    pub(super) fn from_entries(mut entries: Vec<(String, String)>) -> Result<Self, PinError> {
+    pub(super) fn from_entries(
+        mut entries: Vec<(CompactString, CompactString)>,
+    ) -> Result<Self, PinError> {
         entries.sort_unstable();
         match entries.windows(2).find(|pair| pair[0].0 == pair[1].0) {
-            Some(pair) => Err(PinError::RepeatedKey(pair[0].0.clone())),
+            Some(pair) => Err(PinError::RepeatedKey(pair[0].0.to_string())),
             None => Ok(Self { entries }),
         }
     }

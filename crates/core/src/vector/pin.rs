@@ -1,19 +1,22 @@
+use compact_str::CompactString;
+
 use super::{Dtype, Extra, Rejection, wire};
 use crate::UnixTime;
-use crate::encoding::{Digest, Fingerprint, Printable, nfc};
+use crate::encoding::{Digest, Fingerprint, Printable, all_bytes, nfc};
 
 /// A well-formed pin. It is only a claim until a [`Verifier`](super::Verifier) accepts it.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Pin {
     pub(super) version: Version,
-    pub(super) kid: String,
-    pub(super) model: String,
+    /// Short strings lie within the pin, so that reading one costs a single allocation.
+    pub(super) kid: CompactString,
+    pub(super) model: CompactString,
     pub(super) model_hash: Option<Digest>,
     pub(super) source_hash: Digest,
     pub(super) vec_hash: Digest,
     pub(super) dtype: Dtype,
     pub(super) dim: usize,
-    pub(super) ts: String,
+    pub(super) ts: CompactString,
     pub(super) extra: Extra,
     pub(super) signature: [u8; 64],
 }
@@ -148,7 +151,7 @@ impl Pin {
         self.version.check_name("model", &self.model)?;
         check_dimensions(self.dim as u64)?;
         if self.version == Version::V2 && UnixTime::parse_exact(&self.ts).is_none() {
-            return Err(PinError::Timestamp(self.ts.clone()));
+            return Err(PinError::Timestamp(self.ts.to_string()));
         }
         self.extra.validate(self.version)
     }
@@ -163,7 +166,7 @@ impl Version {
     }
 
     pub(super) fn check_text(self, field: &'static str, text: &str) -> Result<(), PinError> {
-        if self == Self::V1 {
+        if self == Self::V1 || all_bytes(text, |byte| matches!(byte, 0x20..=0x7f)) {
             return Ok(());
         }
         let forbidden = |c: &char| matches!(c, '\0'..='\u{1f}' | '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');

@@ -81,14 +81,14 @@ impl Pinner {
         let dtype = vector.first_beyond_f32().map_or(self.narrowest, |_| Dtype::F64);
         let mut pin = Pin {
             version: Version::V2,
-            kid: self.kid.clone(),
-            model: self.model.clone(),
+            kid: self.kid.as_str().into(),
+            model: self.model.as_str().into(),
             model_hash: self.model_hash,
             source_hash: source::digest(source),
             vec_hash: vector.digest(dtype),
             dtype,
             dim: vector.dimensions(),
-            ts: now.to_string(),
+            ts: now.to_string().into(),
             extra,
             signature: [0; 64],
         };

@@ -1,9 +1,14 @@
-use std::fmt;
+use std::{borrow::Cow, fmt};
 
 use crate::encoding::{Digest, nfc};
 
 pub(super) fn digest(source: &str) -> Digest {
-    Digest::of(nfc(source).as_bytes())
+    // Text is nearly always in NFC, and hashing it first hides the wait for memory.
+    let digest = Digest::of(source.as_bytes());
+    match nfc(source) {
+        Cow::Borrowed(_) => digest,
+        Cow::Owned(normal) => Digest::of(normal.as_bytes()),
+    }
 }
 
 /// A small change that turns a mismatched text into the signed one. The text still fails.

@@ -84,7 +84,7 @@ impl Vector<'_> {
     }
 
     /// The hash of the elements packed little-endian. Narrowing rounds, so callers that ask for
-    /// f32 first make sure that [`Self::first_beyond_f32`] finds nothing.
+    /// f32 also make sure that [`Self::first_beyond_f32`] finds nothing.
     pub(super) fn digest(self, dtype: Dtype) -> Digest {
         let little_endian = cfg!(target_endian = "little");
         match (self, dtype) {

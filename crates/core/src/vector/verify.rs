@@ -79,7 +79,7 @@ impl Verifier {
             let (.., pin) = admitted?;
             match valid.next() {
                 Some(true) => Ok(Authentic(pin)),
-                _ => Err(Rejection::SignatureInvalid { kid: pin.kid }),
+                _ => Err(Rejection::SignatureInvalid { kid: pin.kid.into() }),
             }
         };
         admitted.into_iter().map(conclude).collect()
@@ -91,7 +91,7 @@ impl Verifier {
             return Err(Rejection::UnsupportedVersion(1));
         }
         let Some(position) = self.ring.position(&pin.kid) else {
-            return Err(Rejection::UnknownKey { kid: pin.kid.clone() });
+            return Err(Rejection::UnknownKey { kid: pin.kid.to_string() });
         };
         self.ring.keys()[position].check_pin(pin)?;
         Ok(position)

@@ -1,41 +1,45 @@
 //! A pin's three spellings: what is read, what is stored and what is signed.
 
-use std::{borrow::Cow, fmt};
+use std::borrow::Cow;
+use std::fmt::{self, Write};
 
 use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
+use compact_str::CompactString;
 use serde::de::{Deserialize, Deserializer, MapAccess, Visitor};
 
 use super::pin::{Version, check_dimensions};
-use super::{Dtype, Extra, Pin, PinError, Rejection};
+use super::{Dtype, Extra, Pin, PinError, Rejection, compact};
 use crate::encoding::json::{Charset, parse_object, push_string};
 
 const V2_DOMAIN_TAG: &str = "vectorpin/v2\0";
 
 /// The derived parser refuses unknown and repeated members, and builds no tree.
-#[derive(serde::Deserialize)]
+#[derive(Debug, PartialEq, serde::Deserialize)]
 #[serde(deny_unknown_fields)]
-struct Members<'a> {
-    v: i64,
-    kid: String,
-    model: String,
-    model_hash: Option<String>,
+pub(super) struct Members<'a> {
+    pub v: i64,
     #[serde(borrow)]
-    source_hash: Cow<'a, str>,
-    #[serde(borrow)]
-    vec_hash: Cow<'a, str>,
-    #[serde(borrow)]
-    vec_dtype: Cow<'a, str>,
-    vec_dim: u64,
-    ts: String,
+    pub kid: Text<'a>,
+    pub model: Text<'a>,
+    pub model_hash: Option<Text<'a>>,
+    pub source_hash: Text<'a>,
+    pub vec_hash: Text<'a>,
+    pub vec_dtype: Text<'a>,
+    pub vec_dim: u64,
+    pub ts: Text<'a>,
     #[serde(default)]
-    extra: Entries,
-    #[serde(borrow)]
-    sig: Cow<'a, str>,
+    pub extra: Entries,
+    pub sig: Text<'a>,
 }
 
+/// A string that is copied only if it has escapes.
+#[derive(Debug, PartialEq, serde::Deserialize)]
+#[serde(transparent)]
+pub(super) struct Text<'a>(#[serde(borrow)] pub Cow<'a, str>);
+
 /// The entries of `extra` as written. A map would hide a repeated key.
-#[derive(Default)]
-struct Entries(Vec<(String, String)>);
+#[derive(Debug, Default, PartialEq)]
+pub(super) struct Entries(pub Vec<(CompactString, CompactString)>);
 
 impl<'de> Deserialize<'de> for Entries {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
@@ -51,8 +55,8 @@ impl<'de> Visitor<'de> for Entries {
     }
 
     fn visit_map<A: MapAccess<'de>>(mut self, mut map: A) -> Result<Self, A::Error> {
-        while let Some(entry) = map.next_entry()? {
-            self.0.push(entry);
+        while let Some((Text(key), Text(value))) = map.next_entry()? {
+            self.0.push((key.into(), value.into()));
         }
         Ok(self)
     }
@@ -62,25 +66,26 @@ pub(super) fn parse(json: &[u8]) -> Result<Pin, Rejection> {
     if json.len() > Pin::MAX_BYTES {
         return Err(PinError::TooLarge(json.len()).into());
     }
-    let members: Members = parse_object(json).map_err(|error| PinError::Json(error.to_string()))?;
-    let hash = |field, text: &str| text.parse().map_err(|_| PinError::Hash(field));
+    let members = compact::members(json).map_or_else(|| parse_object(json), Ok);
+    let members = members.map_err(|error| PinError::Json(error.to_string()))?;
+    let hash = |field, Text(text)| text.parse().map_err(|_| PinError::Hash(field));
     let mut signature = [0; 64];
-    if URL_SAFE_NO_PAD.decode_slice(members.sig.as_bytes(), &mut signature) != Ok(64) {
+    if URL_SAFE_NO_PAD.decode_slice(members.sig.0.as_bytes(), &mut signature) != Ok(64) {
         return Err(PinError::Signature.into());
     }
     let pin = Pin {
-        kid: members.kid,
-        model: members.model,
-        model_hash: members.model_hash.map(|text| hash("model_hash", &text)).transpose()?,
-        source_hash: hash("source_hash", &members.source_hash)?,
-        vec_hash: hash("vec_hash", &members.vec_hash)?,
-        dtype: match &*members.vec_dtype {
+        kid: members.kid.0.into(),
+        model: members.model.0.into(),
+        model_hash: members.model_hash.map(|text| hash("model_hash", text)).transpose()?,
+        source_hash: hash("source_hash", members.source_hash)?,
+        vec_hash: hash("vec_hash", members.vec_hash)?,
+        dtype: match &*members.vec_dtype.0 {
             "f32" => Dtype::F32,
             "f64" => Dtype::F64,
             other => return Err(PinError::Dtype(other.into()).into()),
         },
         dim: check_dimensions(members.vec_dim)?,
-        ts: members.ts,
+        ts: members.ts.0.into(),
         extra: Extra::from_entries(members.extra.0)?,
         signature,
         version: match members.v {
@@ -147,7 +152,8 @@ fn write(pin: &Pin, form: Form) -> String {
     pin.source_hash.push_to(&mut out);
     out.push_str("\",\"ts\":");
     push_string(&mut out, &pin.ts, charset);
-    out.extend([",\"v\":", &pin.version().to_string(), ",\"vec_dim\":", &pin.dim.to_string()]);
+    // Writing to a String cannot fail.
+    let _ = write!(out, ",\"v\":{},\"vec_dim\":{}", pin.version(), pin.dim);
     out.extend([",\"vec_dtype\":\"", pin.dtype.name(), "\",\"vec_hash\":\""]);
     pin.vec_hash.push_to(&mut out);
     out.push_str("\"}");

@@ -2,10 +2,12 @@
 
 #![allow(clippy::unwrap_used)]
 
+mod cards;
 mod constraints;
 mod delegation;
 mod formats;
 mod mutual;
+mod requests;
 mod steps;
 mod trust;
 

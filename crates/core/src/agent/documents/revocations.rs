@@ -5,6 +5,7 @@ use serde_json::{Value, json};
 use super::Discovery;
 use super::editing::{next_update, push, retain};
 use crate::UnixTime;
+use crate::agent::attested::Attested;
 use crate::agent::json::{self, DocumentError, Moment, Node, words};
 use crate::agent::{Domain, IssueError, Issuer, PublishedKey, SKEW, Thumbprint, VERSION, signed};
 use crate::encoding::{Digest, Printable, nfc};
@@ -60,8 +61,7 @@ pub struct Revocations {
     /// For each kind, the reason for each id. An entry counts whatever its reason or date.
     entries: [HashMap<String, String>; 3],
     /// The key's id, and the signature.
-    signature: Option<(String, Vec<u8>)>,
-    message: Vec<u8>,
+    signature: Option<(String, Attested)>,
     pub(in crate::agent) digest: Digest,
 }
 
@@ -158,7 +158,7 @@ impl Revocations {
         }
         let Some((kid, signature)) = &self.signature else { return Ok(None) };
         match discovery.key(kid) {
-            Some(key) if key.key.accepts(&self.message, signature) => Ok(Some(key)),
+            Some(key) if signature.is_by(&key.key) => Ok(Some(key)),
             Some(_) => error(
                 "signature",
                 format!("it does not verify under the key {}", Printable::quoted(kid)),
@@ -261,8 +261,7 @@ impl Revocations {
             updated: root.get("updated_at")?.moment()?,
             digest: Digest::of(&message),
             entries,
-            signature,
-            message,
+            signature: signature.map(|(kid, bytes)| (kid, Attested::new(message, bytes))),
             json,
         })
     }

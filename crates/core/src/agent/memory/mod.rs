@@ -100,6 +100,24 @@ impl Memory {
         self.histories.get(domain).is_some_and(|history| history.is_void(key))
     }
 
+    /// Whether the two differ in nothing but when their keys were last seen.
+    #[doc(hidden)]
+    pub fn is_same_but_for_sightings(&self, other: &Self) -> bool {
+        fn lasting(memory: &Memory) -> impl Iterator<Item = impl PartialEq> {
+            let keys =
+                memory.pins().flat_map(|(domain, keys)| keys.iter().map(move |key| (domain, key)));
+            keys.map(
+                |(domain, PinnedKey { kid, thumbprint, first_seen, last_seen: _, trust_level })| {
+                    (domain, kid, thumbprint, first_seen, trust_level)
+                },
+            )
+        }
+        let Self { pins, histories, others } = self;
+        (histories, others) == (&other.histories, &other.others)
+            && pins.keys().eq(other.pins.keys())
+            && lasting(self).eq(lasting(other))
+    }
+
     /// Pins exactly `keys`, which a person has confirmed. Revoked keys stay revoked.
     pub fn repin(&mut self, domain: &Domain, keys: &[&PublishedKey], now: UnixTime) {
         self.forget_pins(domain);

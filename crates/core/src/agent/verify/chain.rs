@@ -1,7 +1,8 @@
 //! Step 10: the delegation chain, link by link.
 
 use super::{ChainFault, Rejection, Run, granted};
-use crate::agent::{Agent, Discovery, Link, Role, signed};
+use crate::agent::credential::Attestation;
+use crate::agent::{Agent, Discovery, Link, Role};
 
 impl Run<'_> {
     pub(super) fn check_chain(
@@ -9,7 +10,8 @@ impl Run<'_> {
         issuer: &Discovery,
         agent: &Agent,
     ) -> Result<Vec<Link>, Rejection> {
-        let chain = self.credential.chain().map_err(ChainFault::Malformed)?;
+        let attestations = self.credential.chain().map_err(ChainFault::Malformed)?;
+        let chain: Vec<_> = attestations.iter().map(|it| it.link.clone()).collect();
         let makers = &self.policy.makers;
         if !makers.is_empty() && chain.first().is_none_or(|first| !makers.contains(&first.domain)) {
             return Err(ChainFault::MakerRequired.into());
@@ -35,19 +37,19 @@ impl Run<'_> {
             )?;
         }
         for index in 0..chain.len() {
-            self.check_link(&chain, index, issuer)?;
+            self.check_link(attestations, index, issuer)?;
         }
         Ok(chain)
     }
 
     fn check_link(
         &mut self,
-        chain: &[Link],
+        chain: &[Attestation],
         index: usize,
         issuer: &Discovery,
     ) -> Result<(), Rejection> {
-        let (link, credential, blame) =
-            (&chain[index], self.credential, blame(index, &chain[index]));
+        let Attestation { link, current, legacy } = &chain[index];
+        let (capabilities, blame) = (&self.credential.capabilities, blame(index, link));
         if let Some(at) = link.expires.filter(|&at| at < self.now) {
             return Err(ChainFault::Expired { link: index + 1, at }.into());
         }
@@ -55,14 +57,8 @@ impl Run<'_> {
         let attester = self.look_up(&link.domain).map_err(&blame)?;
         let key = attester.key(&link.kid).map_err(&blame)?;
 
-        let signs = |message: Vec<u8>| key.key.accepts(&message, &link.signature);
-        let capabilities = &credential.capabilities;
-        if !signs(signed::link(link, (issuer.entity(), &credential.subject), capabilities)) {
-            let last = (credential.issuer.as_str(), credential.subject.as_str());
-            let next =
-                chain.get(index + 1).map_or(last, |next| (&next.written_domain, &next.agent_id));
-            match (signed::legacy_link(link, next, capabilities).is_some_and(signs), allows_legacy)
-            {
+        if !current.is_by(&key.key) {
+            match (legacy.as_ref().is_some_and(|it| it.is_by(&key.key)), allows_legacy) {
                 (true, true) => {}
                 (true, false) => return Err(ChainFault::Legacy { link: index + 1 }.into()),
                 (false, _) => return Err(ChainFault::Signature { link: index + 1 }.into()),
@@ -76,7 +72,7 @@ impl Run<'_> {
         if index == 0 && !self.policy.makers.is_empty() && link.domain != *issuer.entity() {
             self.maker = Some((link.domain.clone(), pin));
         }
-        if index > 0 { check_type(agent, &chain[0]) } else { Ok(()) }
+        if index > 0 { check_type(agent, &chain[0].link) } else { Ok(()) }
     }
 }
 

@@ -20,7 +20,7 @@ pub use vector_keys::verify_vector_keys;
 pub use verified::{PinStatus, Verified, Warning};
 
 use self::standing::{Lesson, Standing};
-use super::{Agent, Capability, ConstraintError, Constraints, Credential, Domain, Memory, SKEW};
+use super::{Agent, Capability, ConstraintError, Credential, Domain, Memory, SKEW};
 use crate::UnixTime;
 
 /// Runs steps 2 to 12 on a credential that has passed step 1 by being parsed.
@@ -90,11 +90,11 @@ impl<'a> Run<'a> {
         let credential = self.credential;
         self.check_time()?;
 
-        let domain: Domain = credential.issuer.parse().map_err(Rejection::IssuerInvalid)?;
+        let domain = credential.domain.clone().map_err(Rejection::IssuerInvalid)?;
         self.policy.check_issuer(&domain)?;
         let issuer = self.look_up(&domain)?;
         let key = issuer.key(&credential.kid)?;
-        if !key.key.accepts(credential.signed.as_bytes(), &credential.signature) {
+        if !credential.signed.is_by(&key.key) {
             return Err(Rejection::SignatureInvalid { kid: credential.kid.clone() });
         }
         issuer.check_revocations(Some(&credential.id), Some(&credential.subject), key)?;
@@ -106,9 +106,8 @@ impl<'a> Run<'a> {
         }
         let capabilities = granted(agent, &credential.capabilities)?;
         let declared = agent.constraints.clone().map_err(ConstraintError::Declared)?;
-        let claimed = credential.constraints().map(Constraints::from_json).transpose();
-        let constraints =
-            declared.narrowed_by(claimed.map_err(ConstraintError::Claimed)?.unwrap_or_default())?;
+        let claimed = credential.constraints().map_err(ConstraintError::Claimed)?;
+        let constraints = declared.narrowed_by(claimed)?;
 
         let discovery = issuer.discovery;
         let chain = self.check_chain(discovery, agent)?;
@@ -183,12 +182,10 @@ impl<'a> Run<'a> {
             (_, None) => Ok(Some(Warning::NoAudience)),
             (Audience::Unchecked, Some(_)) => Ok(Some(Warning::AudienceUnchecked)),
             (Audience::Required(expected) | Audience::IfPresent(expected), Some(named)) => {
-                let domain = expected.parse::<Domain>().ok();
-                let is_us = |name: &String| {
-                    name == "*"
-                        || name == expected
-                        || (domain.is_some() && name.parse().ok() == domain)
+                let is_same_domain = |name: &str| {
+                    name.parse::<Domain>().is_ok_and(|name| expected.parse() == Ok(name))
                 };
+                let is_us = |name: &String| name == "*" || name == expected || is_same_domain(name);
                 match named.iter().any(is_us) {
                     true => Ok(None),
                     false => Err(Rejection::AudienceMismatch {

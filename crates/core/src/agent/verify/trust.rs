@@ -39,11 +39,11 @@ impl Trust<'_> {
             let keys = self.discovery.keys().iter().filter(unrevoked).cloned().collect();
             return Some(pin(PinStatus::FirstUse, keys, Vec::new()));
         };
-        let roots: Vec<_> =
-            pins.iter().map(|pin| pin.thumbprint).filter(|&key| !history.is_void(key)).collect();
-        if roots.contains(&key.key.thumbprint()) {
+        let roots = pins.iter().map(|pin| pin.thumbprint).filter(|&key| !history.is_void(key));
+        if roots.clone().any(|root| root == key.key.thumbprint()) {
             return Some(pin(PinStatus::Pinned, Vec::new(), Vec::new()));
         }
+        let roots: Vec<_> = roots.collect();
         if let Some(rests_on) = self.follow_endorsements(&roots, key.key.thumbprint(), history) {
             return Some(pin(PinStatus::Rotated, vec![key.clone()], rests_on));
         }
@@ -111,11 +111,13 @@ impl Pin {
                 .insert(self.key, self.rests_on);
         }
         pins.extend(self.new_keys.iter().map(|key| PinnedKey::new(key, "tofu", now)));
-        let mut first_seen = now.to_string();
-        if let Some(pin) = pins.iter_mut().find(|pin| pin.thumbprint == self.key) {
-            pin.last_seen = now.to_string();
-            first_seen.clone_from(&pin.first_seen);
-        }
+        let first_seen = match pins.iter_mut().find(|pin| pin.thumbprint == self.key) {
+            Some(pin) => {
+                pin.last_seen = now.to_string();
+                pin.first_seen.clone()
+            }
+            None => now.to_string(),
+        };
         let unendorsed = self.new_keys.iter().filter(|_| self.is_unendorsed);
         let mut warnings: Vec<_> =
             unendorsed.map(|key| Warning::UnendorsedRotation(key.kid.clone())).collect();

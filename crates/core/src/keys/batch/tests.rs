@@ -1,4 +1,5 @@
-use curve25519_dalek::constants::{ED25519_BASEPOINT_POINT as B, EIGHT_TORSION};
+use curve25519_dalek::constants::ED25519_BASEPOINT_POINT as B;
+use ed25519_dalek::{Signature, Verifier};
 
 use super::*;
 
@@ -17,17 +18,22 @@ fn forge(secret: Scalar, key: &PublicKey, nonce: Scalar, r: [u8; 32], message: &
     [r, s.to_bytes()].concat().try_into().unwrap()
 }
 
-/// The verdicts of the table path, after checking that they equal those of the plain one.
+fn tables(slot: &Slot) -> [bool; 2] {
+    slot.negated.each_ref().map(|table| matches!(table.get(), Some(Some(_))))
+}
+
+/// The verdicts of the plain path, after checking that each size of table gives the same.
 fn verdicts(key: PublicKey, cases: &[(Vec<u8>, [u8; 64])]) -> Vec<bool> {
-    let verifier = BatchVerifier::new([key].into_iter());
-    verifier.keys[0].uses.store(BUSY_AFTER, Relaxed);
+    let plain: Vec<_> = cases.iter().map(|(message, sig)| key.accepts(message, sig)).collect();
     let batch: Vec<_> =
         cases.iter().map(|(message, signature)| Signed { key: 0, message, signature }).collect();
-    let fast = verifier.verify(&batch);
-    assert!(matches!(verifier.keys[0].negated.get(), Some(Some(_))));
-    let plain: Vec<_> = cases.iter().map(|(message, sig)| key.accepts(message, sig)).collect();
-    assert_eq!(fast, plain);
-    fast
+    for (level, tier) in TIERS.iter().enumerate() {
+        let verifier = BatchVerifier::new([key].into_iter());
+        verifier.keys[0].uses.store(tier.after, Relaxed);
+        assert_eq!(verifier.verify(&batch), plain);
+        assert_eq!(tables(&verifier.keys[0]), [level == 0, level == 1]);
+    }
+    plain
 }
 
 fn honest(secret: Scalar, key: &PublicKey, seed: usize) -> (Vec<u8>, [u8; 64]) {
@@ -64,13 +70,34 @@ fn an_oversized_s_fails() {
 #[test]
 fn small_order_and_non_canonical_commitments_fail() {
     let (secret, key) = (scalar(1_000), key_for(B * scalar(1_000)));
-    let mut identity_plus_p = [0xff; 32];
-    (identity_plus_p[0], identity_plus_p[31]) = (0xee, 0x7f);
-    let cases: Vec<_> = (EIGHT_TORSION.iter().map(|point| point.compress().0))
-        .chain([identity_plus_p])
+    // Every y from p up, with either sign, and the points with x = 0 marked as negative.
+    let beyond_p = (0xed..=0xff).flat_map(|low| [0x7f, 0xff].map(|high| (low, 0xff, high)));
+    let spell = |(low, middle, high)| {
+        let mut bytes = [middle; 32];
+        (bytes[0], bytes[31]) = (low, high);
+        bytes
+    };
+    let cases: Vec<_> = (beyond_p.chain([(1, 0, 0x80), (0xec, 0xff, 0xff)]).map(spell))
+        .chain(EIGHT_TORSION.map(|point| point.compress().0))
         .map(|r| (b"m".to_vec(), forge(secret, &key, Scalar::ZERO, r, b"m")))
         .collect();
-    assert_eq!(verdicts(key, &cases), [false; 9]);
+    assert_eq!(verdicts(key, &cases), [false; 48]);
+}
+
+#[test]
+fn a_small_order_commitment_fails_even_where_the_equation_holds() {
+    let (secret, torsion) = (scalar(1_000), EIGHT_TORSION[1]);
+    let key = key_for(B * secret + torsion);
+    for point in EIGHT_TORSION {
+        let r = point.compress().0;
+        let attempt = |seed: usize| {
+            let message = seed.to_string().into_bytes();
+            let signature = forge(secret, &key, Scalar::ZERO, r, &message);
+            let is_lax = key.0.verify(&message, &Signature::from_bytes(&signature)).is_ok();
+            is_lax.then_some((message, signature))
+        };
+        assert_eq!(verdicts(key, &[(0..200).find_map(attempt).unwrap()]), [false]);
+    }
 }
 
 #[test]
@@ -89,14 +116,34 @@ fn mixed_order_points_get_the_verdict_of_the_plain_check() {
 }
 
 #[test]
-fn keys_past_the_table_limit_still_verify() {
-    let secrets: Vec<_> = (1_000..1_002 + MAX_KEY_TABLES).map(scalar).collect();
+fn tables_are_bounded_and_keys_of_every_tier_share_a_batch() {
+    let secrets: Vec<_> = (1_000..1_022).map(scalar).collect();
     let verifier = BatchVerifier::new(secrets.iter().map(|secret| key_for(B * secret)));
-    for (key, (slot, &secret)) in verifier.keys.iter().zip(&secrets).enumerate() {
-        slot.uses.store(BUSY_AFTER, Relaxed);
-        let (message, signature) = &honest(secret, &slot.key, key);
-        assert_eq!(verifier.verify(&[Signed { key, message, signature }]), [true]);
+    verifier.keys.iter().for_each(|slot| slot.uses.store(TIERS[1].after, Relaxed));
+    // Each third signature is offered under its neighbour's key.
+    let signer = |seed: usize| seed * 7 % secrets.len();
+    let key = |seed| (signer(seed) + usize::from(seed % 3 == 0)) % secrets.len();
+    let sign = |seed| honest(secrets[signer(seed)], &verifier.keys[signer(seed)].key, seed);
+    let cases: Vec<_> = (0..200).map(sign).collect();
+    let batch = cases.iter().enumerate().map(|(seed, (message, signature))| Signed {
+        key: key(seed),
+        message,
+        signature,
+    });
+    let expected: Vec<_> = (0..200).map(|seed| seed % 3 != 0).collect();
+    assert_eq!(verifier.verify(&batch.collect::<Vec<_>>()), expected);
+    let built = |level: usize| verifier.keys.iter().filter(|slot| tables(slot)[level]).count();
+    assert_eq!([built(0), built(1)], [16, 2]);
+}
+
+#[test]
+fn a_key_earns_each_table_by_use() {
+    let (secret, key) = (scalar(1_000), key_for(B * scalar(1_000)));
+    let (verifier, (message, signature)) =
+        (BatchVerifier::new([key].into_iter()), &honest(secret, &key, 1));
+    for (more, built) in [(128, 0), (1, 1), (3967, 1), (1, 2)] {
+        let batch: Vec<_> = (0..more).map(|_| Signed { key: 0, message, signature }).collect();
+        assert_eq!(verifier.verify(&batch), vec![true; more]);
+        assert_eq!(tables(&verifier.keys[0]), [built > 0, built > 1]);
     }
-    let built = verifier.keys.iter().filter(|slot| matches!(slot.negated.get(), Some(Some(_))));
-    assert_eq!(built.count(), MAX_KEY_TABLES);
 }

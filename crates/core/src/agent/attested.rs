@@ -1,0 +1,66 @@
+//! A message with its signature, which is worked out once however often it is asked about.
+
+use std::fmt;
+use std::sync::OnceLock;
+
+use super::{PublicKey, Thumbprint};
+
+/// The bytes cannot change, so a key that has accepted them once would accept them again. Nothing
+/// else is remembered: whether that key is still to be trusted is asked anew each time.
+#[derive(Clone)]
+pub(super) struct Attested {
+    message: Vec<u8>,
+    signature: Vec<u8>,
+    signer: OnceLock<Thumbprint>,
+}
+
+impl Attested {
+    pub fn new(message: Vec<u8>, signature: Vec<u8>) -> Self {
+        Self { message, signature, signer: OnceLock::new() }
+    }
+
+    pub fn is_by(&self, key: &PublicKey) -> bool {
+        if self.signer.get() == Some(&key.thumbprint()) {
+            return true;
+        }
+        let is_valid = key.accepts(&self.message, &self.signature);
+        if is_valid {
+            self.signer.get_or_init(|| key.thumbprint());
+        }
+        is_valid
+    }
+}
+
+impl PartialEq for Attested {
+    fn eq(&self, other: &Self) -> bool {
+        (&self.message, &self.signature) == (&other.message, &other.signature)
+    }
+}
+
+/// Leaves out the signature, with which a log could hold a usable token.
+impl fmt::Debug for Attested {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Attested").finish_non_exhaustive()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::agent::{PrivateKey, Signer};
+
+    #[test]
+    fn what_is_remembered_changes_no_answer() {
+        let keys = [1, 2].map(|seed| PrivateKey::from_scalar(&[seed; 32]).unwrap());
+        let signature = keys[0].sign(b"signed").unwrap().to_vec();
+        for message in [b"signed", b"forged"] {
+            let attested = Attested::new(message.to_vec(), signature.clone());
+            for key in [1, 0, 0, 1, 1, 0].map(|turn| keys[turn].public_key()) {
+                assert_eq!(attested.is_by(&key), key.accepts(message, &signature));
+            }
+            let signer = (message == b"signed").then(|| keys[0].public_key().thumbprint());
+            assert_eq!(attested.signer.get().copied(), signer);
+            assert_eq!(attested, Attested::new(message.to_vec(), signature.clone()));
+        }
+    }
+}
