@@ -1,3 +1,4 @@
+use std::io;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::SystemTime;
@@ -36,8 +37,7 @@ impl BundleFile {
     pub fn current(&self) -> Result<Arc<Bundle>, SourceError> {
         let Inner { path, key, last } = &*self.0;
         let failed = |error| SourceError::Unavailable(format!("{}: {error}", path.display()));
-        let stamp =
-            path.metadata().and_then(|file| Ok((file.modified()?, file.len()))).map_err(failed)?;
+        let stamp = self.stamp().map_err(failed)?;
         let mut last = last.lock().unwrap_or_else(PoisonError::into_inner);
         if let Some((_, bundle)) = last.as_ref().filter(|(seen, _)| *seen == stamp) {
             return Ok(bundle.clone()?);
@@ -51,6 +51,17 @@ impl BundleFile {
         });
         Ok(last.insert((stamp, bundle)).1.clone()?)
     }
+
+    fn stamp(&self) -> io::Result<Stamp> {
+        self.0.path.metadata().and_then(|file| Ok((file.modified()?, file.len())))
+    }
+
+    /// The bundle, if it is sound and need not be read again. This costs less than a change of thread.
+    fn unchanged(&self) -> Option<Arc<Bundle>> {
+        let stamp = self.stamp().ok()?;
+        let last = self.0.last.try_lock().ok()?;
+        last.as_ref().filter(|(seen, _)| *seen == stamp)?.1.clone().ok()
+    }
 }
 
 #[async_trait]
@@ -61,7 +72,10 @@ impl Source for BundleFile {
         _: Freshness,
         now: UnixTime,
     ) -> Result<Option<Documents>, SourceError> {
-        let file = self.clone();
-        Bundle::documents(&*unblocked(move || file.current()).await?, domain, now)
+        let bundle = match (self.unchanged(), self.clone()) {
+            (Some(bundle), _) => bundle,
+            (None, file) => unblocked(move || file.current()).await?,
+        };
+        Bundle::documents(&bundle, domain, now)
     }
 }

@@ -3,6 +3,7 @@
 //! A [`Source`] only fetches. [`Verifier`] asks its sources in order, has
 //! [`pinproof_core::agent::verify`] judge what they return, and keeps the pins in a [`PinStore`].
 
+mod accepted;
 mod bundle_file;
 #[cfg(feature = "dns")]
 mod dns;

@@ -9,8 +9,10 @@ use pinproof_core::agent::{
     Card, Credential, Documents, Domain, Evidence, Memory, Policy, Possession, Rejection,
     SourceError, Verified, VerifiedCard, verify_card, verify_request, verify_vector_keys,
 };
+use pinproof_core::encoding::Digest;
 use pinproof_core::keys::KeyRing;
 
+use crate::accepted::Accepted;
 use crate::{Freshness, PinStore, PinStoreError, Source, Sources};
 
 /// Why a credential, a card or a key ring was not accepted.
@@ -24,16 +26,19 @@ pub enum Error {
 }
 
 /// Verifies credentials. Keep one and share it, since it holds the caches and the pins.
+///
+/// A token that it has accepted is quick to verify again, though every step is run again.
 pub struct Verifier {
     sources: Sources,
     policy: Arc<Policy>,
     pins: PinStore,
+    accepted: Accepted,
 }
 
 impl Verifier {
     /// A verifier that asks `sources` for documents.
     pub fn new(sources: Sources, policy: Policy, pins: PinStore) -> Self {
-        Self { sources, policy: Arc::new(policy), pins }
+        Self { sources, policy: Arc::new(policy), pins, accepted: Accepted::new() }
     }
 
     /// What it demands.
@@ -61,21 +66,34 @@ impl Verifier {
     async fn run(
         &self,
         token: &str,
+        possession: Option<Possession>,
+        now: UnixTime,
+    ) -> Result<Verified, Error> {
+        // One that is too long is refused by the parser, unhashed.
+        let hash = (token.len() <= Credential::MAX_BYTES).then(|| Digest::of(token.as_bytes()));
+        let credential = match hash.and_then(|hash| self.accepted.get(&hash)) {
+            Some(credential) => credential,
+            None => Arc::new(Credential::parse(token)?),
+        };
+        let verified = self.judge(&credential, possession, now).await?;
+        if let Some(hash) = hash {
+            self.accepted.keep(hash, token.len(), credential);
+        }
+        Ok(verified)
+    }
+
+    async fn judge(
+        &self,
+        credential: &Arc<Credential>,
         mut possession: Option<Possession>,
         now: UnixTime,
     ) -> Result<Verified, Error> {
-        let credential = Arc::new(Credential::parse(token)?);
-        let (since, mut evidence, mut refetched) =
-            (Freshness::Since(Instant::now()), Evidence::new(), HashSet::new());
+        let (start, mut evidence, mut refetched) =
+            (Instant::now(), Evidence::new(), HashSet::new());
         // Each round adds or refetches a domain or a directory, of which a request names a dozen at most.
         loop {
-            let known =
-                (credential.clone(), possession.clone(), evidence.clone(), self.policy.clone());
-            let judge = move |memory: &mut _| {
-                let (credential, possession, evidence, policy) = known;
-                verify_request(&credential, possession.as_ref(), &evidence, &policy, memory, now)
-            };
-            let (domains, directory, freshness) = match self.with_memory(judge).await? {
+            let outcome = self.round(credential, &possession, &evidence, now).await?;
+            let (domains, directory, freshness) = match outcome {
                 Ok(verified) => return Ok(verified),
                 Err(Rejection::NotFetched(domains)) => (domains, None, Freshness::Cached),
                 Err(Rejection::DirectoryNotFetched(url)) => {
@@ -84,11 +102,11 @@ impl Verifier {
                 Err(Rejection::Possession(Fault::UnknownKey { url, .. }))
                     if refetched.insert(url.to_string()) =>
                 {
-                    (Vec::new(), Some(url), since)
+                    (Vec::new(), Some(url), Freshness::Since(start))
                 }
                 Err(rejection) => match rejection.may_be_stale() {
                     Some(domain) if refetched.insert(domain.to_string()) => {
-                        (vec![domain.clone()], None, since)
+                        (vec![domain.clone()], None, newer(&rejection, start))
                     }
                     _ => return Err(rejection.into()),
                 },
@@ -103,6 +121,32 @@ impl Verifier {
                 possession.add(url, fetched);
             }
         }
+    }
+
+    /// Runs the steps as far as `evidence` goes.
+    async fn round(
+        &self,
+        credential: &Arc<Credential>,
+        possession: &Option<Possession>,
+        evidence: &Evidence,
+        now: UnixTime,
+    ) -> Result<Result<Verified, Rejection>, PinStoreError> {
+        let steps = |memory: &mut _| {
+            verify_request(credential, possession.as_ref(), evidence, &self.policy, memory, now)
+        };
+        // No step reads the memory before there are documents, and none passes without them.
+        if evidence.is_empty() {
+            return Ok(steps(&mut Memory::default()));
+        }
+        if !self.pins.is_on_disk() {
+            return self.pins.update(steps);
+        }
+        let owned = (credential.clone(), possession.clone(), evidence.clone(), self.policy.clone());
+        let steps = move |memory: &mut _| {
+            let (credential, possession, evidence, policy) = owned;
+            verify_request(&credential, possession.as_ref(), &evidence, &policy, memory, now)
+        };
+        self.with_memory(steps).await
     }
 
     /// The keys that `domain` publishes for its pins and seals, with their revocations.
@@ -187,6 +231,17 @@ fn published<T>(document: Option<T>) -> Result<T, SourceError> {
     document.ok_or_else(|| SourceError::Unavailable("the domain publishes none".into()))
 }
 
+/// How new documents must be to be worth another try, in a verification that began at `start`.
+fn newer(rejection: &Rejection, start: Instant) -> Freshness {
+    match rejection.cause() {
+        // The domain may have changed between our fetches of its document and its list.
+        Rejection::List { .. } | Rejection::ListRolledBack { .. } => {
+            Freshness::Since(Instant::now())
+        }
+        _ => Freshness::Since(start),
+    }
+}
+
 /// Tries with cached documents, and again with new ones if those could change the outcome.
 async fn twice_if_stale<T, F>(attempt: impl Fn(Freshness) -> F) -> Result<T, Error>
 where
@@ -195,7 +250,7 @@ where
     let start = Instant::now();
     match attempt(Freshness::Cached).await {
         Err(Error::Rejected(rejection)) if rejection.may_be_stale().is_some() => {
-            attempt(Freshness::Since(start)).await
+            attempt(newer(&rejection, start)).await
         }
         outcome => outcome,
     }

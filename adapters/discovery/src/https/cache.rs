@@ -11,8 +11,8 @@ use tokio::time::Instant;
 use crate::Freshness;
 
 const MAX_ENTRIES: NonZeroUsize = NonZeroUsize::new(4096).unwrap();
-/// Of the documents as they were sent.
-const MAX_BYTES: usize = 16 << 20;
+/// By the [`weight`] of the documents.
+const MAX_BYTES: usize = 64 << 20;
 /// For a response that does not say how long it lasts.
 const DEFAULT_AGE: Duration = Duration::from_secs(300);
 /// The longest that a 404 is believed.
@@ -62,6 +62,12 @@ impl Directives {
             may_be_stale,
         }
     }
+}
+
+/// About the memory that `json` takes once it is parsed. For tiny values that is seventy times its length.
+pub(super) fn weight(json: &[u8]) -> usize {
+    let values = json.iter().filter(|byte| b",:[{".contains(byte)).count();
+    2 * json.len() + 128 * values
 }
 
 pub(super) struct Fetched<T> {
@@ -125,7 +131,13 @@ impl<T> Cache<T> {
             state.fetches
         };
         let _turn = entry.turn.lock().await;
-        if lock(&entry.state).fetches == fetches {
+        let is_needed = |state: &State<T>| {
+            // A fetch that ended meanwhile will do, unless it began too early.
+            let is_too_old =
+                freshness != Freshness::Cached && state.without_fetching(freshness).is_none();
+            state.fetches == fetches || is_too_old
+        };
+        if is_needed(&lock(&entry.state)) {
             let requested = Instant::now();
             let fetched = fetch.await;
             lock(&entry.state).record(fetched, requested, freshness, self.lifetimes);

@@ -11,7 +11,7 @@ use reqwest::header::{ACCEPT, AGE, CACHE_CONTROL, CONTENT_TYPE, HeaderMap};
 use reqwest::{Certificate, ClientBuilder, StatusCode, redirect};
 
 use super::addresses::Guard;
-use super::cache::{Directives, Fetched};
+use super::cache::{Directives, Fetched, weight};
 use super::{HttpsOptions, SetupError};
 
 pub(super) struct Client {
@@ -71,7 +71,7 @@ impl Client {
             outcome.map_err(|cause| SourceError::Unavailable(format!("{url}: {cause}")))?;
         let value = body.as_deref().map(|body| parse(&headers, body)).transpose()?.map(Arc::new);
         let directives = directives(&headers);
-        Ok(Fetched { value, bytes: body.map_or(0, |body| body.len()), directives })
+        Ok(Fetched { value, bytes: body.map_or(0, |body| weight(&body)), directives })
     }
 
     /// The body, or `None` for a 404.

@@ -132,7 +132,9 @@ async fn in_an_outage_a_document_serves_for_a_while_and_a_list_does_not() {
 
 #[tokio::test(start_paused = true)]
 async fn the_cache_is_bounded_in_bytes_and_in_entries() {
-    for (bytes, most) in [(1 << 20, 16), (0, MAX_ENTRIES.get())] {
+    for (bytes, most) in
+        [(4 << 20, 16), (weight(&b"{},".repeat(1 << 16)), 3), (0, MAX_ENTRIES.get())]
+    {
         let site = Site { bytes, ..Site::new(DISCOVERY, "") };
         for url in 0..most + 3 {
             site.get(&url.to_string(), Freshness::Cached).await;
