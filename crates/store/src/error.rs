@@ -151,7 +151,7 @@ pub enum RecordProblem {
     Value { column: String, data_type: DataType },
     #[error("{}", Printable::new(.0))]
     Unstorable(String),
-    #[error("its value for {} is nested too deeply, or is not valid JSON", Printable::quoted(.0))]
+    #[error("its value for {} is nested over 64 levels deep, or is not valid JSON", Printable::quoted(.0))]
     Uncoverable(String),
     #[error(transparent)]
     Pin(PinError),

@@ -1,5 +1,6 @@
 use std::collections::{BTreeMap, HashSet};
 use std::fmt;
+use std::hash::{Hash, Hasher};
 
 use pinproof_core::encoding::{Digest, Printable};
 use pinproof_core::seal;
@@ -37,7 +38,7 @@ pub enum Fault {
     FieldNotCovered(String),
     #[error("{}, which LlamaIndex can serve in place of the signed text, differs from it", Printable::quoted(.0))]
     CopyDiffers(String),
-    #[error("the value of {} is nested too deeply, or is not valid JSON", Printable::quoted(.0))]
+    #[error("the value of {} is nested over 64 levels deep, or is not valid JSON", Printable::quoted(.0))]
     FieldUnreadable(String),
     #[error("the store cannot take the pin: {}", Printable::new(.0))]
     NoRoom(String),
@@ -209,8 +210,15 @@ impl Findings {
 
 /// An id in 12 bytes, whatever its length. Among a billion ids the odds of a collision are 1 in
 /// 10^11, and one could only add a finding.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct IdKey([u8; 12]);
+
+/// Whoever writes ids can search for bits of their hashes, so a set still hashes them under its own key.
+impl Hash for IdKey {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        state.write_u64(u64::from_le_bytes(std::array::from_fn(|i| self.0[i])));
+    }
+}
 
 impl IdKey {
     pub fn of(id: &str) -> Self {
@@ -236,9 +244,13 @@ impl SeenIds {
 
     /// Notes the next row's id, and says why it does not identify the row, if so.
     pub fn meet(&mut self, id: Option<&str>) -> Option<Fault> {
+        self.meet_key(id.map(IdKey::of))
+    }
+
+    pub fn meet_key(&mut self, id: Option<IdKey>) -> Option<Fault> {
         match id {
             None => Some(Fault::IdMissing),
-            Some(id) => (!self.0.insert(IdKey::of(id))).then_some(Fault::DuplicateId),
+            Some(id) => (!self.0.insert(id)).then_some(Fault::DuplicateId),
         }
     }
 }

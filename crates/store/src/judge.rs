@@ -138,14 +138,16 @@ impl Judge {
             self.check_stand_ins(pin.extra(), &cells, row)?;
             match &self.seal {
                 Sealing::Holding { rows, with_text } => rows
-                    .fault(cells.ids.get(row), cells.hash(row, &pin, *with_text))
+                    .fault(cells.ids.get(row), self.hash_passed(&cells, row, &pin, *with_text))
                     .map_or(Ok(pin), Err),
                 _ => Ok(pin),
             }
         };
         let verdicts: Vec<_> = rows.map(verdict).collect();
         let hashes = match self.seal {
-            Sealing::Hashing { with_text, .. } => hashes(&cells, &verdicts, with_text, &mut unread),
+            Sealing::Hashing { with_text, .. } => {
+                self.hashes(&cells, &verdicts, with_text, &mut unread)
+            }
             _ => Vec::new(),
         };
         Ok(match unread.is_empty() {
@@ -239,22 +241,37 @@ impl Judge {
             None => Ok(()),
         }
     }
-}
 
-/// A row that fails is hashed too: one whose key has since been revoked is still the row that was sealed.
-fn hashes(
-    cells: &Cells,
-    verdicts: &[Verdict],
-    with_text: bool,
-    unread: &mut BTreeSet<String>,
-) -> Vec<Option<RowHash>> {
-    let hash = |(row, verdict): (usize, &Verdict)| match verdict {
-        Ok(pin) => cells.hash(row, pin, with_text),
-        Err(_) => {
-            let pin = Pin::parse(cells.pins.get(row)?).ok()?;
-            unread.extend(cells.unread(pin.extra()));
-            cells.hash(row, &pin, with_text)
+    /// The hash of a row whose content has passed.
+    fn hash_passed(
+        &self,
+        cells: &Cells,
+        row: usize,
+        pin: &Pin,
+        with_text: bool,
+    ) -> Option<RowHash> {
+        match self.policy.checks_vector {
+            true => cells.hash_matching(row, pin, with_text),
+            false => cells.hash(row, pin, with_text),
         }
-    };
-    verdicts.iter().enumerate().map(hash).collect()
+    }
+
+    /// A row that fails is hashed too: one whose key has since been revoked is still the row that was sealed.
+    fn hashes(
+        &self,
+        cells: &Cells,
+        verdicts: &[Verdict],
+        with_text: bool,
+        unread: &mut BTreeSet<String>,
+    ) -> Vec<Option<RowHash>> {
+        let hash = |(row, verdict): (usize, &Verdict)| match verdict {
+            Ok(pin) => self.hash_passed(cells, row, pin, with_text),
+            Err(_) => {
+                let pin = Pin::parse(cells.pins.get(row)?).ok()?;
+                unread.extend(cells.unread(pin.extra()));
+                cells.hash(row, &pin, with_text)
+            }
+        };
+        verdicts.iter().enumerate().map(hash).collect()
+    }
 }

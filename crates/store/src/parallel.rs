@@ -26,6 +26,19 @@ pub(crate) fn run<T: Send + 'static>(
     async { outcome.await.map_err(Error::store)?.unwrap_or_else(|panic| resume_unwind(panic)) }
 }
 
+/// As [`run`], except that work that `is_quick` runs on this thread.
+pub(crate) async fn run_unless<T: Send + 'static>(
+    is_quick: bool,
+    work: impl FnOnce() -> Result<T, Error> + Send + 'static,
+) -> Result<T, Error> {
+    if is_quick { work() } else { run(work).await }
+}
+
+/// The most jobs of one stream that are started and not yet taken.
+pub(crate) fn in_flight() -> usize {
+    2 * rayon::current_num_threads()
+}
+
 /// Applies `work` to each item on rayon's pool, keeping the order and a bounded number in flight.
 pub(crate) fn map<'a, A, B>(
     items: impl Stream<Item = Result<A, Error>> + Send + 'a,
@@ -40,5 +53,5 @@ where
         let work = Arc::clone(&work);
         run(move || work(item))
     };
-    items.map_ok(start).try_buffered(2 * rayon::current_num_threads()).boxed()
+    items.map_ok(start).try_buffered(in_flight()).boxed()
 }

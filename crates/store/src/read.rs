@@ -20,6 +20,9 @@ pub const VERDICT_COLUMN: &str = "_verdict";
 /// Says which of several query vectors a hit answers. One row may answer two of them.
 const QUERY_INDEX_COLUMN: &str = "query_index";
 
+/// So few take less time to judge than to hand to another thread and back.
+const FEW_HITS: usize = 16;
+
 /// What to do with a hit that fails verification.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
@@ -64,7 +67,9 @@ where
     F: Future<Output = Result<Batches, Error>>,
 {
     let (policy, name) = (policy.clone(), name.to_owned());
-    let judge = Arc::new(parallel::run(move || Judge::of_hits(policy, &name, table)).await?);
+    let is_quick = policy.seal.is_none();
+    let judge = move || Judge::of_hits(policy, &name, table);
+    let judge = Arc::new(parallel::run_unless(is_quick, judge).await?);
     let mut columns = judge.columns();
     loop {
         let mut judged = judge_all(run(columns.clone()).await?, judge.clone());
@@ -90,7 +95,11 @@ fn judge_all(
         let jobs = parallel::jobs(batch.num_rows());
         stream::iter(jobs.map(move |(offset, length)| Ok(batch.slice(offset, length))))
     };
-    parallel::map(batches.map_ok(cut).try_flatten(), move |batch| judge.judge(batch))
+    let start = move |batch: RecordBatch| {
+        let judge = judge.clone();
+        parallel::run_unless(batch.num_rows() <= FEW_HITS, move || judge.judge(batch))
+    };
+    batches.map_ok(cut).try_flatten().map_ok(start).try_buffered(parallel::in_flight()).boxed()
 }
 
 /// Ends the stream after its first error, so that a caller who logs it and reads on gets no more.

@@ -7,7 +7,7 @@ use arrow_schema::{Field, SchemaRef};
 use async_trait::async_trait;
 use futures::stream::BoxStream;
 
-use crate::adapter::{Intake, Plan};
+use crate::adapter::{Intake, Plan, Route};
 use crate::{Columns, Error, Framework, Metric, Nearest};
 
 /// The rows that a query returns.
@@ -79,6 +79,18 @@ pub trait Store: Send + Sync {
 
     /// Writes batches of one schema: all or nothing, where the store has transactions.
     async fn write(&self, mode: Write<'_>, rows: Vec<RecordBatch>) -> Result<(), Error>;
+
+    /// As [`Write::Upsert`], except that the JSON objects at `shared` keep the members that `rows` do not
+    /// give. A store that cannot do this in one step writes nothing and returns `false`. Those members are
+    /// then read and written back, which can undo a write that lands between the two.
+    async fn write_members(
+        &self,
+        _id_column: &str,
+        _shared: &[Route],
+        _rows: &[RecordBatch],
+    ) -> Result<bool, Error> {
+        Ok(false)
+    }
 }
 
 /// A table at one moment. Later writes do not show in it, unless the store has no such thing.

@@ -64,20 +64,27 @@ class PinnedTable:
         return PinnedQuery(self._table.search(*args, **options), self._verified)
 
     def _verified(self, hits: pa.Table, columns: list[str] | None) -> pa.Table:
-        # One row may answer two query vectors, and is no repeat then.
-        is_several = "query_index" in set(hits.column_names) - set(self._table.schema.names)
-        queries = hits["query_index"].to_pylist() if is_several else [0] * len(hits)
-        kept: list[int] = []
-        for query in sorted(set(queries)):
-            own = [at for at, other in enumerate(queries) if other == query]
-            good = self._guard.keep(self._table.name, hits.take(own), **self._names)
-            kept += (own[at] for at in good)
-        hits = hits.take(pa.array(sorted(kept), pa.int64()))
+        kept = self._kept(hits)
+        if len(kept) < len(hits):
+            hits = hits.take(pa.array(kept, pa.int64()))
         if columns is None:
             return hits
         known = {*self._table.schema.names, *columns}
         scores = [name for name in hits.column_names if name not in known]
         return hits.select([*columns, *scores])
+
+    def _kept(self, hits: pa.Table) -> list[int]:
+        """The table's schema is slow to get, so an ordinary query goes without it."""
+        if "query_index" not in hits.column_names or "query_index" in self._table.schema.names:
+            return self._guard.keep(self._table.name, hits, **self._names) if len(hits) else []
+        # One row may answer two query vectors, and is no repeat then.
+        queries = hits["query_index"].to_pylist()
+        kept: list[int] = []
+        for query in sorted(set(queries)):
+            own = [at for at, other in enumerate(queries) if other == query]
+            good = self._guard.keep(self._table.name, hits.take(own), **self._names)
+            kept += (own[at] for at in good)
+        return sorted(kept)
 
 
 def _chained(name: str) -> Callable[..., "PinnedQuery"]:

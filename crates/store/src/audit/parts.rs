@@ -54,7 +54,7 @@ impl Split {
         let Judged::Done(ruling) = judge.judge(rows)? else {
             return Err(Error::store("the part lacks one of its own columns"));
         };
-        let Summary { ids, faults, hashes, kids, uncovered } = Summary::of(ruling, &judge);
+        let Summary { ids, faults, hashes, kids, uncovered, .. } = Summary::of(ruling, &judge);
         let row = |(row, (fault, hash)): (_, (Option<Fault>, _))| Row {
             id: ids.get(row).map(String::from),
             hash,
@@ -176,7 +176,7 @@ impl Merge {
         let hashes = rows.iter().map(|row| row.hash).collect();
         let fault = |row: Row| row.fault.map(|(code, detail)| Fault::relayed(&code, detail));
         let faults = rows.into_iter().map(fault).collect();
-        let summary = Summary { ids, faults, hashes, kids, uncovered };
+        let summary = Summary::new(ids, faults, hashes, kids, uncovered);
         self.draft.iter_mut().try_for_each(|draft| draft.add(&summary, observer))?;
         self.tally.note_columns(bare);
         self.tally.add(summary, observer)

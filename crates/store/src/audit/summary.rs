@@ -1,10 +1,12 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use arrow_array::RecordBatch;
+use pinproof_core::seal::Leaf;
 use pinproof_core::vector::RowHash;
 
 use crate::Fault;
 use crate::cells::Ids;
+use crate::finding::IdKey;
 use crate::judge::{Judge, Ruling};
 use crate::unchecked::Unchecked;
 
@@ -17,9 +19,26 @@ pub(crate) struct Summary {
     /// The keys of the pins that verified.
     pub kids: BTreeSet<String>,
     pub uncovered: Unchecked,
+    /// What follows from `ids` and `hashes`, worked out here so that counting stays light.
+    pub id_keys: Vec<Option<IdKey>>,
+    /// `None` if a row has no leaf.
+    pub leaves: Option<Vec<Leaf>>,
 }
 
 impl Summary {
+    pub fn new(
+        ids: Ids,
+        faults: Vec<Option<Fault>>,
+        hashes: Vec<Option<RowHash>>,
+        kids: BTreeSet<String>,
+        uncovered: Unchecked,
+    ) -> Self {
+        let id_keys = (0..faults.len()).map(|row| ids.get(row).map(IdKey::of)).collect();
+        let leaf = |row| Some(Leaf::new(ids.get(row)?, (*hashes.get(row)?)?));
+        let leaves = (0..faults.len()).map(leaf).collect();
+        Self { ids, faults, hashes, kids, uncovered, id_keys, leaves }
+    }
+
     pub fn of(Ruling { cells, verdicts, hashes }: Ruling, judge: &Judge) -> Self {
         let mut rows_by_cover: BTreeMap<Vec<&str>, Vec<usize>> = BTreeMap::new();
         let mut kids = BTreeSet::new();
@@ -36,7 +55,7 @@ impl Summary {
         }
         let kids = kids.into_iter().map(String::from).collect();
         let faults = verdicts.into_iter().map(Result::err).collect();
-        Self { ids: cells.ids, faults, hashes, kids, uncovered }
+        Self::new(cells.ids, faults, hashes, kids, uncovered)
     }
 
     /// The columns that are unchecked if no row verifies.

@@ -1,9 +1,12 @@
 //! Adds up judged rows, in order, and compares the whole with a seal.
 
 use std::sync::Arc;
+use std::thread;
 
-use pinproof_core::encoding::Printable;
+use pinproof_core::encoding::{Digest, Printable};
 use pinproof_core::seal::{self, Leaf, Tree, VerifiedSeal};
+use rayon::ThreadPoolBuilder;
+use rayon::prelude::*;
 
 use super::{AuditReport, Summary};
 use crate::finding::SeenIds;
@@ -121,18 +124,20 @@ impl Tally {
             self.seen = SeenIds::expecting(self.report.total);
         }
         observer.advance(page.faults.len() as u64);
-        for (row, content) in std::mem::take(&mut page.faults).into_iter().enumerate() {
+        match (&mut self.leaves, &page.leaves) {
+            (Some(leaves), Some(more)) => leaves.extend_from_slice(more),
+            _ => self.leaves = None,
+        }
+        // In a loop of their own, so that the processor can wait for several cache misses at once.
+        let identities = Vec::from_iter(page.id_keys.iter().map(|&id| self.seen.meet_key(id)));
+        let faults = std::mem::take(&mut page.faults).into_iter().zip(identities);
+        for (row, (content, identity)) in faults.enumerate() {
             let (id, hash) = page.row(row);
-            let identity = self.seen.meet(id);
             let sealed = match (&self.list, &identity) {
                 (Some(Ok(_)), Some(_)) => Some(Fault::RowAdded),
                 (Some(Ok(list)), None) => list.fault(id, hash),
                 _ => None,
             };
-            match (&mut self.leaves, id.zip(hash)) {
-                (Some(leaves), Some((id, hash))) => leaves.push(Leaf::new(id, hash)),
-                _ => self.leaves = None,
-            }
             for fault in self.count(content, identity, sealed) {
                 self.record(Finding::new(self.done, id, fault), observer)?;
             }
@@ -173,7 +178,7 @@ impl Tally {
     }
 
     pub fn finish(mut self, observer: &mut dyn Observer) -> Result<AuditReport, Error> {
-        self.report.root = self.leaves.take().map(|leaves| Tree::new(leaves).root());
+        self.report.root = self.leaves.take().map(root);
         match self.seal.take() {
             Some(Ok(seal)) => self.compare(&seal, observer)?,
             Some(Err(why)) => self.record(Finding::new(0, None, Fault::Seal(why)), observer)?,
@@ -232,4 +237,18 @@ impl Tally {
         ];
         gaps.into_iter().filter(|&(is_open, _)| is_open).map(|(_, name)| name.into())
     }
+}
+
+/// On threads of its own: this also runs in processes that have forked, where a standing pool would hang.
+fn root(mut leaves: Vec<Leaf>) -> Digest {
+    let threads = thread::available_parallelism().map_or(1, usize::from).min(leaves.len() >> 16);
+    let Some(pool) =
+        (threads > 1).then(|| ThreadPoolBuilder::new().num_threads(threads).build().ok()).flatten()
+    else {
+        return Tree::new(leaves).root();
+    };
+    pool.install(|| {
+        leaves.par_sort_unstable();
+        Tree::new(leaves).root_by(|runs, root| runs.into_par_iter().map(root).collect())
+    })
 }

@@ -9,6 +9,7 @@ use std::sync::Arc;
 
 use arrow_array::{ArrayRef, LargeStringArray, RecordBatch};
 use arrow_schema::{Schema, SchemaRef};
+use pinproof_core::encoding::Digest;
 use pinproof_core::vector::{Extra, Field, Pin, RowHash};
 
 pub(crate) use fields::{children, is_coverable, read as read_field};
@@ -88,10 +89,26 @@ impl Cells {
 
     /// What a seal holds of `row`, whose pin is `pin`. `None` if a part of it cannot be read.
     pub fn hash(&self, row: usize, pin: &Pin, with_text: bool) -> Option<RowHash> {
+        let (text, fields) = self.sealed_parts(row, pin, with_text)?;
+        Some(RowHash::of(pin, self.vectors.get(row)?, text, &fields))
+    }
+
+    /// As [`Self::hash`], once the row's vector, and its text if that was read, have matched `pin`.
+    pub fn hash_matching(&self, row: usize, pin: &Pin, with_text: bool) -> Option<RowHash> {
+        let (text, fields) = self.sealed_parts(row, pin, with_text)?;
+        Some(RowHash::of_matching(pin, text, &fields))
+    }
+
+    fn sealed_parts(
+        &self,
+        row: usize,
+        pin: &Pin,
+        with_text: bool,
+    ) -> Option<(Option<&str>, Vec<Digest>)> {
         let text = if with_text { Some(self.texts.get(row)?) } else { None };
         let fields =
             pin.extra().covered().map(|name| self.field(name, row, |value| value.digest()));
-        Some(RowHash::of(pin, self.vectors.get(row)?, text, &fields.collect::<Option<Vec<_>>>()?))
+        Some((text, fields.collect::<Option<_>>()?))
     }
 }
 

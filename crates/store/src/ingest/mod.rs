@@ -132,10 +132,14 @@ pub async fn ingest(
     while let Some(mut group) = next_commit(&mut signed, observer).await? {
         let rows: usize = group.iter().map(|signed| signed.rows.num_rows()).sum();
         left = left.checked_sub(rows as u64).ok_or_else(changed)?;
-        if rows_before > 0 && !job.layout.shared.is_empty() {
+        let batches = |group: &[Signed]| Vec::from_iter(group.iter().map(|it| it.rows.clone()));
+        let shared = &job.layout.shared;
+        if table.is_none() || shared.is_empty() {
+            store.write(mode, batches(&group)).await?;
+        } else if !store.write_members(id_column, shared, &batches(&group)).await? {
             existing::keep_other_members(&*store.snapshot().await?, &job, &mut group).await?;
+            store.write(mode, batches(&group)).await?;
         }
-        store.write(mode, group.iter().map(|signed| signed.rows.clone()).collect()).await?;
         confirm::confirm(store, &job, &group).await?;
         mode = upsert;
     }

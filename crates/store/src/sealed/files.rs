@@ -32,6 +32,17 @@ pub(super) fn list_path(seal: &Path) -> PathBuf {
     if named.exists() { named } else { resolved(seal).with_added_extension("rows") }
 }
 
+/// Where a new row list waits until its seal is in place, so that the last seal never lacks its own.
+pub(super) fn waiting_path(seal: &Path) -> PathBuf {
+    resolved(&list_path(seal)).with_added_extension("new")
+}
+
+/// Puts the waiting list in the place of the one before it.
+pub(super) fn promote_list(seal: &Path) -> Result<(), Error> {
+    let list = resolved(&list_path(seal));
+    fs::rename(waiting_path(seal), &list).map_err(at(&list))
+}
+
 /// At most `limit` bytes of a file, and one more if it has them, so that its parser can refuse it.
 pub(super) fn read(path: &Path, limit: usize) -> Result<Vec<u8>, Error> {
     let mut bytes = Vec::new();

@@ -6,6 +6,7 @@ use std::io::{self, BufRead, BufReader, Read, Seek};
 use std::path::Path;
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
+use encoding_rs_io::DecodeReaderBytesBuilder;
 use pinproof_core::seal::{Leaf, Proof, Seal, Tree};
 use pinproof_core::vector::RowHash;
 use serde::{Deserialize, Serialize};
@@ -49,7 +50,7 @@ impl Source {
             Self::File(file) => {
                 let mut file = file.lock().unwrap_or_else(PoisonError::into_inner);
                 file.rewind().map_err(unreadable)?;
-                read_lines(BufReader::new(&*file), visit)
+                read_lines(&*file, visit)
             }
         }
     }
@@ -60,9 +61,11 @@ fn unreadable(error: io::Error) -> String {
 }
 
 fn read_lines(
-    mut reader: impl BufRead,
+    file: impl Read,
     mut visit: impl FnMut(&str, RowHash) -> Result<(), String>,
 ) -> Result<(), String> {
+    let text = DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(file);
+    let mut reader = BufReader::new(text);
     let (mut line, mut number) = (Vec::new(), 0);
     loop {
         line.clear();
@@ -75,12 +78,7 @@ fn read_lines(
             }
             _ => {}
         }
-        let text = match &line[..] {
-            [0xff, 0xfe, ..] | [0xfe, 0xff, ..] => {
-                return Err("the row list is in UTF-16, and must be in UTF-8".into());
-            }
-            [0xef, 0xbb, 0xbf, text @ ..] | text => text.trim_ascii(),
-        };
+        let text = line.trim_ascii();
         if !text.is_empty() {
             let row: Line<'_> = serde_json::from_slice(text)
                 .map_err(|error| format!("line {number} of the row list is malformed: {error}"))?;

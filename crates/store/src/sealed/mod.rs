@@ -46,7 +46,15 @@ impl Sealed {
     pub fn open(path: impl AsRef<Path>) -> Result<Self, Error> {
         let path = path.as_ref();
         let sealed = Self::new(&files::read(path, Seal::MAX_BYTES)?);
-        Ok(Self { list: RowList::open(&files::list_path(path)).map(Arc::new), ..sealed })
+        let list =
+            sealed.waiting_list(path).map_or_else(|| RowList::open(&files::list_path(path)), Ok);
+        Ok(Self { list: list.map(Arc::new), ..sealed })
+    }
+
+    /// This seal's list, if its sealer was stopped before it had put that in place.
+    fn waiting_list(&self, path: &Path) -> Option<RowList> {
+        let (list, seal) = (RowList::open(&files::waiting_path(path)).ok()?, self.seal().ok()?);
+        list.index(seal).is_ok().then_some(list)
     }
 
     /// Names rows from these contents of a row list.

@@ -76,8 +76,8 @@ impl Sealing {
         if present.is_none() && files::is_present(&list) {
             return Err(files::at(&list)(files::invalid("it exists, and is beside no seal")));
         }
-        let is_written =
-            |state| files::is_same(state, &self.output) || files::is_same(state, &list);
+        let written = [&self.output, &list, &files::waiting_path(&self.output)];
+        let is_written = |state| written.iter().any(|path| files::is_same(state, path));
         if self.state.as_deref().is_some_and(is_written) {
             return Err(Error::Unsealable("the state needs a file of its own"));
         }
@@ -178,7 +178,8 @@ impl Draft {
         if let Some(path) = &sealing.state
             && let Some((newest, hash)) =
                 files::update_state(path, |state| state.newest(collection))?
-            && previous.as_ref().map(Seal::hash) != Some(hash)
+            // A sealer that was stopped may have written the next seal, and not yet noted it.
+            && previous.as_ref().is_none_or(|it| it.hash() != hash && it.previous() != Some(hash))
         {
             return Err(Error::NotNewest(newest));
         }
@@ -187,7 +188,7 @@ impl Draft {
             None => Err("this is the first seal".into()),
         };
         sealing.check_known(previous.as_ref(), changes.as_ref().err())?;
-        let list = Replacement::new(&files::list_path(&sealing.output))?;
+        let list = Replacement::new(&files::waiting_path(&sealing.output))?;
         Ok(Self { sealing: sealing.clone(), verifier, now, covers_text, previous, changes, list })
     }
 
@@ -221,8 +222,14 @@ impl Draft {
         file.write_line(&format!("{:#}", seal.to_json()))?;
         file.sync()?;
         list.sync()?;
-        // The seal goes last: one that is there has its list.
-        let commit = || list.commit().and_then(|()| file.commit());
+        // Wherever this stops, the seal that is there has its list, in place or waiting.
+        let (output, last) = (&sealing.output, Sealed::open(&sealing.output).ok());
+        let commit = || {
+            if last.is_some_and(|last| last.waiting_list(output).is_some()) {
+                files::promote_list(output)?;
+            }
+            list.commit().and_then(|()| file.commit()).and_then(|()| files::promote_list(output))
+        };
         match &sealing.state {
             // Under the lock, so that of two sealers that follow one seal only the first writes.
             Some(path) => files::update_state(path, |state| {
