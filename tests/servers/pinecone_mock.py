@@ -111,6 +111,9 @@ class Pinecone(Web):
     def update(self, namespace, given):
         if record := self.namespaces.get(namespace, {}).get(given["id"]):
             record["metadata"] = held(record["metadata"] | given.get("setMetadata", {}))
+            if "values" in given:
+                need(len(given["values"]) == self.dimension, "the dimension does not match")
+                record["values"] = np.array(given["values"], "f4")
         return {}
 
     def search(self, namespace, given):

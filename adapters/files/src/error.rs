@@ -56,6 +56,8 @@ pub enum Problem {
     FieldCount { found: usize, expected: usize },
     #[error("a space follows each separator and would become part of the values; save it without")]
     SpaceAfterSeparator,
+    #[error("its header has {0} rows above it, and at most 20 title rows are passed over")]
+    TitleRows(usize),
     #[error("a double quote is opened and never closed")]
     UnclosedQuote,
     #[error("the file changed while it was read")]
@@ -66,6 +68,8 @@ pub enum Problem {
     Npy(String),
     #[error("not a readable FAISS index: {0}")]
     Faiss(String),
+    #[error("there is not enough memory for its {0} vectors")]
+    TooManyVectors(u64),
     #[error("this FAISS {0} index is lossy")]
     Lossy(&'static str),
     #[error(

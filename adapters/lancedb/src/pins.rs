@@ -78,7 +78,23 @@ async fn rewrite(
         lance::Error::invalid_input("signing stopped")
     });
     let file = guard::call(fragment.write_columns(merged, schema)).await;
-    failure.map_or(file, Err).map(|file| (file, rows))
+    let file = failure.map_or(file, Err)?;
+    check_whole(dataset, &file).await.map(|()| (file, rows))
+}
+
+/// Lance's writer of local files drops the error of a file's last write, such as a full disk gives.
+async fn check_whole(
+    dataset: &Dataset,
+    DataReplacementGroup(_, file): &DataReplacementGroup,
+) -> Result<(), Error> {
+    let path = dataset.data_dir().join(file.path.as_str());
+    let stored = guard::call(async { dataset.object_store(None).await?.size(&path).await }).await?;
+    match file.file_size_bytes.get() {
+        Some(written) if written.get() != stored => Err(Error::store(format!(
+            "only {stored} of {written} bytes were written; is the disk full?"
+        ))),
+        _ => Ok(()),
+    }
 }
 
 /// Commits against the version that was read, so that Lance sees any write that came between.

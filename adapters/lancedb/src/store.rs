@@ -8,6 +8,7 @@ use lance::dataset::NewColumnTransform;
 use lancedb::{Connection, Session, Table};
 use pinproof_store::{Error, Snapshot, Store, Write};
 use tokio::sync::OnceCell;
+use url::Url;
 
 use crate::guard;
 use crate::snapshot::LanceSnapshot;
@@ -30,15 +31,22 @@ pub struct LanceStore {
 }
 
 enum Place {
-    Location(String, OnceCell<Connection>),
+    /// With a connection for each [`Use`].
+    Location(String, [OnceCell<Connection>; 2]),
     Database(Connection),
     Open(Table),
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Use {
+    Reading,
+    Writing,
 }
 
 impl LanceStore {
     /// The table `name` in a folder or at a URI. Nothing is read or created yet.
     pub fn at(location: impl Into<String>, name: impl Into<String>) -> Self {
-        Self { name: name.into(), place: Place::Location(location.into(), OnceCell::new()) }
+        Self { name: name.into(), place: Place::Location(location.into(), Default::default()) }
     }
 
     /// The table `name` on a connection of your own, with its storage options and caches.
@@ -48,6 +56,10 @@ impl LanceStore {
 
     /// Opens the table, for queries.
     pub async fn table(&self) -> Result<Table, Error> {
+        self.open(Use::Reading).await
+    }
+
+    async fn open(&self, purpose: Use) -> Result<Table, Error> {
         let absent = |present| Error::NoTable { name: self.name.clone(), present };
         match &self.place {
             Place::Open(table) => return Ok(table.clone()),
@@ -59,7 +71,7 @@ impl LanceStore {
             }
             _ => {}
         }
-        let database = self.database().await?;
+        let database = self.database(purpose).await?;
         let opened = guard::call(async {
             match database.open_table(&self.name).execute().await {
                 Err(lancedb::Error::TableNotFound { .. }) => Ok(None),
@@ -73,11 +85,11 @@ impl LanceStore {
         }
     }
 
-    async fn database(&self) -> Result<&Connection, Error> {
+    async fn database(&self, purpose: Use) -> Result<&Connection, Error> {
         lancedb::utils::validate_table_name(&self.name).map_err(Error::store)?;
         match &self.place {
-            Place::Location(location, database) => {
-                database.get_or_try_init(|| connect(location)).await
+            Place::Location(location, connections) => {
+                connections[purpose as usize].get_or_try_init(|| connect(location, purpose)).await
             }
             Place::Database(database) => Ok(database),
             Place::Open(_) => Err(Error::store("the table exists already")),
@@ -92,7 +104,7 @@ impl From<Table> for LanceStore {
     }
 }
 
-async fn connect(location: &str) -> Result<Connection, Error> {
+async fn connect(location: &str, purpose: Use) -> Result<Connection, Error> {
     let uri = match location.split_once("://") {
         Some((scheme, _)) => {
             match OBJECT_STORES.iter().find(|(schemes, ..)| schemes.contains(&scheme)) {
@@ -104,11 +116,24 @@ async fn connect(location: &str) -> Result<Connection, Error> {
                 _ => location.into(),
             }
         }
-        // LanceDB would take a relative path with a colon for a URI.
-        None => std::path::absolute(location).map_err(Error::store)?.to_string_lossy().into_owned(),
+        None => folder_uri(location, purpose)?,
     };
     let session = Session::new(INDEX_CACHE_BYTES, METADATA_CACHE_BYTES, Arc::default());
     guard::call(lancedb::connect(&uri).session(Arc::new(session)).execute()).await
+}
+
+fn folder_uri(folder: &str, purpose: Use) -> Result<String, Error> {
+    // LanceDB would take a relative path with a colon for a URI.
+    let path = std::path::absolute(folder).map_err(Error::store)?;
+    if purpose == Use::Reading {
+        return Ok(path.to_string_lossy().into_owned());
+    }
+    // Lance 14's own writer of local files drops the error of a file's last write. On a full disk it would
+    // commit a truncated file, and leave the table unreadable. This scheme writes through `object_store`.
+    std::fs::create_dir_all(&path).map_err(Error::store)?;
+    let url = Url::from_file_path(path.canonicalize().map_err(Error::store)?);
+    let url = url.map_err(|()| Error::store("the folder has no URL"))?;
+    Ok(url.as_str().replacen("file", "file-object-store", 1))
 }
 
 fn check_name(field: &Field) -> Result<(), Error> {
@@ -118,12 +143,14 @@ fn check_name(field: &Field) -> Result<(), Error> {
             "is one that LanceDB gives to its own results"
         }
         name if name.contains('.') => "has a dot, which LanceDB does not allow",
+        name if name.contains('`') => "has a backtick, which LanceDB cannot query",
         _ => return Ok(()),
     };
-    Err(Error::store(format!(
-        "the column name {:?} {problem}; rename it in the input",
-        field.name()
-    )))
+    Err(bad_name(field.name(), problem))
+}
+
+fn bad_name(name: &str, problem: &str) -> Error {
+    Error::store(format!("the column name {name:?} {problem}; rename it in the input"))
 }
 
 #[async_trait]
@@ -138,7 +165,7 @@ impl Store for LanceStore {
 
     async fn add_columns(&self, fields: Vec<Field>) -> Result<(), Error> {
         fields.iter().try_for_each(check_name)?;
-        let table = self.table().await?;
+        let table = self.open(Use::Writing).await?;
         guard::call(async {
             let schema = table.schema().await?;
             let names = fields.iter().map(|field| field.name().as_str());
@@ -157,15 +184,24 @@ impl Store for LanceStore {
 
     async fn write(&self, mode: Write<'_>, rows: Vec<RecordBatch>) -> Result<(), Error> {
         let Some(schema) = rows.first().map(RecordBatch::schema) else { return Ok(()) };
+        let (Write::Create { id_column } | Write::Upsert { id_column }) = mode;
+        if id_column.contains('"') {
+            return Err(bad_name(
+                id_column,
+                "has a double quote, so LanceDB cannot match rows by it",
+            ));
+        }
         match mode {
             Write::Create { .. } => {
                 schema.fields().iter().try_for_each(|field| check_name(field))?;
-                guard::call(self.database().await?.create_table(&self.name, rows).execute())
-                    .await
-                    .map(drop)
+                guard::call(
+                    self.database(Use::Writing).await?.create_table(&self.name, rows).execute(),
+                )
+                .await
+                .map(drop)
             }
-            Write::Upsert { id_column } => {
-                let mut merge = self.table().await?.merge_insert(&[id_column]);
+            Write::Upsert { .. } => {
+                let mut merge = self.open(Use::Writing).await?.merge_insert(&[id_column]);
                 merge.when_matched_update_all(None).when_not_matched_insert_all();
                 let rows = RecordBatchIterator::new(rows.into_iter().map(Ok), schema);
                 guard::call(merge.execute(Box::new(rows))).await.map(drop)

@@ -2,6 +2,8 @@
 
 use std::collections::BTreeMap;
 use std::env;
+use std::fs::File;
+use std::io::Read;
 
 use percent_encoding::percent_decode_str;
 use pinproof_net::{Access, CONNECT_TIMEOUT, Scrutiny, Trust};
@@ -9,6 +11,8 @@ use pinproof_store::Error;
 use tokio_postgres::Config;
 use tokio_postgres::config::{Host, SslMode};
 use tokio_postgres_rustls::MakeRustlsConnect;
+
+const MAX_PEM_BYTES: u64 = 4 << 20;
 
 /// libpq's variables, for what the string leaves out.
 const VARIABLES: [(&str, &str); 9] = [
@@ -98,7 +102,13 @@ fn invalid(why: &str) -> Error {
 }
 
 fn read(path: String) -> Result<Vec<u8>, Error> {
-    std::fs::read(&path).map_err(|error| Error::store(format!("cannot read {path}: {error}")))
+    let mut bytes = Vec::new();
+    let read =
+        File::open(&path).and_then(|file| file.take(MAX_PEM_BYTES + 1).read_to_end(&mut bytes));
+    match read.map_err(|error| Error::store(format!("cannot read {path}: {error}")))? as u64 {
+        ..=MAX_PEM_BYTES => Ok(bytes),
+        _ => Err(Error::store(format!("{path} is over 4 MiB"))),
+    }
 }
 
 fn to_config(settings: Settings) -> Result<Config, Error> {

@@ -7,6 +7,7 @@ mod connection;
 mod dsn;
 mod intake;
 mod kinds;
+mod merge;
 mod snapshot;
 mod store;
 mod write;

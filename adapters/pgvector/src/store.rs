@@ -4,11 +4,11 @@ use arrow_array::RecordBatch;
 use arrow_schema::Field;
 use async_trait::async_trait;
 use pinproof_net::Access;
-use pinproof_store::adapter::{Intake, Places, Plan};
+use pinproof_store::adapter::{Intake, Places, Plan, Route};
 use pinproof_store::{Columns, Error, Framework, Precision, Snapshot, Store, Write};
 
 use crate::catalog::{Table, Target, vector_tables};
-use crate::connection::Pool;
+use crate::connection::{Pool, Transaction};
 use crate::dsn::Dsn;
 use crate::intake::PgIntake;
 use crate::snapshot::PgSnapshot;
@@ -37,6 +37,20 @@ impl PgStore {
 
     async fn table(&self) -> Result<Option<Table>, Error> {
         Table::describe(&*self.pool.read().await?, &self.target).await
+    }
+
+    async fn upsert(
+        &self,
+        transaction: Transaction,
+        places: (&str, &[Route]),
+        rows: &[RecordBatch],
+    ) -> Result<(), Error> {
+        let table = Table::describe(&transaction, &self.target).await?;
+        let table = table.ok_or_else(|| Error::store("the table has gone"))?;
+        for batch in rows {
+            write::upsert(&transaction, (&self.target, &table), places, batch).await?;
+        }
+        transaction.commit().await
     }
 }
 
@@ -102,11 +116,15 @@ impl Store for PgStore {
             write::create(&transaction, &self.target, first.schema_ref().fields(), id_column)
                 .await?;
         }
-        let table = Table::describe(&transaction, &self.target).await?;
-        let table = table.ok_or_else(|| Error::store("the table has gone"))?;
-        for batch in &rows {
-            write::upsert(&transaction, (&self.target, &table), id_column, batch).await?;
-        }
-        transaction.commit().await
+        self.upsert(transaction, (id_column, &[]), &rows).await
+    }
+
+    async fn write_members(
+        &self,
+        id_column: &str,
+        shared: &[Route],
+        rows: &[RecordBatch],
+    ) -> Result<bool, Error> {
+        self.upsert(self.pool.write().await?, (id_column, shared), rows).await.map(|()| true)
     }
 }

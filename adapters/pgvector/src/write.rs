@@ -7,13 +7,14 @@ use arrow_array::{ArrayRef, RecordBatch};
 use arrow_schema::{Field, FieldRef};
 use futures::stream::{BoxStream, TryStreamExt};
 use pinproof_net::batches;
-use pinproof_store::adapter::json;
+use pinproof_store::adapter::{Route, json};
 use pinproof_store::{Error, Pins};
 use tokio_postgres::Client;
 
 use crate::catalog::{COLLECTION_ID, Column, Table, Target, extension_schema, quote};
 use crate::connection::{Pool, failed};
 use crate::kinds::{Kind, sql_type};
+use crate::merge;
 
 const STATEMENT_ROWS: usize = 4096;
 const STATEMENT_BYTES: usize = 32 << 20;
@@ -57,16 +58,25 @@ pub(crate) async fn add_columns(
 pub(crate) async fn upsert(
     client: &Client,
     (target, table): (&Target, &Table),
-    id_column: &str,
+    (id_column, shared): (&str, &[Route]),
     rows: &RecordBatch,
 ) -> Result<(), Error> {
     let (mut names, mut typed, mut sets, mut cells) =
         (Vec::new(), Vec::new(), Vec::new(), Vec::new());
+    let mut members = Vec::new();
     for (at, (field, array)) in rows.schema_ref().fields().iter().zip(rows.columns()).enumerate() {
         let (column, name) = (table.column(field.name())?, quote(field.name())?);
         typed.push(format!("c{at} {}", column.sql_type));
+        let paths = shared.iter().filter(|route| route.column == column.name);
+        let value = match &paths.map(|route| &route.path[..]).collect::<Vec<_>>()[..] {
+            [] => format!("r.c{at}"),
+            paths => {
+                let sides = (&*format!("t.{name}::json"), &*format!("r.c{at}::json"));
+                format!("({})::{}", merge::members(sides, paths, &mut members), column.sql_type)
+            }
+        };
         // An identity column may not be set, even to the value that it has.
-        sets.extend((column.name != id_column).then(|| format!("{name} = r.c{at}")));
+        sets.extend((column.name != id_column).then(|| format!("{name} = {value}")));
         names.push(name);
         cells.push(to_json(column, field, array)?);
     }
@@ -80,7 +90,7 @@ pub(crate) async fn upsert(
         "WITH r AS (SELECT * FROM pg_catalog.json_to_recordset($1::text::json) AS r({})), \
          updated AS (UPDATE {into} t SET {} FROM r WHERE t.{key} = r.c{id} AND {ours} RETURNING t.{key} AS id) \
          INSERT INTO {into} ({}) OVERRIDING SYSTEM VALUE SELECT {values} FROM r \
-         WHERE r.c{id} NOT IN (SELECT id FROM updated)",
+         WHERE r.c{id} NOT IN (SELECT id FROM updated) AND $2::text[] IS NOT NULL",
         typed.join(", "),
         sets.join(", "),
         names.join(", "),
@@ -93,7 +103,10 @@ pub(crate) async fn upsert(
     for objects in
         batches((0..rows.num_rows()).map(object), STATEMENT_ROWS, STATEMENT_BYTES, String::len)
     {
-        client.execute(&sql, &[&format!("[{}]", objects.join(","))]).await.map_err(failed)?;
+        client
+            .execute(&sql, &[&format!("[{}]", objects.join(",")), &members])
+            .await
+            .map_err(failed)?;
     }
     Ok(())
 }

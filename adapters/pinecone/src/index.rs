@@ -201,14 +201,19 @@ impl Index {
         Ok(())
     }
 
-    /// Sets one key of each record's metadata. Pinecone takes one record a request.
+    /// Sets one key of each record's metadata.
     pub async fn set(&self, key: &str, values: Vec<(String, String)>) -> Result<(), Error> {
-        let update = |(id, value)| async move {
-            let request =
-                json!({"namespace": self.namespace, "id": id, "setMetadata": {key: value}});
+        let change = |(id, value)| json!({"id": id, "setMetadata": {key: value}});
+        self.update(values.into_iter().map(change).collect()).await
+    }
+
+    /// Changes only what each of `changes` names. Pinecone takes one record a request.
+    pub async fn update(&self, changes: Vec<Value>) -> Result<(), Error> {
+        let update = |mut request: Value| async move {
+            request["namespace"] = self.namespace.as_str().into();
             self.http.post(&["vectors", "update"], &request.to_string()).await?;
             Ok(())
         };
-        stream::iter(values).map(Ok).try_for_each_concurrent(UPDATES_IN_FLIGHT, update).await
+        stream::iter(changes).map(Ok).try_for_each_concurrent(UPDATES_IN_FLIGHT, update).await
     }
 }

@@ -9,6 +9,7 @@ use pinproof_net::{Access, Address};
 use pinproof_store::adapter::{ID, Intake, Places, Plan, Record, VECTOR, json, marks, records_of};
 use pinproof_store::{Columns, Error, Framework, Metric, Precision, Snapshot, Store, Write};
 use serde_json::value::RawValue;
+use serde_json::{Value, json};
 
 use crate::METADATA;
 use crate::index::{Entry, Index, SPARSE, Stats};
@@ -40,24 +41,39 @@ impl PineconeStore {
         Ok(Self { index, name, is_written: AtomicBool::new(false) })
     }
 
-    /// An upsert replaces a record whole, so it repeats what the input does not give.
+    /// An upsert replaces a record whole, so one that exists is updated. Only an upsert can remove a
+    /// key, and it then repeats what the input does not give.
     async fn write_records(&self, records: Vec<Record>) -> Result<(), Error> {
         let ids: Vec<_> = records.iter().map(|record| record.id.clone()).collect();
         let old = self.index.fetch(&ids).await?.into_iter();
         let mut old: HashMap<_, _> = old.map(|entry| (entry.id.clone(), entry)).collect();
-        let entry = |record: Record| {
-            let (sparse, kept) =
-                old.remove(&record.id).map_or((None, None), |it| (it.sparse, it.metadata));
-            let merged = json::merged(kept.as_deref().map_or("{}", RawValue::get), &record.rest);
-            let merged = merged.ok_or_else(|| Error::store("the metadata is not an object"))?;
+        let (mut upserts, mut updates) = (Vec::new(), Vec::new());
+        for record in records {
+            let (old, values) = (old.remove(&record.id), record.vector(VECTOR).unwrap_or_default());
+            let kept =
+                old.as_ref().and_then(|it| it.metadata.as_deref()).map_or("{}", RawValue::get);
+            let over = |base| {
+                let merged = json::merged(base, &record.rest);
+                merged.ok_or_else(|| Error::store("the metadata is not an object"))
+            };
+            let merged = over(kept)?;
             check_size(&merged).map_err(|why| {
                 Error::store(format!("the record {:?} keeps its old keys, so {why}", record.id))
             })?;
+            let mut members = json::members(&record.rest).into_iter().flatten();
+            let removes =
+                members.any(|(key, new)| new == "null" && json::member(kept, &key).is_some());
+            if old.is_some() && !removes {
+                let given: Value = serde_json::from_str(&over("{}")?).map_err(Error::store)?;
+                updates.push(json!({"id": record.id, "values": values, "setMetadata": given}));
+                continue;
+            }
             let metadata = Some(RawValue::from_string(merged).map_err(Error::store)?);
-            let values = record.vector(VECTOR).unwrap_or_default().into();
-            Ok(Entry { id: record.id, score: 0.0, values, sparse, metadata })
-        };
-        self.index.upsert(&records.into_iter().map(entry).collect::<Result<Vec<_>, Error>>()?).await
+            let (values, sparse) = (values.into(), old.and_then(|it| it.sparse));
+            upserts.push(Entry { id: record.id, score: 0.0, values, sparse, metadata });
+        }
+        self.index.upsert(&upserts).await?;
+        self.index.update(updates).await
     }
 }
 

@@ -10,6 +10,7 @@ mod points;
 mod schema;
 mod snapshot;
 mod store;
+mod write;
 
 pub use filter::parse_filter;
 pub use pinproof_net::Access;

@@ -16,6 +16,7 @@ use qdrant_client::qdrant::{
 use crate::QdrantStore;
 use crate::points::{to_id, to_record};
 use crate::schema::{self, PAYLOAD, vector_of};
+use crate::write::key_of;
 
 /// A collection, with the settings that it had at one moment. Qdrant has no such view of its points.
 #[derive(Clone)]
@@ -160,11 +161,8 @@ impl Snapshot for Collection {
         let route = Route::of_pin(&self.schema, column)?;
         let (name, parents) = (route.path.split_last().filter(|_| route.column == PAYLOAD))
             .ok_or_else(|| Error::PinPath(column.into()))?;
-        // Qdrant's paths have no escapes.
-        if parents.iter().any(|parent| parent.contains(['"', '\\'])) {
-            return Err(Error::PinPath(column.into()));
-        }
-        let key = parents.iter().map(|parent| format!("\"{parent}\"")).reduce(|a, b| a + "." + &b);
+        let key = key_of(parents).ok_or_else(|| Error::PinPath(column.into()))?;
+        let key = Some(key).filter(|key| !key.is_empty());
         let set = |(id, pin): &(String, String)| {
             Ok(Operation::SetPayload(SetPayload {
                 payload: [(name.clone(), serde_json::from_str(pin).map_err(Error::store)?)].into(),

@@ -1,36 +1,32 @@
-use std::collections::HashSet;
+use std::cmp::Reverse;
 use std::sync::Arc;
 
 use arrow_array::RecordBatch;
 use arrow_schema::{DataType, Schema};
 use async_trait::async_trait;
 use futures::{StreamExt, TryStreamExt, stream};
-use pinproof_net::{Access, Failure, batches};
-use pinproof_store::adapter::{ID, Intake, Places, Plan, Record, VECTOR, records_of};
+use pinproof_net::{Access, Failure};
+use pinproof_store::adapter::{ID, Intake, Places, Plan, Route, VECTOR};
 use pinproof_store::{
     Columns, Error, Finding, Framework, OnBad, Policy, Precision, Snapshot, Store, Write,
     verify_query,
 };
-use qdrant_client::qdrant::points_update_operation::{
-    Operation, PointStructList, SetPayload, UpdateVectors,
-};
+use qdrant_client::qdrant::points_update_operation::Operation;
 use qdrant_client::qdrant::vectors_config::Config;
 use qdrant_client::qdrant::{
     CreateCollection, Distance, Filter, GetCollectionInfoRequest, GetPoints,
-    ListCollectionsRequest, PointStruct, PointVectors, PointsUpdateOperation, QueryPoints,
-    RetrievedPoint, ScoredPoint, UpdateBatchPoints, UpdateStatus, VectorParamsMap, VectorsConfig,
+    ListCollectionsRequest, PointsUpdateOperation, QueryPoints, RetrievedPoint, ScoredPoint,
+    UpdateBatchPoints, UpdateStatus, VectorParamsMap, VectorsConfig,
 };
 
 use crate::client::Client;
 use crate::intake::QdrantIntake;
-use crate::points::{spell_id, to_id, to_payload, to_vectors};
 use crate::schema::{self, column_of, vector_of};
 use crate::snapshot::Collection;
+use crate::write::key_of;
 
 /// The points in one request, unless the collection's strict mode allows fewer.
 const PAGE_POINTS: u64 = 256;
-/// Half of the 32 MB that a server takes by default.
-const REQUEST_BYTES: usize = 16 << 20;
 /// The name that LlamaIndex gives the dense vector of a hybrid collection.
 const LLAMAINDEX_VECTOR: &str = "text-dense";
 
@@ -81,7 +77,7 @@ impl QdrantStore {
         Ok(hits)
     }
 
-    async fn collection(&self) -> Result<Collection, Error> {
+    pub(crate) async fn collection(&self) -> Result<Collection, Error> {
         let request = GetCollectionInfoRequest { collection_name: self.name.clone() };
         match self
             .client
@@ -166,38 +162,6 @@ impl QdrantStore {
             .await?;
         Ok(())
     }
-
-    /// An upsert would drop a point's other vectors and fields, so those that exist are updated.
-    async fn write_points(&self, records: &[Record]) -> Result<(), Error> {
-        let ids = records.iter().map(|record| to_id(&record.id)).collect::<Result<Vec<_>, _>>()?;
-        let (with_payload, with_vectors) = (Some(false.into()), Some(false.into()));
-        let request =
-            GetPoints { ids: ids.clone(), with_payload, with_vectors, ..Default::default() };
-        let present = self.get(request).await?;
-        let present: HashSet<_> = present.iter().map(|point| spell_id(point.id.as_ref())).collect();
-        let (mut new, mut changed, mut operations) = (Vec::new(), Vec::new(), Vec::new());
-        for (record, id) in records.iter().zip(ids) {
-            let (mut payload, vectors) = (to_payload(&record.rest)?, Some(to_vectors(record)));
-            if present.contains(&record.id) {
-                let points_selector = Some(vec![id.clone()].into());
-                let set = SetPayload { payload, points_selector, ..Default::default() };
-                operations.push(Operation::SetPayload(set));
-                changed.push(PointVectors { id: Some(id), vectors });
-            } else {
-                payload.retain(|_, value| !value.is_null());
-                new.push(PointStruct { id: Some(id), payload, vectors });
-            }
-        }
-        if !changed.is_empty() {
-            let update = UpdateVectors { points: changed, ..Default::default() };
-            operations.push(Operation::UpdateVectors(update));
-        }
-        if !new.is_empty() {
-            operations
-                .push(Operation::Upsert(PointStructList { points: new, ..Default::default() }));
-        }
-        self.update(operations).await
-    }
 }
 
 #[async_trait]
@@ -249,12 +213,18 @@ impl Store for QdrantStore {
         if let (Write::Create { .. }, Some(first)) = (mode, rows.first()) {
             self.create(first.schema_ref()).await?;
         }
-        let most = self.collection().await?.page_points;
-        for batch in &rows {
-            for records in batches(records_of(batch)?, most, REQUEST_BYTES, Record::bytes) {
-                self.write_points(&records).await?;
-            }
-        }
-        Ok(())
+        self.write_rows(&rows, &[]).await
+    }
+
+    async fn write_members(
+        &self,
+        _: &str,
+        shared: &[Route],
+        rows: &[RecordBatch],
+    ) -> Result<bool, Error> {
+        let keyed = shared.iter().map(|route| Some((&route.path[..], key_of(&route.path)?)));
+        let Some(mut keyed) = keyed.collect::<Option<Vec<_>>>() else { return Ok(false) };
+        keyed.sort_by_key(|(path, _)| Reverse(path.len()));
+        self.write_rows(rows, &keyed).await.map(|()| true)
     }
 }

@@ -81,8 +81,10 @@ impl Http {
 
     fn url(&self, path: &[&str]) -> Result<Url, Failure> {
         let mut url = self.base.clone();
-        // These cannot be escaped, and would lead to another resource.
-        match (url.path_segments_mut(), path.iter().find(|part| ["", ".", ".."].contains(part))) {
+        // These cannot be escaped, or are dropped from a URL, and would lead to another resource.
+        let misleads =
+            |part: &&&str| ["", ".", ".."].contains(part) || part.contains(['\t', '\r', '\n']);
+        match (url.path_segments_mut(), path.iter().find(misleads)) {
             (Ok(mut segments), None) => drop(segments.pop_if_empty().extend(path)),
             (_, name) => {
                 return Err(Failure::Final(format!("{:?} is not a name", name.unwrap_or(&""))));

@@ -37,6 +37,9 @@ impl Delimited {
     /// `start` is the first part of the file.
     pub fn survey(path: &Path, start: &[u8], columns: &Columns) -> Result<Self, FileError> {
         let (separator, title_rows) = find_header(start, columns);
+        if title_rows > MAX_TITLE_ROWS {
+            return Err(Problem::TitleRows(title_rows).in_file(path));
+        }
         let mut records = Records::open(path, separator)?;
         let header = records.header(title_rows)?;
         if header.len() > MAX_COLUMNS {
@@ -115,15 +118,14 @@ fn find_header(start: &[u8], columns: &Columns) -> (u8, usize) {
     let mut best = ((0, 0), SEPARATORS[0], 0);
     for separator in SEPARATORS {
         let records = parser(start, separator).into_byte_records().map_while(Result::ok);
-        for (above, record) in
-            records.filter(|record| !is_blank(record)).take(MAX_TITLE_ROWS + 1).enumerate()
-        {
+        for (above, record) in records.filter(|record| !is_blank(record)).enumerate() {
             let has = |name: &&String| {
                 record.iter().any(|cell| same_name(&String::from_utf8_lossy(cell), name))
             };
             let named = [&columns.id, &columns.text].into_iter().filter(has).count();
             let score = (named, if above == 0 { record.len() } else { 0 });
-            if score > best.0 {
+            // So far down, only a row that is plainly the header counts, and only for the error.
+            if score > best.0 && (above <= MAX_TITLE_ROWS || (named, best.0.0) == (2, 0)) {
                 best = (score, separator, above);
             }
         }

@@ -5,6 +5,7 @@ use std::io::{self, Read, Seek, Write};
 
 use pinproof_store::Metric;
 
+use super::matrix::check_room;
 use crate::Problem;
 use crate::npy::{Element, Npy};
 
@@ -143,6 +144,7 @@ impl Faiss {
         if length / 8 != rows || self.labels.is_some() {
             return Err(invalid("it does not have one id for each vector"));
         }
+        check_room(rows)?;
         let mut bytes = vec![0; length as usize];
         reader.file.seek(io::SeekFrom::Start(start))?;
         reader.file.read_exact(&mut bytes)?;

@@ -38,6 +38,7 @@ impl Matrix {
             Problem::Lossy(kind) => Error::Lossy(format!("this FAISS {kind} index")),
             other => version.fail(other).into(),
         })?;
+        check_room(vectors.rows).map_err(|problem| version.fail(problem))?;
         version.check()?;
         Ok(Self { vectors, faiss, version: version.clone() })
     }
@@ -108,4 +109,13 @@ impl Revision {
         written.map_err(|problem| version.fail(problem))?;
         Ok(draft)
     }
+}
+
+/// A sparse file can hold any number of vectors. Asking for the memory that matching them to records will
+/// take, without touching it, gives an error where the allocation itself would abort.
+pub(super) fn check_room(rows: u64) -> Result<(), Problem> {
+    let mut room = Vec::<[u8; 25]>::new();
+    let is_there = usize::try_from(rows).is_ok_and(|rows| room.try_reserve_exact(rows).is_ok());
+    std::hint::black_box(room);
+    is_there.then_some(()).ok_or(Problem::TooManyVectors(rows))
 }
