@@ -24,7 +24,9 @@ use tokio_rustls::rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use tokio_rustls::rustls::{ServerConfig, crypto::aws_lc_rs};
 
 const MAX_CONNECTIONS: u32 = 4096;
-const MAX_HEAD_BYTES: usize = 16 << 10;
+pub const DOCUMENT_HEAD_BYTES: usize = 16 << 10;
+/// A proxy passes on the longest token, and all of its client's cookies.
+pub const FORWARDED_HEAD_BYTES: usize = 96 << 10;
 /// For a TLS handshake, for a request's head, for idling, and for finishing once told to close.
 const PATIENCE: Duration = Duration::from_secs(10);
 /// After this a connection is asked to close, which also ends one whose client has stopped reading.
@@ -32,11 +34,11 @@ const LIFETIME: Duration = Duration::from_secs(60);
 
 pub fn tls(chain: &Path, key: &Path) -> Result<TlsAcceptor> {
     let certificates: Result<Vec<_>, _> =
-        CertificateDer::pem_slice_iter(&files::read(chain, 1 << 20)?).collect();
+        CertificateDer::pem_slice_iter(&files::read_pem(chain)?).collect();
     let certificates = certificates.ok().filter(|found| !found.is_empty());
     let certificates =
         certificates.with_context(|| format!("{} holds no PEM certificate", chain.display()))?;
-    let secret = PrivateKeyDer::from_pem_slice(&files::read_key(key)?).ok();
+    let secret = PrivateKeyDer::from_pem_slice(&files::read_pem(key)?).ok();
     let secret = secret.with_context(|| format!("{} holds no PEM private key", key.display()))?;
     let builder = ServerConfig::builder_with_provider(aws_lc_rs::default_provider().into());
     let config = builder
@@ -70,6 +72,7 @@ pub async fn serve(
     socket: TcpListener,
     tls: Option<TlsAcceptor>,
     router: Router,
+    head_bytes: usize,
     stop: impl Future<Output = ()>,
 ) {
     let (places, (closing, _)) =
@@ -78,8 +81,12 @@ pub async fn serve(
         while let Ok(place) = places.clone().acquire_owned().await {
             match socket.accept().await {
                 Ok((stream, client)) => {
-                    let connection =
-                        Connection { router: router.clone(), client, closing: closing.subscribe() };
+                    let connection = Connection {
+                        router: router.clone(),
+                        head_bytes,
+                        client,
+                        closing: closing.subscribe(),
+                    };
                     let tls = tls.clone();
                     tokio::spawn(async move {
                         connection.open(stream, tls).await;
@@ -106,6 +113,7 @@ pub async fn serve(
 
 struct Connection {
     router: Router,
+    head_bytes: usize,
     client: SocketAddr,
     closing: watch::Receiver<bool>,
 }
@@ -131,7 +139,7 @@ impl Connection {
             router.call(request)
         });
         let mut http = http1::Builder::new();
-        http.timer(TokioTimer::new()).header_read_timeout(PATIENCE).max_buf_size(MAX_HEAD_BYTES);
+        http.timer(TokioTimer::new()).header_read_timeout(PATIENCE).max_buf_size(self.head_bytes);
         let mut connection = pin!(http.serve_connection(TokioIo::new(stream), service));
         tokio::select! {
             _ = &mut connection => return,

@@ -4,6 +4,7 @@ mod directory;
 mod extra;
 mod forward_auth;
 mod listener;
+mod log;
 mod metrics;
 mod routes;
 mod site;
@@ -15,6 +16,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result};
 use axum::Router;
 use clap::Parser;
+use pinproof_cli::completions::{self, Shell};
 use pinproof_cli::demands::Demands;
 use pinproof_cli::sources::SourceArgs;
 use pinproof_core::agent::{Discovery, Revocations};
@@ -77,6 +79,9 @@ struct Args {
     /// How long the revocation list and the key ring may be cached; 0 for no-cache
     #[arg(long, value_name = "SECONDS", default_value_t = 300, value_parser = clap::value_parser!(u32).range(..=300))]
     revocation_max_age: u32,
+    /// Print the script that completes these flags in a shell, and exit
+    #[arg(long, value_name = "SHELL", exclusive = true)]
+    completions: Option<Shell>,
     /// Serve no documents, and answer /verify for nginx or Envoy: 200 with the agent in headers, 401, 403 or 503
     #[arg(long, help_heading = "Forward authentication")]
     #[arg(conflicts_with_all = ["discovery", "revocation", "vector_keys", "agent_card", "wba_key"])]
@@ -91,20 +96,17 @@ struct Args {
 
 #[tokio::main]
 async fn main() -> ExitCode {
-    let args = Args::parse();
-    tracing_subscriber::fmt()
-        .json()
-        .flatten_event(true)
-        .with_target(false)
-        .with_writer(std::io::stderr)
-        .init();
-    match run(args).await {
+    let args = pinproof_cli::arguments::parse::<Args>();
+    log::start();
+    let code = match run(args).await {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
             tracing::error!(error = %Printable::new(&format!("{error:#}")), "cannot serve");
             ExitCode::FAILURE
         }
-    }
+    };
+    log::flush();
+    code
 }
 
 impl Args {
@@ -129,6 +131,9 @@ impl Args {
 }
 
 async fn run(args: Args) -> Result<()> {
+    if let Some(shell) = args.completions {
+        return Ok(completions::print::<Args>(shell)?);
+    }
     let (router, entity) = match args.forward_auth {
         true => (args.guard.router(&args.demands, &args.sources)?, None),
         false => args.documents().map(|(router, entity)| (router, Some(entity)))?,
@@ -153,7 +158,12 @@ async fn run(args: Args) -> Result<()> {
         ),
         false => tracing::info!(url, entity, "listening"),
     }
-    listener::serve(socket, tls, router, stop).await;
+    let head_bytes = if entity.is_some() {
+        listener::DOCUMENT_HEAD_BYTES
+    } else {
+        listener::FORWARDED_HEAD_BYTES
+    };
+    listener::serve(socket, tls, router, head_bytes, stop).await;
     tracing::info!("stopped");
     Ok(())
 }

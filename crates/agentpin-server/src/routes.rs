@@ -151,13 +151,20 @@ fn route(path: &str, discovery: &Discovery) -> Route {
 }
 
 fn document<T>(served: &Served<T>, caching: &HeaderValue, request: &HeaderMap) -> Response {
-    let headers = [(header::ETAG, served.etag.clone()), (header::CACHE_CONTROL, caching.clone())];
     let values =
         request.get_all(header::IF_NONE_MATCH).iter().filter_map(|value| value.to_str().ok());
     let mut tags =
         values.flat_map(|value| value.split(',')).map(|tag| tag.trim().trim_start_matches("W/"));
-    match tags.any(|tag| tag == "*" || served.etag == tag) {
-        true => (StatusCode::NOT_MODIFIED, headers).into_response(),
-        false => (headers, [JSON], served.body.clone()).into_response(),
-    }
+    let is_current = tags.any(|tag| tag == "*" || served.etag == tag);
+    let mut response = match is_current {
+        true => StatusCode::NOT_MODIFIED.into_response(),
+        false => Response::new(served.body.clone().into()),
+    };
+    let headers = response.headers_mut();
+    // Also for those that every answer gets.
+    headers.reserve(16);
+    headers.insert(header::ETAG, served.etag.clone());
+    headers.insert(header::CACHE_CONTROL, caching.clone());
+    headers.extend((!is_current).then(|| (JSON.0, HeaderValue::from_static(JSON.1))));
+    response
 }

@@ -7,7 +7,7 @@ use anyhow::{Context, Result};
 use pinproof_cli::files;
 use pinproof_core::agent::{
     Capability, CapabilityError, Card, Constraints, Credential, Discovery, DocumentError, Domain,
-    PrivateKey, Revocations, VectorKeys,
+    Revocations, VectorKeys,
 };
 use pinproof_core::encoding::decode_text;
 
@@ -66,11 +66,6 @@ pub fn card(path: &Path) -> Result<Card> {
 
 pub fn vector_keys(path: &Path) -> Result<VectorKeys> {
     document(path, "key ring", VectorKeys::MAX_BYTES, VectorKeys::parse)
-}
-
-pub fn private_key(path: &Path) -> Result<PrivateKey> {
-    PrivateKey::decode(&files::read_key(path)?)
-        .with_context(|| format!("cannot use {} as a private key", path.display()))
 }
 
 /// An agent's URN, from that or from its short name.

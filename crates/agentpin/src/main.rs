@@ -10,6 +10,7 @@ use std::process::ExitCode;
 use anyhow::Result;
 use clap::{Parser, Subcommand};
 use pinproof_cli::output::note;
+use pinproof_cli::{arguments, completions};
 
 use crate::commands::{
     agent, attest, bundle, card, check, dns, init, inspect, issue, keygen, mutual, pins, revoke,
@@ -46,6 +47,7 @@ enum Command {
     Keygen(keygen::Args),
     Challenge(mutual::ChallengeArgs),
     Respond(mutual::RespondArgs),
+    Completions(completions::Args),
 }
 
 async fn run(command: Command) -> Result<ExitCode> {
@@ -68,12 +70,13 @@ async fn run(command: Command) -> Result<ExitCode> {
         Command::Keygen(args) => keygen::run(&args),
         Command::Challenge(args) => mutual::challenge(&args),
         Command::Respond(args) => mutual::respond(&args),
+        Command::Completions(args) => Ok(args.run::<Cli>()?),
     }
     .map(|()| ExitCode::SUCCESS)
 }
 
 fn main() -> ExitCode {
-    let command = Cli::parse().command;
+    let command = arguments::parse::<Cli>().command;
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
     let outcome = runtime.map_err(Into::into).and_then(|runtime| {
         let outcome = runtime.block_on(run(command));

@@ -1,11 +1,15 @@
 //! An operator's folder: the documents under `public/`, and private keys outside it.
 
 use std::fs::File;
+use std::io;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
 use pinproof_cli::files::{self, Access};
+use pinproof_cli::output::say;
 use pinproof_cli::random;
+use pinproof_cli::secret::{KeyPlace, P256};
 use pinproof_core::UnixTime;
 use pinproof_core::agent::{
     Card, Compat, Discovery, Domain, Issuer, PrivateKey, Revocations, Signer, VectorKeys,
@@ -133,13 +137,14 @@ impl Site {
             .filter_map(|key| Some((self.key_path(Shelf::Signing, &key.kid).ok()?, key)));
         paths
             .filter(|(path, _)| path.exists())
-            .map(|(path, key)| issuer(&path, Some(&key.kid), discovery))
+            .map(|(path, key)| issuer(&KeyPlace::file(path), Some(&key.kid), discovery))
             .collect()
     }
 
-    /// Makes a key under an id that `is_taken` does not claim. Nothing is written yet.
+    /// Takes the `given` key or makes one, under an id that `is_taken` does not claim. Nothing is written yet.
     pub fn new_key(
         &self,
+        given: Option<&KeyPlace>,
         domain: &Domain,
         shelf: Shelf,
         now: UnixTime,
@@ -154,20 +159,33 @@ impl Site {
         let kid =
             (1..1000).map(|number| format!("{domain:.100}-{middle}-{number:02}")).find(is_free);
         let kid = kid.context("no key id is free")?;
-        Ok(NewKey { path: self.key_path(shelf, &kid)?, kid, key: generate_key()? })
+        if let Some(given) = given {
+            return Ok(NewKey { kid, key: given.p256()?, made: None });
+        }
+        let (path, key) = (self.key_path(shelf, &kid)?, Arc::new(generate_key()?));
+        Ok(NewKey { kid, key: key.clone().into(), made: Some((path, key)) })
     }
 }
 
 pub struct NewKey {
     pub kid: String,
-    pub key: PrivateKey,
-    pub path: PathBuf,
+    pub key: P256,
+    /// Where it goes, unless it was given and has its place.
+    made: Option<(PathBuf, Arc<PrivateKey>)>,
 }
 
 impl NewKey {
     pub fn save(&self) -> Result<()> {
-        self.path.parent().map_or(Ok(()), files::create_private_folder)?;
-        files::write_new(&self.path, self.key.expose_pem()?.as_bytes(), Access::Private)
+        let Some((path, key)) = &self.made else { return Ok(()) };
+        path.parent().map_or(Ok(()), files::create_private_folder)?;
+        files::write_new(path, key.expose_pem()?.as_bytes(), Access::Private)
+    }
+
+    /// Says what to do with the key's file, if it has one.
+    pub fn advise(&self, before: &str, after: &str) -> io::Result<()> {
+        let line =
+            |(path, _): &(PathBuf, _)| say(format_args!("  {before:12} {}{after}", path.display()));
+        self.made.as_ref().map_or(Ok(()), line)
     }
 }
 
@@ -183,14 +201,14 @@ pub fn save(path: &Path, document: &Value) -> Result<()> {
     files::replace(path, format!("{document:#}\n").as_bytes(), Access::Public)
 }
 
-/// The key in `path`, as `discovery` lists it.
-pub fn issuer(path: &Path, kid: Option<&str>, discovery: &Discovery) -> Result<Issuer> {
-    let key = inputs::private_key(path)?;
+/// The key in `place`, as `discovery` lists it.
+pub fn issuer(place: &KeyPlace, kid: Option<&str>, discovery: &Discovery) -> Result<Issuer> {
+    let key = place.p256()?;
     let mut listed = discovery.keys().iter().filter(|listed| listed.key == key.public_key());
     let Some(listed) = listed.find(|listed| kid.is_none_or(|kid| kid == listed.kid)) else {
         let under =
             kid.map(|kid| format!(" under the id {}", Printable::quoted(kid))).unwrap_or_default();
-        bail!("the discovery document does not list the key in {}{under}", path.display());
+        bail!("the discovery document does not list the key in {place}{under}");
     };
     Ok(Issuer::new(discovery.entity().clone(), &listed.kid, key))
 }
@@ -199,9 +217,9 @@ pub fn issuer(path: &Path, kid: Option<&str>, discovery: &Discovery) -> Result<I
 #[derive(clap::Args)]
 #[command(next_help_heading = "Signing")]
 pub struct Signing {
-    /// The key, as PEM [default: the newest listed key under keys/]
-    #[arg(long, value_name = "FILE")]
-    private_key: Option<PathBuf>,
+    /// The key: a file, env:VARIABLE or a pkcs11: URI [default: the newest listed key under keys/]
+    #[arg(long, value_name = "KEY")]
+    private_key: Option<KeyPlace>,
     /// Its id [default: as the discovery document has it]
     #[arg(long, value_name = "ID")]
     kid: Option<String>,
@@ -215,8 +233,8 @@ impl Signing {
         discovery: &Discovery,
         except: Option<&str>,
     ) -> Result<Option<Issuer>> {
-        if let Some(path) = &self.private_key {
-            return issuer(path, self.kid.as_deref(), discovery).map(Some);
+        if let Some(place) = &self.private_key {
+            return issuer(place, self.kid.as_deref(), discovery).map(Some);
         }
         let is_wanted = |issuer: &Issuer| {
             self.kid.as_ref().is_none_or(|kid| kid == issuer.kid()) && except != Some(issuer.kid())
@@ -252,8 +270,8 @@ impl Speaker {
         let discovery = self.site.discovery_if_any(self.issuer.as_ref())?;
         let issuer = match (&discovery, &self.issuer, &self.signing) {
             (Some(discovery), ..) => self.signing.find(&self.site, discovery, None)?,
-            (None, Some(domain), Signing { private_key: Some(path), kid: Some(kid) }) => {
-                Some(Issuer::new(domain.clone(), kid, inputs::private_key(path)?))
+            (None, Some(domain), Signing { private_key: Some(place), kid: Some(kid) }) => {
+                Some(Issuer::new(domain.clone(), kid, place.p256()?))
             }
             _ => bail!("with no discovery document, give --private-key and --kid"),
         };

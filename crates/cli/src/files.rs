@@ -5,12 +5,12 @@ use std::io::{self, Read, Write};
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
-use pinproof_core::encoding::Printable;
-use pinproof_core::keys::PrivateKey;
+use pinproof_core::encoding::{Printable, decode_text};
 use tempfile::NamedTempFile;
 use zeroize::Zeroizing;
 
 const MAX_KEY_BYTES: usize = 64 << 10;
+const MAX_PEM_BYTES: usize = 4 << 20;
 
 /// Who may read a file.
 #[derive(Clone, Copy)]
@@ -37,8 +37,19 @@ pub fn read_secret(path: &Path, limit: usize) -> Result<Zeroizing<Vec<u8>>> {
 /// A key file of either half.
 pub fn read_key(path: &Path) -> Result<Zeroizing<Vec<u8>>> {
     let bytes = read_secret(path, MAX_KEY_BYTES)?;
-    ensure!(bytes.len() <= MAX_KEY_BYTES, "{} is too large to be a key", path.display());
+    ensure!(
+        bytes.len() <= MAX_KEY_BYTES,
+        "{} is over 64 KiB, too large to be a key",
+        path.display()
+    );
     Ok(bytes)
+}
+
+/// PEM certificates or a TLS key, as any editor saves them, in the UTF-8 that rustls reads.
+pub fn read_pem(path: &Path) -> Result<Zeroizing<Vec<u8>>> {
+    let bytes = read_secret(path, MAX_PEM_BYTES)?;
+    ensure!(bytes.len() <= MAX_PEM_BYTES, "{} is over 4 MiB", path.display());
+    Ok(decode_text(&bytes).map(|text| text.into_owned().into_bytes().into()).unwrap_or(bytes))
 }
 
 fn read_into(path: &Path, limit: usize, bytes: &mut Vec<u8>) -> Result<()> {
@@ -49,13 +60,6 @@ fn read_into(path: &Path, limit: usize, bytes: &mut Vec<u8>) -> Result<()> {
 /// Whether a file's name has this extension, in any case.
 pub fn has_ending(path: &Path, ending: &str) -> bool {
     path.extension().is_some_and(|found| found.eq_ignore_ascii_case(ending))
-}
-
-/// The Ed25519 key in a file, which signs requests.
-pub fn read_request_key(path: &Path) -> Result<PrivateKey> {
-    PrivateKey::decode(&read_key(path)?).with_context(|| {
-        format!("cannot sign with {}; `agentpin wba keygen` makes a key", path.display())
-    })
 }
 
 /// Checks that a key's id can be the start of a file's name.

@@ -1,9 +1,12 @@
 //! What Pinproof's programs share. It is not a public API.
 
+pub mod arguments;
+pub mod completions;
 #[cfg(feature = "verifier")]
 pub mod demands;
 pub mod files;
 pub mod output;
+pub mod secret;
 #[cfg(feature = "verifier")]
 pub mod sources;
 pub mod vector_keys;

@@ -106,8 +106,11 @@ impl Network {
     /// The source that they describe.
     pub fn https(&self) -> Result<Https> {
         let mut options = HttpsOptions::default();
-        options.ca_certificates =
-            self.ca_cert.iter().map(|path| files::read(path, 4 << 20)).collect::<Result<_>>()?;
+        options.ca_certificates = self
+            .ca_cert
+            .iter()
+            .map(|path| Ok(files::read_pem(path)?.to_vec()))
+            .collect::<Result<_>>()?;
         options.connect_to = self.connect_to.clone();
         options.allow_private_addresses = self.allow_private_addresses;
         options.timeout = Duration::from_secs(self.timeout.into());

@@ -102,9 +102,9 @@ impl Bindings {
 #[derive(Args)]
 #[command(next_help_heading = "Signing")]
 pub struct Signer {
-    /// The signing key: 32 raw bytes, or PKCS#8 PEM
-    #[arg(long, value_name = "FILE")]
-    private_key: PathBuf,
+    /// The signing key: a file, env:VARIABLE or a pkcs11: URI
+    #[arg(long, value_name = "KEY")]
+    private_key: keys::KeyPlace,
     /// The id by which verifiers know the key [default: the key file's stem]
     #[arg(long, value_name = "ID")]
     key_id: Option<String>,
@@ -120,13 +120,13 @@ pub struct Signer {
 }
 
 impl Signer {
-    pub fn kid(&self) -> String {
-        keys::key_id(self.key_id.as_deref(), &self.private_key)
+    pub fn kid(&self) -> Result<String> {
+        self.private_key.key_id(self.key_id.as_deref())
     }
 
     pub fn pinner(&self) -> Result<Pinner> {
-        let kid = self.kid();
-        let pinner = Pinner::new(keys::read_private(&self.private_key)?, &kid, &self.model)?;
+        let kid = self.kid()?;
+        let pinner = Pinner::new(self.private_key.ed25519()?, &kid, &self.model)?;
         Ok(match self.model_hash {
             Some(hash) => pinner.with_model_hash(hash),
             None => pinner,

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, ensure};
-use pinproof_cli::files::{read, read_key};
+use pinproof_cli::files::{read, read_key, read_pem};
 use pinproof_core::agent::{
     Audience, Bundle, BundleTrust, Domain, Issuers, Policy, PublicKey, VectorKeys,
 };
@@ -101,8 +101,11 @@ impl DomainKeys {
 
     fn https(&self) -> Result<Https> {
         let mut options = HttpsOptions::default();
-        options.ca_certificates =
-            self.trust_ca_cert.iter().map(|path| read(path, 4 << 20)).collect::<Result<_>>()?;
+        options.ca_certificates = self
+            .trust_ca_cert
+            .iter()
+            .map(|path| Ok(read_pem(path)?.to_vec()))
+            .collect::<Result<_>>()?;
         options.connect_to = self.connect_to.clone();
         options.allow_private_addresses = self.allow_private_addresses;
         Ok(Https::new(options)?)

@@ -5,26 +5,17 @@ use std::path::Path;
 use anyhow::{Context, Result, ensure};
 pub use pinproof_cli::files::has_ending;
 use pinproof_cli::files::{read, read_key};
+pub use pinproof_cli::secret::KeyPlace;
 pub use pinproof_cli::vector_keys::{key_id, read_public};
+use pinproof_core::encoding::pem_block;
 use pinproof_core::keys::{KeyRing, PrivateKey, PublicKey};
 use pinproof_core::seal::Author;
 
-pub fn read_private(path: &Path) -> Result<PrivateKey> {
-    // Any 32 bytes are a valid seed, so only the name can tell that this is the wrong half.
-    ensure!(
-        !has_ending(path, "pub"),
-        "{} is named as a public key; signing needs the .priv file",
-        path.display()
-    );
-    PrivateKey::decode(&read_key(path)?)
-        .with_context(|| format!("cannot use {} as a private key", path.display()))
-}
-
 /// The key that signs seals or reports.
-pub fn author(path: &Path, kid: Option<&str>) -> Result<Author> {
-    let kid = key_id(kid, path);
+pub fn author(key: &KeyPlace, kid: Option<&str>) -> Result<Author> {
+    let kid = key.key_id(kid)?;
     ensure!(!kid.is_empty(), "the key id is empty");
-    Ok(Author::new(read_private(path)?, &kid))
+    Ok(Author::new(key.ed25519()?, &kid))
 }
 
 pub fn read_ring(path: &Path) -> Result<KeyRing> {
@@ -50,6 +41,7 @@ pub fn ring(
 pub fn looks_like_key(path: &Path) -> bool {
     read_key(path).is_ok_and(|bytes| {
         PrivateKey::decode(&bytes).is_ok()
+            || pem_block(&bytes, &["ENCRYPTED PRIVATE KEY"]).is_ok()
             || PublicKey::decode(&bytes).is_ok()
             || KeyRing::from_jwks(&bytes).is_ok()
     })

@@ -18,7 +18,6 @@ use pinproof_store::Store;
 use crate::keys::has_ending;
 
 const FILE_ENDINGS: [&str; 3] = ["parquet", "npy", "faiss"];
-const MAX_CERTIFICATES_BYTES: usize = 4 << 20;
 
 #[derive(Args, Default)]
 pub struct Location {
@@ -67,7 +66,7 @@ impl Credentials {
         // A secret that comes from a file tends to keep the file's last line end.
         let mut access = Access::new().secret(secret.trim_end_matches(['\r', '\n']));
         if let Some(path) = &self.ca_cert {
-            access = access.authorities(files::read(path, MAX_CERTIFICATES_BYTES)?);
+            access = access.authorities(files::read_pem(path)?.to_vec());
         }
         if env::var_os("VECTORPIN_ALLOW_INSECURE_HTTP").is_some_and(|value| value == "1") {
             access = access.allow_clear_text();

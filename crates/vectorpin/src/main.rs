@@ -16,6 +16,7 @@ use std::process::ExitCode;
 
 use anyhow::{Result, anyhow};
 use clap::{Parser, Subcommand};
+use pinproof_cli::{arguments, completions};
 
 use crate::commands::{
     audit, ingest, inspect, keygen, pin, prove, reference, seal, search, sign, verify_pin,
@@ -43,6 +44,7 @@ enum Command {
     Pin(pin::Args),
     VerifyPin(verify_pin::Args),
     Inspect(inspect::Args),
+    Completions(completions::Args),
     #[command(flatten)]
     Reference(reference::Audit),
 }
@@ -74,6 +76,7 @@ impl Command {
         let runtime = tokio::runtime::Runtime::new;
         match self {
             Self::Keygen(args) => keygen::run(&args),
+            Self::Completions(args) => Ok(args.run::<Cli>().map(|()| Outcome::Good)?),
             Self::Pin(args) => pin::run(&args),
             Self::Prove(args) => prove::run(&args),
             Self::Inspect(args) => inspect::run(&args),
@@ -90,8 +93,8 @@ impl Command {
 }
 
 fn main() -> ExitCode {
-    allocator::return_large_buffers();
-    let command = Cli::parse().command;
+    allocator::reuse_large_buffers();
+    let command = arguments::parse::<Cli>().command;
     let (on_findings, on_error) = command.exit_codes();
     // The libraries that decode stored files can panic on a damaged one. That ends as an error like
     // any other, and the panic's own text, which may quote the file, is not printed raw.

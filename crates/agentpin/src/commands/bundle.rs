@@ -3,6 +3,7 @@ use std::path::PathBuf;
 use anyhow::{Context, Result};
 use pinproof_cli::now;
 use pinproof_cli::output::{note, say_json};
+use pinproof_cli::secret::KeyPlace;
 use pinproof_core::UnixTime;
 use pinproof_core::agent::{Bundle, Signer, VectorKeys};
 
@@ -27,8 +28,8 @@ pub struct Args {
     #[arg(long, value_name = "TIME")]
     expires: Option<UnixTime>,
     /// Sign it with this key, which verifiers then give as --bundle-key
-    #[arg(long, value_name = "FILE")]
-    private_key: Option<PathBuf>,
+    #[arg(long, value_name = "KEY")]
+    private_key: Option<KeyPlace>,
     /// That key's id [default: its thumbprint]
     #[arg(long, value_name = "ID", requires = "private_key")]
     kid: Option<String>,
@@ -40,8 +41,8 @@ pub fn run(args: &Args) -> Result<()> {
     let lists: Vec<_> =
         args.revocation.iter().map(|path| inputs::revocations(path)).collect::<Result<_>>()?;
     let mut bundle = Bundle::new(&documents, &lists, args.expires, now()?)?;
-    if let Some(path) = &args.private_key {
-        let key = inputs::private_key(path)?;
+    if let Some(place) = &args.private_key {
+        let key = place.p256()?;
         bundle = bundle.signed(
             &args.kid.clone().unwrap_or_else(|| key.public_key().thumbprint().to_string()),
             &key,

@@ -1,6 +1,7 @@
 use anyhow::{Result, ensure};
 use pinproof_cli::now;
 use pinproof_cli::output::say;
+use pinproof_cli::secret::KeyPlace;
 use pinproof_core::agent::{Discovery, Domain, EntityType, Issuer, Revocations, Signer};
 
 use crate::site::{Shelf, Site};
@@ -17,39 +18,48 @@ pub struct Args {
     /// The most links in a delegation chain that involves the domain
     #[arg(long, value_name = "LINKS", default_value_t = 2, value_parser = clap::value_parser!(u8).range(..=3))]
     max_delegation_depth: u8,
+    /// Publish this signing key, and make none: a file, env:VARIABLE or a pkcs11: URI
+    #[arg(long, value_name = "KEY")]
+    private_key: Option<KeyPlace>,
     #[command(flatten)]
     site: Site,
 }
 
-pub fn run(Args { domain, entity_type, max_delegation_depth, site }: &Args) -> Result<()> {
+pub fn run(
+    Args { domain, entity_type, max_delegation_depth, private_key, site }: &Args,
+) -> Result<()> {
     let (paths, now) = ([site.discovery_path(), site.revocations_path()], now()?);
     paths.iter().filter_map(|path| path.parent()).try_for_each(std::fs::create_dir_all)?;
     let _lock = site.lock()?;
-    for path in &paths {
+    // A run that was stopped may have left its list, which revokes nothing, and no document.
+    let is_unused = |list: Revocations| {
+        let kinds = ["revoked_credentials", "revoked_agents", "revoked_keys"];
+        list.entity() == domain && kinds.iter().all(|kind| list.to_json()[kind][0].is_null())
+    };
+    let is_left_over = site.revocations_if_any().ok().flatten().is_some_and(is_unused);
+    for path in &paths[..if is_left_over { 1 } else { 2 }] {
         ensure!(
             path.symlink_metadata().is_err(),
             "{} exists, and an identity is never overwritten",
             path.display()
         );
     }
-    let signing = site.new_key(domain, Shelf::Signing, now, |_| false)?;
-    let standby = site.new_key(domain, Shelf::Standby, now, |_| false)?;
+    let signing = site.new_key(private_key.as_ref(), domain, Shelf::Signing, now, |_| false)?;
+    let standby = site.new_key(None, domain, Shelf::Standby, now, |_| false)?;
     let first_key = (signing.kid.as_str(), &signing.key.public_key());
     let discovery = Discovery::new(domain, *entity_type, *max_delegation_depth, first_key, now)?;
     // With no endorsement: its worth is that it does not rest on the signing key.
     let discovery = discovery.with_key(&standby.kid, &standby.key.public_key(), &[], now)?;
+    let issuer = Issuer::new(domain.clone(), &signing.kid, signing.key.clone());
+    let list = Revocations::new(domain, now)?.signed(&issuer, now)?;
     signing.save()?;
     standby.save()?;
-    let issuer = Issuer::new(domain.clone(), signing.kid, signing.key);
-    site.save_revocations(&Revocations::new(domain, now)?.signed(&issuer, now)?)?;
+    site.save_revocations(&list)?;
     site.save_discovery(&discovery)?;
 
     say(format_args!("Made the identity of {domain}."))?;
     paths.iter().try_for_each(|path| say(format_args!("  to publish   {}", path.display())))?;
-    say(format_args!("  keep secret  {}", signing.path.display()))?;
-    say(format_args!(
-        "  move offline {}, with which you can recover from a stolen key",
-        standby.path.display()
-    ))?;
+    signing.advise("keep secret", "")?;
+    standby.advise("move offline", ", with which you can recover from a stolen key")?;
     Ok(say("Next: agentpin agent add NAME --capabilities read:codebase")?)
 }

@@ -1,8 +1,7 @@
-use std::path::PathBuf;
-
 use anyhow::{Result, ensure};
 use pinproof_cli::now;
 use pinproof_cli::output::say;
+use pinproof_cli::secret::KeyPlace;
 use pinproof_core::agent::{Revoked, Signer};
 
 use crate::site::{self, Shelf, Site};
@@ -14,8 +13,11 @@ use crate::site::{self, Shelf, Site};
 #[derive(clap::Args)]
 pub struct Args {
     /// Also endorse with this listed key. After a theft, give the standby key
-    #[arg(long, visible_alias = "private-key", value_name = "FILE")]
-    endorse_with: Vec<PathBuf>,
+    #[arg(long, visible_alias = "private-key", value_name = "KEY")]
+    endorse_with: Vec<KeyPlace>,
+    /// Publish this key, and make none: a file, env:VARIABLE or a pkcs11: URI
+    #[arg(long, value_name = "KEY")]
+    new_key: Option<KeyPlace>,
     /// Make a new standby key, and not a signing key
     #[arg(long)]
     standby: bool,
@@ -26,15 +28,15 @@ pub struct Args {
     site: Site,
 }
 
-pub fn run(Args { endorse_with, standby, unendorsed, site }: &Args) -> Result<()> {
+pub fn run(Args { endorse_with, new_key, standby, unendorsed, site }: &Args) -> Result<()> {
     let _lock = site.lock()?;
     let (discovery, list, now) = (site.discovery()?, site.revocations_if_any()?, now()?);
     // A standby key must outlive the theft of a signing key, so it may not rest on one.
     let mut endorsers =
         if *standby || *unendorsed { Vec::new() } else { site.signers(&discovery)? };
     let old: Vec<_> = endorsers.iter().map(|issuer| issuer.kid().to_owned()).collect();
-    for path in endorse_with {
-        endorsers.push(site::issuer(path, None, &discovery)?);
+    for place in endorse_with {
+        endorsers.push(site::issuer(place, None, &discovery)?);
     }
     let is_revoked =
         |kid: &str| list.as_ref().is_some_and(|list| list.reason(Revoked::Key, kid).is_some());
@@ -45,27 +47,22 @@ pub fn run(Args { endorse_with, standby, unendorsed, site }: &Args) -> Result<()
     );
 
     let shelf = if *standby { Shelf::Standby } else { Shelf::Signing };
-    let new = site.new_key(discovery.entity(), shelf, now, |kid| {
+    let new = site.new_key(new_key.as_ref(), discovery.entity(), shelf, now, |kid| {
         is_revoked(kid) || discovery.key(kid).is_some()
     })?;
+    let thumbprint = new.key.public_key().thumbprint();
+    let is_old = discovery.keys().iter().any(|listed| listed.key.thumbprint() == thumbprint);
+    ensure!(!is_old, "the discovery document lists that key already");
     let rotated = discovery.with_key(&new.kid, &new.key.public_key(), &endorsers, now)?;
     new.save()?;
     site.save_discovery(&rotated)?;
 
     let endorsers: Vec<_> = endorsers.iter().map(|issuer| issuer.kid()).collect();
     match *unendorsed {
-        true => say(format_args!(
-            "Listed {}. Verifiers must pin {}.",
-            new.kid,
-            new.key.public_key().thumbprint()
-        ))?,
+        true => say(format_args!("Listed {}. Verifiers must pin {thumbprint}.", new.kid))?,
         false => say(format_args!("Listed {}, endorsed by {}.", new.kid, endorsers.join(" and ")))?,
     }
-    say(format_args!(
-        "  {} {}",
-        if *standby { "move offline" } else { "keep secret " },
-        new.path.display()
-    ))?;
+    new.advise(if *standby { "move offline" } else { "keep secret" }, "")?;
     for kid in old {
         say(format_args!(
             "If {kid} was stolen, revoke it now: agentpin revoke --key {kid} --reason key_compromise"

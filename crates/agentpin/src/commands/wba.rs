@@ -5,6 +5,7 @@ use anyhow::{Context, Result, ensure};
 use clap::Subcommand;
 use pinproof_cli::files::{self, Access};
 use pinproof_cli::output::{note, say, say_json};
+use pinproof_cli::secret::KeyPlace;
 use pinproof_cli::sources::Network;
 use pinproof_cli::{now, random};
 use pinproof_core::UnixTime;
@@ -85,9 +86,9 @@ impl RequestArgs {
 
 #[derive(clap::Args)]
 struct Sign {
-    /// The Ed25519 key, as PEM
-    #[arg(long, value_name = "FILE")]
-    key: PathBuf,
+    /// The Ed25519 key: a file, env:VARIABLE or a pkcs11: URI
+    #[arg(long, value_name = "KEY")]
+    key: KeyPlace,
     /// The URL of the directory that lists it
     #[arg(long, value_name = "URL")]
     signature_agent: DirectoryUrl,
@@ -178,8 +179,7 @@ impl Sign {
         }
         (coverage.query_parameters, coverage.query) = (self.query_param.clone(), self.query);
         (coverage.validity, coverage.is_legacy) = (self.validity, self.legacy_signature_agent);
-        let signer =
-            RequestSigner::new(files::read_request_key(&self.key)?, self.signature_agent.clone());
+        let signer = RequestSigner::new(self.key.ed25519()?, self.signature_agent.clone());
         for (name, value) in signer.sign(&request, &coverage, now()?, &*random()?)? {
             say(format_args!("{name}: {value}"))?;
         }

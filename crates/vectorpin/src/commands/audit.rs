@@ -28,9 +28,9 @@ pub struct Args {
     /// Write that JSON object to this new file, signed, for `verify-report`
     #[arg(long, value_name = "FILE", requires = "report_key", help_heading = "Signed report")]
     report: Option<PathBuf>,
-    /// The private key that signs it
-    #[arg(long, value_name = "FILE", requires = "report", help_heading = "Signed report")]
-    report_key: Option<PathBuf>,
+    /// The private key that signs it: a file, env:VARIABLE or a pkcs11: URI
+    #[arg(long, value_name = "KEY", requires = "report", help_heading = "Signed report")]
+    report_key: Option<keys::KeyPlace>,
     /// That key's id [default: its file's stem]
     #[arg(long, value_name = "ID", requires = "report", help_heading = "Signed report")]
     report_key_id: Option<String>,
@@ -44,7 +44,7 @@ pub struct Args {
 impl Args {
     /// Who signs the report, and where it goes. A mistake in either shows before the scan.
     fn reporter(&self) -> Result<Option<(Author, &Path)>> {
-        let Some((path, key)) = self.report.as_deref().zip(self.report_key.as_deref()) else {
+        let Some((path, key)) = self.report.as_deref().zip(self.report_key.as_ref()) else {
             return Ok(None);
         };
         let shown = path.display();

@@ -1,6 +1,7 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
+use pinproof_cli::secret::KeyPlace;
 use pinproof_cli::vector_keys;
 use pinproof_core::encoding::decode_text;
 use pinproof_core::keys::{KeyRing, PublicKey, Signer, TrustedKey, Validity};
@@ -25,9 +26,9 @@ pub struct Args {
     /// A file that is a public key
     #[arg(long, value_name = "FILE")]
     public_key: Option<PathBuf>,
-    /// A file that is a private key. Only its public half is shown
-    #[arg(long, value_name = "FILE")]
-    private_key: Option<PathBuf>,
+    /// A private key: a file, env:VARIABLE or a pkcs11: URI. Only its public half is shown
+    #[arg(long, value_name = "KEY")]
+    private_key: Option<KeyPlace>,
     /// A file that is a key ring
     #[arg(long, value_name = "FILE")]
     keyring: Option<PathBuf>,
@@ -60,11 +61,11 @@ pub fn run(args: &Args) -> Result<Outcome> {
     for path in &args.files {
         items.push(load(path, recognise(path)?)?);
     }
-    let named = [&args.pin, &args.public_key, &args.private_key, &args.keyring];
-    for (path, kind) in
-        named.into_iter().zip([Kind::Pin, Kind::PublicKey, Kind::PrivateKey, Kind::Ring])
-    {
-        items.extend(path.as_deref().map(|path| load(path, kind)).transpose()?);
+    let named = |path: &Option<PathBuf>, kind| path.as_deref().map(|path| load(path, kind));
+    let private = args.private_key.as_ref().map(load_private);
+    let (pin, public) = (named(&args.pin, Kind::Pin), named(&args.public_key, Kind::PublicKey));
+    for item in [pin, public, private, named(&args.keyring, Kind::Ring)].into_iter().flatten() {
+        items.push(item?);
     }
     ensure!(!items.is_empty(), "name a file to inspect");
     if args.jwks {
@@ -114,17 +115,26 @@ fn recognise(path: &Path) -> Result<Kind> {
 }
 
 fn load(path: &Path, kind: Kind) -> Result<Item> {
-    let key = |kind, key| Item::Key { kind, kid: keys::key_id(None, path), key };
     Ok(match kind {
         Kind::Pin => {
             let pin = Pin::parse(files::read_pin(path)?);
             Item::Pin(pin.with_context(|| format!("cannot read {} as a pin", path.display()))?)
         }
-        Kind::PublicKey => key("Ed25519 public key", keys::read_public(path)?),
-        Kind::PrivateKey => key("Ed25519 private key", keys::read_private(path)?.public_key()),
+        Kind::PublicKey => Item::Key {
+            kind: "Ed25519 public key",
+            kid: keys::key_id(None, path),
+            key: keys::read_public(path)?,
+        },
+        Kind::PrivateKey => load_private(&KeyPlace::file(path))?,
         Kind::Seal => Item::Seal(Seal::parse(&pinproof_cli::files::read(path, Seal::MAX_BYTES)?)?),
         Kind::Ring => Item::Ring(keys::read_ring(path)?),
     })
+}
+
+fn load_private(place: &KeyPlace) -> Result<Item> {
+    let key = place.ed25519()?.public_key();
+    let kid = place.key_id(None).unwrap_or_else(|_| place.to_string());
+    Ok(Item::Key { kind: "Ed25519 private key", kid, key })
 }
 
 fn gather(items: Vec<Item>) -> Result<KeyRing> {

@@ -2,6 +2,7 @@ use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
 use pinproof_cli::files::{self, Access};
+use pinproof_cli::secret::KeyPlace;
 use pinproof_core::keys::{PrivateKey, Signer};
 
 use crate::Outcome;
@@ -16,23 +17,36 @@ pub struct Args {
     /// The folder for the two files
     #[arg(long, value_name = "FOLDER", default_value = "keys")]
     output: PathBuf,
+    /// Make no key, and write only ID.pub, for this one: a file, env:VARIABLE or a pkcs11: URI
+    #[arg(long, value_name = "KEY")]
+    from: Option<KeyPlace>,
 }
 
-pub fn run(Args { key_id, output }: &Args) -> Result<Outcome> {
+pub fn run(Args { key_id, output, from }: &Args) -> Result<Outcome> {
     files::check_key_id(key_id)?;
     let [private, public] = ["priv", "pub"].map(|ending| output.join(format!("{key_id}.{ending}")));
-    for path in [&private, &public] {
-        ensure!(
-            path.symlink_metadata().is_err(),
-            "{} exists, and a key is never overwritten",
-            path.display()
-        );
+    let exists = |path: &PathBuf| path.symlink_metadata().is_ok();
+    let taken = if exists(&private) { &private } else { &public };
+    ensure!(!exists(&public), "{} exists, and a key is never overwritten", taken.display());
+    // A run that was stopped may have left the private half alone.
+    let left = (from.is_none() && exists(&private)).then(|| KeyPlace::file(&private));
+    let existing = from.as_ref().or(left.as_ref()).map(KeyPlace::ed25519).transpose()?;
+    if let Some(left) = left {
+        note(format_args!(
+            "{left} exists, so no new key is made, and only its public half is written"
+        ));
     }
     files::create_private_folder(output)?;
-    let key = PrivateKey::from_seed(&*pinproof_cli::random()?);
-    files::write_new(&private, key.expose_seed(), Access::Private)?;
-    files::write_new(&public, key.public_key().as_bytes(), Access::Public)?;
-    note(format_args!("wrote {}  (KEEP SECRET)", private.display()));
+    let key = match existing {
+        Some(key) => key.public_key(),
+        None => {
+            let key = PrivateKey::from_seed(&*pinproof_cli::random()?);
+            files::write_new(&private, key.expose_seed(), Access::Private)?;
+            note(format_args!("wrote {}  (KEEP SECRET)", private.display()));
+            key.public_key()
+        }
+    };
+    files::write_new(&public, key.as_bytes(), Access::Public)?;
     say(format_args!("wrote {}", public.display()))?;
     Ok(Outcome::Good)
 }

@@ -47,9 +47,9 @@ pub struct Args {
     /// Write every finding to this file, as JSON Lines
     #[arg(long, value_name = "FILE")]
     findings: Option<PathBuf>,
-    /// The sealing key: 32 raw bytes, or PKCS#8 PEM
-    #[arg(long, value_name = "FILE", help_heading = "Keys")]
-    private_key: PathBuf,
+    /// The sealing key: a file, env:VARIABLE or a pkcs11: URI
+    #[arg(long, value_name = "KEY", help_heading = "Keys")]
+    private_key: keys::KeyPlace,
     /// The id by which verifiers know it [default: the key file's stem]
     #[arg(long, value_name = "ID", help_heading = "Keys")]
     key_id: Option<String>,

@@ -87,7 +87,7 @@ impl Args {
             (old.resign_failing, Backfill::resign_failing),
         ];
         let backfill = ring
-            .or(old.domain.ring_with(&self.signer.kid()).await?)
+            .or(old.domain.ring_with(&self.signer.kid()?).await?)
             .into_iter()
             .fold(Backfill::new(), Backfill::old_keys);
         let backfill = old.seal.open()?.into_iter().fold(backfill, Backfill::sealed);

@@ -1,0 +1,36 @@
+//! The command line.
+
+use std::{env, process};
+
+use clap::error::{ContextKind, ContextValue};
+use pinproof_core::encoding::Printable;
+
+use crate::output::note;
+
+/// As `P::parse`, except that a refusal quotes no control character and no secret. PEM starts with dashes, so clap
+/// would take one that was pasted for an unknown flag, and print it.
+pub fn parse<P: clap::Parser>() -> P {
+    if env::args_os().any(|argument| argument.to_string_lossy().contains("PRIVATE KEY-----")) {
+        note(format_args!("error: {}", crate::secret::IN_A_COMMAND));
+        process::exit(2);
+    }
+    P::try_parse().unwrap_or_else(|mut error| {
+        for kind in
+            [ContextKind::InvalidValue, ContextKind::InvalidArg, ContextKind::InvalidSubcommand]
+        {
+            if let Some(ContextValue::String(text)) = error.get(kind).cloned() {
+                let shown = Printable::new(&text).to_string();
+                if shown != text {
+                    // A tip repeats the value.
+                    error.remove(ContextKind::Suggested);
+                    error.insert(kind, ContextValue::String(shown));
+                }
+            }
+        }
+        if !error.to_string().contains("pin-value") {
+            error.exit();
+        }
+        note(format_args!("error: {}, in an argument that holds a PIN", error.kind()));
+        process::exit(2);
+    })
+}

@@ -1,0 +1,229 @@
+//! Private keys, from a file, an environment variable or a PKCS#11 token.
+
+mod encrypted;
+mod passphrase;
+mod token;
+mod uri;
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::{env, fmt};
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD_NO_PAD;
+use pinproof_core::keys::SignerError;
+use pinproof_core::{agent, keys};
+use zeroize::Zeroizing;
+
+use self::token::TokenKey;
+use self::uri::Uri;
+use crate::files;
+
+pub(crate) const IN_A_COMMAND: &str = "an argument is a key itself, which other users can see; \
+    put it in a variable, and give env:NAME";
+
+/// Where a private key is, as a flag names it. It prints no secret.
+///
+/// Any value makes one, and a fault shows when it is used: clap would quote a value that it refused.
+#[derive(Clone)]
+pub struct KeyPlace(Place);
+
+#[derive(Clone)]
+enum Place {
+    File(PathBuf),
+    Variable(String),
+    Token(Box<Uri>),
+    Refused(String),
+}
+
+impl From<OsString> for KeyPlace {
+    fn from(value: OsString) -> Self {
+        let text = Zeroizing::new(value.to_string_lossy().into_owned());
+        let after = |scheme: &str| {
+            text.split_once(':').filter(|it| it.0.eq_ignore_ascii_case(scheme)).map(|it| it.1)
+        };
+        let is_name = |name: &str| {
+            let is_word = name.bytes().all(|it| it.is_ascii_alphanumeric() || it == b'_');
+            is_word && !name.is_empty() && !is_key(name)
+        };
+        Self(match (after("pkcs11"), after("env")) {
+            (Some(uri), _) => Uri::parse(uri)
+                .map_or_else(|why| Place::Refused(why.to_string()), |uri| Place::Token(uri.into())),
+            (_, Some(name)) if is_name(name) => Place::Variable(name.into()),
+            (_, Some(_)) => Place::Refused("env: takes the name of a variable, with no $".into()),
+            _ if is_key(&text) && !Path::new(&value).exists() => {
+                Place::Refused(IN_A_COMMAND.into())
+            }
+            _ => Place::File(value.into()),
+        })
+    }
+}
+
+impl KeyPlace {
+    /// A file, whatever its name looks like.
+    pub fn file(path: impl Into<PathBuf>) -> Self {
+        Self(Place::File(path.into()))
+    }
+
+    /// The id that was `given`, or else the stem of the file or the label of the token's key.
+    pub fn key_id(&self, given: Option<&str>) -> Result<String> {
+        match (given, &self.0) {
+            (_, Place::Refused(why)) => bail!("cannot use {self}: {why}"),
+            (Some(given), _) => Ok(given.into()),
+            (None, Place::File(path)) => Ok(crate::vector_keys::key_id(None, path)),
+            (None, Place::Token(uri)) if let Some(label) = uri.label() => Ok(label),
+            _ => bail!("{self} has no name to take the key's id from; give the id as well"),
+        }
+    }
+
+    /// The key for pins, seals, reports and requests.
+    pub fn ed25519(&self) -> Result<Ed25519> {
+        let open = || -> Result<Arc<dyn keys::Signer>> {
+            Ok(match &self.0 {
+                Place::Token(uri) => Arc::new(TokenKey::ed25519(uri)?),
+                // Any 32 bytes are a valid seed, so only the name can tell that this is the wrong half.
+                Place::File(path) if files::has_ending(path, "pub") => {
+                    bail!("it is named as a public key; signing needs the .priv file")
+                }
+                _ => Arc::new(keys::PrivateKey::decode(&self.read()?)?),
+            })
+        };
+        open().map(Ed25519).with_context(|| format!("cannot use {self} as a private key"))
+    }
+
+    /// The key for credentials and a domain's documents.
+    pub fn p256(&self) -> Result<P256> {
+        let open = || -> Result<Arc<dyn agent::Signer>> {
+            Ok(match &self.0 {
+                Place::Token(uri) => Arc::new(TokenKey::p256(uri)?),
+                _ => Arc::new(agent::PrivateKey::decode(&self.read()?)?),
+            })
+        };
+        open().map(P256).with_context(|| format!("cannot use {self} as a private key"))
+    }
+
+    /// The key as an unencrypted file would hold it.
+    fn read(&self) -> Result<Zeroizing<Vec<u8>>> {
+        let bytes = match &self.0 {
+            Place::File(path) => files::read_key(path)?,
+            Place::Variable(name) => from_variable(name)?,
+            Place::Token(_) => bail!("a key never leaves its token"),
+            Place::Refused(why) => bail!("{why}"),
+        };
+        encrypted::opened(bytes, || passphrase::PASSPHRASE.obtain(self))
+    }
+}
+
+impl fmt::Display for KeyPlace {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.0 {
+            Place::File(path) => path.display().fmt(f),
+            Place::Variable(name) => write!(f, "env:{name}"),
+            Place::Token(uri) => uri.fmt(f),
+            Place::Refused(_) => f.write_str("the value"),
+        }
+    }
+}
+
+impl fmt::Debug for KeyPlace {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "KeyPlace({self})")
+    }
+}
+
+fn from_variable(name: &str) -> Result<Zeroizing<Vec<u8>>> {
+    // The standard error for a value that is not text would quote it.
+    let text = Zeroizing::new(env::var(name).map_err(|error| match error {
+        env::VarError::NotPresent => anyhow!("the variable is not set"),
+        env::VarError::NotUnicode(_) => {
+            anyhow!("the variable is not text; give PEM, hex or base64")
+        }
+    })?);
+    if text.contains("-----BEGIN") {
+        // Many secret stores hold one line, and spell its line ends so.
+        return Ok(Zeroizing::new(text.replace("\\r", "\r").replace("\\n", "\n").into_bytes()));
+    }
+    ensure!(!text.trim().is_empty(), "the variable is empty");
+    seed(&text).context("the variable holds neither PEM, nor 32 bytes in hex or base64")
+}
+
+/// 32 bytes in hex, or in either alphabet of base64.
+fn seed(text: &str) -> Option<Zeroizing<Vec<u8>>> {
+    let (text, mut seed) = (text.trim(), Zeroizing::new(vec![0; 32]));
+    let standard = Zeroizing::new(text.trim_end_matches('=').replace('-', "+").replace('_', "/"));
+    let is_read = hex::decode_to_slice(text, &mut seed).is_ok()
+        || STANDARD_NO_PAD.decode_slice(&*standard, &mut seed) == Ok(32);
+    is_read.then_some(seed)
+}
+
+/// Whether `text` may be a secret. A name in one letter case is taken for a name, unless it is hex.
+fn is_key(text: &str) -> bool {
+    let is_mixed = text.contains(char::is_uppercase) && text.contains(char::is_lowercase);
+    text.contains("-----BEGIN") || (seed(text).is_some() && (is_mixed || text.len() == 64))
+}
+
+/// An Ed25519 key, wherever it is.
+#[derive(Clone)]
+pub struct Ed25519(Arc<dyn keys::Signer>);
+
+impl keys::Signer for Ed25519 {
+    fn public_key(&self) -> keys::PublicKey {
+        self.0.public_key()
+    }
+
+    fn sign(&self, message: &[u8]) -> Result<[u8; 64], SignerError> {
+        self.0.sign(message)
+    }
+}
+
+/// A P-256 key, wherever it is.
+#[derive(Clone)]
+pub struct P256(Arc<dyn agent::Signer>);
+
+impl From<Arc<agent::PrivateKey>> for P256 {
+    fn from(key: Arc<agent::PrivateKey>) -> Self {
+        Self(key)
+    }
+}
+
+impl agent::Signer for P256 {
+    fn public_key(&self) -> agent::PublicKey {
+        self.0.public_key()
+    }
+
+    fn sign(&self, message: &[u8]) -> Result<[u8; 64], SignerError> {
+        self.0.sign(message)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_way_of_misplacing_a_secret_prints_it() {
+        let (hex, base64) = ("5e".repeat(32), "5eCrEt5eCrEt5eCrEt5eCrEt5eCrEt5eCrEt5eCrEt0");
+        let values = [
+            "pkcs11:token=t;object=k?module-path=/absent.so&pin-value=5eCrEt".into(),
+            "PKCS11:token=t;pin-value=5eCrEt".into(),
+            "pkcs11:token=t?pin=5eCrEt".into(),
+            "pkcs11:token=t?pin-value=a&5eCrEt".into(),
+            "pkcs11:token=t?pin-value=a&5eCrEt=b".into(),
+            "pkcs11:token=t?pin-source=5eCrEt".into(),
+            "-----BEGIN PRIVATE KEY-----\n5eCrEt".into(),
+            "env:-----BEGIN PRIVATE KEY-----\n5eCrEt".into(),
+            format!("env:{hex}"),
+            format!("env:{base64}"),
+            format!("{base64}="),
+            hex,
+        ];
+        for value in values {
+            let place = KeyPlace::from(OsString::from(&value));
+            let errors = [place.ed25519().err(), place.p256().err()].map(Option::unwrap);
+            let shown = format!("{place} {place:?} {errors:?} {:?}", place.key_id(None));
+            assert!(!shown.contains("5eCrEt") && !shown.contains("5e5e"), "{shown}");
+        }
+    }
+}

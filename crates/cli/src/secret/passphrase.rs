@@ -1,0 +1,55 @@
+//! The passphrase of a key, or the PIN of a token. Neither is ever a flag, which others could see.
+
+use std::env;
+use std::fmt::Display;
+use std::io::{IsTerminal, stderr};
+use std::path::Path;
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use pinproof_core::encoding::{Printable, decode_text};
+use zeroize::Zeroizing;
+
+use crate::files;
+
+const MAX_BYTES: usize = 4096;
+
+pub struct Question {
+    noun: &'static str,
+    variable: &'static str,
+}
+
+pub const PASSPHRASE: Question = Question { noun: "passphrase", variable: "PINPROOF_PASSPHRASE" };
+pub const PIN: Question = Question { noun: "PIN", variable: "PINPROOF_PIN" };
+
+impl Question {
+    /// From the variable, from the file that `VARIABLE_FILE` names, or from the person at the terminal.
+    pub fn obtain(&self, subject: &dyn Display) -> Result<Zeroizing<String>> {
+        let Self { noun, variable } = self;
+        let set = |name: &str| env::var_os(name).filter(|value| !value.is_empty());
+        match (set(variable), set(&format!("{variable}_FILE"))) {
+            (Some(_), Some(_)) => bail!("both {variable} and {variable}_FILE are set"),
+            (Some(value), None) => {
+                value.into_string().map(Into::into).map_err(|_| anyhow!("{variable} is not UTF-8"))
+            }
+            (None, Some(path)) => first_line(path.as_ref(), &format!("{variable}_FILE")),
+            (None, None) if stderr().is_terminal() => {
+                let prompt = format!("The {noun} for {}: ", Printable::new(&subject.to_string()));
+                let typed = rpassword::prompt_password(prompt);
+                typed.map(Into::into).with_context(|| format!("cannot ask for the {noun}"))
+            }
+            (None, None) => bail!("it needs a {noun}; set {variable} or {variable}_FILE"),
+        }
+    }
+}
+
+/// The first line of a file, as any editor saves it. Errors name the `setting` and not the path,
+/// which may be the secret itself, put in the wrong place.
+pub fn first_line(path: &Path, setting: &str) -> Result<Zeroizing<String>> {
+    let bytes = files::read_secret(path, MAX_BYTES)
+        .map_err(|error| anyhow!("cannot read the file of {setting}: {}", error.root_cause()))?;
+    ensure!(bytes.len() <= MAX_BYTES, "the file of {setting} is over {MAX_BYTES} bytes");
+    let text = decode_text(&bytes).with_context(|| format!("cannot use the file of {setting}"))?;
+    let text = Zeroizing::new(text.into_owned());
+    let line = text.split(['\r', '\n']).find(|line| !line.is_empty());
+    Ok(Zeroizing::new(line.with_context(|| format!("the file of {setting} is empty"))?.into()))
+}
