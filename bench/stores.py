@@ -1,7 +1,4 @@
-"""Times `vectorpin audit` beside bare reads of the same rows, and fails if a target is missed.
-
-The rows are loaded by a child process, since Linux counts a parent's memory in its child's peak.
-"""
+"""Times `vectorpin audit` beside bare reads of the same rows, and fails if a target is missed."""
 
 import argparse
 import json
@@ -17,7 +14,7 @@ from functools import partial
 from http.client import HTTPConnection
 from pathlib import Path
 
-from audit import Command, Run, measure
+from process import Command, Run, measure, program
 
 MOST_SLOWDOWN = 1.5
 LEAST_BUSY = 0.85
@@ -86,7 +83,7 @@ def compare(
     return Result(run, *map(statistics.median, (bares, keyless, busy)))
 
 
-def run_store(program: Path, store: str, sizes: list[int], repeats: int) -> bool:
+def run_store(vectorpin: Path, store: str, sizes: list[int], repeats: int) -> bool:
     read = {"PostgreSQL": read_postgres, "Chroma": read_chroma}[store]
     serve: Command = [sys.executable, HERE / "served.py", store, *map(str, sizes)]
     results = []
@@ -96,13 +93,13 @@ def run_store(program: Path, store: str, sizes: list[int], repeats: int) -> bool
     ):
         location = server.stdout.readline().strip() if server.stdout else ""
         subprocess.run(
-            [program, "keygen", "--key-id", "k"], cwd=folder, check=True, capture_output=True
+            [vectorpin, "keygen", "--key-id", "k"], cwd=folder, check=True, capture_output=True
         )
         for rows in sizes:
             table = f"docs_{rows}"
             place = [location, "--table", table, "--json"]
             sign: Command = [
-                program,
+                vectorpin,
                 "sign",
                 *place,
                 "--model",
@@ -115,7 +112,7 @@ def run_store(program: Path, store: str, sizes: list[int], repeats: int) -> bool
                 # Signing leaves a dead version of each row, which both readers would have to pass.
                 vacuum: Command = [Path(os.environ["POSTGRES"]) / "psql", "-Xq", location]
                 subprocess.run([*vacuum, "-c", f"VACUUM FULL {table}"], check=True)
-            audit: Command = [program, "audit", *place, "--public-key", "keys/k.pub"]
+            audit: Command = [vectorpin, "audit", *place, "--public-key", "keys/k.pub"]
             it = compare(audit, partial(read, location, table, rows), folder, rows, repeats)
             print(
                 f"| {store} | {rows:,} | {it.bare:.2f} | {it.keyless:.2f} "
@@ -134,7 +131,6 @@ def run_store(program: Path, store: str, sizes: list[int], repeats: int) -> bool
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("program", type=Path)
     parser.add_argument("--postgres-rows", type=int, nargs="*", default=[100_000, 1_000_000])
     parser.add_argument("--chroma-rows", type=int, nargs="*", default=[20_000, 100_000])
     parser.add_argument("--repeats", type=int, default=3)
@@ -146,7 +142,7 @@ def main() -> int:
     )
     print("|---|--:|--:|--:|--:|--:|--:|--:|--:|")
     stores = [("PostgreSQL", args.postgres_rows), ("Chroma", args.chroma_rows)]
-    met = [run_store(args.program.resolve(), *it, args.repeats) for it in stores if it[1]]
+    met = [run_store(program("vectorpin"), *it, args.repeats) for it in stores if it[1]]
     return 0 if all(met) else 1
 
 

@@ -1,6 +1,7 @@
 //! `cargo xtask`: builds, tests and benchmarks the workspace, setting up what each needs.
 
 mod packages;
+mod probes;
 mod protoc;
 mod tools;
 
@@ -15,12 +16,13 @@ usage: cargo xtask TASK
 
   demo            sign, search, tamper and audit real embeddings
   test [ARGS]     run every test; ARGS go to pytest
-  lint            rustfmt, clippy, ruff, mypy, eslint, tsc, go vet and cargo deny
+  lint            rustfmt, clippy, cargo doc, ruff, mypy, eslint, tsc, go vet and cargo deny
   build [ARGS]    build vectorpin for release; ARGS, such as --features s3, go to cargo
-  bench [ARGS]    measure the release program against the reference (slow)
-  bench-stores    measure it against bare reads of PostgreSQL and Chroma (slow)
-  bench-python    measure the Python package against the reference package (slow)
-  test-install    install the wheel, the git URL and the npm tarball, and run their examples (slow)
+  bench [ARGS]    measure the programs and libraries beside their peers (slow)
+  bench-stores    measure vectorpin against bare reads of PostgreSQL and Chroma (slow)
+  fuzz [TARGETS]  fuzz each parser for five minutes (slow)
+  mutants [ARGS]  check that the tests catch changes to the verifiers; ARGS go to cargo-mutants (slow)
+  test-install    install the programs and the packages elsewhere, and run them (slow)
   test-s3         test a build with the feature s3 against a local S3 server (slow)
   cargo ARGS      run any cargo command, with protoc provided";
 
@@ -54,7 +56,10 @@ const BINDINGS: [&str; 4] = [
     "--package=pinproof-python",
     "--package=pinproof-node",
 ];
+/// It turns on no feature that the vector crates do not, so it can be built beside them.
+const BENCH: &str = "--package=pinproof-bench";
 const RUST_PEER: [&str; 2] = ["--locked", "--manifest-path=tests/rust-peer/Cargo.toml"];
+const FUZZ: [&str; 2] = ["--locked", "--manifest-path=fuzz/Cargo.toml"];
 
 fn main() -> Result<()> {
     let mut args = env::args().skip(1);
@@ -68,10 +73,11 @@ fn main() -> Result<()> {
         "test" => test(&tools, &args),
         "lint" => lint(&tools),
         "build" => build(&tools, &args),
-        "bench" => bench(&tools, "bench/audit.py", &args),
-        "bench-stores" => bench(&tools, "bench/stores.py", &args),
-        "bench-python" => packages::bench(&tools, &args),
+        "bench" => bench(&tools, &args),
+        "bench-stores" => bench_stores(&tools, &args),
         "test-install" => packages::test_install(&tools, &args),
+        "fuzz" => probes::fuzz(&tools, &args),
+        "mutants" => probes::mutants(&tools, &args),
         "test-s3" => test_s3(&tools),
         "cargo" => run(tools.cargo().args(args)),
         _ => bail!("{USAGE}"),
@@ -90,7 +96,7 @@ fn test(tools: &Tools, args: &[String]) -> Result<()> {
     let checker = tools.built("tools/checker");
     run(tools.go("go")?.args(["build", "-o"]).arg(&checker))?;
     python.env("POSTGRES", tools.postgres()?).env("GO_CHECKER", checker).env("NODE", &node);
-    python.env("NGINX_PROGRAM", tools.nginx()?);
+    python.env("NGINX_PROGRAM", tools.nginx()?).env("SOFTHSM_MODULE", tools.softhsm()?);
     for packages in [&AGENTS[..], &VECTORS] {
         run(tools.cargo().arg("test").args(packages))?;
         run(tools.cargo().arg("build").args(packages).args(["--bins", "--examples"]))?;
@@ -109,7 +115,9 @@ fn test(tools: &Tools, args: &[String]) -> Result<()> {
 
 fn lint(tools: &Tools) -> Result<()> {
     run(tools.cargo().args(["fmt", "--all", "--check"]))?;
-    run(tools.cargo().args(["fmt", "--check", RUST_PEER[1]]))?;
+    for [_, manifest] in [RUST_PEER, FUZZ] {
+        run(tools.cargo().args(["fmt", "--check", manifest]))?;
+    }
     for args in [&["ruff", "check"][..], &["ruff", "format", "--check"], &["mypy"]] {
         run(tools.python()?.arg("-m").args(args))?;
     }
@@ -125,10 +133,17 @@ fn lint(tools: &Tools) -> Result<()> {
     run(tools.cargo_deny()?.args(["--locked", "check", "licenses", "bans", "sources"]))?;
     let without_lancedb = ["--locked", "--package", "pinproof-vectorpin", "--no-default-features"];
     let xtask = ["--locked", "--package", "xtask"];
-    for packages in [&xtask[..], &RUST_PEER, &without_lancedb, &AGENTS, &BINDINGS, &VECTORS] {
+    let vectors = [&VECTORS[..], &[BENCH]].concat();
+    for packages in [&xtask[..], &RUST_PEER, &FUZZ, &without_lancedb, &AGENTS, &BINDINGS, &vectors]
+    {
         let mut clippy = tools.cargo();
         clippy.arg("clippy").args(packages).arg("--target-dir").arg(&tools.target);
         run(clippy.args(["--all-targets", "--", "-D", "warnings"]))?;
+    }
+    // With the features that clippy has just checked, so that nothing is compiled again.
+    for packages in [&AGENTS[..], &VECTORS] {
+        let mut doc = tools.cargo();
+        run(doc.env("RUSTDOCFLAGS", "-D warnings").args(["doc", "--no-deps"]).args(packages))?;
     }
     Ok(())
 }
@@ -139,11 +154,30 @@ fn build(tools: &Tools, args: &[String]) -> Result<()> {
     Ok(())
 }
 
-fn bench(tools: &Tools, script: &str, args: &[String]) -> Result<()> {
+fn bench(tools: &Tools, args: &[String]) -> Result<()> {
+    let mut python = tools.python()?;
+    python.env("NGINX_PROGRAM", tools.nginx()?).env("WRK", tools.wrk()?);
+    for packages in [&[&VECTORS[..], &[BENCH]].concat()[..], &AGENTS, &RUST_PEER] {
+        let mut build = tools.cargo();
+        run(build
+            .args(["build", "--release"])
+            .args(packages)
+            .arg("--target-dir")
+            .arg(&tools.target))?;
+    }
+    packages::build_in_place(tools, "release")?;
+    python.env(
+        "PYTHONPATH",
+        env::join_paths(["tests", "bindings/python"].map(|it| tools.root.join(it)))?,
+    );
+    run(python.env("PROGRAMS", tools.target.join("release")).arg("bench/main.py").args(args))
+}
+
+fn bench_stores(tools: &Tools, args: &[String]) -> Result<()> {
     let mut python = tools.python()?;
     build(tools, &[])?;
     python.env("POSTGRES", tools.postgres()?).env("PYTHONPATH", tools.root.join("tests"));
-    run(python.arg(script).arg(tools.built("release/vectorpin")).args(args))
+    run(python.env("PROGRAMS", tools.target.join("release")).arg("bench/stores.py").args(args))
 }
 
 fn test_s3(tools: &Tools) -> Result<()> {

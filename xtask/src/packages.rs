@@ -1,4 +1,4 @@
-//! The tasks for the Python and Node.js packages.
+//! Building the Python and Node.js packages, and installing what is shipped.
 
 use std::env::consts::{DLL_PREFIX, DLL_SUFFIX};
 use std::fs;
@@ -24,20 +24,12 @@ pub fn build_in_place(tools: &Tools, profile: &str) -> Result<()> {
     Ok(fs::copy(built, module).map(drop)?)
 }
 
-pub fn bench(tools: &Tools, args: &[String]) -> Result<()> {
-    let mut python = tools.python()?;
-    build_in_place(tools, "release")?;
-    run(python
-        .env("PYTHONPATH", tools.root.join("bindings/python"))
-        .arg("bench/package.py")
-        .args(args))
-}
-
+/// `args` go to pytest, so `-k` chooses among the tests.
 pub fn test_install(tools: &Tools, args: &[String]) -> Result<()> {
-    let mut python = tools.python()?;
+    let mut python = tools.with_protoc(tools.python()?);
     run(tools.cargo().arg("build").args(AGENTS))?;
     python.env("PROGRAMS", tools.target.join("debug")).env("NODE", tools.node()?);
-    // The builds that pip and npm start then share what they compile.
-    python.env("CARGO_TARGET_DIR", tools.target.join("install"));
-    run(python.args(["-m", "pytest", "tests/python/slow_install.py"]).args(args))
+    // The builds that cargo, pip and npm start then share what they compile.
+    python.env("CARGO_TARGET_DIR", &tools.target).args(["-m", "pytest"]);
+    run(python.args(["tests/shipping/slow_programs.py", "tests/python/slow_install.py"]).args(args))
 }

@@ -62,11 +62,14 @@ impl Tools {
 
     /// Cargo, with this program as `protoc` unless `PROTOC` names another.
     pub fn cargo(&self) -> Command {
-        let mut cargo = self.command(env::var_os("CARGO").unwrap_or("cargo".into()));
+        self.with_protoc(self.command(env::var_os("CARGO").unwrap_or("cargo".into())))
+    }
+
+    pub fn with_protoc(&self, mut command: Command) -> Command {
         if env::var_os("PROTOC").is_none() {
-            cargo.env("PROTOC", &self.this_program).env(protoc::MARKER, "1");
+            command.env("PROTOC", &self.this_program).env(protoc::MARKER, "1");
         }
-        cargo
+        command
     }
 
     /// Python, in an environment that has the reference tool and the other requirements.
@@ -155,17 +158,37 @@ impl Tools {
     }
 
     pub fn cargo_deny(&self) -> Result<Command> {
-        if works("cargo-deny", &["--version"]) {
-            return Ok(self.command("cargo-deny"));
+        if !works("cargo-deny", &["--version"]) && works("micromamba", &["--version"]) {
+            let mut deny = self.command(self.conda_program("cargo-deny", "cargo-deny")?);
+            deny.arg("deny");
+            return Ok(deny);
         }
-        if works("micromamba", &["--version"]) {
-            return Ok(self.command(self.conda_program("cargo-deny", "cargo-deny")?));
+        self.cargo_tool("deny")
+    }
+
+    /// The subcommand `name` of cargo, from the path or else from crates.io.
+    pub fn cargo_tool(&self, name: &str) -> Result<Command> {
+        let package = format!("cargo-{name}");
+        let installed = self.built(&format!("tools/bin/{package}"));
+        let is_on_path = works(&package, &[name, "--version"]);
+        if !is_on_path && !installed.exists() {
+            let install = ["install", "--locked", "--debug", &package, "--root"];
+            run(self.cargo().args(install).arg(self.target.join("tools")))?;
         }
-        run(self
-            .cargo()
-            .args(["install", "--locked", "cargo-deny", "--root"])
-            .arg(self.target.join("tools")))?;
-        Ok(self.command(self.built("tools/bin/cargo-deny")))
+        let mut tool = if is_on_path { self.command(package) } else { self.command(installed) };
+        tool.arg(name);
+        Ok(tool)
+    }
+
+    /// The library of SoftHSM2, once it and the tools that make keys are installed.
+    pub fn softhsm(&self) -> Result<PathBuf> {
+        self.debian_program("openssl", "openssl")?;
+        self.debian_program("opensc", "pkcs11-tool")?;
+        let tool = self.debian_program("softhsm2", "softhsm2-util")?;
+        let prefix = tool.ancestors().nth(2).context("softhsm2-util is in no installation")?;
+        let places =
+            ["lib/softhsm", "lib64/pkcs11"].map(|it| prefix.join(it).join("libsofthsm2.so"));
+        places.into_iter().find(|path| path.exists()).context("cannot find libsofthsm2.so")
     }
 
     /// The folder of PostgreSQL's programs, in an installation that has pgvector.
@@ -195,6 +218,24 @@ impl Tools {
             return Ok("nginx".into());
         }
         self.conda_program("nginx", "nginx").context("the tests need nginx, with auth_request")
+    }
+
+    pub fn wrk(&self) -> Result<PathBuf> {
+        self.debian_program("wrk", "wrk").context("the benchmark needs wrk")
+    }
+
+    /// `program`, from the path, or else from the Debian `packages`. Only root can install those.
+    pub fn debian_program(&self, packages: &str, program: &str) -> Result<PathBuf> {
+        let find = || {
+            let folders = Vec::from_iter(env::split_paths(&env::var_os("PATH")?));
+            folders.into_iter().map(|folder| folder.join(program)).find(|path| path.is_file())
+        };
+        if find().is_none() && works("apt-get", &["update"]) {
+            run(self.command("apt-get").args(["install", "--yes"]).args(packages.split(' ')))?;
+        }
+        find().with_context(|| {
+            format!("{program} is not on the path (on Debian: apt install {packages})")
+        })
     }
 
     /// `program`, from the conda-forge `packages`, which are separated by spaces.

@@ -1,0 +1,46 @@
+"""Runs us and the peers side by side, prints the ratios, and fails if a target is missed."""
+
+import argparse
+import sys
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import calls
+import package
+import ratios
+import search
+import server
+import tables
+
+COMPARISONS = {
+    "pins": calls.pins,
+    "tables": tables.audits,
+    "search": search.searches,
+    "credentials": calls.credentials,
+    "server": server.requests,
+    "python": package.batches,
+}
+PARTS = [*COMPARISONS, "sizes"]
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(prog="cargo xtask bench", description=__doc__)
+    parser.add_argument("--only", nargs="+", choices=PARTS, default=PARTS)
+    chosen = parser.parse_args().only
+
+    is_met = True
+    print(ratios.HEADER)
+    for compare in (COMPARISONS[name] for name in COMPARISONS if name in chosen):
+        with TemporaryDirectory() as folder:
+            for ratio in compare(Path(folder)):
+                print(ratio.row(), flush=True)
+                is_met &= ratio.is_met
+    if "sizes" in chosen:
+        print()
+        with TemporaryDirectory() as folder:
+            tables.sizes(Path(folder))
+    return 0 if is_met else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())

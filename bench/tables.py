@@ -1,0 +1,110 @@
+"""`vectorpin` on whole LanceDB tables: beside the reference and a bare scan, and at each size."""
+
+import os
+import shutil
+import sys
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from statistics import median
+from tempfile import TemporaryDirectory
+
+import pyarrow as pa
+from process import Command, Run, measure, output, program
+from ratios import Ratio, figure, row
+from table import DIMENSIONS, WIDTHS, columns, create
+from vectorpin import Signer
+from vectorpin.adapters.lancedb import LanceDBAdapter
+
+ROWS = 1_000_000
+ROUNDS = 3
+ATTACHED_ROWS = 200
+# Rows, the width of their vectors, and the cores to run on.
+SIZES = [(100_000, DIMENSIONS, [1, 2]), (1_000_000, DIMENSIONS, [1, 2]), (10_000_000, 8, [2])]
+
+PLACE = ["db", "--table", "docs"]
+PUBLIC = ["--public-key", "keys/k.pub", "--key-id", "k"]
+PRIVATE = ["--private-key", "keys/k.priv"]
+COMMANDS = {
+    "sign": ["sign", *PLACE, *PRIVATE, "--model", "m"],
+    "seal": ["seal", *PLACE, *PRIVATE, "--output", "docs.seal"],
+    "audit": ["audit", *PLACE, *PUBLIC],
+    "audit --seal": ["audit", *PLACE, *PUBLIC, "--seal", "docs.seal"],
+}
+
+
+class Table:
+    """An unsigned table and a key, in `folder`."""
+
+    def __init__(self, folder: Path, rows: int, width: int) -> None:
+        self.folder, self.rows = folder, rows
+        create(folder / "db", rows, width)
+        output([program("vectorpin"), "keygen", "--key-id", "k"], folder)
+
+    def run(self, name: str, cores: int = 2) -> Run:
+        # Or the kernel would write the last step's files during this one.
+        os.sync()
+        command: Command = [program("vectorpin"), *COMMANDS[name], "--json"]
+        counter = "pinned" if name == "sign" else "verified_ok"
+        return measure(command, self.folder, counter, self.rows, cores=cores)
+
+    def floor(self) -> Run:
+        return measure([program("bench-lance"), "floor"], self.folder, "hashed", self.rows)
+
+    def reference(self) -> Run:
+        command: Command = [Path(sys.executable).with_name("vectorpin"), "audit-lancedb", "--uri"]
+        command += [*PLACE, *PUBLIC, "--source-column", "text"]
+        return measure(command, self.folder, "verified_ok", self.rows)
+
+
+def attach_pin(folder: Path, width: int) -> float:
+    """The reference's seconds a row. The table is tiny, which is its best case."""
+    create(folder, ATTACHED_ROWS, width).add_columns(pa.field("vectorpin", pa.string()))
+    adapter, signer = LanceDBAdapter.connect(str(folder), "docs"), Signer.generate("k")
+    rows = list(zip(*columns(ATTACHED_ROWS, width), strict=True))
+    start = time.perf_counter()
+    for id, text, vector in rows:
+        adapter.attach_pin(id, signer.pin(text, "m", vector))
+    return (time.perf_counter() - start) / ATTACHED_ROWS
+
+
+def typical(runs: tuple[Run, ...]) -> Run:
+    return Run(median(run.seconds for run in runs), max(run.megabytes for run in runs))
+
+
+def audits(folder: Path) -> Iterator[Ratio]:
+    for width in WIDTHS:
+        with TemporaryDirectory(dir=folder) as home:
+            table = Table(Path(home), ROWS, width)
+            signing, attaching = table.run("sign"), attach_pin(Path(home) / "tiny", width)
+            table.run("seal")
+            rounds = [
+                (table.run("audit"), table.run("audit --seal"), table.floor())
+                for _ in range(ROUNDS)
+            ]
+            audit, sealed, floor = map(typical, zip(*rounds, strict=True))
+            theirs = table.reference()
+        wide, peer = f"{width:,} wide", "`audit-lancedb`"
+        yield Ratio(f"`audit`, {wide}", peer, "s", audit.seconds, theirs.seconds, 12)
+        yield Ratio("Its memory", peer, "MB", audit.megabytes, theirs.megabytes, most=0.25)
+        yield Ratio(f"`audit --seal`, {wide}", peer, "s", sealed.seconds, theirs.seconds, 35)
+        yield Ratio("The same", "The floor", "s", sealed.seconds, floor.seconds, most=1.5)
+        costs = 1e6 * signing.seconds / ROWS, 1e6 * attaching
+        yield Ratio(f"`sign`, a row, {wide}", "`attach_pin`", "µs", *costs, 500)
+
+
+def sizes(folder: Path) -> None:
+    """Prints the seconds and the peak memory of one run of each command."""
+    print(row("rows", "width", "cores", *(f"`{name}`" for name in COMMANDS)))
+    print("|" + "--:|" * (3 + len(COMMANDS)))
+    for rows, width, counts in SIZES:
+        with TemporaryDirectory(dir=folder) as home:
+            table = Table(unsigned := Path(home) / "unsigned", rows, width)
+            for cores in counts:
+                # Lance never changes a file, so links make another unsigned table.
+                table.folder = Path(home) / str(cores)
+                shutil.copytree(unsigned, table.folder, copy_function=os.link)
+                runs = [table.run(command, cores) for command in COMMANDS]
+                cells = (f"{figure(run.seconds)} s, {run.megabytes:,.0f} MB" for run in runs)
+                print(row(f"{rows:,}", width, cores, *cells), flush=True)
+                shutil.rmtree(table.folder)

@@ -1,0 +1,45 @@
+//! The slow tasks that look for what the tests miss.
+
+use std::fs;
+
+use anyhow::{Context, Result, ensure};
+
+use crate::tools::{Tools, run};
+
+const FUZZ_SECONDS: &str = "300";
+
+/// Runs the named targets, or all, for five minutes each. What they learn is kept for the next run.
+pub fn fuzz(tools: &Tools, names: &[String]) -> Result<()> {
+    let (home, mut targets) = (tools.target.join("fuzz"), names.to_vec());
+    if targets.is_empty() {
+        for file in fs::read_dir(tools.root.join("fuzz/fuzz_targets"))? {
+            targets.push(file?.path().file_stem().context("no name")?.to_string_lossy().into());
+        }
+    }
+    run(tools.python()?.arg("fuzz/seeds.py").arg(home.join("corpus")))?;
+    let mut failed = Vec::new();
+    for target in targets {
+        let mut fuzz = tools.cargo_tool("fuzz")?;
+        // A sanitizer needs a nightly compiler, and the parsers have no unsafe code.
+        fuzz.args(["run", "--sanitizer=none", "--target-dir"]).arg(&home).arg(&target);
+        fuzz.arg(home.join("corpus").join(&target)).arg("--");
+        fuzz.arg(format!("-max_total_time={FUZZ_SECONDS}"));
+        fuzz.args([
+            "-timeout=5",
+            "-rss_limit_mb=1024",
+            "-malloc_limit_mb=256",
+            "-print_final_stats=1",
+        ]);
+        failed.extend(run(&mut fuzz).err().map(|_| target));
+    }
+    ensure!(failed.is_empty(), "see fuzz/artifacts for {}", failed.join(", "));
+    Ok(())
+}
+
+/// `.cargo/mutants.toml` says what is mutated.
+pub fn mutants(tools: &Tools, args: &[String]) -> Result<()> {
+    let mut mutants = tools.cargo_tool("mutants")?;
+    // Each job builds in a copy of its own, and only what a mutant changes.
+    mutants.env_remove("CARGO_TARGET_DIR").env("CARGO_INCREMENTAL", "1");
+    run(mutants.arg("--output").arg(&tools.target).args(args))
+}
