@@ -29,6 +29,7 @@ CHANGES = {
     r"--trust [\w.]+|--forward-auth": r"\g<0> {flags}",
     r'from_domain\("example\.com"': r"\g<0>, connect_to={routes}",
     r'fromDomain\("example\.com", \{+': r"\g<0> connectTo: {routes},",
+    r"/usr/lib/softhsm/libsofthsm2\.so": os.environ["SOFTHSM_MODULE"],
     # The guides are set in 2026, and a key's id has the year that it was made in.
     r"example\.com-2026-": "example.com-{year}-",
     r"--expires 2027-": "--expires {next_year}-",

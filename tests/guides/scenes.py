@@ -31,6 +31,7 @@ from qdrant_client import models
 
 from guides import pages
 from identities import CAPABILITIES, Folder, Org, Server
+from keys.conftest import Token
 from pinproof.agentpin import Issuer
 from pinproof.asgi import AgentGuard
 from pinproof.stores import Guard
@@ -42,7 +43,7 @@ from pinproof.stores.qdrant import PinnedQdrant
 from pinproof.vectorpin import Signer, Verifier
 from stores.conftest import qdrant_at
 from stores.frameworks import Recorded
-from support import CHUNKS, MINILM, MODEL, VECTORS, Bench
+from support import CHUNKS, MINILM, MODEL, VECTORS, Bench, rows
 
 SCENES = defaultdict(dict)
 TEXT, VECTOR = CHUNKS[0]["text"], VECTORS[0].tolist()
@@ -550,4 +551,20 @@ def _(desk):
     embeddings(desk, "2026")
     with open("chunks.csv", "w", encoding="utf-8", newline="") as file:
         csv.writer(file).writerows([["id", "text"], *([it["id"], it["text"]] for it in CHUNKS)])
+    yield
+
+
+@scene("docs/keys.md", "export PINPROOF_PKCS11_MODULE")
+def a_token_and_an_unsigned_table(desk):
+    token = Token(desk.aside.path)
+    Path("pin.txt").write_text(token.pin)
+    Path("passphrase.txt").write_text("correct horse\n")
+    desk.sh(f"export SOFTHSM2_CONF='{token.environment['SOFTHSM2_CONF']}' PIN={token.pin}")
+    Bench(desk.path).create(rows(3))
+    yield
+
+
+@scene("README.md", "vectorpin completions")
+def a_folder_for_completions(desk):
+    desk.sh(f"HOME='{desk.path}'; mkdir -p ~/.local/share/bash-completion/completions")
     yield

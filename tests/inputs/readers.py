@@ -137,7 +137,7 @@ READERS = {
         "store.pem", AUDIT_POSTGRES + " {postgres}&sslrootcert=store.pem", 4 * MIB, 2
     ),
     "TLS certificate": Reader("a.test.crt", SERVE, 4 * MIB, 1),
-    "TLS key": Reader("a.test.key", SERVE, 64 * KIB, 1),
+    "TLS key": Reader("a.test.key", SERVE, 4 * MIB, 1),
 }
 
 

@@ -30,6 +30,9 @@ from inputs.readers import (
 INGEST = f"vectorpin ingest new.npy {SIGNER} --chunks"
 AUDIT_NEW = "vectorpin audit --public-key k.pub"
 ROW = {"id": "a", "text": "t", "vector": [1, 2]}
+# The limit of these is on one line, or on what is left once white space is trimmed.
+NOT_OF_THE_FILE = ["row list", "token"]
+CHEAP = [name for name, it in READERS.items() if it.limit <= 4 * MIB]
 DIMENSIONS = 1 << 20
 
 
@@ -51,6 +54,26 @@ def nested(levels):
 
 def with_member(document, value):
     return json.dumps(document).removesuffix("}") + f', "more": {value}}}'
+
+
+@pytest.mark.parametrize("name", READERS)
+def test_a_file_of_a_terabyte_is_refused_by_its_limit(desk, name):
+    reader = READERS[name]
+    desk.grow(reader.file, TIB)
+    # A buffer that grows by doubling takes twice the limit.
+    printed = desk.call(reader.command, code=reader.refusal, memory=MEMORY + 2 * reader.limit)
+    assert names(reader.limit, printed), printed
+
+
+@pytest.mark.parametrize("name", [name for name in CHEAP if name not in NOT_OF_THE_FILE])
+def test_a_file_may_fill_its_limit_and_not_have_one_byte_more(desk, name):
+    reader = READERS[name]
+    clean, result = desk.read(reader.file), desk.accepts(reader)
+    desk.write(reader.file, padded(clean, reader.limit))
+    assert desk.accepts(reader) == result
+    desk.write(reader.file, padded(clean, reader.limit + 1))
+    printed = desk.call(reader.command, code=reader.refusal)
+    assert names(reader.limit, printed), printed
 
 
 def test_the_cap_on_memory_is_in_force(desk):
@@ -144,6 +167,18 @@ def test_a_faiss_header_that_claims_a_terabyte_costs_nothing(desk):
         assert cause in desk.call(AUDIT_NEW, desk.write("v.faiss", index), code=2)
 
 
+@pytest.mark.parametrize("store", ["v.npy", "v.faiss"])
+def test_a_store_with_more_rows_than_memory_can_count_is_an_error(desk, store):
+    """The header is true to the file's size, as it is when the file is sparse."""
+    rows = TIB // 8
+    faiss = faiss_header(b"IxF2", rows, 2) + struct.pack("<Q", TIB // 4)
+    desk.write(store, header := npy_header((rows, 2)) if store == "v.npy" else faiss)
+    desk.grow(store, len(header) + TIB)
+    desk.write("v.jsonl", {"id": 1, "text": "t"})
+    printed = desk.call(AUDIT_NEW, store, code=2)
+    assert "memory" in printed and str(rows) in printed
+
+
 def test_a_parquet_footer_that_claims_gigabytes_costs_nothing(desk):
     pq.write_table(pa.Table.from_pylist([ROW]), desk.path / "v.parquet")
     desk.write("v.parquet", desk.read("v.parquet")[:-8] + b"\xff\xff\xff\x7fPAR1")
@@ -165,6 +200,11 @@ def test_the_elements_of_a_vector(desk, form):
     call(DIMENSIONS, 0)
 
 
+def test_a_list_of_numbers_is_counted_before_it_is_parsed(desk):
+    desk.write("vector.json", "[" + "0," * (16 * MIB) + "0]")
+    assert str(DIMENSIONS) in desk.call(READERS["vector"].command, code=1)
+
+
 @pytest.mark.parametrize("form", ["jsonl", "csv", "parquet"])
 def test_the_columns_of_a_chunk_file(desk, form):
     def write(count):
@@ -177,6 +217,15 @@ def test_the_columns_of_a_chunk_file(desk, form):
     assert "at most 1000 columns" in desk.call(INGEST, write(1001), code=2)
     desk.call(INGEST, write(1000))
     assert desk.json("new.jsonl")["c996"] == "v"
+
+
+def test_the_title_rows_above_a_header(desk):
+    def write(count):
+        return desk.write("titled.csv", b"An export\n" * count + desk.read("chunks.csv"))
+
+    desk.call(INGEST, write(20))
+    assert np.load(desk.path / "new.npy").shape == (2, 2)
+    assert "20 title rows" in desk.call(INGEST, write(21), code=2)
 
 
 def test_the_extra_of_a_pin(desk):
@@ -213,11 +262,51 @@ def test_the_covered_columns(desk):
     assert len(desk.json("new.jsonl")["vectorpin"]["extra"]) == 32
 
 
+def test_the_depth_of_covered_json(desk):
+    def ingest(levels, code):
+        chunks = desk.write("deep.jsonl", with_member(ROW, nested(levels)))
+        return desk.call(INGEST, chunks, "--cover", "more", code=code)
+
+    ingest(64, 0)
+    desk.call(AUDIT_NEW, "new.npy", "--cover", "more")
+    for levels in 65, 1_000_000:
+        assert "64 levels" in ingest(levels, 2)
+    desk.write("new.jsonl", desk.read("new.jsonl").decode().replace(nested(64), nested(1_000_000)))
+    assert "FIELD_MISMATCH" in desk.call(AUDIT_NEW, "new.npy", code=1)
+    desk.write("new.jsonl", with_member({"id": "a", "text": "t"}, nested(1_000_000)))
+    assert "64 levels" in desk.call(f"vectorpin sign new.npy {SIGNER} --cover more", code=1)
+
+
 @pytest.mark.parametrize("store", ["new.npy", "new.parquet"])
 def test_json_that_is_not_covered_may_have_any_depth(desk, store):
     chunks = desk.write("deep.jsonl", with_member(ROW, nested(1_000_000)))
     desk.call(f"vectorpin ingest {store} {SIGNER} --chunks", chunks)
     assert json.loads(desk.call(AUDIT_NEW, store, "--json"))["verified_ok"] == 1
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["seal", "proof", "report", "discovery document", "revocation list", "bundle", "card", "link"],
+)
+def test_the_depth_of_a_document(desk, name):
+    reader = READERS[name]
+    desk.write(reader.file, with_member(desk.json(reader.file), nested(30_000)))
+    assert "127 levels" in desk.call(reader.command, code=reader.refusal)
+
+
+def test_a_document_may_be_as_deep_as_its_limit(desk):
+    document = desk.json(DOCUMENT)
+    desk.write(DOCUMENT, with_member(document, nested(126)))
+    desk.call(f"{VERIFY} {FILES}")
+    desk.write(DOCUMENT, with_member(document, nested(127)))
+    assert "127 levels" in desk.call(f"{VERIFY} {FILES}", code=1)
+
+
+def test_the_depth_of_a_token(desk):
+    header, _, signature = desk.read("token.jwt").split(b".")
+    claims = base64.urlsafe_b64encode(with_member({"a": 1}, nested(20_000)).encode()).rstrip(b"=")
+    desk.write("token.jwt", b".".join([header, claims, signature]))
+    assert "127 levels" in desk.call(f"{VERIFY} {FILES}", code=1)
 
 
 def test_depth_does_not_exhaust_the_stack_in_a_pin_or_a_key_ring(desk):
@@ -309,6 +398,10 @@ def test_a_chain_that_is_too_long_is_refused_before_any_link_is_checked(desk):
     assert "DELEGATION_DEPTH_EXCEEDED" in printed and "allows 3" in printed
 
 
+def test_a_refusal_gives_its_cause_once(desk):
+    assert desk.call(ISSUE, "--ttl", 86_401, code=1).count("86400") == 1
+
+
 def test_a_document_that_no_verifier_would_read_is_not_written(desk):
     desk.write("own.json", desk.json("card.json") | {"notes": ["x"] * 200_000})
     assert names(MIB, desk.call("agentpin card sign own.json -o card.json", code=1))
@@ -338,6 +431,26 @@ SIGN_REQUEST = (
     "agentpin wba sign --key scout.ed25519.pem --signature-agent https://a.test/keys "
     "--url https://api.test/"
 )
+BARE = "agentpin issue --private-key op.private.pem --kid k --issuer b.test --capabilities read:a"
+ARGUMENTS = {
+    "lifetime": (f"{BARE} --agent-id a --ttl", int, 86_400, 1),
+    "signature's lifetime": (f"{SIGN_REQUEST} --validity", int, 86_400, 1),
+    "key id": ("agentpin keygen --domain a.test --kid", "k".__mul__, 128, 1),
+    "label of a domain": ("agentpin keygen --kid k --domain", lambda n: "d" * n + ".test", 63, 2),
+    "domain": (
+        "agentpin keygen --kid k --domain",
+        lambda n: ("d" * 49 + ".") * 5 + "t" * (n - 250),
+        253,
+        2,
+    ),
+}
+
+
+@pytest.mark.parametrize("name", ARGUMENTS)
+def test_the_limits_of_arguments(desk, name):
+    command, make, limit, code = ARGUMENTS[name]
+    assert str(limit) in desk.call(command, make(limit + 1), code=code)
+    desk.call(command, make(limit))
 
 
 def test_the_components_and_signatures_of_a_request(desk):

@@ -125,6 +125,22 @@ def test_a_table_has_the_name_that_it_was_given(store):
     assert store.rows() == before
 
 
+@on(["Lance", "Chroma"])
+@pytest.mark.parametrize(
+    "name",
+    ["{}'", '{}"', "{}?a=b", "{}#", "{}/", "x/../{}", "{}\n", "\t{}", "{}" + STEERING, ".", ".."],
+    ids=ascii,
+)
+def test_a_name_that_the_store_forbids_reaches_no_other_table(store, name):
+    store.ingest(small(1))
+    plain, before = store.name, store.rows()
+    watched(store).name = name.format(plain)
+    assert store.audit_text(code=2).stdout == ""
+    store.ingest(small(2), code=2)
+    store.name = plain
+    assert store.rows() == before
+
+
 @on(EACH)
 def test_columns_have_the_names_that_they_were_given(store):
     kind, odd = type(watched(store)).__name__, f"{QUOTES}\x1b\n\u202e"
@@ -146,6 +162,14 @@ def test_columns_have_the_names_that_they_were_given(store):
     store.sign("--rotate", "--allow-unbound", *flags)
     assert "2 verified" in store.audit_text(*flags).stdout
     assert "text 1" in store.search([1, 0, 0, 0], *flags).stdout
+
+
+@on(["Lance"])
+@pytest.mark.parametrize(("id", "other"), [("id", "a`b"), ('a"b', "url")])
+def test_a_column_that_lancedb_would_misread_is_refused_before_the_table_is_made(store, id, other):
+    row = {id: "a", "text": "t", "vector": [1], other: "v"}
+    assert "column name" in store.ingest([row], "--id-column", id, code=2).stderr
+    assert not list(store.folder.glob("db/*"))
 
 
 @on(["Postgres jsonb", "Qdrant"])
@@ -232,6 +256,15 @@ def test_agentpin_prints_no_name_raw(odd_org):
     org.run("revoke", "--agent", org.agent, "--private-key", org.key, "--kid", org.kid)
     assert org.verdict(org.token, *org.files, "--explain") == "AGENT_INACTIVE"
     assert "forged" in org.run("agent", "suspend", f"x{STEERING}", code=1).stderr
+
+
+def test_an_argument_that_is_refused_is_not_printed_raw(org, open_store):
+    store = watched(open_store("Npy"))
+    for done in (
+        watched(org).run("verify", "--credential", "-", "--allow-issuer", STEERING, code=2),
+        store.audit_text("--layout", STEERING, code=2),
+    ):
+        assert "forged" in done.stderr
 
 
 def log_of(server, requests):

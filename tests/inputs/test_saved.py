@@ -24,12 +24,28 @@ def powershell(text):
     return codecs.BOM_UTF16_LE + crlf(text.removesuffix("\n") + "\n").encode("utf-16-le")
 
 
+def reformatted(text):
+    """As a formatter leaves JSON: in another order, with tabs and escapes."""
+    document = json.loads(text, object_pairs_hook=lambda members: dict(reversed(members)))
+    return json.dumps(document, indent="\t").replace("/", "\\/")
+
+
 FORMS = {
     "UTF-8 with a mark": lambda text: crlf(text).encode("utf-8-sig"),
     "UTF-16": powershell,
     "big-endian UTF-16": lambda text: codecs.BOM_UTF16_BE + text.encode("utf-16-be"),
     "blank lines around, and no last line end": lambda text: "\n\n" + text.rstrip("\n"),
 }
+
+
+@pytest.mark.parametrize("name", TEXTS)
+def test_a_file_reads_the_same_however_it_was_saved(desk, name):
+    reader = READERS[name]
+    text, clean = desk.read(reader.file).decode(), desk.accepts(reader)
+    is_json = text.startswith(("{", "[")) and name != "row list"
+    for form, save in (FORMS | ({"reformatted": reformatted} if is_json else {})).items():
+        desk.write(reader.file, save(text))
+        assert desk.accepts(reader) == clean, form
 
 
 @pytest.mark.parametrize(
@@ -40,6 +56,13 @@ def test_a_key_survives_being_pasted_with_an_indent(desk, name):
     lines, clean = desk.read(reader.file).decode().splitlines(), desk.accepts(reader)
     desk.write(reader.file, "".join(f"    {line} \n" for line in lines))
     assert desk.accepts(reader) == clean
+
+
+@pytest.mark.parametrize("name", ["key ring", "vector", "seal", "discovery document"])
+def test_utf16_with_no_mark_is_refused_by_its_cause(desk, name):
+    reader = READERS[name]
+    desk.write(reader.file, desk.read(reader.file).decode().encode("utf-16-le"))
+    assert "byte order mark" in desk.call(reader.command, code=reader.refusal)
 
 
 @pytest.mark.parametrize("name", ["discovery document", "revocation list", "passphrase", "CSV"])

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use arrow_schema::{ArrowError, DataType};
 use pinproof_core::encoding::Printable;
 use pinproof_core::seal;
-use pinproof_core::vector::{PinError, Rejection, SignError};
+use pinproof_core::vector::{Pin, PinError, Rejection, SignError};
 
 use crate::{Finding, Role};
 
@@ -138,7 +138,7 @@ pub enum RecordProblem {
     Missing(String),
     #[error("record {0} has the same id")]
     RepeatedId(u64),
-    #[error("its vector is not a list of numbers")]
+    #[error("its vector is not a list of numbers, or has over {} of them", Pin::MAX_DIM)]
     NotNumbers,
     #[error("its vector has {found} elements, and the table's have {expected}")]
     Dimensions { found: usize, expected: usize },
