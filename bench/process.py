@@ -38,8 +38,8 @@ def measure(
     launcher: Command = [sys.executable, "-S", Path(__file__).resolve(), str(cores)]
     printed, _, usage = output([*launcher, *command], folder).rpartition("\0")
     status, seconds, megabytes = json.loads(usage)
-    counts = json.loads(printed) if status == code else {counter: None}
-    if counts.get("audit", counts)[counter] != rows:
+    counts = json.loads(printed or "{}")
+    if status != code or counts.get("audit", counts).get(counter) != rows:
         sys.exit(f"{command} exited with {status}, and did not do {rows} rows: {printed[:500]!r}")
     return Run(seconds, megabytes)
 

@@ -2,7 +2,7 @@
 
 `pinproof.vectorpin` makes and checks pins, `pinproof.stores` does so around a store's own client,
 `pinproof.seals` and `pinproof.ray` audit and seal whole tables, and `pinproof.agentpin` issues and
-verifies credentials.
+verifies credentials. `pinproof.detectors` and `pinproof.drill` look for attacks, and try them.
 """
 
 from pinproof._errors import PinproofError
