@@ -20,7 +20,7 @@ LOAD = ["--threads", "1", "--connections", "64", "--duration", "4s"]
 
 
 def nginx(folder: Path, port: int) -> Command:
-    """With a worker for each core, the file kept open, and a log of requests, as we have."""
+    """With a worker for each core, the file kept open, and a buffered log, as we have."""
     kinds = ("client_body", "proxy", "fastcgi", "uwsgi", "scgi")
     (folder / "nginx.conf").write_text(
         f"""
@@ -29,7 +29,7 @@ def nginx(folder: Path, port: int) -> Command:
         events {{}}
         http {{
             {"".join(f"{kind}_temp_path {folder};" for kind in kinds)}
-            access_log {folder}/access.log;
+            access_log {folder}/access.log buffer=64k flush=100ms;
             open_file_cache max=16;
             keepalive_requests 1000000;
             default_type application/json;

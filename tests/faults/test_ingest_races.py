@@ -1,5 +1,7 @@
 """A write that lands after `ingest` has read what it will keep, and before it writes."""
 
+import json
+
 import pytest
 from psycopg.types.json import Jsonb
 from qdrant_client import models
@@ -99,4 +101,25 @@ def test_the_other_members_of_the_pins_object_are_not_put_back(store, command):
     if raced(store, job, lambda: set_readers("none")).returncode != 0:
         store.run(*job(store))
     assert store.rows()[0]["meta"]["readers"] == "none"
+    assert store.audit(*flags)["verified_ok"] == 1
+
+
+@on(["Postgres", "Qdrant", "Chroma", "Pinecone"])
+def test_nested_objects_keep_the_members_that_the_input_lacks(store):
+    is_flat = isinstance(store, kinds.Chroma | kinds.Pinecone)
+    text = "meta.body" if is_flat else "meta.inner.body"
+    [row], flags = without_url(ROWS[:1]), ["--text-column", text]
+    store.make(4)
+    if isinstance(store, kinds.Postgres):
+        store.sql(f"ALTER TABLE {store.name} ADD meta jsonb")
+
+    def meta(body):
+        inner = {"body": body, "acl": "a"}
+        return inner if is_flat else {"inner": inner, "owner": "o"}
+
+    del row["text"]
+    store.ingest([row | {"meta": meta("old")}], *flags)
+    store.ingest([row | {text: "new"}], *flags)
+    [stored] = store.rows()
+    assert (json.loads(stored["meta"]) if is_flat else stored["meta"]) == meta("new")
     assert store.audit(*flags)["verified_ok"] == 1

@@ -9,7 +9,7 @@ import pytest
 
 from identities import Org, wait_for
 from stores.samples import codes, small
-from support import found
+from support import Bench, found, rows
 
 # Clears the screen, sets the title, forges a line, and turns the rest around.
 STEERING = "\x1b[2J\x1b]0;t\x07\r\nforged\x9b\x7f\u2028\u202e"
@@ -307,3 +307,15 @@ def test_an_agents_name_is_one_value_in_the_log_and_in_the_answer(odd_org, serve
     assert ask(org.issue("--audience", STEERING, "--kid", org.kid)).status == 401
     admitted, refused = log_of(server, 2)
     assert "forged" in admitted["agent"] and "forged" in refused["refusal"]
+
+
+@pytest.mark.parametrize("name", ["a b", "a%20b", "q?x=1#2", "é:c\\d", "file://{}/url%20db"])
+def test_a_database_folder_is_written_where_it_is_read(tmp_path, name):
+    bench = Bench(tmp_path)
+    bench.place = lambda table="docs": [name.format(tmp_path), "--table", table]
+    bench.ingest(rows(2))
+    bench.ingest(rows(3))
+    assert bench.audit()["verified_ok"] == 3
+    assert [it.parent.name for it in tmp_path.glob("*/docs.lance")] == [
+        "url db" if name.startswith("file:") else name
+    ]

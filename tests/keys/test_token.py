@@ -1,12 +1,13 @@
 """Keys that stay in a PKCS#11 token, with SoftHSM2."""
 
 import json
+import subprocess
 
 import jwt
 import pytest
 
 from identities import DISCOVERY, REVOCATIONS
-from support import MODEL, rows
+from support import MODEL, PROGRAM, rows
 
 FILES = ["--discovery", f"public{DISCOVERY}", "--revocation", f"public{REVOCATIONS}"]
 
@@ -110,4 +111,19 @@ def test_a_public_key_that_is_not_the_private_ones_half_signs_nothing(bench, tok
     assert "no such Ed25519 public key" in ingest(bench, key, code=2).stderr
     token.generate("impostor", "edwards25519", "01")
     assert "does not fit the public key" in ingest(bench, key, code=2).stderr
-    assert not (bench.folder / "db/docs.lance").exists()
+    assert "does not fit" in bench.run("keygen", "--key-id", "x", "--from", key, code=1).stderr
+    assert not (bench.folder / "db").exists()
+
+
+def test_a_request_key_is_published_from_its_token(folder, token):
+    key, env = token.generate("requests", "edwards25519", "01"), token.environment
+    token.generate("shares-its-id", "edwards25519", "01")
+    [jwk] = json.loads(folder.run("wba", "directory", "--key", key, env=env).stdout)["keys"]
+    assert jwk["crv"] == "Ed25519"
+
+
+def test_a_uri_in_the_place_of_a_path_shows_no_pin(bench):
+    uri = "pkcs11:token=vault?pin-value=5eCrEt"
+    for command in (["inspect", uri], ["inspect", "--private-key", f"'{uri}'"], ["keygen", uri]):
+        done = subprocess.run([PROGRAM, *command], capture_output=True, text=True)
+        assert done.returncode and "error" in done.stderr and "5eCrEt" not in done.stderr

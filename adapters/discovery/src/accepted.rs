@@ -9,8 +9,10 @@ use lru::LruCache;
 use pinproof_core::agent::Credential;
 use pinproof_core::encoding::Digest;
 
-/// Of the tokens as they were sent. That is about 8,000 ordinary ones.
-const MAX_BYTES: usize = 4 << 20;
+use crate::https::weight;
+
+/// By their weight once parsed. That is about 8,000 ordinary tokens.
+const MAX_BYTES: usize = 32 << 20;
 
 pub(crate) struct Accepted(Mutex<Entries>);
 
@@ -30,12 +32,15 @@ impl Accepted {
         entries.by_hash.peek(token).map(|(credential, _)| credential.clone())
     }
 
-    /// Only an accepted token comes in or moves up, so a stranger's cannot push any out.
+    /// Only an accepted token comes in or moves up, so a rejected one pushes none out. `bytes` is its length.
     pub fn keep(&self, token: Digest, bytes: usize, credential: Arc<Credential>) {
         let mut entries = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        if entries.by_hash.put(token, (credential, bytes)).is_none() {
-            entries.bytes += bytes;
+        if entries.by_hash.get(&token).is_some() {
+            return;
         }
+        let weight = 4 * bytes + weight(credential.unverified_claims().to_string().as_bytes());
+        entries.by_hash.put(token, (credential, weight));
+        entries.bytes += weight;
         while entries.bytes > MAX_BYTES
             && let Some((_, (_, bytes))) = entries.by_hash.pop_lru()
         {
@@ -60,7 +65,7 @@ mod tests {
         let (accepted, credential) =
             (Accepted::new(), Arc::new(Credential::parse(&token).unwrap()));
         for name in [0, 1, 2, 0, 0, 3] {
-            accepted.keep(Digest::of(&[name]), MAX_BYTES / 3, credential.clone());
+            accepted.keep(Digest::of(&[name]), MAX_BYTES / 13, credential.clone());
         }
         let is_kept = [0, 1, 2, 3].map(|name| accepted.get(&Digest::of(&[name])).is_some());
         assert_eq!(is_kept, [true, false, true, true]);

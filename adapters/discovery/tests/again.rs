@@ -104,3 +104,19 @@ async fn a_verifier_that_keeps_tokens_agrees_with_one_that_keeps_nothing() {
                DISCOVERY_INVALID KEY_PIN_MISMATCH KEY_REVOKED OK SIGNATURE_INVALID";
     assert_eq!(Vec::from_iter(codes).join(" "), met);
 }
+
+#[test]
+fn a_pin_file_is_read_again_once_another_process_has_changed_it() {
+    let (folder, document) = (tempfile::tempdir().unwrap(), discovery(1));
+    let (domain, path) = (document.entity(), folder.path().join("pins.json"));
+    let [ours, theirs] = [&path; 2].map(PinStore::file);
+    let is_pinned = |store: &PinStore| store.update(|memory| memory.pins().count() == 1).unwrap();
+    for _ in 0..2 {
+        ours.update(|memory| memory.repin(domain, &[&document.keys()[0]], NOW)).unwrap();
+        assert!(is_pinned(&ours) && is_pinned(&theirs));
+        theirs.update(|memory| memory.forget_pins(domain)).unwrap();
+        assert!(!is_pinned(&ours));
+    }
+    std::fs::write(&path, "damaged").unwrap();
+    assert!(ours.update(|_| ()).is_err());
+}

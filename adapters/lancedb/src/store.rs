@@ -106,6 +106,10 @@ impl From<Table> for LanceStore {
 
 async fn connect(location: &str, purpose: Use) -> Result<Connection, Error> {
     let uri = match location.split_once("://") {
+        Some(("file", _)) if purpose == Use::Writing => {
+            let folder = Url::parse(location).ok().and_then(|url| url.to_file_path().ok());
+            folder_uri(&folder.ok_or_else(|| Error::store("the URL names no folder"))?, purpose)?
+        }
         Some((scheme, _)) => {
             match OBJECT_STORES.iter().find(|(schemes, ..)| schemes.contains(&scheme)) {
                 Some((_, feature, false)) => {
@@ -116,13 +120,13 @@ async fn connect(location: &str, purpose: Use) -> Result<Connection, Error> {
                 _ => location.into(),
             }
         }
-        None => folder_uri(location, purpose)?,
+        None => folder_uri(Path::new(location), purpose)?,
     };
     let session = Session::new(INDEX_CACHE_BYTES, METADATA_CACHE_BYTES, Arc::default());
     guard::call(lancedb::connect(&uri).session(Arc::new(session)).execute()).await
 }
 
-fn folder_uri(folder: &str, purpose: Use) -> Result<String, Error> {
+fn folder_uri(folder: &Path, purpose: Use) -> Result<String, Error> {
     // LanceDB would take a relative path with a colon for a URI.
     let path = std::path::absolute(folder).map_err(Error::store)?;
     if purpose == Use::Reading {

@@ -62,7 +62,7 @@ impl PineconeStore {
             })?;
             let mut members = json::members(&record.rest).into_iter().flatten();
             let removes =
-                members.any(|(key, new)| new == "null" && json::member(kept, &key).is_some());
+                members.any(|(key, new)| new == "null" && json::member(kept, &key) != Some("null"));
             if old.is_some() && !removes {
                 let given: Value = serde_json::from_str(&over("{}")?).map_err(Error::store)?;
                 updates.push(json!({"id": record.id, "values": values, "setMetadata": given}));

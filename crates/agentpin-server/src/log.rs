@@ -8,6 +8,9 @@ use std::mem::take;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
+use tracing::Level;
+use tracing_subscriber::fmt::writer::MakeWriterExt;
+
 /// Lines closer together than this are gathered.
 const BURST: Duration = Duration::from_millis(2);
 /// The longest that the end of a burst waits.
@@ -20,13 +23,22 @@ struct Pending {
     written: Option<Instant>,
 }
 
-/// Starts the log. Call [`flush`] before the process ends.
-pub fn start() {
+/// Writes the last lines when it is dropped, on a panic too.
+pub struct Log;
+
+impl Drop for Log {
+    fn drop(&mut self) {
+        flush();
+    }
+}
+
+pub fn start() -> Log {
+    let urgent = (|| Line { may_wait: false }).with_max_level(Level::WARN);
     tracing_subscriber::fmt()
         .json()
         .flatten_event(true)
         .with_target(false)
-        .with_writer(|| Line)
+        .with_writer(urgent.or_else(|| Line { may_wait: true }))
         .init();
     tokio::spawn(async {
         loop {
@@ -34,9 +46,10 @@ pub fn start() {
             flush();
         }
     });
+    Log
 }
 
-pub fn flush() {
+fn flush() {
     pending().write();
 }
 
@@ -55,13 +68,15 @@ impl Pending {
     }
 }
 
-struct Line;
+struct Line {
+    may_wait: bool,
+}
 
 impl Write for Line {
     fn write(&mut self, line: &[u8]) -> io::Result<usize> {
         let mut pending = pending();
         pending.lines.extend(line);
-        if pending.written.is_none_or(|last| last.elapsed() >= BURST) {
+        if !self.may_wait || pending.written.is_none_or(|last| last.elapsed() >= BURST) {
             pending.write();
         }
         Ok(line.len())

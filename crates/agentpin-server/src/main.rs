@@ -18,6 +18,7 @@ use axum::Router;
 use clap::Parser;
 use pinproof_cli::completions::{self, Shell};
 use pinproof_cli::demands::Demands;
+use pinproof_cli::output::without_pin;
 use pinproof_cli::sources::SourceArgs;
 use pinproof_core::agent::{Discovery, Revocations};
 use pinproof_core::encoding::Printable;
@@ -97,16 +98,14 @@ struct Args {
 #[tokio::main]
 async fn main() -> ExitCode {
     let args = pinproof_cli::arguments::parse::<Args>();
-    log::start();
-    let code = match run(args).await {
+    let _log = log::start();
+    match run(args).await {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
-            tracing::error!(error = %Printable::new(&format!("{error:#}")), "cannot serve");
+            tracing::error!(error = %Printable::new(&without_pin(format!("{error:#}"))), "cannot serve");
             ExitCode::FAILURE
         }
-    };
-    log::flush();
-    code
+    }
 }
 
 impl Args {

@@ -14,7 +14,15 @@ pub fn say(line: impl Display) -> io::Result<()> {
 
 /// Prints one line to standard error. If that is closed, the exit code still tells.
 pub fn note(line: impl Display) {
-    let _ = writeln!(io::stderr(), "{}", Printable::new(&line.to_string()));
+    let _ = writeln!(io::stderr(), "{}", Printable::new(&without_pin(line.to_string())));
+}
+
+/// A PKCS#11 URI that was given where a path belongs is quoted like any path. Nothing says where its PIN ends.
+pub fn without_pin(mut line: String) -> String {
+    if let Some(at) = line.find("pin-value=") {
+        line.replace_range(at.., "pin-value=… (the rest is not shown)");
+    }
+    line
 }
 
 /// Prints the result as JSON.

@@ -65,7 +65,7 @@ impl Directives {
 }
 
 /// About the memory that `json` takes once it is parsed. For tiny values that is seventy times its length.
-pub(super) fn weight(json: &[u8]) -> usize {
+pub(crate) fn weight(json: &[u8]) -> usize {
     let values = json.iter().filter(|byte| b",:[{".contains(byte)).count();
     2 * json.len() + 128 * values
 }

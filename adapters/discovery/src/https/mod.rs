@@ -16,6 +16,7 @@ use pinproof_core::agent::{
 use reqwest::header::HeaderMap;
 
 pub use self::addresses::ConnectTo;
+pub(crate) use self::cache::weight;
 use self::cache::{Cache, Lifetimes};
 use self::client::Client;
 use crate::{Freshness, Source};

@@ -39,9 +39,9 @@ enum Command {
     },
     /// Print the key directory of these keys
     Directory {
-        /// An Ed25519 or RSA private key, as PEM. It can be repeated
-        #[arg(long, value_name = "FILE", required = true)]
-        key: Vec<PathBuf>,
+        /// An Ed25519 or RSA private key, as for `sign`. It can be repeated
+        #[arg(long, value_name = "KEY", required = true)]
+        key: Vec<KeyPlace>,
     },
     /// Print the three headers that sign a request. Each --header is covered
     Sign(Sign),
@@ -154,13 +154,8 @@ pub async fn run(args: &Args) -> Result<ExitCode> {
             say(PublicKey::from(key.public_key()).id())?;
         }
         Command::Directory { key } => {
-            let read = |path: &PathBuf| {
-                PublicKey::of_private(&files::read_key(path)?)
-                    .with_context(|| format!("cannot use {}", path.display()))
-            };
-            say_json(
-                &KeyDirectory::new(key.iter().map(read).collect::<Result<Vec<_>>>()?)?.to_json(),
-            )?;
+            let keys = key.iter().map(KeyPlace::request_key).collect::<Result<Vec<_>>>()?;
+            say_json(&KeyDirectory::new(keys)?.to_json())?;
         }
         Command::Sign(sign) => sign.run()?,
         Command::Verify(verify) => return verify.run().await,

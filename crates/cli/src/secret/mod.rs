@@ -56,6 +56,9 @@ impl From<OsString> for KeyPlace {
             _ if is_key(&text) && !Path::new(&value).exists() => {
                 Place::Refused(IN_A_COMMAND.into())
             }
+            _ if may_be_secret(&text) && !Path::new(&value).exists() => Place::Refused(
+                "there is no such file, and its name is not shown, since it may be a key".into(),
+            ),
             _ => Place::File(value.into()),
         })
     }
@@ -102,6 +105,15 @@ impl KeyPlace {
             })
         };
         open().map(P256).with_context(|| format!("cannot use {self} as a private key"))
+    }
+
+    /// The public half of a key that signs requests: Ed25519, or RSA if it is not in a token.
+    pub fn request_key(&self) -> Result<agent::wba::PublicKey> {
+        match &self.0 {
+            Place::Token(_) => Ok(keys::Signer::public_key(&self.ed25519()?).into()),
+            _ => (self.read().and_then(|file| Ok(agent::wba::PublicKey::of_private(&file)?)))
+                .with_context(|| format!("cannot use {self}")),
+        }
     }
 
     /// The key as an unencrypted file would hold it.
@@ -164,6 +176,19 @@ fn is_key(text: &str) -> bool {
     text.contains("-----BEGIN") || (seed(text).is_some() && (is_mixed || text.len() == 64))
 }
 
+/// Whether `text` is more like a key in some other spelling than like a path.
+fn may_be_secret(text: &str) -> bool {
+    let is_random = |run: &str| {
+        let has = |class: fn(&u8) -> bool| run.as_bytes().iter().any(class);
+        let is_base64 =
+            has(u8::is_ascii_uppercase) && has(u8::is_ascii_lowercase) && has(u8::is_ascii_digit);
+        run.len() >= 43 && (is_base64 || !run.contains(['/', '-', '_']))
+    };
+    let is_folder = Path::new(text).parent().is_some_and(|it| it.parent().is_some() && it.is_dir());
+    !is_folder
+        && text.split(|c: char| !c.is_ascii_alphanumeric() && !"+/-_".contains(c)).any(is_random)
+}
+
 /// An Ed25519 key, wherever it is.
 #[derive(Clone)]
 pub struct Ed25519(Arc<dyn keys::Signer>);
@@ -217,6 +242,10 @@ mod tests {
             format!("env:{hex}"),
             format!("env:{base64}"),
             format!("{base64}="),
+            format!("MC4CAQAwBQYDK2VwBCIEI/{base64}"),
+            format!(r#"{{"kty":"OKP","d":"{base64}"}}"#),
+            format!("0x{hex}"),
+            hex.repeat(2),
             hex,
         ];
         for value in values {

@@ -19,6 +19,9 @@ use pinproof_core::{agent, keys};
 use super::passphrase::PIN;
 use super::uri::Uri;
 
+/// Signed when a key is opened, since its public half may be published before it signs anything else.
+const PROBE: &[u8] = b"pinproof-key-check-v1";
+
 /// A private key in a token, whose public half is a `P`.
 pub struct TokenKey<P> {
     /// A session does one thing at a time.
@@ -33,7 +36,8 @@ impl TokenKey<keys::PublicKey> {
         let (session, private, point) = open::<32>(uri, KeyType::EC_EDWARDS, "Ed25519")?;
         let public = keys::PublicKey::from_bytes(&point)?;
         let checker = ParsedPublicKey::new(&ED25519, point)?;
-        Ok(Self { session: session.into(), private, public, checker })
+        let key = Self { session: session.into(), private, public, checker };
+        keys::Signer::sign(&key, PROBE).map(|_| key).map_err(anyhow::Error::from_boxed)
     }
 }
 
@@ -53,7 +57,8 @@ impl TokenKey<agent::PublicKey> {
         let (session, private, point) = open::<65>(uri, KeyType::EC, "P-256")?;
         let public = agent::PublicKey::from_sec1(&point)?;
         let checker = ParsedPublicKey::new(&ECDSA_P256_SHA256_FIXED, point)?;
-        Ok(Self { session: session.into(), private, public, checker })
+        let key = Self { session: session.into(), private, public, checker };
+        agent::Signer::sign(&key, PROBE).map(|_| key).map_err(anyhow::Error::from_boxed)
     }
 }
 
@@ -116,22 +121,25 @@ fn open<const N: usize>(
         uri.get("object").map(|label| Attribute::Label(label.into())),
         uri.get("id").map(|id| Attribute::Id(id.into())),
     ];
-    let find = |class, name: Vec<_>, half| {
-        let template = [vec![Attribute::Class(class), Attribute::KeyType(kind)], name].concat();
-        match session.find_objects(&template)?[..] {
-            [one] => Ok(one),
-            [] => bail!("the token has no such {curve} {half} key"),
-            ref many => {
-                bail!("{} {half} keys match; tell them apart with object= or id=", many.len())
-            }
-        }
+    let find = |class, name: &[Attribute]| {
+        session.find_objects(&[&[Attribute::Class(class), Attribute::KeyType(kind)], name].concat())
     };
-    let private = find(ObjectClass::PRIVATE_KEY, named.into_iter().flatten().collect(), "private")?;
-    // The halves of a pair share their id, or else their label.
+    let only = |found: &[ObjectHandle], half| match found {
+        [one] => Ok(*one),
+        [] => bail!("the token has no such {curve} {half} key"),
+        many => bail!("{} {half} keys match; tell them apart with object= or id=", many.len()),
+    };
+    let named = Vec::from_iter(named.into_iter().flatten());
+    let private = only(&find(ObjectClass::PRIVATE_KEY, &named)?, "private")?;
+    // The halves of a pair share their id and their label, or else one of the two.
     let names = session.get_attributes(private, &[AttributeType::Id, AttributeType::Label])?;
-    let is_set = |it: &Attribute| matches!(it, Attribute::Id(name) | Attribute::Label(name) if !name.is_empty());
-    let shared = names.into_iter().filter(is_set).take(1).collect();
-    let public = find(ObjectClass::PUBLIC_KEY, shared, "public")?;
+    let mut found = Vec::new();
+    for shared in std::iter::once(&names[..]).chain(names.chunks(1)) {
+        if found.is_empty() {
+            found = find(ObjectClass::PUBLIC_KEY, shared)?;
+        }
+    }
+    let public = only(&found, "public")?;
     let point = match &session.get_attributes(public, &[AttributeType::EcPoint])?[..] {
         [Attribute::EcPoint(point)] => bare_point(point),
         _ => None,

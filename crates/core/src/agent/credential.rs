@@ -97,14 +97,13 @@ pub struct Credential {
     /// What later steps read from the claims. A fault in it is that step's to report.
     pub(super) domain: Result<Domain, DomainError>,
     constraints: OnceLock<Result<Constraints, DocumentError>>,
-    chain: OnceLock<Result<Vec<Attestation>, DocumentError>>,
+    attestations: OnceLock<Vec<Attestation>>,
     claims: Value,
 }
 
 /// A link of a credential's chain, in the 0.4 form and, if that can bind it, the 0.3 form.
 #[derive(Clone)]
 pub(super) struct Attestation {
-    pub link: Link,
     pub current: Attested,
     pub legacy: Option<Attested>,
 }
@@ -148,31 +147,25 @@ impl Credential {
         self.constraints.get_or_init(|| Constraints::from_json(&self.claims["constraints"])).clone()
     }
 
-    /// The links, each with what its attester must have signed for this credential.
-    pub(super) fn chain(&self) -> Result<&[Attestation], DocumentError> {
-        let read = || {
-            let domain = self.domain.as_ref().map_err(DocumentError::whole)?;
-            let links =
-                Node::root(&self.claims).maybe("delegation_chain", |chain| chain.list(Link::read));
-            let links = links?.unwrap_or_default();
-            let attestation = |(index, link): (usize, &Link)| {
-                let last = (self.issuer.as_str(), self.subject.as_str());
-                let next = links.get(index + 1);
-                let next = next.map_or(last, |next| (&next.written_domain, &next.agent_id));
-                let attested = |message| Attested::new(message, link.signature.clone());
-                Attestation {
-                    current: attested(signed::link(
-                        link,
-                        (domain, &self.subject),
-                        &self.capabilities,
-                    )),
-                    legacy: signed::legacy_link(link, next, &self.capabilities).map(attested),
-                    link: link.clone(),
-                }
-            };
-            Ok(links.iter().enumerate().map(attestation).collect())
+    pub(super) fn chain(&self) -> Result<Vec<Link>, DocumentError> {
+        let chain =
+            Node::root(&self.claims).maybe("delegation_chain", |chain| chain.list(Link::read));
+        chain.map(Option::unwrap_or_default)
+    }
+
+    /// What each attester of `chain`, which is this credential's own, must have signed for `issuer`. Each
+    /// link costs a pass over the capabilities, so the depth is checked first.
+    pub(super) fn attestations(&self, chain: &[Link], issuer: &Domain) -> &[Attestation] {
+        let attestation = |(index, link): (usize, &Link)| {
+            let last = (self.issuer.as_str(), self.subject.as_str());
+            let next = chain.get(index + 1).map_or(last, |it| (&it.written_domain, &it.agent_id));
+            let attested = |message| Attested::new(message, link.signature.clone());
+            Attestation {
+                current: attested(signed::link(link, (issuer, &self.subject), &self.capabilities)),
+                legacy: signed::legacy_link(link, next, &self.capabilities).map(attested),
+            }
         };
-        self.chain.get_or_init(read).as_deref().map_err(Clone::clone)
+        self.attestations.get_or_init(|| chain.iter().enumerate().map(attestation).collect())
     }
 
     fn read(kid: String, claims: Value, signed: Attested) -> Result<Self, DocumentError> {
@@ -202,7 +195,7 @@ impl Credential {
             expires,
             signed,
             constraints: OnceLock::new(),
-            chain: OnceLock::new(),
+            attestations: OnceLock::new(),
             claims,
         })
     }

@@ -18,7 +18,18 @@ pub struct DigestError;
 impl Digest {
     /// The hash of `bytes`.
     pub fn of(bytes: &[u8]) -> Self {
+        // `sha2` finds the SHA extensions at run time, but has no assembly for processors without them.
+        #[cfg(target_arch = "x86_64")]
+        if !is_x86_feature_detected!("sha") {
+            return Self::by_assembly(bytes);
+        }
         Self(Sha256::digest(bytes).into())
+    }
+
+    #[cfg(any(target_arch = "x86_64", test))]
+    fn by_assembly(bytes: &[u8]) -> Self {
+        let digest = aws_lc_rs::digest::digest(&aws_lc_rs::digest::SHA256, bytes);
+        Self(std::array::from_fn(|i| digest.as_ref()[i]))
     }
 
     /// The 32 bytes of the hash.
@@ -95,6 +106,13 @@ impl fmt::Display for Fingerprint {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn both_libraries_give_the_same_hashes() {
+        for bytes in (0..2000).map(|length| Vec::from_iter((0..=250).cycle().take(length))) {
+            assert_eq!(Digest::by_assembly(&bytes).0, Sha256::digest(&bytes).0);
+        }
+    }
 
     #[test]
     fn digits_are_written_and_read_as_the_hex_crate_has_them() {

@@ -1,10 +1,8 @@
-use std::borrow::Cow;
-
 use serde::{Deserialize, Serialize};
 
 use super::{Dtype, Pin, Vector, wire};
+use crate::encoding::Digest;
 use crate::encoding::canonical::frame;
-use crate::encoding::{Digest, nfc};
 
 /// What a seal holds of a row beside its id: its pin, and its content as it was read.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -24,9 +22,8 @@ impl RowHash {
     #[doc(hidden)]
     pub fn of_matching(pin: &Pin, text: Option<&str>, fields: &[Digest]) -> Self {
         // The pin's hash is of the text in NFC, and a seal's is of its bytes.
-        let digest = |text: &str| match nfc(text) {
-            Cow::Borrowed(_) => pin.source_hash,
-            Cow::Owned(_) => Digest::of(text.as_bytes()),
+        let digest = |text: &str| {
+            if text.is_ascii() { pin.source_hash } else { Digest::of(text.as_bytes()) }
         };
         Self::of_digests(pin, (pin.dtype, pin.vec_hash), text.map(digest), fields)
     }

@@ -1,4 +1,4 @@
-use pinproof_core::agent::{ChainFault, Compat, Grant, Link, Role, Status};
+use pinproof_core::agent::{ChainFault, Compat, Grant, Link, Role, Signer, Status};
 
 use crate::*;
 
@@ -144,4 +144,25 @@ fn a_required_maker_is_pinned() {
     assert_eq!(check(&maker, "k1"), None);
     assert_eq!(check(&maker.adding("evil", &[]), "evil"), Some("KEY_PIN_MISMATCH"));
     assert_eq!(check(&maker.adding("k2", &["k1"]), "k2"), None);
+}
+
+#[test]
+fn a_link_that_has_verified_is_judged_anew_each_time() {
+    let [maker, org] = ["m.test", "a.test"].map(Org::new);
+    let impostor = maker.editing(|it| it["public_keys"][0] = key("x").public_key().to_jwk("k1"));
+    for (compat, expires) in [(Compat::Standard, Some(later(10))), (Compat::Sdk03, None)] {
+        let token = token(&org, &[link(&maker, Role::Maker, &org, compat, expires)], "read:code");
+        let kept = Credential::parse(&token).unwrap();
+        let strict = policy().refuse_legacy_links();
+        let turns = [(&maker, policy(), 0), (&impostor, policy(), 0), (&maker, strict, 11)];
+        let passes = turns.map(|(maker, policy, seconds)| {
+            let mut evidence = org.evidence(Listing::NotPublished);
+            evidence.extend(maker.evidence(Listing::NotPublished));
+            let run = |it| verify(it, &evidence, &policy, &mut Memory::default(), later(seconds));
+            let new = Credential::parse(&token).unwrap();
+            assert_eq!(run(&kept), run(&new));
+            run(&kept).is_ok()
+        });
+        assert_eq!(passes, [true, false, false]);
+    }
 }

@@ -92,15 +92,21 @@ fn with_members(
     for (row, old) in stored {
         let cell = cells[row].clone().unwrap_or_else(|| "null".into());
         let new = json::get(&cell, &route.path).unwrap_or_default();
-        let given: Vec<_> =
-            json::members(&new).into_iter().flatten().map(|(name, _)| name).collect();
-        let mut draft = Draft::Written(cell.clone());
-        for (name, value) in json::members(&old).into_iter().flatten() {
-            if !given.contains(&name) {
-                draft.set(&route.within(&name).path, value.into());
-            }
+        // A store with flat fields keeps an object as JSON text.
+        let (new_text, old) = (json::text(&new), json::text(&old).unwrap_or(old));
+        let new = new_text.as_deref().unwrap_or(&new);
+        let given = Vec::from_iter(json::members(new).into_iter().flatten().map(|(name, _)| name));
+        let mut kept = json::members(&old).into_iter().flatten().peekable();
+        if kept.peek().is_none() {
+            continue;
         }
-        cells[row] = Some(draft.to_string()).filter(|cell| cell != "null");
+        let mut draft = Draft::Written(new.into());
+        for (name, value) in kept.filter(|(name, _)| !given.contains(name)) {
+            draft.set(&[name], value.into());
+        }
+        let merged =
+            if new_text.is_some() { json::quote(&draft.to_string()) } else { draft.to_string() };
+        cells[row] = json::with(&cell, &route.path, merged).or(Some(cell));
     }
     columns[at] = Arc::new(StringArray::from(cells));
     Ok(RecordBatch::try_new(rows.schema(), columns)?)

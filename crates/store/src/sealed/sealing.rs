@@ -82,6 +82,13 @@ impl Sealing {
             return Err(Error::Unsealable("the state needs a file of its own"));
         }
         match (self.previous.as_deref().map(open).transpose()?, present) {
+            // This very job was stopped after it had written the seal.
+            (Some(named), Some(present))
+                if present.seal()?.previous() == Some(named.seal()?.hash())
+                    && present.waiting_list(&self.output).is_some() =>
+            {
+                Ok(Some(present))
+            }
             (Some(named), Some(present)) if named.seal != present.seal => {
                 Err(Error::Unsealable("the output holds another seal than the one to follow"))
             }
@@ -188,6 +195,12 @@ impl Draft {
             None => Err("this is the first seal".into()),
         };
         sealing.check_known(previous.as_ref(), changes.as_ref().err())?;
+        if let Some((sealed, path)) =
+            sealed.zip(sealing.state.as_ref()).filter(|_| !sealing.is_dry_run)
+        {
+            // Or a second stop would leave the state two seals behind. One that is not trusted stays out.
+            let _ = sealed.state(path).verify(&verifier, collection);
+        }
         let list = Replacement::new(&files::waiting_path(&sealing.output))?;
         Ok(Self { sealing: sealing.clone(), verifier, now, covers_text, previous, changes, list })
     }

@@ -27,9 +27,13 @@ pub fn run(Args { key_id, output, from }: &Args) -> Result<Outcome> {
     let [private, public] = ["priv", "pub"].map(|ending| output.join(format!("{key_id}.{ending}")));
     let exists = |path: &PathBuf| path.symlink_metadata().is_ok();
     let taken = if exists(&private) { &private } else { &public };
-    ensure!(!exists(&public), "{} exists, and a key is never overwritten", taken.display());
+    ensure!(
+        !exists(&public) && (from.is_none() || !exists(&private)),
+        "{} exists, and a key is never overwritten",
+        taken.display()
+    );
     // A run that was stopped may have left the private half alone.
-    let left = (from.is_none() && exists(&private)).then(|| KeyPlace::file(&private));
+    let left = exists(&private).then(|| KeyPlace::file(&private));
     let existing = from.as_ref().or(left.as_ref()).map(KeyPlace::ed25519).transpose()?;
     if let Some(left) = left {
         note(format_args!(

@@ -10,8 +10,7 @@ impl Run<'_> {
         issuer: &Discovery,
         agent: &Agent,
     ) -> Result<Vec<Link>, Rejection> {
-        let attestations = self.credential.chain().map_err(ChainFault::Malformed)?;
-        let chain: Vec<_> = attestations.iter().map(|it| it.link.clone()).collect();
+        let chain = self.credential.chain().map_err(ChainFault::Malformed)?;
         let makers = &self.policy.makers;
         if !makers.is_empty() && chain.first().is_none_or(|first| !makers.contains(&first.domain)) {
             return Err(ChainFault::MakerRequired.into());
@@ -37,19 +36,19 @@ impl Run<'_> {
             )?;
         }
         for index in 0..chain.len() {
-            self.check_link(attestations, index, issuer)?;
+            self.check_link(&chain, index, issuer)?;
         }
         Ok(chain)
     }
 
     fn check_link(
         &mut self,
-        chain: &[Attestation],
+        chain: &[Link],
         index: usize,
         issuer: &Discovery,
     ) -> Result<(), Rejection> {
-        let Attestation { link, current, legacy } = &chain[index];
-        let (capabilities, blame) = (&self.credential.capabilities, blame(index, link));
+        let (link, credential) = (&chain[index], self.credential);
+        let (capabilities, blame) = (&credential.capabilities, blame(index, link));
         if let Some(at) = link.expires.filter(|&at| at < self.now) {
             return Err(ChainFault::Expired { link: index + 1, at }.into());
         }
@@ -57,6 +56,8 @@ impl Run<'_> {
         let attester = self.look_up(&link.domain).map_err(&blame)?;
         let key = attester.key(&link.kid).map_err(&blame)?;
 
+        let Attestation { current, legacy } =
+            &credential.attestations(chain, issuer.entity())[index];
         if !current.is_by(&key.key) {
             match (legacy.as_ref().is_some_and(|it| it.is_by(&key.key)), allows_legacy) {
                 (true, true) => {}
@@ -72,7 +73,7 @@ impl Run<'_> {
         if index == 0 && !self.policy.makers.is_empty() && link.domain != *issuer.entity() {
             self.maker = Some((link.domain.clone(), pin));
         }
-        if index > 0 { check_type(agent, &chain[0].link) } else { Ok(()) }
+        if index > 0 { check_type(agent, &chain[0]) } else { Ok(()) }
     }
 }
 
