@@ -29,7 +29,7 @@ def nginx(folder: Path, port: int) -> Command:
         events {{}}
         http {{
             {"".join(f"{kind}_temp_path {folder};" for kind in kinds)}
-            access_log {folder}/access.log buffer=64k flush=100ms;
+            access_log {folder}/access.log combined buffer=64k flush=100ms;
             open_file_cache max=16;
             keepalive_requests 1000000;
             default_type application/json;

@@ -130,7 +130,9 @@ def test_the_state_refuses_an_older_seal_and_a_fork(bench, sealed):
     done = bench.search([1] * 4, *old, *STATE, code=1)
     assert "SEAL_STALE" in done.stderr and not done.stdout
     seal = ["seal", *bench.place(), "--private-key", "k.priv", *STATE, "--output"]
-    bench.seal("--previous", "docs.seal", output="ahead.seal")
+    # One seal ahead is what a stopped run leaves.
+    bench.seal("--previous", "docs.seal", output="next.seal")
+    bench.seal("--previous", "next.seal", output="ahead.seal")
     for output in ("old.seal", "new.seal", "ahead.seal"):
         assert "remembers seal 2" in bench.run(*seal, output, code=2).stderr
     second = copy_seal(bench, "second.seal")
