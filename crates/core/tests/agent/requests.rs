@@ -197,8 +197,9 @@ fn a_proof_binds_a_key_to_one_host_and_one_body_for_a_day() {
         let directory = KeyDirectory::parse_response(&host, headers, body.as_bytes()).unwrap();
         check(&signed, &directory, &rules, NOW).map(drop)
     };
-    let proof =
-        |host, at| RequestSigner::prove(&[ours.clone()], host, body.as_bytes(), at).unwrap();
+    let proof = |host, at| {
+        RequestSigner::prove(std::slice::from_ref(&ours), host, body.as_bytes(), at).unwrap()
+    };
     assert_eq!(served(&proof("a.test", NOW), &body), Ok(()));
 
     let unproved = Err(Fault::Unproved(url("a.test")));
