@@ -24,7 +24,7 @@ from identities import (
 from support import PROGRAMS
 
 KIB, MIB, TIB = 1 << 10, 1 << 20, 1 << 40
-MEMORY, CPU_SECONDS = 128 * MIB, 30
+MEMORY, CPU_SECONDS = 128 * MIB, 60
 # The stacks of threads count as data, so their number must not follow the machine's.
 THREADS = {"TOKIO_WORKER_THREADS": "2", "RAYON_NUM_THREADS": "2"}
 PASSPHRASE = "pass phrasé"

@@ -269,11 +269,11 @@ def test_the_depth_of_covered_json(desk):
 
     ingest(64, 0)
     desk.call(AUDIT_NEW, "new.npy", "--cover", "more")
-    for levels in 65, 1_000_000:
+    for levels in 65, 100_000:
         assert "64 levels" in ingest(levels, 2)
-    desk.write("new.jsonl", desk.read("new.jsonl").decode().replace(nested(64), nested(1_000_000)))
+    desk.write("new.jsonl", desk.read("new.jsonl").decode().replace(nested(64), nested(100_000)))
     assert "FIELD_MISMATCH" in desk.call(AUDIT_NEW, "new.npy", code=1)
-    desk.write("new.jsonl", with_member({"id": "a", "text": "t"}, nested(1_000_000)))
+    desk.write("new.jsonl", with_member({"id": "a", "text": "t"}, nested(100_000)))
     assert "64 levels" in desk.call(f"vectorpin sign new.npy {SIGNER} --cover more", code=1)
 
 

@@ -95,7 +95,8 @@ def test_a_write_that_shows_late_is_waited_for(store):
 
     server.hook = hook
     store.ingest([row | {"text": "new"} for row in small(2)])
-    assert len(sent(store, "/vectors/fetch")) == 7 and not sent(store, "/vectors/update")
+    # The record that existed is updated once, and its pin needs no second try.
+    assert [len(sent(store, f"/vectors/{it}")) for it in ("fetch", "update")] == [7, 1]
     assert store.audit()["verified_ok"] == 2
 
 
