@@ -24,5 +24,6 @@ async fn scan(store: IndexStore) -> Result<usize, Error> {
 
 libfuzzer_sys::fuzz_target!(|data: &[u8]| {
     let store = IndexStore::at(file("index.faiss", data), &*SIDE, "docs");
-    assert!(ok(RUNTIME.block_on(scan(store))).is_none_or(|rows| rows == 2));
+    // Each record is a row, and so is each vector that has no record.
+    assert!(ok(RUNTIME.block_on(scan(store))).is_none_or(|rows| rows >= 2));
 });
