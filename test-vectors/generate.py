@@ -15,7 +15,9 @@ from generator import (
     pins,
     reports,
     revocation,
+    schemas,
     seals,
+    trails,
 )
 from generator.common import Json
 
@@ -29,6 +31,8 @@ FILES: dict[str, Callable[[], Iterable[Json]]] = {
     "delegation.jsonl": delegation.vectors,
     "revocation.jsonl": revocation.vectors,
     "bundles.jsonl": bundles.vectors,
+    "trails.jsonl": trails.vectors,
+    "schemas.jsonl": schemas.vectors,
 }
 
 

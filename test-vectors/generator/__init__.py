@@ -1,1 +1,1 @@
-"""A second implementation of the signing side of both formats. It never calls the Rust core."""
+"""A second implementation of the signing side of each format. It never calls the Rust core."""

@@ -1,4 +1,4 @@
-"""The seed, the clock and the encodings that both protocols use."""
+"""The seed, the clock and the encodings that the formats share."""
 
 import base64
 import hashlib
@@ -42,7 +42,7 @@ def decode_base64url(text: str) -> bytes | None:
 
 
 def canonical(value: object) -> str:
-    """Compact JSON with raw non-ASCII. Python sorts strings by code point, as both formats do."""
+    """Compact JSON with raw non-ASCII. Python sorts strings by code point, as the formats do."""
     return json.dumps(value, sort_keys=True, separators=(",", ":"), ensure_ascii=False)
 
 

@@ -20,6 +20,8 @@ FILES = [
         "delegation",
         "revocation",
         "bundles",
+        "trails",
+        "schemas",
     )
 ]
 
