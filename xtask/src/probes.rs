@@ -38,8 +38,16 @@ pub fn fuzz(tools: &Tools, names: &[String]) -> Result<()> {
 
 /// `.cargo/mutants.toml` says what is mutated.
 pub fn mutants(tools: &Tools, args: &[String]) -> Result<()> {
-    let mut mutants = tools.cargo_tool("mutants")?;
-    // Each job builds in a copy of its own, and only what a mutant changes.
-    mutants.env_remove("CARGO_TARGET_DIR").env("CARGO_INCREMENTAL", "1");
-    run(mutants.arg("--output").arg(&tools.target).args(args))
+    let round = |options: &[&str], tests: &[&str]| {
+        let mut mutants = tools.cargo_tool("mutants")?;
+        // Each job builds in a copy of its own, and only what a mutant changes.
+        mutants.env_remove("CARGO_TARGET_DIR").env("CARGO_INCREMENTAL", "1");
+        mutants.args(options).args(tests.iter().map(|test| format!("--cargo-arg={test}")));
+        run(mutants.arg("--output").arg(&tools.target).args(args))
+    };
+    // Most mutants fall to the tests of their own part, which take half as long to build as all do.
+    // What these rounds miss, the last tries again.
+    let _ = round(&["--re=/agent/"], &["--test=agent", "--test=vectors"]);
+    let _ = round(&["--iterate", "--re=/(seal|vector)/"], &["--test=seals", "--test=vectors"]);
+    round(&["--iterate"], &["--lib", "--tests"])
 }
