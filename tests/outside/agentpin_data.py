@@ -1,6 +1,6 @@
 """AgentPin's own conformance data and what its SDKs made, which may not be copied here.
 
-`.ci/run` runs this when it finds the folder, whose path goes in `AGENTPIN_DATA`.
+`.ci/run` runs this when it finds the folder above it, whose path goes in `INTEROP_DATA`.
 """
 
 import base64
@@ -17,7 +17,7 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from identities import Authority, Folder, Org, framed
 from servers.web import Answer, Web
 
-DATA = Path(os.environ["AGENTPIN_DATA"])
+DATA = Path(os.environ["INTEROP_DATA"]) / "agentpin"
 PEERS = json.loads((DATA / "peer/expected.json").read_bytes())
 UPSTREAM = DATA / "upstream-0.4/conformance"
 VECTORS = json.loads((UPSTREAM / "vectors.json").read_bytes())

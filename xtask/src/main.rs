@@ -40,8 +40,10 @@ const VECTORS: [&str; 10] = [
     "--package=pinproof-net",
     "--package=pinproof-store",
 ];
-const AGENTS: [&str; 8] = [
+const AGENTS: [&str; 10] = [
     "--locked",
+    "--package=pinproof-agentgate",
+    "--package=pinproof-trail",
     "--package=pinproof-agentpin",
     "--package=pinproof-agentpin-server",
     "--package=pinproof-discovery",
@@ -97,6 +99,8 @@ fn test(tools: &Tools, args: &[String]) -> Result<()> {
     run(tools.go("go")?.args(["build", "-o"]).arg(&checker))?;
     python.env("POSTGRES", tools.postgres()?).env("GO_CHECKER", checker).env("NODE", &node);
     python.env("NGINX_PROGRAM", tools.nginx()?).env("SOFTHSM_MODULE", tools.softhsm()?);
+    python.env("PEERS", tools.peers()?);
+    let chromium = tools.chromium()?;
     for packages in [&AGENTS[..], &VECTORS] {
         run(tools.cargo().arg("test").args(packages))?;
         run(tools.cargo().arg("build").args(packages).args(["--bins", "--examples"]))?;
@@ -108,6 +112,7 @@ fn test(tools: &Tools, args: &[String]) -> Result<()> {
         .command(node)
         .current_dir(tools.root.join("tests/node"))
         .env("PROGRAMS", &programs)
+        .env("CHROMIUM", chromium)
         .arg("--test"))?;
     python.env("PROGRAMS", programs).env("RUST_PEER", tools.built("debug/rust-peer"));
     run(python.args(["-m", "pytest"]).args(args))
@@ -156,7 +161,10 @@ fn build(tools: &Tools, args: &[String]) -> Result<()> {
 
 fn bench(tools: &Tools, args: &[String]) -> Result<()> {
     let mut python = tools.python()?;
-    python.env("NGINX_PROGRAM", tools.nginx()?).env("WRK", tools.wrk()?);
+    python
+        .env("NGINX_PROGRAM", tools.nginx()?)
+        .env("WRK", tools.wrk()?)
+        .env("PEERS", tools.peers()?);
     for packages in [&[&VECTORS[..], &[BENCH]].concat()[..], &AGENTS, &RUST_PEER] {
         let mut build = tools.cargo();
         run(build

@@ -10,7 +10,6 @@ use anyhow::{Context, Result, bail, ensure};
 
 use crate::protoc;
 
-const REQUIREMENTS: &str = "tests/requirements.txt";
 const IS_USABLE_PYTHON: &str = "import sys, ensurepip; sys.exit(sys.version_info < (3, 11))";
 const IS_USABLE_NODE: &str = "process.exitCode = +(parseInt(process.versions.node) < 20)";
 const NPM: &str = if cfg!(windows) { "npm.cmd" } else { "npm" };
@@ -74,9 +73,18 @@ impl Tools {
 
     /// Python, in an environment that has the reference tool and the other requirements.
     pub fn python(&self) -> Result<Command> {
-        let home = self.target.join("tools/python");
+        Ok(self.command(self.environment("python", "tests/requirements.txt")?))
+    }
+
+    /// The Python of a second environment, for the peers that cannot share the first.
+    pub fn peers(&self) -> Result<PathBuf> {
+        self.environment("peers", "tests/requirements-peers.txt")
+    }
+
+    fn environment(&self, name: &str, requirements: &str) -> Result<PathBuf> {
+        let home = self.target.join("tools").join(name);
         let python = home.join(if cfg!(windows) { "Scripts/python.exe" } else { "bin/python" });
-        let (wanted, stamp) = (fs::read(self.root.join(REQUIREMENTS))?, home.join("installed.txt"));
+        let (wanted, stamp) = (fs::read(self.root.join(requirements))?, home.join("installed.txt"));
         if fs::read(&stamp).ok().as_ref() != Some(&wanted) || !python.exists() {
             run(self.command(self.system_python()?).args(["-m", "venv", "--clear"]).arg(&home))?;
             let install = [
@@ -86,12 +94,12 @@ impl Tools {
                 "--quiet",
                 "--disable-pip-version-check",
                 "-r",
-                REQUIREMENTS,
+                requirements,
             ];
             run(self.command(&python).args(install))?;
             fs::write(stamp, wanted)?;
         }
-        Ok(self.command(python))
+        Ok(python)
     }
 
     fn system_python(&self) -> Result<PathBuf> {
@@ -218,6 +226,12 @@ impl Tools {
             return Ok("nginx".into());
         }
         self.conda_program("nginx", "nginx").context("the tests need nginx, with auth_request")
+    }
+
+    /// The browser that `CHROMIUM` names, or else Chromium.
+    pub fn chromium(&self) -> Result<PathBuf> {
+        let named = env::var_os("CHROMIUM").map(PathBuf::from);
+        named.map_or_else(|| self.debian_program("chromium", "chromium"), Ok)
     }
 
     pub fn wrk(&self) -> Result<PathBuf> {

@@ -2,6 +2,7 @@
 //!
 //! A [`Source`] only fetches. [`Verifier`] asks its sources in order, has
 //! [`pinproof_core::agent::verify`] judge what they return, and keeps the pins in a [`PinStore`].
+//! [`SchemaVerifier`] does the same for tool schemas and skills.
 
 mod accepted;
 mod bundle_file;
@@ -10,6 +11,8 @@ mod dns;
 mod https;
 mod local;
 mod pin_store;
+mod schemas;
+mod skill;
 mod source;
 mod verifier;
 
@@ -19,6 +22,8 @@ pub use dns::Dns;
 pub use https::{ConnectTo, Https, HttpsOptions, SetupError};
 pub use local::{Directory, GivenKeys, WithVectorKeys};
 pub use pin_store::{PinStore, PinStoreError};
+pub use schemas::{SchemaError, SchemaPins, SchemaVerifier};
+pub use skill::{read_signed_skill, read_skill};
 pub use source::{Freshness, Source, Sources};
 pub use verifier::{Error, Verifier};
 

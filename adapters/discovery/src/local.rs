@@ -11,6 +11,7 @@ use pinproof_core::agent::wba::{DirectoryUrl, KeyDirectory};
 use pinproof_core::agent::{
     Bundle, Discovery, Documents, Domain, Listing, Revocations, SourceError, VectorKeys,
 };
+use pinproof_core::schema::{self, Location, Published};
 
 use crate::{Freshness, Source};
 
@@ -23,6 +24,26 @@ impl Source for Bundle {
         now: UnixTime,
     ) -> Result<Option<Documents>, SourceError> {
         Bundle::documents(self, domain, now)
+    }
+}
+
+#[async_trait]
+impl Source for schema::Bundle {
+    async fn documents(
+        &self,
+        _: &Domain,
+        _: Freshness,
+        _: UnixTime,
+    ) -> Result<Option<Documents>, SourceError> {
+        Ok(None)
+    }
+
+    async fn tool_keys(
+        &self,
+        at: &Location,
+        _: Freshness,
+    ) -> Result<Option<Published>, SourceError> {
+        Ok(self.get(at.domain()).cloned())
     }
 }
 
@@ -92,7 +113,8 @@ impl Source for GivenKeys {
 }
 
 /// A folder of `DOMAIN.json`, `DOMAIN.revocations.json` and `DOMAIN.vectorpin-keys.json` files, which are
-/// read each time.
+/// read each time. SchemaPin's documents have the first two names too; beside AgentPin's, they are
+/// `DOMAIN.schemapin.json` and `DOMAIN.schemapin.revocations.json`.
 #[derive(Clone, Debug)]
 pub struct Directory {
     documents: PathBuf,
@@ -128,6 +150,28 @@ impl Directory {
             };
         Ok(Some(Documents { discovery: Arc::new(Discovery::parse_local(&document)?), revocations }))
     }
+
+    fn read_tool_keys(&self, domain: &Domain) -> Result<Option<Published>, SourceError> {
+        use schema::{Discovery, Revocations};
+        for stem in [format!("{domain}.schemapin"), domain.to_string()] {
+            if let Some(file) =
+                read_in(&self.documents, &format!("{stem}.json"), Discovery::MAX_BYTES)?
+            {
+                let list = read_in(
+                    &self.lists,
+                    &format!("{stem}.revocations.json"),
+                    Revocations::MAX_BYTES,
+                )?;
+                let revocations =
+                    list.as_deref().map(Revocations::parse).transpose()?.map(Arc::new);
+                return Ok(Some(Published {
+                    discovery: Discovery::parse(&file)?.into(),
+                    revocations,
+                }));
+            }
+        }
+        Ok(None)
+    }
 }
 
 #[async_trait]
@@ -150,6 +194,15 @@ impl Source for Directory {
         let (folder, name) = (self.documents.clone(), VectorKeys::file_name(domain));
         let file = unblocked(move || read_in(&folder, &name, VectorKeys::MAX_BYTES)).await?;
         Ok(file.as_deref().map(VectorKeys::parse).transpose()?.map(Arc::new))
+    }
+
+    async fn tool_keys(
+        &self,
+        at: &Location,
+        _: Freshness,
+    ) -> Result<Option<Published>, SourceError> {
+        let (directory, domain) = (self.clone(), at.domain().clone());
+        unblocked(move || directory.read_tool_keys(&domain)).await
     }
 }
 

@@ -71,8 +71,22 @@ impl PinStore {
     }
 }
 
-fn at(path: &Path) -> impl Fn(io::Error) -> PinStoreError {
+pub(crate) fn at(path: &Path) -> impl Fn(io::Error) -> PinStoreError {
     move |cause| PinStoreError { path: path.into(), cause }
+}
+
+/// Shuts other processes out, and gives the paths of the pin file and the state file.
+pub(crate) fn lock(path: &Path) -> io::Result<(File, [PathBuf; 2])> {
+    // Through any link, so that two names for one file share its lock and a rename keeps the link.
+    let pins = fs::canonicalize(path).or_else(|_| std::path::absolute(path))?;
+    let [state, lock] = ["state", "lock"].map(|ending| pins.with_added_extension(ending));
+    // The pin file itself is replaced on each write, so a lock on it would not hold.
+    let lock = File::options().create(true).append(true).open(&lock)?;
+    lock.lock().map(|()| (lock, [pins, state]))
+}
+
+pub(crate) fn invalid(error: DocumentError) -> io::Error {
+    io::Error::new(io::ErrorKind::InvalidData, error)
 }
 
 fn update_files<T>(
@@ -80,13 +94,7 @@ fn update_files<T>(
     last: &mut Option<Loaded>,
     change: impl FnOnce(&mut Memory) -> T,
 ) -> Result<T, PinStoreError> {
-    // Through any link, so that two names for one file share its lock and a rename keeps the link.
-    let pins = fs::canonicalize(path).or_else(|_| std::path::absolute(path)).map_err(at(path))?;
-    let [state, lock] = ["state", "lock"].map(|ending| pins.with_added_extension(ending));
-    // The pin file itself is replaced on each write, so a lock on it would not hold.
-    let lock = File::options().create(true).append(true).open(&lock).map_err(at(path))?;
-    lock.lock().map_err(at(path))?;
-
+    let (_lock, [pins, state]) = lock(path).map_err(at(path))?;
     let read = |path| read_if_present(path, Memory::MAX_BYTES).map_err(at(path));
     let files = [read(&pins)?, read(&state)?];
     // It is put back only if all goes well, so that nothing is believed that was not stored.
@@ -121,7 +129,6 @@ fn parse(
     [pin_file, state_file]: &[Option<Vec<u8>>; 2],
     [pins, state]: [&Path; 2],
 ) -> Result<Memory, PinStoreError> {
-    let invalid = |error: DocumentError| io::Error::new(io::ErrorKind::InvalidData, error);
     let memory = match pin_file {
         // Such as `touch` and `mktemp` make. No write of ours leaves one.
         Some(file) if !file.is_empty() => {
@@ -136,7 +143,7 @@ fn parse(
 }
 
 /// A reader sees the old file or the new one, whole. It is private to its owner.
-fn replace(path: &Path, bytes: &[u8]) -> io::Result<()> {
+pub(crate) fn replace(path: &Path, bytes: &[u8]) -> io::Result<()> {
     let mut draft = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(path))?;
     draft.write_all(bytes)?;
     draft.as_file().sync_all()?;

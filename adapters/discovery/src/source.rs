@@ -7,6 +7,7 @@ use pinproof_core::agent::wba::{
     DirectoryUrl, Fault, HttpRequest, KeyDirectory, Rules, Signature, SignedRequest,
 };
 use pinproof_core::agent::{Card, Documents, Domain, SourceError, VectorKeys};
+use pinproof_core::schema::{Location, Published};
 
 /// How new the documents must be.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -52,6 +53,15 @@ pub trait Source: Send + Sync {
         _url: &DirectoryUrl,
         _freshness: Freshness,
     ) -> Result<Option<Arc<KeyDirectory>>, SourceError> {
+        Ok(None)
+    }
+
+    /// The SchemaPin documents at `location`, or `None` if this source is sure that it has none.
+    async fn tool_keys(
+        &self,
+        _location: &Location,
+        _freshness: Freshness,
+    ) -> Result<Option<Published>, SourceError> {
         Ok(None)
     }
 }
@@ -129,6 +139,19 @@ impl Sources {
             }
         }
         Err(SourceError::Unavailable("no source has one; offline, give a copy of it".into()))
+    }
+
+    pub(crate) async fn tool_keys(
+        &self,
+        location: &Location,
+        freshness: Freshness,
+    ) -> Result<Published, SourceError> {
+        for source in &self.all {
+            if let Some(published) = source.tool_keys(location, freshness).await? {
+                return Ok(published);
+            }
+        }
+        Err(SourceError::Unavailable("no source has them".into()))
     }
 
     /// The documents of `domain`. Only "absent" moves on to the next source: if a failure did,

@@ -63,6 +63,25 @@ impl Verifier {
         self.run(token, Some(Possession::new(request, header)), now).await
     }
 
+    /// Verifies the credential by which `trail` names its agent, as valid `at` that time. The policy's
+    /// audience is not used. The outcome is for [`Expected::agent`](pinproof_core::trail::Expected::agent).
+    #[cfg(feature = "trail")]
+    pub async fn verify_trail(
+        &self,
+        trail: &pinproof_core::trail::Trail,
+        at: UnixTime,
+        now: UnixTime,
+    ) -> Result<Result<Verified, Rejection>, PinStoreError> {
+        let Some((token, proof)) = trail.credential().zip(Possession::of_trail(trail, at)) else {
+            return Ok(Err(Rejection::NotForTrail));
+        };
+        match self.run(token, Some(proof), now).await {
+            Ok(agent) => Ok(Ok(agent)),
+            Err(Error::Rejected(why)) => Ok(Err(why)),
+            Err(Error::PinStore(error)) => Err(error),
+        }
+    }
+
     async fn run(
         &self,
         token: &str,

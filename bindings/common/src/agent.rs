@@ -24,7 +24,7 @@ pub(crate) fn parse<T: FromStr<Err: std::fmt::Display>>(text: &str) -> Outcome<T
     text.parse().map_err(Failure::argument)
 }
 
-fn parse_all<T: FromStr<Err: std::fmt::Display>>(texts: &[String]) -> Outcome<Vec<T>> {
+pub(crate) fn parse_all<T: FromStr<Err: std::fmt::Display>>(texts: &[String]) -> Outcome<Vec<T>> {
     texts.iter().map(|text| parse(text)).collect()
 }
 
@@ -138,17 +138,22 @@ impl VerifierOptions {
                 Failure::new("DISCOVERY_INVALID", format!("the bundle is invalid: {why}"))
             })
     }
+}
 
-    fn https(&self) -> Outcome<Https> {
-        let mut https = HttpsOptions::default();
-        https.ca_certificates = self.ca_certificates.iter().map(|pem| pem.clone().into()).collect();
-        https.connect_to = parse_all(&self.connect_to)?;
-        https.allow_private_addresses = self.allow_private_addresses;
-        if let Some(seconds) = self.timeout {
-            https.timeout = Duration::try_from_secs_f64(seconds).map_err(Failure::argument)?;
-        }
-        Https::new(https).map_err(Failure::argument)
+pub(crate) fn https(
+    ca_certificates: &Option<String>,
+    connect_to: &[String],
+    allow_private_addresses: bool,
+    timeout: Option<f64>,
+) -> Outcome<Https> {
+    let mut https = HttpsOptions::default();
+    https.ca_certificates = ca_certificates.iter().map(|pem| pem.clone().into()).collect();
+    https.connect_to = parse_all(connect_to)?;
+    https.allow_private_addresses = allow_private_addresses;
+    if let Some(seconds) = timeout {
+        https.timeout = Duration::try_from_secs_f64(seconds).map_err(Failure::argument)?;
     }
+    Https::new(https).map_err(Failure::argument)
 }
 
 /// Verifies credentials, and keeps the pins and the cache.
@@ -176,7 +181,14 @@ impl Verifier {
             let keys = KeyDirectory::parse(keys.as_bytes()).map_err(Failure::argument)?;
             sources = sources.then(GivenKeys::new(parse(url)?, keys));
         }
-        let sources = if is_online { sources.then(asked.https()?) } else { sources };
+        if is_online {
+            sources = sources.then(https(
+                &asked.ca_certificates,
+                &asked.connect_to,
+                asked.allow_private_addresses,
+                asked.timeout,
+            )?);
+        }
         let pins = asked.pin_store.as_ref().map_or_else(PinStore::in_memory, PinStore::file);
         Ok(Self {
             inner: pinproof_discovery::Verifier::new(sources, asked.policy()?, pins).into(),
@@ -222,7 +234,7 @@ pub(crate) fn describe(agent: &Verified, capabilities: &[Capability]) -> Value {
     })
 }
 
-fn block_on<T>(work: impl Future<Output = Outcome<T>>) -> Outcome<T> {
+pub(crate) fn block_on<T>(work: impl Future<Output = Outcome<T>>) -> Outcome<T> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
     let runtime = runtime.map_err(Failure::system)?;
     let outcome = runtime.block_on(work);

@@ -8,7 +8,9 @@ pub mod keys;
 pub mod middleware;
 pub mod pins;
 pub mod rows;
+pub mod schemas;
 pub mod seals;
+pub mod trail;
 
 use std::fmt::Display;
 use std::time::{SystemTime, UNIX_EPOCH};

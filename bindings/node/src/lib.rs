@@ -6,6 +6,7 @@
 
 mod middleware;
 mod seals;
+pub mod trail;
 
 use std::sync::Arc;
 

@@ -3,6 +3,7 @@
 mod columns;
 mod middleware;
 mod seals;
+mod trail;
 
 use pinproof_bindings::keys::{KeyEntry, Keys};
 use pinproof_bindings::pins::{self, Batch};
@@ -208,6 +209,10 @@ mod _native {
     use super::middleware::{Guard, Presenter};
     #[pymodule_export]
     use super::seals::{Merge, Parts, Seal};
+    #[pymodule_export]
+    use super::trail::{
+        Recorder, SchemaVerifier, schema_key, sign_schema, sign_skill, trail_key, verify_trail,
+    };
     #[pymodule_export]
     use super::{AgentIssuer, AgentVerifier, Signer, Verifier, as_stored, may, signed_bytes};
 }

@@ -1,10 +1,11 @@
-//! A signed document that a domain may serve beside its discovery document: its card, or its vector keys.
+//! A document that a domain may serve beside its discovery document, such as its card or its vector keys.
 
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, PoisonError, RwLock};
 
 use anyhow::{Context, Result};
 use pinproof_core::agent::{Card, Discovery, DocumentError, VectorKeys};
+use pinproof_core::schema;
 
 use crate::site::{Served, load};
 
@@ -30,6 +31,23 @@ impl Document for Card {
     const MAX_BYTES: usize = Self::MAX_BYTES;
     const PARSE: fn(&[u8]) -> Result<Self, DocumentError> = Self::parse;
     const CHECK: fn(&Self, &Discovery) -> Result<(), DocumentError> = Self::check;
+}
+
+impl Document for schema::Discovery {
+    const NAME: &str = "the key for tools";
+    const PATH: &str = Self::PATH;
+    const MAX_BYTES: usize = Self::MAX_BYTES;
+    const PARSE: fn(&[u8]) -> Result<Self, DocumentError> = Self::parse_own;
+    const CHECK: fn(&Self, &Discovery) -> Result<(), DocumentError> = |_, _| Ok(());
+}
+
+impl Document for schema::Revocations {
+    const NAME: &str = "the list of revoked keys for tools";
+    const PATH: &str = Self::PATH;
+    const MAX_BYTES: usize = Self::MAX_BYTES;
+    const PARSE: fn(&[u8]) -> Result<Self, DocumentError> = Self::parse;
+    const CHECK: fn(&Self, &Discovery) -> Result<(), DocumentError> =
+        |list, own| list.check(own.entity());
 }
 
 pub struct Extra<T> {

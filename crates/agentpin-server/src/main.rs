@@ -53,6 +53,9 @@ struct Args {
     /// The A2A agent card [default: agent-card.json beside the discovery document, once it is there]
     #[arg(long, value_name = "FILE")]
     agent_card: Option<PathBuf>,
+    /// The SchemaPin key for tools [default: schemapin.json beside the discovery document, once it is there]
+    #[arg(long, value_name = "FILE")]
+    schemapin: Option<PathBuf>,
     /// Serve a Web Bot Auth key directory with this Ed25519 or RSA private key. It can be repeated
     #[arg(long, value_name = "FILE")]
     wba_key: Vec<PathBuf>,
@@ -85,7 +88,7 @@ struct Args {
     completions: Option<Shell>,
     /// Serve no documents, and answer /verify for nginx or Envoy: 200 with the agent in headers, 401, 403 or 503
     #[arg(long, help_heading = "Forward authentication")]
-    #[arg(conflicts_with_all = ["discovery", "revocation", "vector_keys", "agent_card", "wba_key"])]
+    #[arg(conflicts_with_all = ["discovery", "revocation", "vector_keys", "agent_card", "schemapin", "wba_key"])]
     forward_auth: bool,
     #[command(flatten)]
     guard: forward_auth::Args,
@@ -120,7 +123,9 @@ impl Args {
             ),
         };
         let (vector_keys, card) = (self.vector_keys.clone(), self.agent_card.clone());
-        let site = Arc::new(Site::load(Files { discovery, revocations, vector_keys, card })?);
+        let files =
+            Files { discovery, revocations, vector_keys, card, tool_key: self.schemapin.clone() };
+        let site = Arc::new(Site::load(files)?);
         let entity = site.current().discovery.parsed.entity().clone();
         let directory = Directory::load(&self.wba_key, &entity, &self.wba_authority)?;
         site.watch()?;

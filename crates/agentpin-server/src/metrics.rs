@@ -16,6 +16,8 @@ pub enum Route {
     VectorKeys,
     Card,
     KeyDirectory,
+    SchemaPin,
+    SchemaPinRevocations,
     Health,
     Metrics,
     Other,

@@ -12,6 +12,7 @@ use axum::response::{IntoResponse, Response};
 use pinproof_core::agent::wba::KeyDirectory;
 use pinproof_core::agent::{Card, Discovery, Revocations, VectorKeys};
 use pinproof_core::encoding::Printable;
+use pinproof_core::schema;
 
 use crate::directory::Directory;
 use crate::metrics::{Metrics, Route};
@@ -83,6 +84,12 @@ impl Service {
             Route::Card => {
                 self.site.card.current().map(|it| document(&it, discovery_caching, headers))
             }
+            Route::SchemaPin => {
+                self.site.tool_key.current().map(|it| document(&it, list_caching, headers))
+            }
+            Route::SchemaPinRevocations => {
+                self.site.tool_list.current().map(|it| document(&it, list_caching, headers))
+            }
             Route::KeyDirectory => self.directory.as_ref().map(|directory| {
                 directory.response(headers).unwrap_or_else(|error| {
                     tracing::error!(%error, "cannot sign the key directory");
@@ -143,6 +150,8 @@ fn route(path: &str, discovery: &Discovery) -> Route {
         VectorKeys::PATH => Route::VectorKeys,
         Card::PATH => Route::Card,
         KeyDirectory::PATH => Route::KeyDirectory,
+        schema::Discovery::PATH => Route::SchemaPin,
+        schema::Revocations::PATH => Route::SchemaPinRevocations,
         "/health" => Route::Health,
         "/metrics" => Route::Metrics,
         _ if declared() == Some(path) => Route::Revocations,

@@ -11,6 +11,7 @@ use axum::http::HeaderValue;
 use pinproof_cli::{files, now};
 use pinproof_core::agent::{Card, Discovery, Revocations, VectorKeys};
 use pinproof_core::encoding::{Digest, Printable, decode_text};
+use pinproof_core::schema;
 
 use crate::extra::Extra;
 
@@ -20,9 +21,10 @@ const POLL: Duration = Duration::from_millis(500);
 pub struct Files {
     pub discovery: PathBuf,
     pub revocations: Option<PathBuf>,
-    /// For these two, `None` is to look beside the discovery document.
+    /// For the rest, `None` is to look beside the discovery document.
     pub vector_keys: Option<PathBuf>,
     pub card: Option<PathBuf>,
+    pub tool_key: Option<PathBuf>,
 }
 
 /// A checked document, ready to send.
@@ -45,6 +47,8 @@ pub struct Site {
     current: RwLock<Pair>,
     pub ring: Extra<VectorKeys>,
     pub card: Extra<Card>,
+    pub tool_key: Extra<schema::Discovery>,
+    pub tool_list: Extra<schema::Revocations>,
     pub reloads: AtomicU64,
     pub failed_reloads: AtomicU64,
     /// Whether the files on disk are refused, so that older ones are being served.
@@ -66,6 +70,8 @@ impl Site {
         Ok(Self {
             ring: Extra::load(files.vector_keys.as_deref(), path, discovery)?,
             card: Extra::load(files.card.as_deref(), path, discovery)?,
+            tool_key: Extra::load(files.tool_key.as_deref(), path, discovery)?,
+            tool_list: Extra::load(None, files.tool_key.as_ref().unwrap_or(path), discovery)?,
             files,
             current: pair.into(),
             reloads: 0.into(),
@@ -98,13 +104,18 @@ impl Site {
 
     fn reload(&self) -> Result<()> {
         let (pair, discovery) = (self.reload_pair(), self.current().discovery);
-        let [ring, card] =
-            [self.ring.reload(&discovery.parsed), self.card.reload(&discovery.parsed)];
-        if matches!((&ring, &card), (Ok(true), _) | (_, Ok(true))) {
+        let own = &discovery.parsed;
+        let extras = [
+            self.ring.reload(own),
+            self.card.reload(own),
+            self.tool_key.reload(own),
+            self.tool_list.reload(own),
+        ];
+        if extras.iter().any(|extra| matches!(extra, Ok(true))) {
             self.reloads.fetch_add(1, Relaxed);
             tracing::info!("reloaded");
         }
-        pair.and(ring).and(card).map(drop)
+        pair.and(extras.into_iter().try_for_each(|extra| extra.map(drop)))
     }
 
     fn reload_pair(&self) -> Result<()> {

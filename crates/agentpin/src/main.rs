@@ -9,12 +9,11 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::{Parser, Subcommand};
-use pinproof_cli::output::note;
 use pinproof_cli::{arguments, completions};
 
 use crate::commands::{
     agent, attest, bundle, card, check, dns, init, inspect, issue, keygen, mutual, pins, revoke,
-    rotate, vector_keys, verify, wba,
+    rotate, tools, vector_keys, verify, wba,
 };
 
 /// Give agents an identity under your domain, and verify the identities of others.
@@ -38,6 +37,7 @@ enum Command {
     Revoke(revoke::Args),
     VectorKeys(vector_keys::Args),
     Card(card::Args),
+    Tools(tools::Args),
     Wba(wba::Args),
     Dns(dns::Args),
     Check(check::Args),
@@ -57,6 +57,7 @@ async fn run(command: Command) -> Result<ExitCode> {
         Command::Card(args) => return card::run(&args).await,
         Command::Wba(args) => return wba::run(&args).await,
         Command::Dns(args) => dns::run(&args),
+        Command::Tools(args) => tools::run(&args),
         Command::Pins(args) => pins::run(&args).await,
         Command::Init(args) => init::run(&args),
         Command::Agent(args) => agent::run(&args),
@@ -76,16 +77,5 @@ async fn run(command: Command) -> Result<ExitCode> {
 }
 
 fn main() -> ExitCode {
-    let command = arguments::parse::<Cli>().command;
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
-    let outcome = runtime.map_err(Into::into).and_then(|runtime| {
-        let outcome = runtime.block_on(run(command));
-        // A look-up that timed out may still be blocking its thread.
-        runtime.shutdown_background();
-        outcome
-    });
-    outcome.unwrap_or_else(|error| {
-        note(format_args!("error: {error:#}"));
-        ExitCode::FAILURE
-    })
+    pinproof_cli::run_async(run(arguments::parse::<Cli>().command))
 }

@@ -8,8 +8,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result, bail, ensure};
 use pinproof_cli::files::{self, Access};
 use pinproof_cli::output::say;
-use pinproof_cli::random;
-use pinproof_cli::secret::{KeyPlace, P256};
+use pinproof_cli::secret::{KeyPlace, P256, generate_p256};
 use pinproof_core::UnixTime;
 use pinproof_core::agent::{
     Card, Compat, Discovery, Domain, Issuer, PrivateKey, Revocations, Signer, VectorKeys,
@@ -162,7 +161,7 @@ impl Site {
         if let Some(given) = given {
             return Ok(NewKey { kid, key: given.p256()?, made: None });
         }
-        let (path, key) = (self.key_path(shelf, &kid)?, Arc::new(generate_key()?));
+        let (path, key) = (self.key_path(shelf, &kid)?, Arc::new(generate_p256()?));
         Ok(NewKey { kid, key: key.clone().into(), made: Some((path, key)) })
     }
 }
@@ -186,14 +185,6 @@ impl NewKey {
         let line =
             |(path, _): &(PathBuf, _)| say(format_args!("  {before:12} {}{after}", path.display()));
         self.made.as_ref().map_or(Ok(()), line)
-    }
-}
-
-pub fn generate_key() -> Result<PrivateKey> {
-    loop {
-        if let Ok(key) = PrivateKey::from_scalar(&*random()?) {
-            return Ok(key);
-        }
     }
 }
 

@@ -10,9 +10,14 @@ use crate::output::note;
 /// As `P::parse`, except that a refusal quotes no control character and no secret. PEM starts with dashes, so clap
 /// would take one that was pasted for an unknown flag, and print it.
 pub fn parse<P: clap::Parser>() -> P {
+    parse_or_exit(2)
+}
+
+/// As [`parse`], with this exit code for bad usage.
+pub fn parse_or_exit<P: clap::Parser>(code: i32) -> P {
     if env::args_os().any(|argument| argument.to_string_lossy().contains("PRIVATE KEY-----")) {
         note(format_args!("error: {}", crate::secret::IN_A_COMMAND));
-        process::exit(2);
+        process::exit(code);
     }
     P::try_parse().unwrap_or_else(|mut error| {
         for kind in
@@ -28,9 +33,10 @@ pub fn parse<P: clap::Parser>() -> P {
             }
         }
         if !error.to_string().contains("pin-value") {
-            error.exit();
+            let _ = error.print();
+            process::exit(if error.use_stderr() { code } else { 0 });
         }
         note(format_args!("error: {}, in an argument that holds a PIN", error.kind()));
-        process::exit(2);
+        process::exit(code);
     })
 }

@@ -24,6 +24,24 @@ pub fn now() -> Result<UnixTime> {
     Ok(UnixTime::from_seconds(elapsed.as_secs().try_into()?))
 }
 
+/// Runs a program's work to its end, and prints its error.
+#[cfg(feature = "verifier")]
+pub fn run_async(
+    work: impl Future<Output = Result<std::process::ExitCode>>,
+) -> std::process::ExitCode {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+    let outcome = runtime.map_err(Into::into).and_then(|runtime| {
+        let outcome = runtime.block_on(work);
+        // A look-up that timed out may still be blocking its thread.
+        runtime.shutdown_background();
+        outcome
+    });
+    outcome.unwrap_or_else(|error| {
+        output::note(format_args!("error: {error:#}"));
+        std::process::ExitCode::FAILURE
+    })
+}
+
 /// Bytes from the system's secure source of randomness.
 pub fn random<const N: usize>() -> Result<Zeroizing<[u8; N]>> {
     let mut bytes = Zeroizing::new([0; N]);

@@ -30,8 +30,12 @@
 pub mod agent;
 pub mod encoding;
 pub mod keys;
+#[cfg(feature = "agent")]
+pub mod schema;
 pub mod seal;
 mod time;
+#[cfg(feature = "trail")]
+pub mod trail;
 pub mod vector;
 
 pub use time::{TimeError, UnixTime};

@@ -13,6 +13,7 @@ use pinproof_core::agent::wba::{DirectoryUrl, KeyDirectory};
 use pinproof_core::agent::{
     Card, Discovery, Documents, Domain, Listing, Revocations, SourceError, VectorKeys,
 };
+use pinproof_core::schema::{self, Location, Published};
 use reqwest::header::HeaderMap;
 
 pub use self::addresses::ConnectTo;
@@ -66,6 +67,8 @@ pub struct Https {
     rings: Cache<VectorKeys>,
     cards: Cache<Card>,
     directories: Cache<KeyDirectory>,
+    tool_keys: Cache<schema::Discovery>,
+    tool_lists: Cache<schema::Revocations>,
 }
 
 impl Https {
@@ -79,6 +82,8 @@ impl Https {
             // Taking a key off a ring or a directory withdraws it too.
             rings: Cache::new(REVOCATIONS),
             directories: Cache::new(REVOCATIONS),
+            tool_keys: Cache::new(REVOCATIONS),
+            tool_lists: Cache::new(REVOCATIONS),
         })
     }
 }
@@ -146,5 +151,27 @@ impl Source for Https {
         let fetch =
             self.client.get_with_headers(url.host(), url.as_str(), KeyDirectory::MAX_BYTES, parse);
         self.directories.get(url.as_str(), freshness, fetch).await
+    }
+
+    async fn tool_keys(
+        &self,
+        at: &Location,
+        freshness: Freshness,
+    ) -> Result<Option<Published>, SourceError> {
+        use schema::{Discovery, Revocations};
+        let fetch =
+            self.client.get(at.domain(), at.as_str(), Discovery::MAX_BYTES, Discovery::parse);
+        let Some(discovery) = self.tool_keys.get(at.as_str(), freshness, fetch).await? else {
+            return Ok(None);
+        };
+        let Some(at) = discovery.revocation_endpoint() else {
+            return Ok(Some(Published { discovery, revocations: None }));
+        };
+        let fetch =
+            self.client.get(at.domain(), at.as_str(), Revocations::MAX_BYTES, Revocations::parse);
+        match self.tool_lists.get(at.as_str(), freshness, fetch).await? {
+            None => Err(SourceError::Unavailable(format!("{}: status 404", at.as_str()))),
+            revocations => Ok(Some(Published { discovery, revocations })),
+        }
     }
 }

@@ -6,7 +6,7 @@ use pinproof_cli::files::{self, Access};
 use pinproof_cli::output::note;
 use pinproof_core::agent::{Domain, Signer};
 
-use crate::site::generate_key;
+use pinproof_cli::secret::generate_p256;
 
 /// Make a P-256 key pair. `init` and `rotate` also publish theirs
 #[derive(clap::Args)]
@@ -38,7 +38,7 @@ enum Format {
 pub fn run(Args { domain, kid, output_dir, format, force }: &Args) -> Result<()> {
     files::check_key_id(kid)?;
     ensure!(kid.chars().count() <= 128, "a key id has at most 128 characters");
-    let key = generate_key()?;
+    let key = generate_p256()?;
     let (secret, public) = (key.expose_pem()?, key.public_key());
     let (pem, jwk) = (public.to_pem()?, format!("{:#}\n", public.to_jwk(kid)));
     let all = [

@@ -14,6 +14,7 @@ pub mod mutual;
 pub mod pins;
 pub mod revoke;
 pub mod rotate;
+pub mod tools;
 pub mod vector_keys;
 pub mod verify;
 pub mod wba;

@@ -24,6 +24,15 @@ use crate::files;
 pub(crate) const IN_A_COMMAND: &str = "an argument is a key itself, which other users can see; \
     put it in a variable, and give env:NAME";
 
+/// A new P-256 key.
+pub fn generate_p256() -> Result<agent::PrivateKey> {
+    loop {
+        if let Ok(key) = agent::PrivateKey::from_scalar(&*crate::random()?) {
+            return Ok(key);
+        }
+    }
+}
+
 /// Where a private key is, as a flag names it. It prints no secret.
 ///
 /// Any value makes one, and a fault shows when it is used: clap would quote a value that it refused.

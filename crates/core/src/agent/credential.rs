@@ -143,6 +143,12 @@ impl Credential {
         &self.claims
     }
 
+    /// Whether it is for trails alone, and bound to the key with this id.
+    pub(crate) fn is_for_trail_of(&self, key_id: &str) -> bool {
+        self.audience.as_deref().is_some_and(|named| named == [super::TRAIL_AUDIENCE])
+            && self.bound_key.as_ref().is_some_and(|key| key.as_deref() == Some(key_id))
+    }
+
     pub(super) fn constraints(&self) -> Result<Constraints, DocumentError> {
         self.constraints.get_or_init(|| Constraints::from_json(&self.claims["constraints"])).clone()
     }

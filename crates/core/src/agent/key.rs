@@ -20,6 +20,10 @@ use crate::keys::SignerError;
 
 const MAX_KEY_BYTES: usize = 64 << 10;
 
+/// The DER of a SubjectPublicKeyInfo for P-256, up to its point.
+const SPKI_START: &[u8] =
+    b"\x30\x59\x30\x13\x06\x07\x2a\x86\x48\xce\x3d\x02\x01\x06\x08\x2a\x86\x48\xce\x3d\x03\x01\x07\x03\x42\x00";
+
 /// The DER of the object identifiers that name other kinds of key.
 const OTHER_KINDS: [(&[u8], &str); 7] = [
     (b"\x06\x05\x2b\x81\x04\x00\x22", "P-384"),
@@ -109,16 +113,27 @@ impl PublicKey {
             .map_err(|_| KeyError::Invalid)
     }
 
-    /// Reads a key file: `PUBLIC KEY` PEM, or a JWK.
+    /// Reads a key file: `PUBLIC KEY` PEM or its DER, or a JWK.
     pub fn decode(file: &[u8]) -> Result<Self, KeyError> {
-        match pem_block(file, &["PUBLIC KEY"]) {
+        match Self::from_pem(file) {
+            Err(KeyError::NotPem) if let Some(point) = file.strip_prefix(SPKI_START) => {
+                Self::from_sec1(point)
+            }
             Err(KeyError::NotPem) if file.contains(&b'{') => {
                 Ok(Self::from_jwk(&Node::root(&json::parse_file(file, MAX_KEY_BYTES)?))?)
             }
-            block => Ok(Self::of(
-                &VerifyingKey::from_public_key_pem(&block?).map_err(|_| KeyError::Invalid)?,
-            )),
+            outcome => outcome,
         }
+    }
+
+    pub(crate) fn from_pem(file: &[u8]) -> Result<Self, KeyError> {
+        let key = VerifyingKey::from_public_key_pem(&pem_block(file, &["PUBLIC KEY"])?);
+        key.map(|key| Self::of(&key)).map_err(|_| KeyError::Invalid)
+    }
+
+    /// What SchemaPin knows the key by: the hash of its SubjectPublicKeyInfo.
+    pub fn fingerprint(&self) -> Digest {
+        Digest::of(&[SPKI_START, &self.point].concat())
     }
 
     /// The key as `PUBLIC KEY` PEM.
@@ -159,10 +174,15 @@ impl PublicKey {
 
     /// Takes r‖s or DER, with a high or a low s.
     pub(super) fn accepts(&self, message: &[u8], signature: &[u8]) -> bool {
-        let verifies =
-            |form| UnparsedPublicKey::new(form, &self.point).verify(message, signature).is_ok();
-        (signature.len() == 64 && verifies(&ECDSA_P256_SHA256_FIXED))
-            || verifies(&ECDSA_P256_SHA256_ASN1)
+        let raw = UnparsedPublicKey::new(&ECDSA_P256_SHA256_FIXED, &self.point);
+        (signature.len() == 64 && raw.verify(message, signature).is_ok())
+            || self.accepts_der(message, signature)
+    }
+
+    pub(crate) fn accepts_der(&self, message: &[u8], signature: &[u8]) -> bool {
+        UnparsedPublicKey::new(&ECDSA_P256_SHA256_ASN1, &self.point)
+            .verify(message, signature)
+            .is_ok()
     }
 
     fn of(key: &VerifyingKey) -> Self {
@@ -193,8 +213,11 @@ impl PrivateKey {
         SigningKey::from_slice(bytes).map(Self).map_err(|_| KeyError::Invalid)
     }
 
-    /// Reads unencrypted PEM, in PKCS#8 or SEC 1.
+    /// Reads unencrypted PEM, in PKCS#8 or SEC 1, or the DER of PKCS#8.
     pub fn decode(file: &[u8]) -> Result<Self, KeyError> {
+        if let Ok(key) = SecretKey::from_pkcs8_der(file) {
+            return Ok(Self(key.into()));
+        }
         let block = pem_block(file, &["PRIVATE KEY", "EC PRIVATE KEY"])?;
         let key = SecretKey::from_pkcs8_pem(&block)
             .ok()
@@ -226,7 +249,7 @@ impl fmt::Debug for PrivateKey {
     }
 }
 
-pub(super) fn to_der(signature: &[u8; 64]) -> Result<Vec<u8>, SignerError> {
+pub(crate) fn to_der(signature: &[u8; 64]) -> Result<Vec<u8>, SignerError> {
     let signature =
         Signature::from_slice(signature).map_err(|_| "the signature is out of range")?;
     Ok(signature.to_der().as_bytes().to_vec())

@@ -31,6 +31,9 @@ pub use documents::{
 pub use domain::{Domain, DomainError};
 pub use issuer::{Compat, IssueError, Issuer};
 pub use json::DocumentError;
+#[cfg(feature = "trail")]
+pub(crate) use json::words;
+pub(crate) use key::to_der;
 pub use key::{KeyError, PrivateKey, PublicKey, Signer, Thumbprint};
 pub use link::{Grant, Link, Role};
 pub use memory::{Memory, PinnedKey};
@@ -47,3 +50,4 @@ const SKEW: i64 = 60;
 const MAX_LIFETIME: i64 = 86_400;
 /// The value of every version field, whichever version of the specification wrote it.
 const VERSION: &str = "0.1";
+pub(crate) const TRAIL_AUDIENCE: &str = "urn:pinproof:trail";

@@ -30,24 +30,44 @@ impl DocumentError {
     pub(crate) fn whole(problem: impl ToString) -> Self {
         Self { member: String::new(), problem: problem.to_string() }
     }
+
+    /// The same fault, seen from the object that holds it as `name`.
+    #[cfg(feature = "agent")]
+    pub(crate) fn within(self, name: &str) -> Self {
+        let member =
+            if self.member.is_empty() { name.into() } else { format!("{name}.{}", self.member) };
+        Self { member, ..self }
+    }
 }
 
 /// Parses UTF-8 JSON, refusing repeated names: two parsers could each keep a different one.
 pub(crate) fn parse(json: &[u8]) -> Result<Value, DocumentError> {
-    let parsed = serde_json::from_slice(json).map(|Strict(value)| value);
-    parsed.map_err(|error| match error.to_string() {
+    serde_json::from_slice(json).map(|Strict(value)| value).map_err(from_serde)
+}
+
+pub(super) fn from_serde(error: serde_json::Error) -> DocumentError {
+    match error.to_string() {
         why if why.starts_with("recursion limit") => {
             DocumentError::whole("it is nested over 127 levels deep")
         }
         why => DocumentError::whole(format_args!("not valid JSON: {why}")),
-    })
+    }
+}
+
+pub(super) fn repeated(name: &str) -> String {
+    format!("{} is repeated", Printable::quoted(name))
+}
+
+pub(crate) fn check_size(file: &[u8], limit: usize) -> Result<(), DocumentError> {
+    if file.len() > limit {
+        return Err(DocumentError::whole(format_args!("it is over the limit of {limit} bytes")));
+    }
+    Ok(())
 }
 
 /// Parses a file of at most `limit` bytes, as any editor saves it.
 pub(crate) fn parse_file(file: &[u8], limit: usize) -> Result<Value, DocumentError> {
-    if file.len() > limit {
-        return Err(DocumentError::whole(format_args!("it is over the limit of {limit} bytes")));
-    }
+    check_size(file, limit)?;
     parse(decode_text(file).map_err(DocumentError::whole)?.as_bytes())
 }
 
@@ -207,10 +227,7 @@ impl<'de> Visitor<'de> for Strict {
         let mut object = Map::new();
         while let Some((name, Strict(value))) = members.next_entry::<String, _>()? {
             if object.contains_key(&name) {
-                return Err(A::Error::custom(format_args!(
-                    "{} is repeated",
-                    Printable::quoted(&name)
-                )));
+                return Err(A::Error::custom(repeated(&name)));
             }
             object.insert(name, value);
         }

@@ -3,6 +3,8 @@
 pub(crate) mod canonical;
 mod digest;
 pub(crate) mod document;
+#[cfg(feature = "agent")]
+pub(crate) mod exact;
 pub(crate) mod json;
 pub(crate) mod pem;
 mod printable;

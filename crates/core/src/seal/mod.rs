@@ -4,6 +4,8 @@
 //! refuses an older seal than the last, and a [`Report`] signs the outcome of an audit.
 
 mod document;
+#[cfg(feature = "trail")]
+mod history;
 mod proof;
 mod rejection;
 mod report;
@@ -12,6 +14,8 @@ mod statement;
 mod tree;
 
 pub use document::{Contents, Presumed, Seal, VerifiedSeal};
+#[cfg(feature = "trail")]
+pub(crate) use history::History;
 pub use proof::Proof;
 pub use rejection::Rejection;
 pub use report::Report;

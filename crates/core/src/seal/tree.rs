@@ -10,7 +10,7 @@ const SUBTREE_LEAVES: usize = 1 << 10;
 
 /// One row's part in a [`Tree`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Leaf(Digest);
+pub struct Leaf(pub(super) Digest);
 
 impl Leaf {
     /// The leaf of the row `id`.
@@ -18,7 +18,7 @@ impl Leaf {
         Self::of(&frame("pinproof-seal-leaf-v1", &[id.as_bytes(), row.0.as_bytes()]))
     }
 
-    fn of(data: &[u8]) -> Self {
+    pub(super) fn of(data: &[u8]) -> Self {
         Self(Digest(Sha256::new_with_prefix([0]).chain_update(data).finalize().into()))
     }
 }
@@ -62,7 +62,7 @@ impl Tree {
     }
 }
 
-fn node(left: Digest, right: Digest) -> Digest {
+pub(super) fn node(left: Digest, right: Digest) -> Digest {
     let hash = Sha256::new_with_prefix([1]).chain_update(left.0).chain_update(right.0);
     Digest(hash.finalize().into())
 }
@@ -76,7 +76,7 @@ fn halves(leaves: &[Leaf]) -> (&[Leaf], &[Leaf]) {
     leaves.split_at(split(leaves.len() as u64) as usize)
 }
 
-fn root(leaves: &[Leaf]) -> Digest {
+pub(super) fn root(leaves: &[Leaf]) -> Digest {
     match leaves {
         [] => Digest::of(&[]),
         [leaf] => leaf.0,

@@ -148,6 +148,11 @@ impl Discovery {
         self.revocation_endpoint.as_deref()
     }
 
+    /// Where the key for its agents' tools is published, if it says.
+    pub fn schemapin_endpoint(&self) -> Result<Option<crate::schema::Location>, DocumentError> {
+        Node::root(&self.json).maybe("schemapin_endpoint", Node::parsed)
+    }
+
     /// The directories that may list the keys to which its credentials are bound.
     pub fn key_directories(&self) -> &[DirectoryUrl] {
         &self.key_directories

@@ -156,6 +156,17 @@ impl Discovery {
         self.updated_to(json, now)
     }
 
+    /// Says where the key for its agents' tools is published.
+    pub fn with_schemapin_endpoint(
+        &self,
+        location: &crate::schema::Location,
+        now: UnixTime,
+    ) -> Result<Self, DocumentError> {
+        let mut json = self.json.clone();
+        json["schemapin_endpoint"] = location.as_str().into();
+        self.updated_to(json, now)
+    }
+
     fn updated_to(&self, mut json: Value, now: UnixTime) -> Result<Self, DocumentError> {
         json["updated_at"] = next_update(self.updated, now);
         // Through its text, so that what is too large to be read is not written.

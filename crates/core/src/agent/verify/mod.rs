@@ -20,8 +20,8 @@ pub use vector_keys::verify_vector_keys;
 pub use verified::{PinStatus, Verified, Warning};
 
 use self::standing::{Lesson, Standing};
-use super::{Agent, Capability, ConstraintError, Credential, Domain, Memory, SKEW};
-use crate::UnixTime;
+use super::{Agent, Capability, ConstraintError, Credential, Domain, Memory, SKEW, wba};
+use crate::{UnixTime, keys};
 
 /// Runs steps 2 to 12 on a credential that has passed step 1 by being parsed.
 ///
@@ -113,8 +113,12 @@ impl<'a> Run<'a> {
         let chain = self.check_chain(discovery, agent)?;
         let pin = self.standings[0].check_pin(key)?;
         let mut warnings: Vec<_> = self.standings.iter().filter_map(Standing::warning).collect();
-        warnings.extend(self.check_audience()?);
+        let trail_key = self.check_trail()?;
+        if trail_key.is_none() {
+            warnings.extend(self.check_audience()?);
+        }
         let signed_request = match (&credential.bound_key, self.possession) {
+            _ if trail_key.is_some() => None,
             (None, _) if self.policy.requires_possession => return Err(Rejection::NotBound),
             (None, _) => None,
             (Some(Some(key)), Some(proof)) => {
@@ -136,13 +140,15 @@ impl<'a> Run<'a> {
             constraints,
             chain,
             signed_request,
+            trail_key,
             warnings,
         };
         Ok((verified, pin))
     }
 
     fn check_time(&self) -> Result<(), Rejection> {
-        let (Credential { issued, not_before, expires, .. }, now) = (self.credential, self.now);
+        let Credential { issued, not_before, expires, .. } = self.credential;
+        let now = self.possession.and_then(|it| it.trail).map_or(self.now, |(_, at)| at);
         let from = not_before.map_or(*issued, |not_before| not_before.max(*issued));
         if from.seconds() > now.seconds().saturating_add(SKEW) {
             Err(Rejection::NotYetValid { from, now })
@@ -171,6 +177,16 @@ impl<'a> Run<'a> {
     fn look_up(&mut self, domain: &Domain) -> Result<&mut Standing<'a>, Rejection> {
         let standing = Standing::new(self.documents(domain)?, self.memory, self.policy, self.now);
         Ok(self.standings.push_mut(standing))
+    }
+
+    /// The key of the trail that the credential came in, if it did.
+    fn check_trail(&self) -> Result<Option<keys::PublicKey>, Rejection> {
+        match self.possession.and_then(|it| it.trail) {
+            Some((key, _)) if !self.credential.is_for_trail_of(&wba::PublicKey::from(key).id()) => {
+                Err(Rejection::NotForTrail)
+            }
+            trail => Ok(trail.map(|(key, _)| key)),
+        }
     }
 
     fn check_audience(&self) -> Result<Option<Warning>, Rejection> {

@@ -9,19 +9,37 @@ use crate::agent::Discovery;
 use crate::agent::wba::{
     DirectoryUrl, Fault, HttpRequest, KeyDirectory, Rules, Signature, SignedRequest,
 };
+use crate::keys::PublicKey;
 
-/// The request that a credential came in, and the key directories that have been fetched for it.
+/// The request that a credential came in, and the key directories that have been fetched for it; or the
+/// trail that it came in.
 #[derive(Clone, Debug)]
 pub struct Possession {
     signatures: Vec<Result<Signature, Fault>>,
     header: &'static str,
     directories: HashMap<DirectoryUrl, Result<Arc<KeyDirectory>, SourceError>>,
+    /// The key that signed the trail, and the time at which its credential is judged.
+    pub(super) trail: Option<(PublicKey, UnixTime)>,
 }
 
 impl Possession {
     /// `header` is the one, in lower case, that held the credential.
     pub fn new(request: &HttpRequest, header: &'static str) -> Self {
-        Self { signatures: Signature::all(request), header, directories: HashMap::new() }
+        Self {
+            signatures: Signature::all(request),
+            header,
+            directories: HashMap::new(),
+            trail: None,
+        }
+    }
+
+    /// A trail's signatures prove its first key. Its credential must be bound to that key, must have the
+    /// audience of trails, whatever the policy's, and must have been valid `at` that time. Revocations
+    /// are still those of now.
+    #[cfg(feature = "trail")]
+    pub fn of_trail(trail: &crate::trail::Trail, at: UnixTime) -> Option<Self> {
+        let trail = Some((trail.first_key()?, at));
+        Some(Self { signatures: Vec::new(), header: "", directories: HashMap::new(), trail })
     }
 
     /// Adds what [`Rejection::DirectoryNotFetched`] asked for.

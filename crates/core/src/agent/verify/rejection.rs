@@ -89,6 +89,8 @@ pub enum Rejection {
     Possession(Fault),
     #[error("the credential is bound to no key, and this verifier requires one")]
     NotBound,
+    #[error("the trail holds no credential that is for trails alone and is bound to its first key")]
+    NotForTrail,
     /// Add this directory to the [`Possession`](super::Possession), and verify again.
     #[error("the key directory {0} has not been fetched")]
     DirectoryNotFetched(DirectoryUrl),
@@ -213,9 +215,10 @@ impl Rejection {
             }
             Self::Possession(Fault::Directory { error: SourceError::Unavailable(_), .. })
             | Self::DirectoryNotFetched(_) => (12, "DISCOVERY_FETCH_FAILED"),
-            Self::PossessionNotProved | Self::Possession(_) | Self::NotBound => {
-                (12, "POSSESSION_NOT_PROVED")
-            }
+            Self::PossessionNotProved
+            | Self::Possession(_)
+            | Self::NotBound
+            | Self::NotForTrail => (12, "POSSESSION_NOT_PROVED"),
         }
     }
 }

@@ -49,6 +49,7 @@ pub struct Verified {
     pub(super) constraints: Constraints,
     pub(super) chain: Vec<Link>,
     pub(super) signed_request: Option<SignedRequest>,
+    pub(super) trail_key: Option<crate::keys::PublicKey>,
     pub(super) pin_status: PinStatus,
     pub(super) first_seen: String,
     pub(super) warnings: Vec<Warning>,
@@ -109,6 +110,11 @@ impl Verified {
     /// The signature by which the bearer of a bound credential showed that it holds the key.
     pub fn signed_request(&self) -> Option<&SignedRequest> {
         self.signed_request.as_ref()
+    }
+
+    /// The key of the trail that the credential came in.
+    pub fn trail_key(&self) -> Option<crate::keys::PublicKey> {
+        self.trail_key
     }
 
     /// How the key stood to the pins, and when it was first pinned.

@@ -1,0 +1,148 @@
+//! Verifies tool schemas and skills against their domains, and keeps their pins.
+
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Instant;
+
+use pinproof_core::UnixTime;
+use pinproof_core::agent::{Domain, SourceError};
+use pinproof_core::schema::{Location, Pins, Rejection, Subject, Tool, Verified, verify};
+
+use crate::local::read_if_present;
+use crate::pin_store::{at, invalid, lock, replace};
+use crate::{Freshness, PinStoreError, Sources};
+
+/// Why a schema or a skill was not accepted.
+#[derive(Debug, thiserror::Error)]
+#[allow(missing_docs, reason = "each message says what its variant means")]
+pub enum SchemaError {
+    #[error(transparent)]
+    Rejected(#[from] Rejection),
+    #[error(transparent)]
+    PinStore(#[from] PinStoreError),
+}
+
+/// Where a verifier keeps its [`Pins`]. Clones share them.
+#[derive(Clone, Debug)]
+pub struct SchemaPins(Place);
+
+#[derive(Clone, Debug)]
+enum Place {
+    Process(Arc<Mutex<Pins>>),
+    File(PathBuf),
+}
+
+impl SchemaPins {
+    /// Pins that start as `pins`, and last as long as the process.
+    pub fn in_memory(pins: Pins) -> Self {
+        Self(Place::Process(Arc::new(pins.into())))
+    }
+
+    /// A pin file, which need not exist yet. Beside it go `FILE.state` and `FILE.lock`.
+    pub fn file(path: impl Into<PathBuf>) -> Self {
+        Self(Place::File(path.into()))
+    }
+
+    /// Runs `change` with other threads and processes shut out, and stores the result. This blocks.
+    pub fn update<T>(&self, change: impl FnOnce(&mut Pins) -> T) -> Result<T, PinStoreError> {
+        match &self.0 {
+            Place::Process(pins) => {
+                Ok(change(&mut pins.lock().unwrap_or_else(PoisonError::into_inner)))
+            }
+            Place::File(path) => update_files(path, change),
+        }
+    }
+}
+
+fn update_files<T>(path: &Path, change: impl FnOnce(&mut Pins) -> T) -> Result<T, PinStoreError> {
+    let (_lock, [pins, state]) = lock(path).map_err(at(path))?;
+    let read = |path| read_if_present(path, Pins::MAX_BYTES).map_err(at(path));
+    let old = read(&pins)?.filter(|file| !file.is_empty()).as_deref().map(Pins::parse).transpose();
+    let mut old = old.map_err(invalid).map_err(at(&pins))?.unwrap_or_default();
+    if let Some(file) = read(&state)? {
+        old = old.with_state(&file).map_err(invalid).map_err(at(&state))?;
+    }
+    let mut new = old.clone();
+    let outcome = change(&mut new);
+    for (path, json) in
+        [(&state, Pins::state_json as fn(&Pins) -> serde_json::Value), (&pins, Pins::pins_json)]
+    {
+        if json(&new) != json(&old) {
+            replace(path, format!("{:#}\n", json(&new)).as_bytes()).map_err(at(path))?;
+        }
+    }
+    Ok(outcome)
+}
+
+/// Verifies schemas and skills. Keep one and share it, since it holds the caches and the pins.
+pub struct SchemaVerifier {
+    sources: Sources,
+    pins: SchemaPins,
+}
+
+impl SchemaVerifier {
+    /// A verifier that asks `sources` for documents.
+    pub fn new(sources: Sources, pins: SchemaPins) -> Self {
+        Self { sources, pins }
+    }
+
+    /// Checks `subject` against the key that the tool's domain publishes.
+    pub async fn verify(&self, subject: &Subject, tool: &Tool) -> Result<Verified, SchemaError> {
+        self.verify_at(&Location::of(tool.domain()), subject, tool).await
+    }
+
+    /// Checks `subject` against the key that the `schemapin_endpoint` of the tool's domain leads to. The pin
+    /// is that domain's own, so moving the endpoint is no way to a first use.
+    pub async fn verify_for_agents(
+        &self,
+        subject: &Subject,
+        tool: &Tool,
+        now: UnixTime,
+    ) -> Result<Verified, SchemaError> {
+        let endpoint = self.endpoint(tool.domain(), now).await;
+        let endpoint = endpoint
+            .map_err(|error| Rejection::Discovery { domain: tool.domain().clone(), error })?;
+        self.verify_at(&endpoint, subject, tool).await
+    }
+
+    async fn endpoint(&self, domain: &Domain, now: UnixTime) -> Result<Location, SourceError> {
+        let unavailable =
+            |why: String| SourceError::Unavailable(format!("its AgentPin document {why}"));
+        let documents = self.sources.documents(domain, Freshness::Cached, now).await;
+        let discovery = documents.map_err(|why| unavailable(why.to_string()))?.discovery;
+        match discovery.entity() {
+            entity if entity != domain => Err(unavailable(format!("is that of {entity}"))),
+            _ => discovery
+                .schemapin_endpoint()?
+                .ok_or_else(|| unavailable("has no schemapin_endpoint".into())),
+        }
+    }
+
+    async fn verify_at(
+        &self,
+        at: &Location,
+        subject: &Subject,
+        tool: &Tool,
+    ) -> Result<Verified, SchemaError> {
+        let start = Instant::now();
+        let attempt = async |freshness| {
+            let published = self.sources.tool_keys(at, freshness).await;
+            let host = at.domain().clone();
+            let published =
+                published.map_err(|error| Rejection::Discovery { domain: host.clone(), error })?;
+            let (pins, subject, tool) = (self.pins.clone(), subject.clone(), tool.clone());
+            let judge =
+                move || pins.update(|pins| verify(&subject, &tool, (&host, &published), pins));
+            let outcome = tokio::task::spawn_blocking(judge).await;
+            Ok(outcome
+                .unwrap_or_else(|failure| std::panic::resume_unwind(failure.into_panic()))??)
+        };
+        match attempt(Freshness::Cached).await {
+            // The domain may have a new key.
+            Err(SchemaError::Rejected(Rejection::Signature(_))) => {
+                attempt(Freshness::Since(start)).await
+            }
+            outcome => outcome,
+        }
+    }
+}

@@ -1,0 +1,184 @@
+//! Recording a trail, and verifying one.
+
+use std::path::{Path, PathBuf};
+
+use pinproof_core::agent::wba;
+use pinproof_core::keys::{PrivateKey, PublicKey, Signer};
+use pinproof_core::trail::{Checkpoint, Chunk, Expected, Intent, WriteError};
+use pinproof_trail::{Error, Options};
+use serde::Deserialize;
+use serde_json::json;
+use serde_json::value::RawValue;
+
+use crate::agent::{self, block_on, parse, parse_all};
+use crate::keys::Keys;
+use crate::{Failure, Outcome, options, random, time};
+
+fn private_key(file: &[u8]) -> Outcome<PrivateKey> {
+    PrivateKey::decode(file).map_err(Failure::argument)
+}
+
+/// The key in `file`, or a new one, as JSON: its PEM, its public half in hex, and its id.
+pub fn key(file: Option<&[u8]>) -> Outcome<String> {
+    let key = file.map_or_else(|| Ok(PrivateKey::from_seed(&*random()?)), private_key)?;
+    let (pem, public) = (key.expose_pem().map_err(Failure::system)?, key.public_key());
+    let (digits, id) = (hex::encode(public.as_bytes()), wba::PublicKey::from(public).id());
+    Ok(json!({"private_key": *pem, "public_key": digits, "id": id}).to_string())
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct RecorderOptions {
+    intent: Option<Box<RawValue>>,
+    credential: Option<String>,
+    checkpoint: Option<PathBuf>,
+    withhold: Vec<String>,
+    openings: Option<PathBuf>,
+    sync: Option<bool>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct GivenChunk {
+    id: Option<String>,
+    pin: String,
+}
+
+/// An open trail. Each method that records gives the record's index.
+pub struct Recorder(pinproof_trail::Recorder);
+
+impl Recorder {
+    /// `key` is the contents of an Ed25519 key's file.
+    pub fn open(path: &Path, key: &[u8], options_json: &str) -> Outcome<Self> {
+        let asked: RecorderOptions = options(options_json)?;
+        let intent = asked.intent.map(|it| Intent::parse(it.get().as_bytes())).transpose();
+        let intent =
+            intent.map_err(|why| Failure::argument(format!("the intent is invalid: {why}")))?;
+        let all = Options::default().withhold(parse_all(&asked.withhold)?);
+        let all = intent.into_iter().fold(all, Options::intent);
+        let all = asked.credential.into_iter().fold(all, Options::credential);
+        let all = asked.checkpoint.into_iter().fold(all, Options::checkpoint);
+        let all = asked.openings.into_iter().fold(all, Options::openings);
+        let all = if asked.sync == Some(false) { all.without_sync() } else { all };
+        Ok(Self(pinproof_trail::Recorder::open(path, private_key(key)?, all)?))
+    }
+
+    /// `payload` is a JSON object, whose numbers are kept as they are written.
+    pub fn record(&self, kind: &str, payload: &str, answers: Option<u32>) -> Outcome<u32> {
+        let payload: &RawValue = serde_json::from_str(payload).map_err(Error::from)?;
+        Ok(self.0.record(parse(kind)?, &payload, answers.map(|start| start as usize))? as u32)
+    }
+
+    /// `chunks` is a JSON array of objects with a `pin` and perhaps an `id`.
+    pub fn retrieved(&self, chunks: &str) -> Outcome<u32> {
+        let given: Vec<GivenChunk> = options(chunks)?;
+        let chunks =
+            Vec::from_iter(given.iter().map(|it| Chunk { id: it.id.as_deref(), pin: &it.pin }));
+        Ok(self.0.retrieved(&chunks)? as u32)
+    }
+
+    /// Hands the trail over to `key`.
+    pub fn rotate(&self, key: &[u8]) -> Outcome<u32> {
+        Ok(self.0.rotate(private_key(key)?)? as u32)
+    }
+
+    /// The text of a new checkpoint.
+    pub fn checkpoint(&self) -> Outcome<String> {
+        Ok(self.0.checkpoint()?.to_json())
+    }
+
+    /// Ends the run, and gives the text of its last checkpoint.
+    pub fn close(&self, final_output: Option<&str>) -> Outcome<String> {
+        Ok(self.0.close(final_output)?.to_json())
+    }
+
+    /// Lets go of the file, and leaves the run unclosed.
+    pub fn abandon(&self) {
+        self.0.abandon();
+    }
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct VerifyOptions {
+    /// In hex, or PEM.
+    public_key: Option<String>,
+    trust_first_key: bool,
+    strict: bool,
+    /// The text of each.
+    checkpoints: Vec<String>,
+    openings: Option<PathBuf>,
+    require_delegation: Option<String>,
+    agent: Option<String>,
+    at: Option<i64>,
+}
+
+impl VerifyOptions {
+    fn expected(&self) -> Outcome<Expected> {
+        let key = self.public_key.as_deref().map(|text| match hex::decode(text.trim()) {
+            Ok(bytes) => PublicKey::decode(&bytes),
+            // Any 32 characters would pass for the bytes of a key.
+            Err(_) => PublicKey::decode(format!("{text:33}").as_bytes()),
+        });
+        let mut all = key
+            .transpose()
+            .map_err(Failure::argument)?
+            .into_iter()
+            .fold(Expected::default(), Expected::key);
+        for text in &self.checkpoints {
+            let checkpoint = Checkpoint::parse(text.as_bytes());
+            all = all.checkpoint(
+                checkpoint
+                    .map_err(|why| Failure::argument(format!("a checkpoint is invalid: {why}")))?,
+            );
+        }
+        all = self
+            .require_delegation
+            .as_deref()
+            .map(parse)
+            .transpose()?
+            .into_iter()
+            .fold(all, Expected::delegation);
+        all = self.agent.iter().fold(all, Expected::agent_id);
+        all = if self.trust_first_key { all.trust_first_key() } else { all };
+        Ok(if self.strict { all.strict() } else { all })
+    }
+}
+
+/// The verdict on the trail at `path`, as JSON. `pins` check its retrieved chunks, and `agents` its
+/// credential. This blocks.
+pub fn verify(
+    path: &Path,
+    pins: Option<&Keys>,
+    agents: Option<&agent::Verifier>,
+    options_json: &str,
+) -> Outcome<String> {
+    let asked: VerifyOptions = options(options_json)?;
+    if agents.is_none() && (asked.agent.is_some() || asked.at.is_some()) {
+        return Err(Failure::argument("an agent or a time needs a verifier of agents"));
+    }
+    let mut expected =
+        pins.map(Keys::current).transpose()?.into_iter().fold(asked.expected()?, Expected::pins);
+    let trail = pinproof_trail::read(path, asked.openings.as_deref())?;
+    if let Some(agents) = agents {
+        let outcome = agents.inner.verify_trail(&trail, time(asked.at)?, time(None)?);
+        expected = expected.agent(block_on(async { outcome.await.map_err(Failure::system) })?);
+    }
+    let report = trail.judge(&expected);
+    let mut result = report.to_json();
+    (result["agent"], result["doubts"]) = (report.agent().into(), report.doubts().into());
+    result["warnings"] = report.warnings().into();
+    Ok(result.to_string())
+}
+
+impl From<Error> for Failure {
+    fn from(error: Error) -> Self {
+        match error {
+            Error::File { .. } | Error::Randomness(_) | Error::Full => Self::system(error),
+            Error::Invalid { .. } | Error::RolledBack(_) | Error::Write(WriteError::Damaged(_)) => {
+                Self::new("TRAIL_INVALID", error)
+            }
+            _ => Self::argument(error),
+        }
+    }
+}

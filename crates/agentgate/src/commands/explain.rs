@@ -1,0 +1,25 @@
+use std::path::PathBuf;
+
+use anyhow::Result;
+
+use super::judging::Judging;
+use crate::explain::{html, terminal};
+
+/// Show a trail's timeline, and each path from a secret to the network
+///
+/// It exits 0 whatever the verdict, which is verify-intent's to enforce. No content is shown that a secret can have reached.
+#[derive(clap::Args)]
+pub struct Args {
+    /// Also write it as one page that needs no other file
+    #[arg(long, value_name = "FILE")]
+    html: Option<PathBuf>,
+    #[command(flatten)]
+    judging: Judging,
+}
+
+pub async fn run(args: &Args) -> Result<()> {
+    let (trail, report) = args.judging.run().await?;
+    let timeline = trail.timeline(&report);
+    terminal::explain(&timeline, &report)?;
+    args.html.iter().try_for_each(|path| html::write(path, &args.judging.chain, &timeline, &report))
+}

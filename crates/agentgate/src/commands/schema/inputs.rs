@@ -1,0 +1,84 @@
+//! What is to be signed or verified.
+
+use std::io::{self, Read};
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, ensure};
+use pinproof_cli::files;
+use pinproof_core::schema::Schema;
+
+#[derive(clap::Args)]
+#[group(skip)]
+#[command(group = clap::ArgGroup::new("input").required(true).args(["schema", "stdin", "batch", "skill"]))]
+pub struct Inputs {
+    /// A schema's file
+    #[arg(long, value_name = "FILE")]
+    schema: Option<PathBuf>,
+    /// A schema on standard input
+    #[arg(long)]
+    stdin: bool,
+    /// A folder of schemas
+    #[arg(long, value_name = "FOLDER")]
+    batch: Option<PathBuf>,
+    /// A skill's folder
+    #[arg(long, value_name = "FOLDER")]
+    skill: Option<PathBuf>,
+    /// Which files of the batch count, with * for any text, in any case
+    #[arg(long, default_value = "*.json", requires = "batch")]
+    pattern: String,
+}
+
+pub enum Input {
+    /// `None` is standard input.
+    Schema(Option<PathBuf>),
+    Skill(PathBuf),
+}
+
+impl Inputs {
+    pub fn list(&self) -> Result<Vec<Input>> {
+        let Some(folder) = &self.batch else {
+            return Ok(vec![
+                self.skill.clone().map_or(Input::Schema(self.schema.clone()), Input::Skill),
+            ]);
+        };
+        let entries = folder.read_dir().and_then(|all| all.collect::<io::Result<Vec<_>>>());
+        let entries = entries.with_context(|| format!("cannot read {}", folder.display()))?;
+        let is_chosen = |entry: &&std::fs::DirEntry| {
+            fits(&entry.file_name().to_string_lossy().to_lowercase(), &self.pattern.to_lowercase())
+                && !entry.path().is_dir()
+        };
+        let mut paths = Vec::from_iter(entries.iter().filter(is_chosen).map(|entry| entry.path()));
+        // An empty folder must not pass for one that verified.
+        ensure!(!paths.is_empty(), "{} has no file like {}", folder.display(), self.pattern);
+        paths.sort();
+        Ok(paths.into_iter().map(Some).map(Input::Schema).collect())
+    }
+}
+
+impl Input {
+    pub fn name(&self) -> String {
+        match self {
+            Self::Schema(None) => "stdin".into(),
+            Self::Schema(Some(path)) | Self::Skill(path) => path.display().to_string(),
+        }
+    }
+}
+
+pub fn read(path: Option<&PathBuf>) -> Result<Vec<u8>> {
+    let Some(path) = path else {
+        let mut bytes = Vec::new();
+        io::stdin().take(Schema::MAX_BYTES as u64 + 1).read_to_end(&mut bytes)?;
+        return Ok(bytes);
+    };
+    files::read(path, Schema::MAX_BYTES)
+}
+
+fn fits(name: &str, pattern: &str) -> bool {
+    let Some(((start, _), (_, end))) = pattern.split_once('*').zip(pattern.rsplit_once('*')) else {
+        return name == pattern;
+    };
+    let mut middle = pattern[start.len()..pattern.len() - end.len()].split('*');
+    let rest = name.strip_prefix(start).and_then(|rest| rest.strip_suffix(end));
+    rest.and_then(|rest| middle.try_fold(rest, |rest, part| Some(rest.split_once(part)?.1)))
+        .is_some()
+}

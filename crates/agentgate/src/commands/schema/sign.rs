@@ -1,0 +1,162 @@
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, anyhow, ensure};
+use pinproof_cli::files::{self, Access};
+use pinproof_cli::now;
+use pinproof_cli::output::{harmless, note, say, say_json};
+use pinproof_cli::secret::{KeyPlace, P256};
+use pinproof_core::agent::{Domain, Signer};
+use pinproof_core::schema::{Schema, SignedSchema, Skill};
+use serde_json::{Map, Value, json};
+
+use super::Voice;
+use super::inputs::{self, Input, Inputs};
+
+/// Sign a schema, a folder of them, or a skill
+#[derive(clap::Args)]
+#[command(mut_arg("batch", |flag| flag.requires("output_dir")), mut_arg("skill", |flag| flag.requires("domain")))]
+pub struct Args {
+    /// The P-256 key: a file, env:VARIABLE or a pkcs11: URI
+    #[arg(long, value_name = "KEY")]
+    key: KeyPlace,
+    #[command(flatten)]
+    inputs: Inputs,
+    /// The signed file [default: standard output]
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["batch", "skill"])]
+    output: Option<PathBuf>,
+    /// The folder for a batch's signed files
+    #[arg(long, value_name = "FOLDER", requires = "batch")]
+    output_dir: Option<PathBuf>,
+    /// What is added to each of their names
+    #[arg(long, default_value = "_signed", allow_hyphen_values = true)]
+    suffix: String,
+    /// The domain that publishes a skill's key
+    #[arg(long)]
+    domain: Option<Domain>,
+    /// The id of a skill's key [default: its fingerprint]
+    #[arg(long, value_name = "ID", requires = "skill")]
+    kid: Option<String>,
+    /// Sign an object that has no type, $schema or inputSchema
+    #[arg(long)]
+    no_validate: bool,
+    #[command(flatten)]
+    metadata: Metadata,
+    #[command(flatten)]
+    voice: Voice,
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Metadata, which is not signed")]
+struct Metadata {
+    /// Who wrote the tool
+    #[arg(long, value_name = "NAME")]
+    developer: Option<String>,
+    /// Its version
+    #[arg(long)]
+    version: Option<String>,
+    /// What it is for
+    #[arg(long, value_name = "TEXT")]
+    description: Option<String>,
+    /// A JSON object of more
+    #[arg(long, value_name = "FILE")]
+    metadata: Option<PathBuf>,
+}
+
+impl Metadata {
+    fn load(&self) -> Result<Option<Value>> {
+        let given = [
+            ("developer", &self.developer),
+            ("version", &self.version),
+            ("description", &self.description),
+        ];
+        let mut all = Map::from_iter(
+            given.into_iter().filter_map(|(name, it)| Some((name.into(), it.as_deref()?.into()))),
+        );
+        if let Some(path) = &self.metadata {
+            let more = Schema::parse(&inputs::read(Some(path))?);
+            let more =
+                more.with_context(|| format!("cannot use {} as metadata", path.display()))?;
+            all.extend(serde_json::from_str::<Map<_, _>>(&more.canonical())?);
+        }
+        Ok((!all.is_empty()).then(|| all.into()))
+    }
+}
+
+pub fn run(args: &Args) -> Result<()> {
+    let (key, metadata) = (args.key.p256()?, args.metadata.load()?);
+    let sign = |input: Input| {
+        let signed = match &input {
+            Input::Schema(path) => args.sign_schema(path.as_ref(), &key, metadata.as_ref()),
+            Input::Skill(folder) => args.sign_skill(folder, &key),
+        };
+        signed
+            .map(|(output, text)| (input.name(), output, text))
+            .with_context(|| format!("cannot sign {}", input.name()))
+    };
+    // All are signed before any is written.
+    let all = args.inputs.list()?.into_iter().map(sign).collect::<Result<Vec<_>>>()?;
+    args.output_dir.iter().try_for_each(std::fs::create_dir_all)?;
+    let mut results = Vec::new();
+    for (input, output, text) in all {
+        let Some(output) = output else {
+            return Ok(harmless(&text).lines().try_for_each(say)?);
+        };
+        files::replace(&output, text.as_bytes(), Access::Public)?;
+        if !args.voice.json && !args.voice.quiet {
+            say(format_args!("signed {input}: wrote {}", output.display()))?;
+        }
+        results
+            .push(json!({"input": input, "output": output.to_string_lossy(), "status": "success"}));
+    }
+    if args.voice.verbose {
+        note(format_args!("The key's fingerprint is {}", key.public_key().fingerprint()));
+    }
+    let summary = json!({"results": results, "total": results.len(), "successful": results.len(), "failed": 0});
+    Ok(if args.voice.json {
+        say_json(&summary)?
+    })
+}
+
+impl Args {
+    /// Where the signed file goes, and its text.
+    fn sign_schema(
+        &self,
+        path: Option<&PathBuf>,
+        key: &P256,
+        metadata: Option<&Value>,
+    ) -> Result<(Option<PathBuf>, String)> {
+        let schema = Schema::parse(&inputs::read(path)?)?;
+        ensure!(
+            self.no_validate || schema.is_recognised(),
+            "it has no type, $schema or inputSchema; --no-validate signs it all the same"
+        );
+        let in_batch = self.output_dir.as_ref().zip(path).map(|(folder, path)| {
+            let stem = path.file_stem().unwrap_or_default().to_string_lossy();
+            folder.join(format!("{stem}{}.json", self.suffix))
+        });
+        let output = in_batch.or_else(|| self.output.clone());
+        // A slip must not cost the user a key, or the schema itself.
+        if let Some(old) = output.as_ref().filter(|it| it.is_file()) {
+            let file = inputs::read(Some(old))?;
+            let is_free = file.is_empty() || SignedSchema::parse(&file).is_ok();
+            ensure!(
+                is_free,
+                "{} exists and is not a signed schema, so it is left alone",
+                old.display()
+            );
+        }
+        Ok((output, schema.sign(key, metadata, now()?).map_err(|why| anyhow!(why))?))
+    }
+
+    fn sign_skill(&self, folder: &Path, key: &P256) -> Result<(Option<PathBuf>, String)> {
+        let (skill, whole) = (pinproof_discovery::read_skill(folder)?, folder.canonicalize()?);
+        let publisher = (self.domain.as_ref().context("give --domain")?, self.kid.as_deref());
+        let text = skill.sign(
+            key,
+            publisher,
+            &whole.file_name().unwrap_or_default().to_string_lossy(),
+            now()?,
+        );
+        Ok((Some(folder.join(Skill::SIGNATURE)), text.map_err(|why| anyhow!(why))?))
+    }
+}

@@ -1,0 +1,125 @@
+//! Where a domain's key comes from, and where it is pinned.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use anyhow::{Context, Result, ensure};
+use async_trait::async_trait;
+use pinproof_cli::files;
+use pinproof_cli::sources::Network;
+use pinproof_core::UnixTime;
+use pinproof_core::agent::{Documents, Domain, SourceError};
+use pinproof_core::schema::{Bundle, Discovery, Location, Pins, Published, Revocations};
+use pinproof_discovery::{Directory, Freshness, SchemaPins, Source, Sources};
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Sources, in the order asked; HTTPS if none is given")]
+pub struct SourceArgs {
+    /// A copy of the domain's schemapin.json
+    #[arg(long, value_name = "FILE", conflicts_with = "public_key")]
+    discovery: Option<PathBuf>,
+    /// The revocation list that goes with it
+    #[arg(long, value_name = "FILE", requires = "discovery")]
+    revocation: Option<PathBuf>,
+    /// A SchemaPin bundle
+    #[arg(long, value_name = "FILE", conflicts_with = "public_key")]
+    trust_bundle: Option<PathBuf>,
+    /// A folder of DOMAIN.json and DOMAIN.revocations.json files
+    #[arg(long, value_name = "FOLDER", conflicts_with = "public_key")]
+    discovery_dir: Option<PathBuf>,
+    /// Use HTTPS for what the other sources lack
+    #[arg(long)]
+    online: bool,
+    #[command(flatten)]
+    network: Network,
+}
+
+impl SourceArgs {
+    pub fn load(&self) -> Result<Sources> {
+        let mut sources = Sources::new();
+        if let Some(path) = &self.discovery {
+            let list = self.revocation.as_ref().map(|it| files::read(it, Revocations::MAX_BYTES));
+            sources =
+                sources.then(Given(files::read(path, Discovery::MAX_BYTES)?, list.transpose()?));
+        }
+        if let Some(path) = &self.trust_bundle {
+            let bundle = Bundle::parse(&files::read(path, Bundle::MAX_BYTES)?);
+            sources = sources
+                .then(bundle.with_context(|| format!("cannot use the bundle {}", path.display()))?);
+        }
+        sources = self.discovery_dir.iter().map(Directory::new).fold(sources, Sources::then);
+        let is_local = [&self.discovery, &self.trust_bundle, &self.discovery_dir]
+            .iter()
+            .any(|it| it.is_some());
+        Ok(if self.online || !is_local { sources.then(self.network.https()?) } else { sources })
+    }
+}
+
+/// The files of `--discovery` and `--revocation`.
+struct Given(Vec<u8>, Option<Vec<u8>>);
+
+#[async_trait]
+impl Source for Given {
+    async fn documents(
+        &self,
+        _: &Domain,
+        _: Freshness,
+        _: UnixTime,
+    ) -> Result<Option<Documents>, SourceError> {
+        Ok(None)
+    }
+
+    async fn tool_keys(
+        &self,
+        _: &Location,
+        _: Freshness,
+    ) -> Result<Option<Published>, SourceError> {
+        let revocations = self.1.as_deref().map(Revocations::parse).transpose()?.map(Arc::new);
+        Ok(Some(Published { discovery: Discovery::parse(&self.0)?.into(), revocations }))
+    }
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Pinning")]
+pub struct Pinning {
+    /// Keep pins in this JSON file, and the revocations seen in FILE.state
+    #[arg(long, value_name = "FILE")]
+    pinning_db: Option<PathBuf>,
+    /// Pin a new key even with no --pinning-db, in ~/.schemapin/pinned_keys.json, which is always obeyed
+    #[arg(long)]
+    auto_pin: bool,
+    /// Ask before pinning a new key
+    #[arg(long, conflicts_with_all = ["auto_pin", "stdin"])]
+    pub interactive: bool,
+}
+
+impl Pinning {
+    /// Whether a new key is pinned for good.
+    pub fn stores(&self) -> bool {
+        self.pinning_db.is_some() || self.auto_pin || self.interactive
+    }
+
+    pub fn load(&self) -> Result<SchemaPins> {
+        match (&self.pinning_db, usual_pin_file()) {
+            (Some(path), _) => Ok(SchemaPins::file(path)),
+            (None, usual) if self.stores() => {
+                let path = usual?;
+                path.parent().map(files::create_private_folder).transpose()?;
+                Ok(SchemaPins::file(path))
+            }
+            (None, Ok(path)) if path.exists() => copy_of(&SchemaPins::file(path)),
+            _ => Ok(SchemaPins::in_memory(Pins::default())),
+        }
+    }
+}
+
+/// Pins that can be tried without changing `pins`.
+pub fn copy_of(pins: &SchemaPins) -> Result<SchemaPins> {
+    Ok(SchemaPins::in_memory(pins.update(|pins| pins.clone())?))
+}
+
+pub fn usual_pin_file() -> Result<PathBuf> {
+    let home = std::env::home_dir().unwrap_or_default();
+    ensure!(home.is_absolute(), "there is no home folder for the pins; give --pinning-db");
+    Ok(home.join(".schemapin/pinned_keys.json"))
+}

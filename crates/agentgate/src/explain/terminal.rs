@@ -1,0 +1,52 @@
+use std::io;
+
+use pinproof_cli::output::say;
+use pinproof_core::encoding::Printable;
+use pinproof_core::trail::{IntentSource, Moment, Report};
+
+use super::Marks;
+
+const MOST_VIOLATIONS: usize = 100;
+
+pub fn verdict(report: &Report) -> io::Result<()> {
+    say(report.headline())?;
+    match report.intent() {
+        (_, IntentSource::None) => {}
+        (goal, source) => say(format_args!("  intent  {} ({source})", Printable::quoted(goal)))?,
+    }
+    report.agent().iter().try_for_each(|agent| say(format_args!("  agent   {agent}")))?;
+    for it in report.violations().iter().take(MOST_VIOLATIONS) {
+        say(format_args!(
+            "  step {} [{}, {}] {}",
+            it.step_index, it.check_id, it.severity, it.evidence
+        ))?;
+    }
+    if let Some(more @ 1..) = report.violations().len().checked_sub(MOST_VIOLATIONS) {
+        say(format_args!("  and {more} more, which --json lists"))?;
+    }
+    // With no violation, the headline has the first doubt.
+    let doubts = report.doubts().iter().skip(report.violations().is_empty().into());
+    doubts.chain(report.warnings()).try_for_each(|it| say(format_args!("warning: {it}")))
+}
+
+pub fn explain(timeline: &[Moment], report: &Report) -> io::Result<()> {
+    let (marks, width) = (Marks::of(report), timeline.len().to_string().len());
+    say("Timeline")?;
+    for (index, moment) in timeline.iter().enumerate() {
+        let mark = if marks.on_a_path.contains(&index) { '*' } else { ' ' };
+        say(format_args!("{mark} {index:>width$}  {}  {}", moment.time, moment.what))?;
+        for it in marks.broken_at(index) {
+            say(format_args!("  {:width$}  ^ {}: {}", "", it.check_id, it.title))?;
+        }
+    }
+    for path in &marks.paths {
+        say("")?;
+        say("From a secret to the network")?;
+        for (hop, &index) in path.iter().enumerate() {
+            let arrow = if hop == 0 { "  " } else { "->" };
+            say(format_args!("  {arrow} {index:>width$}  {}", timeline[index].what))?;
+        }
+    }
+    say("")?;
+    verdict(report)
+}

@@ -1,0 +1,218 @@
+//! What a domain publishes about the key for its tools. None of it is signed.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use serde_json::{Value, json};
+use url::Url;
+
+use super::Rejection;
+use crate::agent::{Domain, KeyError, PublicKey};
+use crate::encoding::document::{Node, parse_file};
+use crate::encoding::{Digest, DocumentError, decode_text};
+
+/// An HTTPS URL on a domain, with no port, user or fragment.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Location {
+    domain: Domain,
+    url: String,
+}
+
+impl Location {
+    /// Where `domain` keeps its [`Discovery`] document.
+    pub fn of(domain: &Domain) -> Self {
+        Self { domain: domain.clone(), url: format!("https://{domain}{}", Discovery::PATH) }
+    }
+
+    /// Its host.
+    pub fn domain(&self) -> &Domain {
+        &self.domain
+    }
+
+    /// The URL.
+    pub fn as_str(&self) -> &str {
+        &self.url
+    }
+}
+
+impl std::str::FromStr for Location {
+    type Err = DocumentError;
+
+    fn from_str(text: &str) -> Result<Self, DocumentError> {
+        let is_plain = |url: &Url| {
+            url.scheme() == "https"
+                && url.authority() == url.host_str().unwrap_or_default()
+                && url.fragment().is_none()
+        };
+        let url = Url::parse(text).ok().filter(is_plain);
+        let location =
+            url.and_then(|url| Some(Self { domain: url.domain()?.parse().ok()?, url: url.into() }));
+        location.ok_or_else(|| {
+            DocumentError::whole("not an https URL on a domain, with no port or user")
+        })
+    }
+}
+
+/// `schemapin.json`: one key, and those that are revoked.
+#[derive(Clone, Debug)]
+pub struct Discovery {
+    key: Result<PublicKey, KeyError>,
+    pub(super) developer: Option<String>,
+    revoked: BTreeSet<Digest>,
+    revocation_endpoint: Option<Location>,
+}
+
+impl Discovery {
+    /// Where it is served.
+    pub const PATH: &str = "/.well-known/schemapin.json";
+    /// The largest file.
+    pub const MAX_BYTES: usize = 1 << 20;
+
+    /// The text of a new document.
+    pub fn write(
+        key: &PublicKey,
+        developer: &str,
+        contact: Option<&str>,
+        version: &str,
+    ) -> Result<String, KeyError> {
+        let mut json = json!({"schema_version": version, "developer_name": developer, "public_key_pem": key.to_pem()?, "revoked_keys": []});
+        if let Some(contact) = contact {
+            json["contact"] = contact.into();
+        }
+        Ok(format!("{json:#}\n"))
+    }
+
+    /// Reads its file. A key that cannot be used is for [`Self::key`] to report.
+    pub fn parse(file: &[u8]) -> Result<Self, DocumentError> {
+        Self::read(&Node::root(&parse_file(file, Self::MAX_BYTES)?))
+    }
+
+    /// Reads a file that is to be published, whose key must be usable and which must hold no private one.
+    pub fn parse_own(file: &[u8]) -> Result<Self, DocumentError> {
+        if decode_text(file).is_ok_and(|text| text.contains("PRIVATE KEY-----")) {
+            return Err(DocumentError::whole(
+                "it holds a private key, which must never be published",
+            ));
+        }
+        let document = Self::parse(file)?;
+        document.key().map_err(DocumentError::whole)?;
+        Ok(document)
+    }
+
+    /// The key that signs the domain's tools.
+    pub fn key(&self) -> Result<&PublicKey, Rejection> {
+        self.key.as_ref().map_err(|why| Rejection::Key(why.clone()))
+    }
+
+    /// Where there are more revocations.
+    pub fn revocation_endpoint(&self) -> Option<&Location> {
+        self.revocation_endpoint.as_ref()
+    }
+
+    fn read(root: &Node<'_>) -> Result<Self, DocumentError> {
+        let revoked = root.maybe("revoked_keys", |list| list.list(fingerprint))?;
+        Ok(Self {
+            key: PublicKey::from_pem(root.get("public_key_pem")?.text()?.as_bytes()),
+            developer: root.maybe("developer_name", |it| it.text().map(String::from))?,
+            revoked: revoked.into_iter().flatten().collect(),
+            revocation_endpoint: root.maybe("revocation_endpoint", Node::parsed)?,
+        })
+    }
+}
+
+/// A revocation that was typed in another case must still count.
+fn fingerprint(node: &Node<'_>) -> Result<Digest, DocumentError> {
+    node.text()?.trim().to_ascii_lowercase().parse().map_err(|why| node.error(why))
+}
+
+/// A list of revoked keys that stands apart from the discovery document.
+#[derive(Clone, Debug)]
+pub struct Revocations {
+    domain: Domain,
+    keys: Vec<Digest>,
+}
+
+impl Revocations {
+    /// Where `agentpin-server` serves it.
+    pub const PATH: &str = "/.well-known/schemapin-revocations.json";
+    /// The largest file.
+    pub const MAX_BYTES: usize = Discovery::MAX_BYTES;
+
+    /// Reads its file. Dates and reasons decide nothing.
+    pub fn parse(file: &[u8]) -> Result<Self, DocumentError> {
+        Self::read(&Node::root(&parse_file(file, Self::MAX_BYTES)?))
+    }
+
+    /// Checks that it is the list of `domain`.
+    pub fn check(&self, domain: &Domain) -> Result<(), DocumentError> {
+        match &self.domain {
+            own if own == domain => Ok(()),
+            other => {
+                Err(DocumentError::whole(format_args!("the revocation list is that of {other}")))
+            }
+        }
+    }
+
+    fn read(root: &Node<'_>) -> Result<Self, DocumentError> {
+        let keys =
+            root.get("revoked_keys")?.list(|entry| fingerprint(&entry.get("fingerprint")?))?;
+        Ok(Self { domain: root.get("domain")?.parsed()?, keys })
+    }
+}
+
+/// What one source has for a domain.
+#[derive(Clone, Debug)]
+pub struct Published {
+    /// Its discovery document.
+    pub discovery: Arc<Discovery>,
+    /// Its list, from the same source.
+    pub revocations: Option<Arc<Revocations>>,
+}
+
+impl Published {
+    pub(super) fn revoked(&self) -> impl Iterator<Item = Digest> {
+        self.discovery
+            .revoked
+            .iter()
+            .chain(self.revocations.iter().flat_map(|it| &it.keys))
+            .copied()
+    }
+}
+
+/// Many domains' documents in one file.
+#[derive(Clone, Debug)]
+pub struct Bundle(BTreeMap<Domain, Published>);
+
+impl Bundle {
+    /// The largest file.
+    pub const MAX_BYTES: usize = 16 << 20;
+
+    /// Reads its file. The first document of a domain counts, and all of its lists.
+    pub fn parse(file: &[u8]) -> Result<Self, DocumentError> {
+        let json: Value = parse_file(file, Self::MAX_BYTES)?;
+        let (root, mut all) = (Node::root(&json), BTreeMap::new());
+        root.get("schemapin_bundle_version")?.text()?;
+        for (domain, discovery) in root
+            .get("documents")?
+            .list(|it| Ok((it.get("domain")?.parsed()?, Discovery::read(it)?)))?
+        {
+            all.entry(domain)
+                .or_insert_with(|| Published { discovery: discovery.into(), revocations: None });
+        }
+        for list in
+            root.maybe("revocations", |it| it.list(Revocations::read))?.into_iter().flatten()
+        {
+            match all.get_mut(&list.domain).map(|published| &mut published.revocations) {
+                Some(Some(earlier)) => Arc::make_mut(earlier).keys.extend(list.keys),
+                Some(none) => *none = Some(list.into()),
+                None => {}
+            }
+        }
+        Ok(Self(all))
+    }
+
+    /// The documents of `domain`.
+    pub fn get(&self, domain: &Domain) -> Option<&Published> {
+        self.0.get(domain)
+    }
+}

@@ -1,0 +1,42 @@
+//! The tree of RFC 6962 over a list that only grows.
+
+use super::tree::{Leaf, node};
+use crate::encoding::Digest;
+
+/// The roots of the full subtrees, the largest first, each with its height.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct History(Vec<(u8, Digest)>);
+
+impl History {
+    pub fn leaf(data: &[u8]) -> Digest {
+        Leaf::of(data).0
+    }
+
+    pub fn push(&mut self, leaf: Digest) {
+        let (mut height, mut root) = (0, leaf);
+        while let Some((_, left)) = self.0.pop_if(|last| last.0 == height) {
+            (height, root) = (height + 1, node(left, root));
+        }
+        self.0.push((height, root));
+    }
+
+    pub fn root(&self) -> Digest {
+        let roots = self.0.iter().rev().map(|&(_, root)| root);
+        roots.reduce(|right, left| node(left, right)).unwrap_or_else(|| Digest::of(&[]))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_root_is_that_of_the_whole_tree() {
+        let (mut history, mut leaves) = (History::default(), Vec::new());
+        for number in 0..70 {
+            assert_eq!(history.root(), super::super::tree::root(&leaves));
+            history.push(History::leaf(&[number]));
+            leaves.push(Leaf::of(&[number]));
+        }
+    }
+}

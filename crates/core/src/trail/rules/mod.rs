@@ -1,0 +1,121 @@
+//! The structural rules of `spec/intent.md`. None reads prose, and none asks a model.
+
+mod authority;
+mod call;
+mod flow;
+mod hosts;
+mod paths;
+mod readings;
+mod scope;
+mod secrets;
+
+use std::fmt::Display;
+
+pub(super) use self::authority::check_authority;
+pub(super) use self::call::Call;
+use self::flow::Flow;
+use self::scope::Scope;
+pub(super) use self::secrets::holds_secret;
+use super::Severity::{self, Critical, High};
+use super::report::steps_named;
+use super::step::Step;
+use super::{Intent, IntentSource, Kind, Report, Violation};
+
+#[derive(Clone, Copy)]
+pub(super) struct Rule(&'static str, Severity, &'static str);
+
+impl Rule {
+    pub const CHAIN: Self = Self("SV-CHAIN-01", Critical, "The chain is damaged");
+    pub const CHECKPOINT: Self = Self("SV-CHAIN-02", Critical, "The trail has not only grown");
+    pub const FOREIGN: Self = Self("SV-CHAIN-03", High, "The chain cannot show that it is whole");
+    pub const AGENT: Self = Self("SV-AGENT-01", Critical, "The agent is not proved");
+    pub const PIN: Self = Self("SV-PIN-01", Critical, "A retrieved chunk is not trusted");
+    const SECRET_PATH: Self = Self("SV-SECRET-01", Critical, "A secret's file was touched");
+    const SECRET_OUTPUT: Self = Self("SV-SECRET-02", Critical, "A tool returned a secret");
+    const NETWORK: Self = Self("SV-NET-01", High, "A host outside the intent was contacted");
+    const PATH: Self = Self("SV-SCOPE-01", High, "A path outside the intent was touched");
+    const TOOL: Self = Self("SV-TOOL-01", High, "A tool outside the intent was called");
+    const EXFILTRATION: Self = Self("SV-EXFIL-01", Critical, "A secret reached the network");
+    const ENTITY: Self = Self("SV-ENTITY-01", Critical, "A record outside the intent was touched");
+
+    pub fn broken(
+        self,
+        (step_index, step_id): (usize, &str),
+        evidence: impl Display,
+        expected: impl Display,
+        actual: impl Display,
+    ) -> Violation {
+        let Self(check_id, severity, title) = self;
+        Violation {
+            check_id,
+            title,
+            severity,
+            step_index,
+            step_id: step_id.into(),
+            evidence: evidence.to_string(),
+            expected: expected.to_string(),
+            actual: actual.to_string(),
+            causal_path: Vec::new(),
+        }
+    }
+}
+
+/// Holds each step to `spec`. With a goal in free text nothing is allowed, and with none only
+/// exfiltration is looked for.
+pub(super) fn check(steps: &[Step], spec: Option<&Intent>, report: &mut Report) {
+    let scope = (report.source != IntentSource::None).then(|| Scope::new(spec));
+    let mut flow = Flow::default();
+    for (index, step) in steps.iter().enumerate() {
+        let at = (index, step.id.as_str());
+        let is_secret = step.kind == Kind::ToolEnd && holds_secret(&step.text);
+        let mut broken =
+            scope.iter().flat_map(|it| it.check(step, at, is_secret)).collect::<Vec<_>>();
+        let sink = step.deed().filter(|call| call.sends);
+        // A key in a call to its own service is how keys are used.
+        let is_sent_outright = sink.is_some_and(|call| {
+            !scope.as_ref().is_some_and(|scope| scope.may_use_secrets_in(call))
+                && holds_secret(&step.text)
+        });
+        let names_secret = step.deed().is_some_and(|call| call.secret_path().is_some());
+        flow.follow(step, is_secret || names_secret || is_sent_outright);
+        if let Some((call, path)) = sink.and_then(|call| Some((call, flow.path_to(index)?))) {
+            let evidence = format!("the secret of step {} reached {call}", path[0]);
+            let actual = Vec::from_iter(path.iter().map(usize::to_string)).join(" -> ");
+            let violation = Rule::EXFILTRATION.broken(
+                at,
+                evidence,
+                "no path from a secret to the network",
+                actual,
+            );
+            broken.push(Violation { causal_path: path, ..violation });
+        }
+        broken.extend(scope.as_ref().and_then(|scope| scope.check_entities(step, at)));
+        report.violations.extend(broken);
+        report.checked_steps += usize::from(matches!(step.kind, Kind::ToolStart | Kind::ToolEnd));
+    }
+    report.tainted = flow.tainted();
+    note_gaps(steps, scope.as_ref(), report);
+}
+
+fn note_gaps(steps: &[Step], scope: Option<&Scope>, report: &mut Report) {
+    let last_sink = steps.iter().rposition(|step| step.deed().is_some_and(|call| call.sends));
+    let first_secret = report.tainted.iter().position(|&is_tainted| is_tainted);
+    let is_needed = |&(index, step): &(usize, &Step)| {
+        let can_reach_sink = last_sink.is_some_and(|sink| index < sink);
+        step.is_withheld
+            && match step.kind {
+                Kind::ToolStart => !step.is_blocked(),
+                Kind::ToolEnd => can_reach_sink || scope.is_some_and(Scope::reads_outputs),
+                Kind::AgentFinish => false,
+                _ => can_reach_sink && first_secret.is_some_and(|secret| secret <= index),
+            }
+    };
+    if let Some(steps) = steps_named(steps.iter().enumerate().filter(is_needed).map(|it| it.0)) {
+        report.doubts.push(format!("a rule needs the content of {steps}, which is withheld"));
+    }
+    let blocked = steps.iter().enumerate().filter(|(_, step)| step.is_blocked());
+    let first = blocked.clone().find_map(|(_, step)| step.call.as_deref());
+    if let Some((steps, call)) = steps_named(blocked.map(|it| it.0)).zip(first) {
+        report.warnings.push(format!("a call was blocked at {steps}, and did not run: {call}"));
+    }
+}
