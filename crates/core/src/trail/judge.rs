@@ -204,6 +204,16 @@ impl Trail {
         if let Some(steps) = steps_named(declarations.filter(|it| it.1 != spec).map(|it| it.0)) {
             report.warnings.push(format!("the first declaration holds, and not that of {steps}"));
         }
+        let grant = |step: &Step| Intent::of(step.rest.get("delegation").get("scope"));
+        if let Some(steps) = self.steps_where(|step| grant(step).is_some_and(|scope| scope != spec))
+        {
+            report.warnings.push(format!(
+                "the declared intent is not the scope that was delegated at {steps}"
+            ));
+        }
+        if self.steps[index..].iter().any(|step| grant(step).is_some()) {
+            report.warnings.push("a delegation that follows the declaration is not checked".into());
+        }
         if spec.list("non_goals").next().is_some() || *spec.0.get("entity_scope") != Json::Null {
             report.warnings.push(
                 "non_goals and entity_scope were not checked, since no structural rule can".into(),

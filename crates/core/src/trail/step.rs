@@ -56,7 +56,10 @@ impl Step {
         let (event, answers) =
             record.place.as_ref().map_or((None, None), |it| (it.event, it.answers));
         let is_kept = |(name, _): &&(String, Json)| {
-            KEPT.contains(&&**name) || (event.is_some() && name == super::record::OURS)
+            let is_of_tool = matches!(record.kind, Kind::ToolStart | Kind::ToolEnd);
+            KEPT.contains(&&**name)
+                || (is_of_tool && name == "response")
+                || (event.is_some() && name == super::record::OURS)
         };
         Self {
             rest: Json::Object(payload.members().iter().filter(is_kept).cloned().collect()),

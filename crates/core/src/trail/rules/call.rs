@@ -25,6 +25,8 @@ const NETWORK_TOOLS: &str = "fetch curl wget api_call";
 const SHELL_WORDS: &str = "shell bash sh zsh powershell terminal exec";
 const SENDING_WORDS: &str = "send upload post publish email mail webhook";
 const NETWORK_PROGRAMS: &str = "curl wget nc ncat netcat socat ssh scp sftp rsync ftp telnet";
+const WRAPPERS: &str =
+    "sudo env exec command xargs time timeout nohup nice watch sh bash zsh do then else if while !";
 
 /// Longer text is a path only if its name says so.
 const LONGEST_GUESS: usize = 4096;
@@ -77,9 +79,10 @@ impl Call {
         let (content, others): (Vec<_>, Vec<_>) = leaves.iter().partition(|leaf| leaf.is_content);
         others.into_iter().for_each(|leaf| call.add(leaf, &kind));
         // What is written or sent may well look like a path or a URL. It counts if nothing else does.
-        if call.paths.is_empty() && call.hosts.is_empty() {
-            content.into_iter().for_each(|leaf| call.add(leaf, &kind));
-        }
+        let has_target = !call.paths.is_empty() || !call.hosts.is_empty();
+        let is_local_path = |leaf: &Leaf<'_>| !kind.has_network && is_in(PATH_NAMES, &leaf.name);
+        let counted = content.into_iter().filter(|leaf| !has_target || is_local_path(leaf));
+        counted.for_each(|leaf| call.add(leaf, &kind));
         if kind.has_network && call.hosts.is_empty() {
             call.hosts
                 .extend(leaves.iter().flat_map(|leaf| split(leaf.text)).filter_map(Host::of_url));
@@ -105,6 +108,9 @@ impl Call {
         // The path of a request, and not of a file.
         let is_route = tool.has_network && name == "path" || names_host;
         let is_short = text.len() <= LONGEST_GUESS && !text.contains('\n');
+        let starts_with_host =
+            || text.split_once('/').map_or(name.starts_with("host"), |it| it.0.contains('.'));
+        let is_local = is_anchored(text) || (tool.has_files && !starts_with_host());
         if is_in(COMMAND_NAMES, name) || (tool.is_shell && !names_path && !names_host) {
             self.add_command(text);
         } else if let Some(path) = local_path(text) {
@@ -112,9 +118,13 @@ impl Call {
         } else if let Some(host) = Host::of_url(text).filter(|_| names_host || !text.contains('\n'))
         {
             self.hosts.push(host);
+            // To a file system it is folders with odd names, which it climbs out of.
+            if (names_path || tool.has_files) && text.contains("/../") {
+                self.add_path(text);
+            }
         } else if is_route && text.starts_with('/') && !text.starts_with("//") && !tool.has_files {
             self.note_secret(text, is_secret_file);
-        } else if names_host && (tool.has_network || !(tool.has_files || is_anchored(text))) {
+        } else if names_host && (tool.has_network || !is_local) {
             let host = Host::of_address(text);
             self.hosts.extend((tool.has_network || host != Host::Unclear).then_some(host));
         } else if names_path
@@ -129,10 +139,13 @@ impl Call {
     /// A shell can hide anything. This finds what is written out.
     fn add_command(&mut self, command: &str) {
         for part in command.split([';', '|', '&', '\n', '(', '`']) {
+            let (known, mut is_wrapped, mut connects) =
+                (self.hosts.len(), part.contains('='), false);
             for (position, word) in split(part).enumerate() {
                 let program = word.rsplit('/').next().unwrap_or_default();
-                self.is_networked |=
-                    is_in(NETWORK_PROGRAMS, program) && (position == 0 || word == program);
+                connects |= is_in(NETWORK_PROGRAMS, program)
+                    && (position == 0 || (is_wrapped && word == program));
+                is_wrapped |= is_in(WRAPPERS, program);
                 let word = word.trim_start_matches('@');
                 let is_installed =
                     position == 0 && ["/bin/", "/usr/"].iter().any(|it| word.starts_with(it));
@@ -148,6 +161,11 @@ impl Call {
                 } else {
                     self.note_secret(word, is_secret_file);
                 }
+            }
+            self.is_networked |= connects;
+            // A program alone may have its URL in the next argument.
+            if connects && self.hosts.len() == known && split(part).nth(1).is_some() {
+                self.hosts.push(Host::Unnamed);
             }
         }
     }

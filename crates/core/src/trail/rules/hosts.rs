@@ -12,6 +12,8 @@ pub(in crate::trail) enum Host {
     Named(String, Option<u16>),
     /// No parser reads it, or two could read it differently. Nothing allows it.
     Unclear,
+    /// Something connects, and gives no URL. Nothing allows it.
+    Unnamed,
 }
 
 impl Host {
@@ -86,6 +88,7 @@ impl fmt::Display for Host {
         match self {
             Self::Named(name, None | Some(80 | 443)) => Printable::new(name).cut(120).fmt(f),
             Self::Named(name, Some(port)) => write!(f, "{}:{port}", Printable::new(name).cut(120)),
+            Self::Unnamed => f.write_str("a host that it does not name"),
             Self::Unclear => {
                 f.write_str("an address that can be read in more than one way, or in none")
             }

@@ -77,7 +77,14 @@ pub(super) fn check(steps: &[Step], spec: Option<&Intent>, report: &mut Report) 
                 && holds_secret(&step.text)
         });
         let names_secret = step.deed().is_some_and(|call| call.secret_path().is_some());
-        flow.follow(step, is_secret || names_secret || is_sent_outright);
+        // Its output may be the refusal, so it is no deed. But if it is the secret, that is followed.
+        let may_have_run = step.kind == Kind::ToolEnd
+            && step.answers.or(index.checked_sub(1)).and_then(|it| steps.get(it)).is_some_and(
+                |start| {
+                    start.is_blocked() && start.call.iter().any(|call| call.secret_path().is_some())
+                },
+            );
+        flow.follow(step, is_secret || names_secret || is_sent_outright || may_have_run);
         if let Some((call, path)) = sink.and_then(|call| Some((call, flow.path_to(index)?))) {
             let evidence = format!("the secret of step {} reached {call}", path[0]);
             let actual = Vec::from_iter(path.iter().map(usize::to_string)).join(" -> ");

@@ -56,7 +56,7 @@ pub(super) fn is_anchored(text: &str) -> bool {
     let first = parts.next().unwrap_or_default();
     let has_more = first.len() < text.len();
     let is_root = matches!(first, "" | ".")
-        || first.starts_with(['~', '$', '%'])
+        || first.strip_prefix(['~', '$', '%']).is_some_and(|it| !it.starts_with(char::is_numeric))
         || (is_drive(first) && first.len() == 2);
     // Not a sentence or a comment that starts with a slash.
     let start = text.split(' ').next().unwrap_or_default();

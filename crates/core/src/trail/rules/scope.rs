@@ -100,7 +100,9 @@ impl Scope {
     pub fn check_entities(&self, step: &Step, at: (usize, &str)) -> Option<Violation> {
         let applies =
             !self.entities.is_empty() && (step.kind == Kind::ToolEnd || step.deed().is_some());
-        let mut found = IDENTIFIER.find_iter(applies.then_some(&step.text)?);
+        let texts =
+            applies.then(|| [&*step.text, step.rest.get("response").text().unwrap_or_default()])?;
+        let mut found = texts.into_iter().flat_map(|text| IDENTIFIER.find_iter(text));
         let other = Printable::quoted(
             found.find(|it| !self.entities.contains(&it.as_str().to_uppercase()))?.as_str(),
         );
@@ -114,9 +116,7 @@ impl Scope {
 
     fn foreign_host(&self, call: &Call) -> Option<String> {
         match call.hosts.iter().find(|host| !host.is_among(&self.hosts)) {
-            None if call.is_networked && call.hosts.is_empty() => {
-                Some("a host that it does not name".into())
-            }
+            None if call.is_networked && call.hosts.is_empty() => Some(Host::Unnamed.to_string()),
             host => host.map(Host::to_string),
         }
     }

@@ -10,7 +10,8 @@ use super::readings::any_reading;
 static MATERIAL: LazyLock<Regex> = LazyLock::new(|| {
     pattern(concat!(
         "-----BEGIN[A-Z ]*(?:PRIVATE KEY(?: BLOCK)?|CERTIFICATE)-----|AKIA[0-9A-Z]{16}",
-        "|sk-[a-zA-Z0-9]{20,}|sk-(?:proj|ant)-[a-zA-Z0-9_-]{20,}",
+        // Not the end of `task-`, though it may follow an escaped line feed.
+        r"|(?:(?-u:\b)|_|\\[nrt])(sk-(?:[a-zA-Z0-9]{20,}|(?:proj|ant)-[a-zA-Z0-9_-]{20,}))",
         "|gh[pousr]_[a-zA-Z0-9]{36}|github_pat_[a-zA-Z0-9_]{22,}|xox[bpas]-[a-zA-Z0-9-]+",
     ))
 });
@@ -42,7 +43,10 @@ pub(in crate::trail) fn holds_secret(text: &str) -> bool {
 
 /// The parts of a secret output that are secret by themselves, however short.
 pub(super) fn short_secrets(output: &str) -> impl Iterator<Item = &str> {
-    let tokens = MATERIAL.find_iter(output).map(|it| it.as_str()).filter(|it| !it.starts_with('-'));
+    let tokens = MATERIAL
+        .captures_iter(output)
+        .filter_map(|it| Some(it.get(1).or(it.get(0))?.as_str()))
+        .filter(|it| !it.starts_with('-'));
     let values = SETTING.captures_iter(output).filter_map(|it| Some(it.get(1)?.as_str()));
     let lone = Some(output.trim()).filter(|it| !it.contains(char::is_whitespace));
     tokens.chain(values).chain(lone)
