@@ -61,6 +61,7 @@ mod tests {
             let signer = (message == b"signed").then(|| keys[0].public_key().thumbprint());
             assert_eq!(attested.signer.get().copied(), signer);
             assert_eq!(attested, Attested::new(message.to_vec(), signature.clone()));
+            assert_ne!(attested, Attested::new(message.to_vec(), Vec::new()));
         }
     }
 }

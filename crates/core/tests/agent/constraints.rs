@@ -105,3 +105,23 @@ fn no_window_holds_more_requests_than_the_rate() {
         [0, 30, 59, 60, 61, 0, 90, 9000, 9000, 9000].into_iter().filter(is_permitted).collect();
     assert_eq!(permitted, [0, 30, 60, 90, 9000, 9000]);
 }
+
+#[test]
+fn a_pattern_includes_itself_and_not_its_sibling() {
+    let [own, other] = ["*.a.test", "*.b.test"].map(|it| read(json!({"allowed_domains": [it]})));
+    assert_eq!(own.clone().narrowed_by(own.clone()).as_ref(), Ok(&own));
+    assert_eq!(own.narrowed_by(other), Err(ConstraintError::Looser("allowed_domains")));
+}
+
+#[test]
+fn a_time_of_day_runs_to_midnight_and_no_further() {
+    let parse = |end| Constraints::parse(json!({"valid_hours": hours("00:00", end)}).to_string().as_bytes());
+    for end in ["00:01", "17:30", "23:59", "24:00"] {
+        let limits = parse(end).unwrap();
+        assert!(!limits.is_empty() && Constraints::default().is_empty());
+        assert_eq!(limits.to_json()["valid_hours"]["end"], end);
+    }
+    for end in ["00:60", "24:01", "25:00", "17:3", "7:30"] {
+        assert_eq!(parse(end).unwrap_err().member, "valid_hours.end");
+    }
+}

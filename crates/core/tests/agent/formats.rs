@@ -145,3 +145,10 @@ fn a_bundle_is_held_to_its_signature_and_its_expiry() {
         assert_eq!(open(&file, signer).unwrap_err().member, "signature");
     }
 }
+
+#[test]
+fn both_parts_of_a_capability_are_there_and_in_lower_case() {
+    for text in ["read:", ":db", "Read:db", "read:DB", "re*d:db", "read:d b", "read"] {
+        assert!(text.parse::<Capability>().is_err(), "{text}");
+    }
+}

@@ -60,3 +60,30 @@ fn a_challenge_takes_one_timely_answer_from_the_credentials_key() {
         Ok(())
     );
 }
+
+#[test]
+fn a_credential_answers_the_challenge_whose_nonce_it_has_and_only_once() {
+    let (org, challenge) = (Org::new("a.test"), Challenge::new([5; 16], NOW, None));
+    let agent = |nonce: Option<&str>| {
+        let mut claims = org.claims();
+        claims.nonce = nonce.map(String::from);
+        let token = org.issuer("k1").issue(&claims, NOW, [1; 16]).unwrap();
+        run(&token, &[&org], &policy(), &mut Memory::default()).unwrap()
+    };
+    let mut challenger = Challenger::new(challenge.clone());
+    let (other, own) = (Err(ResponseError::OtherNonce), Some(challenge.nonce()));
+    for (nonce, expected) in [(None, other), (Some("x"), other), (own, Ok(())), (own, Err(ResponseError::Used))] {
+        assert_eq!(challenger.accept_credential(&agent(nonce), NOW), expected);
+    }
+}
+
+#[test]
+fn a_challenge_has_room_for_the_longest_token_and_the_old_form_signs_only_a_short_nonce() {
+    let challenge = Challenge::new([5; 16], NOW, Some("t".repeat(Credential::MAX_BYTES)));
+    let mut message = challenge.to_json();
+    message["nonce"] = "A".repeat(43).into();
+    let received = Challenge::parse(message.to_string().as_bytes()).unwrap();
+    assert_eq!(received.verifier_credential(), challenge.verifier_credential());
+    let issuer = || Org::new("a.test").issuer("k1");
+    assert!(issuer().respond(&received).is_ok() && issuer().compat(Compat::Sdk03).respond(&received).is_err());
+}
