@@ -111,7 +111,19 @@ def chunks() -> Seeds:
     yield "sep=,\nid,text\na,b\n".encode("utf-16")
 
 
+def trail() -> Seeds:
+    for case in filter(lambda case: case.get("trail"), CASES):
+        yield f"{case['trail']}\0{''.join(case['checkpoints'][:1]) or case['openings'] or ''}"
+
+
+def schema() -> Seeds:
+    for case in filter(lambda case: "tool_id" in case, CASES):
+        yield from filter(None, (case["signed"], case["bundle"], case["pins"]))
+        yield from (case["skill"] or {}).values()
+
+
 TARGETS = [pin, key_ring, seal, credential, document, http_signature, dns_record, npy, chunks]
+TARGETS += [trail, schema]
 
 if __name__ == "__main__":
     for name, seeds in {**{it.__name__: it for it in TARGETS}, "faiss": faiss_index}.items():

@@ -7,6 +7,7 @@ use pinproof_core::agent::{
     Rejection, SourceError, VectorKeys,
 };
 use pinproof_core::keys::KeyRing;
+use pinproof_core::schema::{self, Pins, SignedSchema, SignedSkill, Skill, Subject, Tool};
 use pinproof_core::seal::Report;
 use pinproof_core::vector::{Binding, Expected, Pin, Scope, Vector, Verifier, Versions};
 use serde_json::Value;
@@ -149,5 +150,43 @@ fn published_key_rings() {
         let verdict =
             Verifier::new(keys(case)?).verify(text(&case["pin"]), &Expected::signature_only());
         verdict.map(drop).map_err(|why| why.code())
+    });
+}
+
+fn subject(case: &Value) -> Result<Subject, schema::Rejection> {
+    let Some(files) = case["skill"].as_object() else {
+        return Ok(Subject::Schema(SignedSchema::parse(text(&case["signed"]).as_bytes())?));
+    };
+    let mut skill = Skill::default();
+    for (path, content) in files.iter().filter(|(path, _)| *path != Skill::SIGNATURE) {
+        match path.ends_with(&format!("/{}", Skill::SIGNATURE)) {
+            true => skill.add_uncovered(path),
+            false => skill.add_file(path, [Ok::<_, ()>(text(content))]).unwrap(),
+        }
+    }
+    let file = files.get(Skill::SIGNATURE).map(|file| text(file).as_bytes());
+    SignedSkill::parse(skill, file).map(|signed| Subject::Skill(signed.into()))
+}
+
+#[test]
+fn schemas_and_skills() {
+    run(&[("schemas", 32)], |case| {
+        let code = |why: schema::Rejection| &*why.code().to_uppercase().leak();
+        let bundle = schema::Bundle::parse(text(&case["bundle"]).as_bytes());
+        let (bundle, domain) =
+            (bundle.map_err(|_| "DISCOVERY_INVALID")?, text(&case["domain"]).parse().unwrap());
+        let published = bundle.get(&domain).ok_or("DISCOVERY_FETCH_FAILED")?;
+        let before = case["pins"]
+            .as_str()
+            .map_or_else(Pins::default, |it| Pins::parse(it.as_bytes()).unwrap());
+        let (mut pins, tool) =
+            (before.clone(), Tool::new(domain.clone(), case["tool_id"].as_str()));
+        let outcome =
+            schema::verify(&subject(case).map_err(code)?, &tool, (&domain, published), &mut pins);
+        assert!(outcome.is_ok() || pins.pins_json() == before.pins_json(), "{}", case["name"]);
+        let verified = outcome.map_err(code)?;
+        assert_eq!(verified.pin_status().unwrap().to_string(), case["pin_status"]);
+        assert_eq!(hex::encode(verified.hash().as_bytes()), case["signed_hex"]);
+        Ok(())
     });
 }

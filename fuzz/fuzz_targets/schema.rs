@@ -1,0 +1,34 @@
+//! A schema, a skill's signature, or one of SchemaPin's documents or pin files.
+
+#![no_main]
+
+use pinproof_core::agent::Signer;
+use pinproof_core::schema::{
+    Bundle, Discovery, Pins, Revocations, Schema, SignedSchema, SignedSkill, Skill, Subject,
+};
+use pinproof_fuzz::{NOW, key, ok};
+
+libfuzzer_sys::fuzz_target!(|data: &[u8]| {
+    ok(Bundle::parse(data));
+    ok(Discovery::parse_own(data));
+    ok(Revocations::parse(data));
+    ok(Pins::default().with_state(data));
+    if let Some(pins) = ok(Pins::parse(data)) {
+        assert_eq!(Pins::parse(pins.pins_json().to_string().as_bytes()), Ok(pins));
+    }
+    let mut skill = Skill::default();
+    skill.add_file("SKILL.md", [Ok::<_, ()>(data)]).unwrap();
+    let skill = ok(SignedSkill::parse(skill, Some(data))).map(|it| Subject::Skill(it.into()));
+    for subject in skill.into_iter().chain(ok(SignedSchema::parse(data)).map(Subject::Schema)) {
+        assert!(ok(subject.verify(&key().public_key())).is_none());
+    }
+    let Some(schema) = ok(Schema::parse(data)) else { return };
+    assert_eq!(Schema::parse(schema.canonical().as_bytes()).unwrap().hash(), schema.hash());
+    // Signing is slow, and the text that it writes is the same for any key.
+    if data.len() % 16 == 0
+        && let Some(file) = ok(schema.sign(&key(), None, NOW))
+    {
+        let signed = Subject::Schema(SignedSchema::parse(file.as_bytes()).unwrap());
+        assert_eq!(signed.verify(&key().public_key()).unwrap().hash(), schema.hash());
+    }
+});
