@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import { createRequire } from "node:module";
 import test from "node:test";
 
-import { PinproofError, agentpin } from "pinproof";
+import { PinproofError, agentpin, schemapin, trail } from "pinproof";
 import { Signer, Verifier } from "pinproof/vectorpin";
 
 const signer = Signer.generate("k");
@@ -21,6 +21,8 @@ test("ESM and CommonJS share one copy", () => {
   const require = createRequire(import.meta.url);
   assert.equal(require("pinproof/vectorpin").Signer, Signer);
   assert.equal(require("pinproof").PinproofError, PinproofError);
+  assert.equal(require("pinproof/trail").Recorder, trail.Recorder);
+  assert.equal(require("pinproof/schemapin").Verifier, schemapin.Verifier);
 });
 
 test("a batch equals single calls, and a fault stays in its row", async () => {
@@ -120,7 +122,15 @@ test("no input does worse than a PinproofError", async () => {
     new Date(8e15),
     new Date(NaN),
   );
+  const toolKey = schemapin.Key.generate();
   const calls = [
+    (a) => trail.Key.load(a),
+    (a, b) => trail.verifyIntent(a, b),
+    (a, b) => trail.verifyIntent("", { pins: a, agents: b, at: b }),
+    (a, b) => schemapin.signSchema(a, toolKey, { metadata: b }),
+    (a, b) => schemapin.signSchema({}, a, b),
+    (a, b) => new schemapin.Verifier({ online: false }).verifySchema(a, { publicKey: b }),
+    (a, b) => new schemapin.Verifier({ bundle: a, online: false }).verifySkill("absent", b),
     (a, b) => verifier.verify(a, b),
     (a, b) => verifier.verify(pin, { source: a, vector: b }),
     (a, b) => verifier.verifyBatch(a, { sources: b, vectors: b }),

@@ -3,7 +3,9 @@
 import type { Table } from "@lancedb/lancedb";
 import { PinproofError, agentpin } from "pinproof";
 import { verified } from "pinproof/lancedb";
+import * as schemapin from "pinproof/schemapin";
 import { Seal, audit } from "pinproof/seals";
+import { Key, Recorder, verifyIntent } from "pinproof/trail";
 import { Signer, Verifier } from "pinproof/vectorpin";
 
 export async function use(table: Table, token: string): Promise<[boolean, string[], boolean]> {
@@ -22,4 +24,26 @@ export async function use(table: Table, token: string): Promise<[boolean, string
     (error) => error instanceof PinproofError && error.unavailable,
   );
   return [verifier.verify(pins[0], { source: "t" }).ok, rows.map((row) => row.text), mayRead];
+}
+
+export async function record(pins: Verifier): Promise<number[]> {
+  const key = Key.generate();
+  const intent = { goal: "Add", allowed_tools: ["add"] };
+  const recorder = new Recorder("run.jsonl", key, { intent, withhold: ["prompt"] });
+  recorder.toolEnd(recorder.toolStart("add", { a: 1, b: 2n }), "3");
+  // @ts-expect-error A key for tools is not one for trails.
+  recorder.rotate(schemapin.Key.generate());
+  const checkpoints = [recorder.close()];
+  const report = await verifyIntent("run.jsonl", { publicKey: key.publicKey, checkpoints, pins });
+  return report.verdict === "failed" ? report.violations.map((it) => it.stepIndex) : [];
+}
+
+export async function tool(): Promise<unknown> {
+  const signed = schemapin.signSchema({ name: "add" }, schemapin.Key.generate());
+  const verifier = new schemapin.Verifier({ pinStore: "pins.json" });
+  // @ts-expect-error Parsing can change a number, and so what was signed.
+  await verifier.verifySchema({ schema: {}, signature: "" }, { domain: "example.com" });
+  // @ts-expect-error The key comes from one place.
+  await verifier.verifySkill("skill", { domain: "example.com", publicKey: "" });
+  return (await verifier.verifySchema(signed, { domain: "example.com", toolId: "add" })).schema.name;
 }

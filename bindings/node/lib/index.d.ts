@@ -1,5 +1,7 @@
 export * as agentpin from "./agentpin.js";
+export * as schemapin from "./schemapin.js";
 export * as seals from "./seals.js";
+export * as trail from "./trail.js";
 export * as vectorpin from "./vectorpin.js";
 
 /** A refusal. Its message is safe to log. */

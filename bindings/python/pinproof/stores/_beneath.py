@@ -9,6 +9,8 @@ from pinproof.stores._guard import Scaling
 from pinproof.stores._wrapping import lossy, refusal
 
 PIN = "vectorpin"
+# Where a verified LangChain document keeps its pin: beside its fields, and so out of any prompt.
+VERIFIED_PIN = "_pinproof_pin"
 
 # The vector and the fields of each row, by its id.
 Rows = dict[str, tuple[Any, Mapping[str, Any]]]

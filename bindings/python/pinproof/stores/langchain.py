@@ -10,7 +10,7 @@ from langchain_core.embeddings import Embeddings
 from langchain_core.vectorstores import InMemoryVectorStore, VectorStore
 
 from pinproof._errors import PinproofError
-from pinproof.stores._beneath import PIN, Chroma, Qdrant, is_from, point_id
+from pinproof.stores._beneath import PIN, VERIFIED_PIN, Chroma, Qdrant, is_from, point_id
 from pinproof.stores._guard import Guard, Record, Scaling, as_stored
 
 __all__ = ["PinnedVectorStore"]
@@ -144,7 +144,7 @@ class PinnedVectorStore(VectorStore):  # type: ignore[misc]
         return list(self._kept(documents).values())
 
     def _kept(self, documents: Sequence[Document]) -> dict[int, Document]:
-        """Copies of the documents that verify, without their pins, by position."""
+        """Copies of the documents that verify, by position, with no pin in their metadata."""
         ids = [str(it.metadata["_id"]) if self._is_qdrant else it.id for it in documents]
         vectors = {} if self._without_vector else self._vectors(ids)
         if not documents:
@@ -161,7 +161,7 @@ class PinnedVectorStore(VectorStore):  # type: ignore[misc]
         )
         served = {at: documents[at].model_copy(update={"id": ids[at]}, deep=True) for at in kept}
         for document in served.values():
-            del document.metadata[PIN]
+            vars(document)[VERIFIED_PIN] = document.metadata.pop(PIN)
         return served
 
     def _vectors(self, ids: Sequence[str]) -> dict[str, Any]:

@@ -1,0 +1,112 @@
+"use strict";
+
+const { randomUUID } = require("node:crypto");
+const { renameSync, rmSync, writeFileSync } = require("node:fs");
+
+const { exact, camel } = require("./json.js");
+const {
+  addon,
+  PinproofError,
+  call,
+  callAsync,
+  bytes,
+  options,
+  plain,
+  refuse,
+} = require("./native.js");
+
+class Key {
+  #privateKey;
+
+  /** @param {Buffer | null} file */
+  constructor(file) {
+    const found = JSON.parse(call(() => addon.schemaKey(file)));
+    this.#privateKey = found.private_key;
+    this.publicKey = found.public_key;
+    this.fingerprint = found.fingerprint;
+    Object.freeze(this);
+  }
+
+  static generate() {
+    return new Key(null);
+  }
+
+  /** @param {unknown} contents */
+  static load(contents) {
+    return new Key(call(() => bytes(contents)));
+  }
+
+  // Not a member of its own, which logging the key would show.
+  get privateKey() {
+    return this.#privateKey;
+  }
+}
+
+/** @param {unknown} key */
+const secret = (key) => bytes(key instanceof Key ? key.privateKey : key);
+
+/** @param {unknown} schema @param {unknown} key @param {any} [settings] */
+function signSchema(schema, key, settings = {}) {
+  return call(() => {
+    const { metadata, ...unknown } = plain(settings);
+    refuse(unknown);
+    const file = typeof schema === "string" || schema instanceof Uint8Array ? schema : exact(schema);
+    const beside = metadata === undefined ? null : exact(metadata);
+    return addon.signSchema(bytes(file), secret(key), beside);
+  });
+}
+
+/** A reader sees the old file or the new one, whole. @param {string} path @param {string} text */
+function replace(path, text) {
+  const draft = `${path}.${randomUUID()}`;
+  try {
+    writeFileSync(draft, text, { flag: "wx", flush: true });
+    renameSync(draft, path);
+  } catch (/** @type {any} */ error) {
+    throw new PinproofError("SYSTEM_ERROR", `cannot write ${exact(path)}: ${error.code}`, true);
+  } finally {
+    rmSync(draft, { force: true });
+  }
+}
+
+/** @param {string} folder @param {unknown} key @param {any} settings */
+function signSkill(folder, key, settings) {
+  call(() => {
+    const { domain, ...unknown } = plain(settings);
+    refuse(unknown);
+    // Not path.join, which would take ".." after a link to another folder than the one that was read.
+    replace(`${folder}/.schemapin.sig`, addon.signSkill(folder, secret(key), domain));
+  });
+}
+
+/** @param {string} result */
+function verified(result) {
+  const found = JSON.parse(result);
+  return camel({ ...found, schema: JSON.parse(found.schema) });
+}
+
+class Verifier {
+  #native;
+
+  /** @param {any} [settings] */
+  constructor(settings = {}) {
+    this.#native = call(() => {
+      const { bundle, ...rest } = plain(settings);
+      return new addon.SchemaVerifier(bundle === undefined ? null : bytes(bundle), options(rest));
+    });
+  }
+
+  /** @param {unknown} signed @param {any} expected */
+  verifySchema(signed, expected) {
+    return callAsync(async () =>
+      verified(await this.#native.verifySchema(bytes(signed), options(expected))),
+    );
+  }
+
+  /** @param {string} folder @param {any} expected */
+  verifySkill(folder, expected) {
+    return callAsync(async () => verified(await this.#native.verifySkill(folder, options(expected))));
+  }
+}
+
+module.exports = { Key, Verifier, signSchema, signSkill };
