@@ -12,6 +12,8 @@ import search
 import server
 import tables
 
+import trails
+
 COMPARISONS = {
     "pins": calls.pins,
     "tables": tables.audits,
@@ -19,8 +21,10 @@ COMPARISONS = {
     "credentials": calls.credentials,
     "server": server.requests,
     "python": package.batches,
+    "trails": trails.verifications,
 }
-PARTS = [*COMPARISONS, "sizes"]
+SIZES = {"sizes": tables.sizes, "trail-sizes": trails.sizes}
+PARTS = [*COMPARISONS, *SIZES]
 
 
 def main() -> int:
@@ -35,10 +39,10 @@ def main() -> int:
             for ratio in compare(Path(folder)):
                 print(ratio.row(), flush=True)
                 is_met &= ratio.is_met
-    if "sizes" in chosen:
+    for show in (SIZES[name] for name in SIZES if name in chosen):
         print()
         with TemporaryDirectory() as folder:
-            tables.sizes(Path(folder))
+            show(Path(folder))
     return 0 if is_met else 1
 
 

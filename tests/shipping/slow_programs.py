@@ -5,6 +5,7 @@ import os
 import subprocess
 import tarfile
 import tomllib
+from functools import partial
 from http.client import HTTPConnection
 from pathlib import Path
 
@@ -13,8 +14,14 @@ import pytest
 import identities
 from identities import DISCOVERY, Org, Server
 from support import MINILM, MODEL, ROOT, Bench
+from trails.running import Gate
 
-PACKAGES = ["pinproof-agentpin", "pinproof-agentpin-server", "pinproof-vectorpin"]
+PACKAGES = [
+    "pinproof-agentgate",
+    "pinproof-agentpin",
+    "pinproof-agentpin-server",
+    "pinproof-vectorpin",
+]
 TARGET = Path(os.environ["CARGO_TARGET_DIR"])
 
 
@@ -75,6 +82,10 @@ def test_each_program_installs_and_does_its_job(tmp_path, monkeypatch, source):
     vectorpin("ingest", *place, *files, "--model", MODEL)
     report = vectorpin("audit", *place, "--public-key", "keys/prod.pub", "--json")
     assert json.loads(report)["verified_ok"] == 200
+
+    agentgate = partial(Gate(tmp_path).run, program=programs / "agentgate")
+    agentgate("demo", "--output-dir", "demo")
+    assert "SV-EXFIL-01" in agentgate("verify-intent", "demo/trail.jsonl", code=2).stdout
 
     org = Org(tmp_path, "a.test")
     assert org.verdict(org.issue(), *org.files) == "OK"

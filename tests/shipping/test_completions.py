@@ -6,7 +6,12 @@ import pytest
 
 from support import PROGRAMS
 
-ASK = {"vectorpin": "completions", "agentpin": "completions", "agentpin-server": "--completions"}
+ASK = {
+    "vectorpin": "completions",
+    "agentpin": "completions",
+    "agentpin-server": "--completions",
+    "agentgate": "completions",
+}
 
 
 def script(program, shell):
@@ -21,6 +26,8 @@ def script(program, shell):
         ("agentpin ro", ["rotate"]),
         ("agentpin agent a", ["add"]),
         ("agentpin-server --tls", ["--tls-cert", "--tls-key"]),
+        ("agentgate ver", ["verify-intent"]),
+        ("agentgate schema un", ["unpin"]),
     ],
 )
 def test_bash_completes(line, expected):
@@ -39,5 +46,7 @@ def test_bash_completes(line, expected):
 
 @pytest.mark.parametrize("shell", ["zsh", "fish", "powershell", "elvish"])
 def test_other_shells_get_a_script_with_the_flags(shell):
-    for program, flag in zip(ASK, ["seal-state", "pin-store", "tls-cert"], strict=True):
+    for program, flag in zip(
+        ASK, ["seal-state", "pin-store", "tls-cert", "trust-first-key"], strict=True
+    ):
         assert flag in script(program, shell)
