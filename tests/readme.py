@@ -22,7 +22,7 @@ def run_examples(package, interpreter, folder, environment=None):
         ["bash", "-ec", setup], cwd=folder, env=environment, check=True, capture_output=True
     )
     examples = blocks(package, {"python": "python", "node": "js"}[package])
-    assert len(examples) == 3
+    assert len(examples) == 5
     for example in examples:
         suffix = "py" if package == "python" else "cjs" if "require(" in example else "mjs"
         (script := folder / f"example.{suffix}").write_text(example, "utf-8")

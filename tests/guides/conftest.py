@@ -2,4 +2,4 @@ import pytest
 
 from stores.conftest import postgres_server, tls  # noqa: F401
 
-pytest.register_assert_rewrite("guides.desk", "guides.scenes")
+pytest.register_assert_rewrite("guides.desk", "guides.scenes", "guides.trail_scenes")

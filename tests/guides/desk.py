@@ -26,6 +26,7 @@ CHANGES = {
     r"qdrant\+https://db\.example\.com": "qdrant+https://localhost:{qdrant_tls.port}",
     # Whatever can fetch a domain's documents is told where every domain is.
     r"agentpin (verify|check|(card|wba) verify|pins repin)(?!.*--connect-to)": r"\g<0> {flags}",
+    r"agentgate (verify-intent|schema verify).*--(domain|agent) \S+": r"\g<0> {flags}",
     r"--trust [\w.]+|--forward-auth": r"\g<0> {flags}",
     r'from_domain\("example\.com"': r"\g<0>, connect_to={routes}",
     r'fromDomain\("example\.com", \{+': r"\g<0> connectTo: {routes},",

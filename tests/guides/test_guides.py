@@ -8,13 +8,14 @@ from functools import cache
 
 import pytest
 
-from guides import pages
+from guides import pages, trail_scenes  # noqa: F401 (it adds its scenes)
 from guides.desk import Desk, template
 from guides.pages import PAGES, Example
 from guides.scenes import SCENES
 from support import PROGRAMS, ROOT
 
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::UserWarning")
+COMMAND = r"(vectorpin|agentpin|agentpin-server|agentgate) [a-z-]"
 
 
 def to_run(page):
@@ -50,7 +51,7 @@ def help_of(*command):
 
 def test_commands_within_sentences_name_real_subcommands_and_flags():
     spans = {span for page in PAGES for span in pages.spans(pages.read(page))}
-    commands = [it for it in spans if re.match(r"(vectorpin|agentpin|agentpin-server) [a-z-]", it)]
+    commands = [it for it in spans if re.match(COMMAND, it)]
     assert commands
     for span in commands:
         program, *words = span.split()
