@@ -115,7 +115,9 @@ fn a_pattern_includes_itself_and_not_its_sibling() {
 
 #[test]
 fn a_time_of_day_runs_to_midnight_and_no_further() {
-    let parse = |end| Constraints::parse(json!({"valid_hours": hours("00:00", end)}).to_string().as_bytes());
+    let parse = |end| {
+        Constraints::parse(json!({"valid_hours": hours("00:00", end)}).to_string().as_bytes())
+    };
     for end in ["00:01", "17:30", "23:59", "24:00"] {
         let limits = parse(end).unwrap();
         assert!(!limits.is_empty() && Constraints::default().is_empty());

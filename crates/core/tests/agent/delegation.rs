@@ -166,3 +166,17 @@ fn a_link_that_has_verified_is_judged_anew_each_time() {
         assert_eq!(passes, [true, false, false]);
     }
 }
+
+#[test]
+fn a_link_is_not_checked_against_another_domains_document() {
+    let [maker, org] = ["m.test", "a.test"].map(Org::new);
+    let token =
+        token(&org, &[link(&maker, Role::Maker, &org, Compat::Standard, None)], "read:code");
+    let mut evidence = org.evidence(Listing::NotPublished);
+    let own = evidence.values().next().unwrap().clone();
+    evidence.insert("m.test".parse().unwrap(), own);
+    let credential = Credential::parse(&token).unwrap();
+    let outcome = verify(&credential, &evidence, &policy(), &mut Memory::default(), NOW);
+    let message = outcome.unwrap_err().to_string();
+    assert!(message.contains("the document for m.test is that of a.test"), "{message}");
+}

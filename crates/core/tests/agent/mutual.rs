@@ -72,18 +72,23 @@ fn a_credential_answers_the_challenge_whose_nonce_it_has_and_only_once() {
     };
     let mut challenger = Challenger::new(challenge.clone());
     let (other, own) = (Err(ResponseError::OtherNonce), Some(challenge.nonce()));
-    for (nonce, expected) in [(None, other), (Some("x"), other), (own, Ok(())), (own, Err(ResponseError::Used))] {
+    for (nonce, expected) in
+        [(None, other), (Some("x"), other), (own, Ok(())), (own, Err(ResponseError::Used))]
+    {
         assert_eq!(challenger.accept_credential(&agent(nonce), NOW), expected);
     }
 }
 
 #[test]
-fn a_challenge_has_room_for_the_longest_token_and_the_old_form_signs_only_a_short_nonce() {
+fn a_challenge_has_room_for_the_longest_token_and_only_the_old_form_signs_a_long_nonce() {
     let challenge = Challenge::new([5; 16], NOW, Some("t".repeat(Credential::MAX_BYTES)));
     let mut message = challenge.to_json();
     message["nonce"] = "A".repeat(43).into();
     let received = Challenge::parse(message.to_string().as_bytes()).unwrap();
     assert_eq!(received.verifier_credential(), challenge.verifier_credential());
     let issuer = || Org::new("a.test").issuer("k1");
-    assert!(issuer().respond(&received).is_ok() && issuer().compat(Compat::Sdk03).respond(&received).is_err());
+    assert!(
+        issuer().respond(&received).is_err()
+            && issuer().compat(Compat::Sdk03).respond(&received).is_ok()
+    );
 }
