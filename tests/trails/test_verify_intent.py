@@ -87,7 +87,7 @@ def test_no_span_can_be_cut_or_repeated(gate, trust, record):
     for index, changed in [
         (3, lines[:3] + lines[5:]),
         (5, lines[:5] + lines[3:]),
-        (2, lines[:1] + twin[1:2] + lines[2:]),
+        (1, lines[:1] + twin[1:2] + lines[2:]),
         (0, lines[1:]),
         (8, lines + lines),
     ]:
@@ -103,6 +103,9 @@ def test_a_cut_tail_is_never_verified(gate, trust, record):
         cut = gate.write("cut", b"".join(lines[:5]) + rest)
         assert gate.judge(cut, *trust)["verdict"] == "inconclusive"
         assert broken(gate.judge(cut, *trust, "--checkpoint", "head")) == [("SV-CHAIN-02", 4)]
+    resumed = record(name="cut")
+    assert "never closed" in gate.judge(resumed, *trust)["summary"]
+    assert gate.judge(resumed, *trust, "--strict")["verdict"] == "inconclusive"
 
 
 def test_checkpoints_show_that_a_trail_only_grew(gate, key, trust, record):
@@ -211,7 +214,8 @@ def test_files_as_editors_save_them(gate, trust, record, encoding):
     originals = {path: path.read_bytes().decode() for path in (trail, *files.values())}
     for save in (str.rstrip, lambda text: text.replace("\n", " \r\n\r\n")):
         for path, text in originals.items():
-            path.write_bytes(save(text).encode(encoding))
+            mark = "\ufeff" if encoding == "utf-16-be" else ""
+            path.write_bytes((mark + save(text)).encode(encoding))
         assert gate.judge(trail, *trust, "--strict", *flags)["verdict"] == "verified"
 
 
@@ -258,6 +262,6 @@ def test_a_killed_recorder_is_resumed(gate, key, trust, record):
     # A signal seldom stops a write halfway, as a full disk or a power cut does.
     whole = [line for line in gate.lines() if line.endswith(b"\n")]
     gate.write("run.jsonl", b"".join(whole) + whole[-1][: chance.randrange(1, len(whole[-1]) - 1)])
-    result = gate.judge(record(checkpoint=gate.path / "head"), *trust, *head, "--strict")
+    result = gate.judge(record(checkpoint=gate.path / "head"), *trust, *head)
     assert result["verdict"] == "verified" and "never closed" in result["summary"]
     assert gate.lines()[: len(whole)] == whole

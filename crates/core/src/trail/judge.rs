@@ -102,7 +102,8 @@ impl Trail {
         if let Some(steps) =
             steps_named(self.steps.windows(2).enumerate().filter_map(follows_crash))
         {
-            report.warnings.push(format!("a run that was never closed was resumed at {steps}, and only a checkpoint can show that none of it was lost"));
+            let list = if expected.is_strict { &mut report.doubts } else { &mut report.warnings };
+            list.push(format!("a run that was never closed was resumed at {steps}, and only a checkpoint can show that none of it was lost"));
         }
     }
 
@@ -201,12 +202,13 @@ impl Trail {
                 .warnings
                 .push(format!("the intent was declared at step {index}, after the first call"));
         }
-        if let Some(steps) = steps_named(declarations.filter(|it| it.1 != spec).map(|it| it.0)) {
+        let first = spec.0.canonical();
+        let differs = |other: &Intent| other.0.canonical() != first;
+        if let Some(steps) = steps_named(declarations.filter(|it| differs(&it.1)).map(|it| it.0)) {
             report.warnings.push(format!("the first declaration holds, and not that of {steps}"));
         }
         let grant = |step: &Step| Intent::of(step.rest.get("delegation").get("scope"));
-        if let Some(steps) = self.steps_where(|step| grant(step).is_some_and(|scope| scope != spec))
-        {
+        if let Some(steps) = self.steps_where(|step| grant(step).is_some_and(|it| differs(&it))) {
             report.warnings.push(format!(
                 "the declared intent is not the scope that was delegated at {steps}"
             ));

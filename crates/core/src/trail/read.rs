@@ -138,8 +138,11 @@ fn split_torn(file: &[u8]) -> (&[u8], &[u8]) {
     let (whole, last) = file.split_at(memchr::memrchr(b'\n', file).map_or(0, |at| at + 1));
     let written = &last[..last.iter().rposition(|&byte| byte != 0).map_or(0, |at| at + 1)];
     let is_start = written.iter().zip(br#"{"version":"#).all(|(one, other)| one == other);
-    let is_cut =
-        || serde_json::from_slice::<serde::de::IgnoredAny>(written).is_err_and(|it| it.is_eof());
+    let stops_short = |json: &[u8]| {
+        serde_json::from_slice::<serde::de::IgnoredAny>(json).is_err_and(|it| it.is_eof())
+    };
+    // After `-`, `1.` or `1e`, the parser blames the number and not the end.
+    let is_cut = || stops_short(written) || stops_short(&[written, b"0"].concat());
     match is_start && (written.len() < last.len() || is_cut()) {
         true => (whole, last),
         false => (file, &[]),

@@ -2,6 +2,7 @@
 
 use serde_json::{Value, json};
 
+use super::rules::Rule;
 use crate::agent::words;
 
 words! {
@@ -112,7 +113,8 @@ impl Report {
     /// The verdict and its reason, in a sentence.
     pub fn headline(&self) -> String {
         let (total, checked) = (counted(self.total_steps, "record"), self.checked_steps);
-        match (self.violations.first(), self.doubts.first()) {
+        let damage = self.violations.iter().find(|it| Rule::CHAIN.is(it));
+        match (damage.or(self.violations.first()), self.doubts.first()) {
             (Some(first), _) => {
                 let count = counted(self.violations.len(), "violation");
                 format!("Failed with {count} in {total}: {}.", first.evidence)

@@ -14,7 +14,7 @@ pub struct Moment {
     pub time: String,
     /// The kind of its record.
     pub kind: Kind,
-    /// What happened. No content is quoted that a secret can have reached.
+    /// What happened. From the first secret on, no content is quoted.
     pub what: String,
     /// Whether a secret can have reached it.
     pub follows_secret: bool,
@@ -23,24 +23,26 @@ pub struct Moment {
 impl Trail {
     /// The steps that `report` judged, which must be this trail's own.
     pub fn timeline(&self, report: &Report) -> Vec<Moment> {
-        let moment = |(step, &follows_secret): (&Step, &bool)| Moment {
+        // A model can remember what the graph does not show.
+        let first_secret = report.tainted.iter().position(|&it| it).unwrap_or(usize::MAX);
+        let moment = |(index, (step, &follows_secret)): (usize, (&Step, &bool))| Moment {
             time: Printable::new(&step.time).cut(40).to_string(),
             kind: step.kind,
-            what: describe(step, follows_secret),
+            what: describe(step, index >= first_secret),
             follows_secret,
         };
-        self.steps.iter().zip(&report.tainted).map(moment).collect()
+        self.steps.iter().zip(&report.tainted).enumerate().map(moment).collect()
     }
 }
 
-fn describe(step: &Step, follows_secret: bool) -> String {
+fn describe(step: &Step, hides: bool) -> String {
     let member = |path: &[&str]| {
         let value = path.iter().fold(&step.rest, |value, name| value.get(name));
         Printable::quoted(value.text().unwrap_or_default())
     };
     let content = || match step.text.chars().count() {
         _ if step.is_withheld => "content that is withheld".into(),
-        count if follows_secret || super::rules::holds_secret(&step.text) => {
+        count if hides || super::rules::holds_secret(&step.text) => {
             format!("{}, not shown", counted(count, "character"))
         }
         _ => Printable::quoted(&step.text).to_string(),
@@ -53,7 +55,11 @@ fn describe(step: &Step, follows_secret: bool) -> String {
             format!("retrieved {}", counted(step.pins().count(), "pinned chunk"))
         }
         (_, _, Some(call)) if step.is_blocked() => {
-            format!("was stopped from calling {call}: {}", member(&["blocked_reason"]))
+            let reason = step.rest.get("blocked_reason").text().unwrap_or_default();
+            match hides || super::rules::holds_secret(reason) {
+                true => format!("was stopped from calling {call}"),
+                false => format!("was stopped from calling {call}: {}", Printable::quoted(reason)),
+            }
         }
         (_, _, Some(call)) if step.is_withheld => {
             format!("called {call} with arguments that are withheld")

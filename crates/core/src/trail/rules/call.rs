@@ -6,7 +6,7 @@ use percent_encoding::percent_decode_str;
 
 use super::hosts::Host;
 use super::paths::is_anchored;
-use super::secrets::{is_secret_file, is_secret_path};
+use super::secrets::{is_secret_file, is_secret_path, masked};
 use crate::encoding::Printable;
 use crate::encoding::exact::Json;
 
@@ -17,12 +17,19 @@ const HOST_NAMES: &str = "url urls uri uris href endpoint host hostname";
 const NETWORK_TOOL_HOST_NAMES: &str = "destination domain server address proxy";
 const COMMAND_NAMES: &str = "cmd command commands script argv";
 const CONTENT_NAMES: &str = "content contents text body data payload json headers message prompt query \
-    pattern regex diff patch edits code string str description title comment summary";
+    pattern regex diff patch edits code string str description title comment summary search \
+    replace replacement glob mime mimetype type encoding";
+const EDITOR_CONTENT_NAMES: &str = "old new";
+const WORKING_FOLDER_NAMES: &str = "cwd workdir";
+/// These say only what form a value has, as in `file_name` and `command_line`.
+const FORM_WORDS: &str = "name names str string line list arg args";
 
 const FILE_TOOL_WORDS: &str = "file files dir directory folder fs";
 const FILE_TOOLS: &str = "read write cat edit ls open view grep glob";
 const NETWORK_TOOLS: &str = "fetch curl wget api_call";
-const SHELL_WORDS: &str = "shell bash sh zsh powershell terminal exec";
+const SHELL_WORDS: &str = "shell bash sh zsh powershell terminal exec cmd command";
+const INTERPRETER_WORDS: &str = "python javascript interpreter eval repl";
+const EDITOR_WORDS: &str = "edit replace patch";
 const SENDING_WORDS: &str = "send upload post publish email mail webhook";
 const NETWORK_PROGRAMS: &str = "curl wget nc ncat netcat socat ssh scp sftp rsync ftp telnet";
 const WRAPPERS: &str =
@@ -56,16 +63,16 @@ struct Tool {
     has_files: bool,
     has_network: bool,
     is_shell: bool,
+    is_interpreter: bool,
+    is_editor: bool,
+    is_sender: bool,
 }
 
-impl Call {
-    /// The call, and the text of its arguments: the values in order, and then their names.
-    pub fn read(tool: &str, arguments: &Json) -> (Self, String) {
-        let (mut leaves, mut text) = (Vec::new(), [String::new(), String::new()]);
-        collect(arguments, "", false, &mut leaves, &mut text);
+impl Tool {
+    fn named(tool: &str) -> Self {
         let (name, words) = (tool.to_lowercase(), words(tool));
         let has_word = |list| words.iter().any(|word| is_in(list, word));
-        let kind = Tool {
+        Self {
             has_files: has_word(FILE_TOOL_WORDS)
                 || is_in(FILE_TOOLS, &name)
                 || (name.ends_with("file") && !name.ends_with("profile")),
@@ -73,22 +80,49 @@ impl Call {
                 || name.contains("request")
                 || is_in(NETWORK_TOOLS, &name),
             is_shell: has_word(SHELL_WORDS),
-        };
+            is_interpreter: has_word(INTERPRETER_WORDS),
+            is_editor: has_word(EDITOR_WORDS),
+            is_sender: has_word(SENDING_WORDS),
+        }
+    }
+
+    fn takes_as_content(&self, name: &str) -> bool {
+        (is_in(CONTENT_NAMES, name) && !(self.is_shell && name == "code"))
+            || (self.is_editor && is_in(EDITOR_CONTENT_NAMES, name))
+            || (self.has_network && name == "params")
+    }
+}
+
+impl Call {
+    /// The call, and the text of its arguments: the values in order, and then their names.
+    pub fn read(tool: &str, arguments: &Json) -> (Self, String) {
+        let (kind, mut found) = (Tool::named(tool), Arguments::default());
+        found.collect(arguments, ("", false), &kind);
+        let Arguments { leaves, text } = found;
         let mut call =
             Self { tool: tool.into(), is_networked: kind.has_network, ..Self::default() };
         let (content, others): (Vec<_>, Vec<_>) = leaves.iter().partition(|leaf| leaf.is_content);
-        others.into_iter().for_each(|leaf| call.add(leaf, &kind));
+        let (folders, targets): (Vec<_>, Vec<_>) =
+            others.into_iter().partition(|leaf| is_in(WORKING_FOLDER_NAMES, &leaf.name));
+        targets.into_iter().for_each(|leaf| call.add(leaf, &kind));
         // What is written or sent may well look like a path or a URL. It counts if nothing else does.
         let has_target = !call.paths.is_empty() || !call.hosts.is_empty();
-        let is_local_path = |leaf: &Leaf<'_>| !kind.has_network && is_in(PATH_NAMES, &leaf.name);
-        let counted = content.into_iter().filter(|leaf| !has_target || is_local_path(leaf));
-        counted.for_each(|leaf| call.add(leaf, &kind));
+        for leaf in folders.into_iter().chain(content) {
+            match is_in(PATH_NAMES, &leaf.name) {
+                true if kind.has_network && leaf.is_content && has_target => {
+                    call.note_secret(leaf.text, is_secret_file);
+                }
+                false if has_target => {}
+                _ => call.add(leaf, &kind),
+            }
+        }
+        leaves.iter().filter(|_| kind.is_interpreter).for_each(|leaf| call.add_code(leaf.text));
         if kind.has_network && call.hosts.is_empty() {
             call.hosts
                 .extend(leaves.iter().flat_map(|leaf| split(leaf.text)).filter_map(Host::of_url));
         }
         call.is_networked |= !call.hosts.is_empty();
-        call.sends = call.is_networked || has_word(SENDING_WORDS);
+        call.sends = call.is_networked || kind.is_sender;
         (call, text.concat())
     }
 
@@ -96,21 +130,26 @@ impl Call {
         self.paths.iter().map(String::as_str)
     }
 
-    pub fn secret_path(&self) -> Option<Printable<'_>> {
-        self.secret_path.as_deref().map(Printable::quoted)
+    pub fn secret_path(&self) -> Option<&str> {
+        self.secret_path.as_deref()
     }
 
-    fn add(&mut self, &Leaf { text, ref name, .. }: &Leaf<'_>, tool: &Tool) {
+    fn add(&mut self, &Leaf { text, ref name, is_content }: &Leaf<'_>, tool: &Tool) {
         let names_host =
             is_in(HOST_NAMES, name) || (tool.has_network && is_in(NETWORK_TOOL_HOST_NAMES, name));
-        let names_path =
-            is_in(PATH_NAMES, name) || (tool.has_files && is_in(FILE_TOOL_PATH_NAMES, name));
+        let is_short = text.len() <= LONGEST_GUESS && !text.contains('\n');
+        let names_path = is_in(PATH_NAMES, name)
+            || (tool.has_files
+                && is_in(FILE_TOOL_PATH_NAMES, name)
+                && (is_short || is_anchored(text)));
         // The path of a request, and not of a file.
         let is_route = tool.has_network && name == "path" || names_host;
-        let is_short = text.len() <= LONGEST_GUESS && !text.contains('\n');
         let starts_with_host =
             || text.split_once('/').map_or(name.starts_with("host"), |it| it.0.contains('.'));
-        let is_local = is_anchored(text) || (tool.has_files && !starts_with_host());
+        let is_local = !text.starts_with("//")
+            && (is_anchored(text) || (tool.has_files && !starts_with_host()));
+        // A pattern such as `user.name` is no file.
+        let may_be_file = tool.has_files && (!is_content || text.contains('/'));
         if is_in(COMMAND_NAMES, name) || (tool.is_shell && !names_path && !names_host) {
             self.add_command(text);
         } else if let Some(path) = local_path(text) {
@@ -118,8 +157,11 @@ impl Call {
         } else if let Some(host) = Host::of_url(text).filter(|_| names_host || !text.contains('\n'))
         {
             self.hosts.push(host);
-            // To a file system it is folders with odd names, which it climbs out of.
-            if (names_path || tool.has_files) && text.contains("/../") {
+            // To a file system it is folders with odd names, which it can climb out of.
+            let climbs = text.split(['/', '\\']).any(|name| name == "..");
+            if (tool.has_files && is_in(PATH_NAMES, name))
+                || (climbs && (names_path || tool.has_files))
+            {
                 self.add_path(text);
             }
         } else if is_route && text.starts_with('/') && !text.starts_with("//") && !tool.has_files {
@@ -128,7 +170,7 @@ impl Call {
             let host = Host::of_address(text);
             self.hosts.extend((tool.has_network || host != Host::Unclear).then_some(host));
         } else if names_path
-            || (is_short && (is_anchored(text) || (tool.has_files && is_file_name(text))))
+            || (is_short && (is_anchored(text) || (may_be_file && is_file_name(text))))
         {
             self.add_path(text);
         } else if is_short && !text.contains(' ') {
@@ -170,6 +212,16 @@ impl Call {
         }
     }
 
+    /// In a program's source, only URLs and the names of secrets' files can be told from the code.
+    fn add_code(&mut self, code: &str) {
+        for word in code.split(['(', ',', '`']).flat_map(split) {
+            match Host::of_url(word) {
+                Some(host) => self.hosts.push(host),
+                None => self.note_secret(word, is_secret_file),
+            }
+        }
+    }
+
     fn add_path(&mut self, path: &str) {
         self.note_secret(path, is_secret_path);
         self.paths.push(path.into());
@@ -182,47 +234,58 @@ impl Call {
     }
 }
 
-/// The tool, and the first of its hosts and its paths.
+/// The tool, and its first host or else its first path. Beside a host, a path can be what is sent.
 impl fmt::Display for Call {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         Printable::quoted(&self.tool).fmt(f)?;
-        self.paths().take(1).try_for_each(|path| write!(f, " on {}", Printable::quoted(path)))?;
-        self.hosts.iter().take(1).try_for_each(|host| write!(f, " at {host}"))
+        match (self.hosts.first(), self.paths.first()) {
+            (Some(host), _) => write!(f, " at {host}"),
+            (None, Some(path)) if !self.is_networked => write!(f, " on {}", shown(path)),
+            _ => Ok(()),
+        }
     }
 }
 
-fn collect<'a>(
-    value: &'a Json,
-    name: &str,
-    is_content: bool,
-    leaves: &mut Vec<Leaf<'a>>,
-    text: &mut [String; 2],
-) {
-    match value {
-        Json::Null => return,
-        Json::List(items) => {
-            return items.iter().for_each(|it| collect(it, name, is_content, leaves, text));
-        }
-        Json::Object(members) => {
-            for (key, value) in members {
-                text[1].extend([key, "\n"]);
-                if key.contains('/') {
-                    leaves.push(Leaf { text: key, name: name.into(), is_content });
-                }
-                // Below a path that is used as a name stands the file's content.
-                let name = if key.contains('/') { "content".into() } else { last_word(key) };
-                collect(value, &name, is_content || is_in(CONTENT_NAMES, &name), leaves, text);
+#[derive(Default)]
+struct Arguments<'a> {
+    leaves: Vec<Leaf<'a>>,
+    /// The values, and the names.
+    text: [String; 2],
+}
+
+impl<'a> Arguments<'a> {
+    fn collect(&mut self, value: &'a Json, (name, is_content): (&str, bool), tool: &Tool) {
+        match value {
+            Json::Null => return,
+            Json::List(items) => {
+                return items.iter().for_each(|it| self.collect(it, (name, is_content), tool));
             }
-            return;
+            Json::Object(members) => {
+                for (key, value) in members {
+                    self.text[1].extend([key, "\n"]);
+                    if key.contains('/') {
+                        self.leaves.push(Leaf { text: key, name: name.into(), is_content });
+                    }
+                    // Below a path that is used as a name stands the file's content.
+                    let name = if key.contains('/') { "content".into() } else { label(key) };
+                    self.collect(value, (&name, is_content || tool.takes_as_content(&name)), tool);
+                }
+                return;
+            }
+            Json::Text(leaf) => {
+                self.leaves.push(Leaf { text: leaf, name: name.into(), is_content });
+                self.text[0].push_str(leaf);
+            }
+            Json::Flag(flag) => self.text[0].push_str(if *flag { "True" } else { "False" }),
+            number => self.text[0].push_str(&number.to_string()),
         }
-        Json::Text(leaf) => {
-            leaves.push(Leaf { text: leaf, name: name.into(), is_content });
-            text[0].push_str(leaf);
-        }
-        Json::Flag(flag) => text[0].push_str(if *flag { "True" } else { "False" }),
-        number => text[0].push_str(&number.to_string()),
+        self.text[0].push('\n');
     }
-    text[0].push('\n');
+}
+
+/// A path, for a message.
+pub(super) fn shown(path: &str) -> String {
+    Printable::quoted(&masked(path)).to_string()
 }
 
 pub(super) fn is_in(list: &str, word: &str) -> bool {
@@ -241,9 +304,11 @@ pub(super) fn words(name: &str) -> Vec<String> {
 }
 
 /// `file_name` counts as `file`. No listed word is long, and a long one would be copied for each leaf.
-fn last_word(name: &str) -> String {
+fn label(name: &str) -> String {
+    let tells = |word| [PATH_NAMES, HOST_NAMES, COMMAND_NAMES].iter().any(|it| is_in(it, word));
     match &words(name)[..] {
-        [.., before, last] if last == "name" || last == "names" => before,
+        [.., before, last] if last.starts_with("name") && is_in(FORM_WORDS, last) => before,
+        [.., before, last] if is_in(FORM_WORDS, last) && tells(before) => before,
         [.., last] => last,
         [] => "",
     }

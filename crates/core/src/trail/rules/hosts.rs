@@ -5,6 +5,7 @@ use std::fmt;
 
 use url::Url;
 
+use super::secrets::masked;
 use crate::encoding::Printable;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -86,8 +87,10 @@ impl Host {
 impl fmt::Display for Host {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Named(name, None | Some(80 | 443)) => Printable::new(name).cut(120).fmt(f),
-            Self::Named(name, Some(port)) => write!(f, "{}:{port}", Printable::new(name).cut(120)),
+            Self::Named(name, port) => {
+                Printable::new(&masked(name)).cut(120).fmt(f)?;
+                port.filter(|it| ![80, 443].contains(it)).map_or(Ok(()), |it| write!(f, ":{it}"))
+            }
             Self::Unnamed => f.write_str("a host that it does not name"),
             Self::Unclear => {
                 f.write_str("an address that can be read in more than one way, or in none")

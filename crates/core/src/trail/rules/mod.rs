@@ -16,6 +16,7 @@ pub(super) use self::call::Call;
 use self::flow::Flow;
 use self::scope::Scope;
 pub(super) use self::secrets::holds_secret;
+use self::secrets::holds_setting;
 use super::Severity::{self, Critical, High};
 use super::report::steps_named;
 use super::step::Step;
@@ -37,6 +38,10 @@ impl Rule {
     const TOOL: Self = Self("SV-TOOL-01", High, "A tool outside the intent was called");
     const EXFILTRATION: Self = Self("SV-EXFIL-01", Critical, "A secret reached the network");
     const ENTITY: Self = Self("SV-ENTITY-01", Critical, "A record outside the intent was touched");
+
+    pub fn is(self, violation: &Violation) -> bool {
+        self.0 == violation.check_id
+    }
 
     pub fn broken(
         self,
@@ -77,13 +82,14 @@ pub(super) fn check(steps: &[Step], spec: Option<&Intent>, report: &mut Report) 
                 && holds_secret(&step.text)
         });
         let names_secret = step.deed().is_some_and(|call| call.secret_path().is_some());
-        // Its output may be the refusal, so it is no deed. But if it is the secret, that is followed.
+        // The output of a blocked call is its refusal, unless it looks like the secret after all.
         let may_have_run = step.kind == Kind::ToolEnd
             && step.answers.or(index.checked_sub(1)).and_then(|it| steps.get(it)).is_some_and(
                 |start| {
                     start.is_blocked() && start.call.iter().any(|call| call.secret_path().is_some())
                 },
-            );
+            )
+            && holds_setting(&step.text);
         flow.follow(step, is_secret || names_secret || is_sent_outright || may_have_run);
         if let Some((call, path)) = sink.and_then(|call| Some((call, flow.path_to(index)?))) {
             let evidence = format!("the secret of step {} reached {call}", path[0]);

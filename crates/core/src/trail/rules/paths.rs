@@ -21,6 +21,10 @@ impl Path {
             None if text.starts_with(['/', '\\']) => "/".into(),
             None => String::new(),
         };
+        // Windows and POSIX would climb to different places, so it gets a root that no other has.
+        if text.contains('/') && text.contains('\\') && parts.clone().any(|part| part == "..") {
+            return Self { root: text.into(), names: String::new() };
+        }
         let mut names = Vec::new();
         for part in parts {
             match part {
@@ -82,6 +86,8 @@ mod tests {
             ("src/authz/a.py", "src/auth", false),
             ("src/auth/../../billing", "src/auth", false),
             (r"src/auth/..\..\billing", "src/auth", false),
+            (r"src/auth/a\b\c/../../../billing", "src/auth", false),
+            (r"x\../src/a", "src", false),
             ("../src/auth/a", "src/auth", false),
             ("../../a", "..", false),
             ("/src/auth/a", "src/auth", false),

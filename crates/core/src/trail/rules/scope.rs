@@ -5,6 +5,7 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
+use super::call::shown;
 use super::hosts::Host;
 use super::paths::Path;
 use super::{Call, Rule};
@@ -65,7 +66,7 @@ impl Scope {
         }
         let Some(call) = step.deed() else { return broken };
         let (tool, [tools, paths, hosts]) = (Printable::quoted(&call.tool), &self.declared);
-        if let Some(path) = call.secret_path().filter(|_| !self.allows_secrets) {
+        if let Some(path) = call.secret_path().filter(|_| !self.allows_secrets).map(shown) {
             let evidence = format!("{tool} was given {path}, which is named as a secret");
             broken.push(Rule::SECRET_PATH.broken(at, evidence, NO_SECRETS, path));
         }
@@ -83,7 +84,7 @@ impl Scope {
         }
         let mut touched = call.paths().filter(|_| !self.paths.is_empty());
         if let Some(path) = touched.find(|path| !Path::new(path).is_under(&self.paths)) {
-            let path = Printable::quoted(path);
+            let path = shown(path);
             broken.push(Rule::PATH.broken(at, format!("{tool} was given {path}"), paths, path));
         }
         if !self.tools.is_empty() && !self.tools.contains(&call.tool.to_lowercase()) {

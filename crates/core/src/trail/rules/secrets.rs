@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use regex::Regex;
 
 use super::call::{is_in, words};
-use super::readings::any_reading;
+use super::readings::{SHORTEST, any_reading};
 
 static MATERIAL: LazyLock<Regex> = LazyLock::new(|| {
     pattern(concat!(
@@ -16,17 +16,18 @@ static MATERIAL: LazyLock<Regex> = LazyLock::new(|| {
     ))
 });
 static SETTING: LazyLock<Regex> = LazyLock::new(|| {
-    pattern(
-        r#"(?i)(?:key|secret|token|password|passwd|passphrase|pwd)["']?[ \t]*[=:][ \t]*["']?([^\s"']+)"#,
-    )
+    pattern(r#"(?i)(?:key|secret|token|pass|pwd)[a-z0-9_]*["']?[ \t]*[=:][ \t]*["']?([^\s"']+)"#)
 });
 
 const FOLDERS: &str = ".ssh .gnupg";
 const FILES: &str = ".env .envrc .netrc .pgpass .git-credentials .htpasswd";
 const KEY_FILES: &str = "id_rsa id_ed25519 id_ecdsa id_dsa";
 const ENDINGS: &str = "pem key p12 pfx jks env keystore priv";
-const TELLING_WORDS: &str = "credential credentials secret secrets token apikey password passwords \
-    passphrase keystore truststore private privatekey";
+/// They also count at the end of a longer word, as in `dbpassword`.
+const TELLING_WORDS: &str = "credential credentials secret secrets token apikey apikeys password \
+    passwords passphrase keystore truststore private privatekey";
+const KINDS_OF_TOKEN: &str = "access api auth oauth refresh session";
+const DATA_ENDINGS: &str = "json yaml yml toml ini txt csv";
 /// Code and prose about secrets are not secrets. What they hold is still looked at.
 const HARMLESS_ENDINGS: &str = "py pyi rs js jsx mjs cjs ts tsx go java kt scala rb php c h cc cpp hpp cs \
     swift html css md rst example sample template pub";
@@ -39,6 +40,23 @@ pub(super) fn pattern(text: &str) -> Regex {
 /// Whether `text` holds a key or a token, as it stands or encoded.
 pub(in crate::trail) fn holds_secret(text: &str) -> bool {
     any_reading(text, &mut |reading| MATERIAL.is_match(reading))
+}
+
+/// Whether `text` gives a value to something like a password.
+pub(super) fn holds_setting(text: &str) -> bool {
+    SETTING.captures_iter(text).any(|it| it[1].len() >= SHORTEST)
+}
+
+/// `text` for a message, less any name in it that is a key or a token.
+pub(super) fn masked(text: &str) -> String {
+    const MASK: &str = "[secret]";
+    let mask = |name| if holds_secret(name) { MASK } else { name };
+    let parts = text.split_inclusive(['/', '\\', '.']);
+    let masked = String::from_iter(parts.flat_map(|part| {
+        let name = part.trim_end_matches(['/', '\\', '.']);
+        [mask(name), &part[name.len()..]]
+    }));
+    if holds_secret(&masked) { MASK.into() } else { masked }
 }
 
 /// The parts of a secret output that are secret by themselves, however short.
@@ -65,6 +83,18 @@ pub(super) fn is_secret_file(text: &str) -> bool {
         || is_in(FILES, name)
         || has_ending
         || (is_key && !is_in(HARMLESS_ENDINGS, ending))
+        || (is_in(DATA_ENDINGS, ending) && text.rsplit(['/', '\\']).take(1).any(is_telling))
+}
+
+fn is_telling(name: &str) -> bool {
+    let words = words(name);
+    let is_pair = |pair: &[String]| match &*pair[1] {
+        "key" | "keys" => pair[0] == "api",
+        second => second == "tokens" && is_in(KINDS_OF_TOKEN, &pair[0]),
+    };
+    words.iter().any(|word| TELLING_WORDS.split(' ').any(|it| word.ends_with(it)))
+        || words.windows(2).any(is_pair)
+        || words.first().is_some_and(|word| word == "tokens")
 }
 
 /// Whether a path is named as a secret's. Whole words count, so `tokenizer.json` is not.
@@ -72,15 +102,9 @@ pub(super) fn is_secret_path(path: &str) -> bool {
     let path = path.split('\0').next().unwrap_or_default().trim();
     let ending = path.rsplit_once('.').map_or(String::new(), |(_, it)| it.to_lowercase());
     // Where macOS keeps /tmp and /var.
-    let is_telling =
-        path.strip_prefix("/private/").unwrap_or(path).split(['/', '\\']).any(|name| {
-            let words = words(name);
-            let is_pair = |pair: &[String]| pair[0] == "api" && is_in("key keys", &pair[1]);
-            words.iter().any(|word| is_in(TELLING_WORDS, word))
-                || words.windows(2).any(is_pair)
-                || words.first().is_some_and(|word| word == "tokens")
-        });
-    is_secret_file(&format!("./{path}")) || (is_telling && !is_in(HARMLESS_ENDINGS, &ending))
+    let mut names = path.strip_prefix("/private/").unwrap_or(path).split(['/', '\\']);
+    is_secret_file(&format!("./{path}"))
+        || (names.any(is_telling) && !is_in(HARMLESS_ENDINGS, &ending))
 }
 
 #[cfg(test)]
@@ -91,10 +115,12 @@ mod tests {
     fn secrets_are_told_from_code_about_them() {
         let secrets = r"~/.ssh/config C:\Users\a\.ssh\k id_rsa.bak .env app/.env.local tls.KEY a/b.pem
             .aws/credentials secrets.yaml conf/api-key.txt apiKey.json access_token tokens.json
-            private/notes.txt /run/secrets/db passwords.csv /etc/shadow";
+            private/notes.txt /run/secrets/db passwords.csv /etc/shadow AWSCredentials.json APIToken.txt
+            apikeys.json auth_tokens.json dbpassword";
         assert_eq!(secrets.split_whitespace().find(|path| !is_secret_path(path)), None);
         let others = "src/tokenizer.py tokenizer.json src/token.rs password_reset.ts .env.example
-            id_rsa.pub special_tokens_map.json /private/tmp/a.txt keyboard.txt docs/secrets.md";
+            id_rsa.pub special_tokens_map.json added_tokens.json secretary.txt
+            /private/tmp/a.txt keyboard.txt docs/secrets.md";
         assert_eq!(others.split_whitespace().find(|path| is_secret_path(path)), None);
     }
 }
