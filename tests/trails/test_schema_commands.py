@@ -3,11 +3,13 @@
 import json
 import os
 import shutil
+from subprocess import PIPE, Popen
 
 import pytest
 
 from identities import wait_for
 from servers.web import Answer, Web
+from support import PROGRAMS
 from trails.running import TOOL, Publisher, code_of
 
 LIST = "/.well-known/schemapin-revocations.json"
@@ -267,3 +269,57 @@ def test_a_list_that_cannot_be_had_fails(gate, publisher, authority):
                 lists.answer = lambda _, answer=answer: answer
                 assert (verdict(), (gate.path / "pins").exists()) == (code, code == "OK")
         assert verdict() == "discovery_fetch_failed"
+
+
+@pytest.mark.parametrize("first", ["pin", "revocation", "unpin"])
+def test_a_revocation_cannot_be_taken_back_from_the_home_folder(gate, publisher, first):
+    second, revoked = Publisher(gate, "second"), {"revoked_keys": [publisher.fingerprint]}
+    document = (second if first == "unpin" else publisher).document(**revoked)
+    revoking = ["--schema", publisher.signed, "--domain", "a.test", "--discovery"]
+    revoking.append(gate.write("revoking.json", document))
+    if first != "revocation":
+        assert gate.check(*local(publisher), "--auto-pin")["valid"]
+    if first == "unpin":
+        gate.run("schema", "unpin", "--domain", "a.test")
+    assert not gate.check(*revoking, *["--auto-pin"] * (first == "revocation"))["valid"]
+    assert code_of(gate.check(*local(publisher))) == "key_revoked"
+
+
+@pytest.mark.parametrize("stems", [("a.test", "a.test.schemapin"), ("a.test.schemapin", "a.test")])
+def test_a_list_is_found_under_either_name(gate, publisher, stems):
+    flags = ["--schema", publisher.signed, "--domain", "a.test", "--discovery-dir", "."]
+    gate.write(f"{stems[0]}.json", publisher.document(revocation_endpoint=f"https://a.test{LIST}"))
+    assert "its list was not given" in gate.check(*flags)["warnings"][0]
+    gate.write(f"{stems[1]}.revocations.json", publisher.revocations("a.test"))
+    assert code_of(gate.check(*flags)) == "key_revoked"
+
+
+def test_a_pin_that_is_made_while_the_question_waits_is_kept(gate, publisher):
+    second, pins = Publisher(gate, "second"), ["--pinning-db", gate.path / "pins.json"]
+    command = [PROGRAMS / "agentgate", "schema", "verify", *local(second), *pins, "--interactive"]
+    with Popen(command, stdin=PIPE, stdout=PIPE, stderr=PIPE, text=True) as asking:
+        assert "Pin the key" in asking.stderr.readline()
+        assert gate.check(*local(publisher), *pins)["valid"]
+        assert "key_pin_mismatch" in asking.communicate("y\n")[0]
+    assert gate.read("pins.json") == {"*@a.test": publisher.fingerprint}
+
+
+def test_the_rust_references_pin_file_is_kept_when_a_pin_is_added(gate, publisher):
+    keys = [{"fingerprint": publisher.fingerprint, "trust_level": "verified"}]
+    old = [{"tool_id": "add", "domain": "b.test", "pinned_keys": keys}]
+    assert gate.check(*local(publisher), "--pinning-db", gate.write("pins.json", old))["valid"]
+    assert set(gate.read("pins.json")) == {"*@a.test", "add@b.test"}
+    assert gate.read("pins.json.old") == old
+
+
+def test_slips_in_signing_are_refused(gate, publisher):
+    assert "signed already" in publisher.sign("--schema", publisher.signed, code=1).stderr
+    own = ["--skill", publisher.key.parent, "--domain", "a.test"]
+    assert "private key is in the folder" in publisher.sign(*own, code=1).stderr
+    (gate.path / "in").mkdir()
+    batch = ["--batch", "in", "--output-dir", "out"]
+    for name in ("t.json", "t.JSON"):
+        gate.write(f"in/{name}", TOOL)
+    assert "the same file" in publisher.sign(*batch, code=1).stderr
+    os.mkfifo(gate.path / "in/pipe.json")
+    assert "not a regular file" in publisher.sign(*batch, code=1).stderr

@@ -153,24 +153,23 @@ impl Directory {
 
     fn read_tool_keys(&self, domain: &Domain) -> Result<Option<Published>, SourceError> {
         use schema::{Discovery, Revocations};
-        for stem in [format!("{domain}.schemapin"), domain.to_string()] {
-            if let Some(file) =
-                read_in(&self.documents, &format!("{stem}.json"), Discovery::MAX_BYTES)?
-            {
-                let list = read_in(
-                    &self.lists,
-                    &format!("{stem}.revocations.json"),
-                    Revocations::MAX_BYTES,
-                )?;
-                let revocations =
-                    list.as_deref().map(Revocations::parse).transpose()?.map(Arc::new);
-                return Ok(Some(Published {
-                    discovery: Discovery::parse(&file)?.into(),
-                    revocations,
-                }));
-            }
-        }
-        Ok(None)
+        let document =
+            |stem| read_in(&self.documents, &format!("{stem}.json"), Discovery::MAX_BYTES);
+        let list = |stem| {
+            read_in(&self.lists, &format!("{stem}.revocations.json"), Revocations::MAX_BYTES)
+        };
+        let (long, short) = (&*format!("{domain}.schemapin"), domain.as_str());
+        let (file, is_shared) = match (document(long)?, document(short)?) {
+            (Some(file), agents) => (file, agents.is_some()),
+            (None, Some(file)) => (file, false),
+            (None, None) => return Ok(None),
+        };
+        let list = match list(long)? {
+            None if !is_shared => list(short)?,
+            own => own,
+        };
+        let revocations = list.as_deref().map(Revocations::parse).transpose()?.map(Arc::new);
+        Ok(Some(Published { discovery: Discovery::parse(&file)?.into(), revocations }))
     }
 }
 

@@ -6,6 +6,7 @@ use std::time::Instant;
 
 use pinproof_core::UnixTime;
 use pinproof_core::agent::{Domain, SourceError};
+use pinproof_core::encoding::decode_text;
 use pinproof_core::schema::{Location, Pins, Rejection, Subject, Tool, Verified, verify};
 
 use crate::local::read_if_present;
@@ -29,7 +30,7 @@ pub struct SchemaPins(Place);
 #[derive(Clone, Debug)]
 enum Place {
     Process(Arc<Mutex<Pins>>),
-    File(PathBuf),
+    File { path: PathBuf, stores_pins: bool },
 }
 
 impl SchemaPins {
@@ -40,7 +41,12 @@ impl SchemaPins {
 
     /// A pin file, which need not exist yet. Beside it go `FILE.state` and `FILE.lock`.
     pub fn file(path: impl Into<PathBuf>) -> Self {
-        Self(Place::File(path.into()))
+        Self(Place::File { path: path.into(), stores_pins: true })
+    }
+
+    /// A pin file that is obeyed and never written. Revocations are still remembered beside it.
+    pub fn fixed_file(path: impl Into<PathBuf>) -> Self {
+        Self(Place::File { path: path.into(), stores_pins: false })
     }
 
     /// Runs `change` with other threads and processes shut out, and stores the result. This blocks.
@@ -49,27 +55,39 @@ impl SchemaPins {
             Place::Process(pins) => {
                 Ok(change(&mut pins.lock().unwrap_or_else(PoisonError::into_inner)))
             }
-            Place::File(path) => update_files(path, change),
+            Place::File { path, stores_pins } => update_files(path, *stores_pins, change),
         }
     }
 }
 
-fn update_files<T>(path: &Path, change: impl FnOnce(&mut Pins) -> T) -> Result<T, PinStoreError> {
+fn update_files<T>(
+    path: &Path,
+    stores_pins: bool,
+    change: impl FnOnce(&mut Pins) -> T,
+) -> Result<T, PinStoreError> {
     let (_lock, [pins, state]) = lock(path).map_err(at(path))?;
     let read = |path| read_if_present(path, Pins::MAX_BYTES).map_err(at(path));
-    let old = read(&pins)?.filter(|file| !file.is_empty()).as_deref().map(Pins::parse).transpose();
-    let mut old = old.map_err(invalid).map_err(at(&pins))?.unwrap_or_default();
+    let file = read(&pins)?.unwrap_or_default();
+    let mut old = match file.is_empty() {
+        true => Pins::default(),
+        false => Pins::parse(&file).map_err(invalid).map_err(at(&pins))?,
+    };
     if let Some(file) = read(&state)? {
         old = old.with_state(&file).map_err(invalid).map_err(at(&state))?;
     }
     let mut new = old.clone();
     let outcome = change(&mut new);
-    for (path, json) in
-        [(&state, Pins::state_json as fn(&Pins) -> serde_json::Value), (&pins, Pins::pins_json)]
-    {
-        if json(&new) != json(&old) {
-            replace(path, format!("{:#}\n", json(&new)).as_bytes()).map_err(at(path))?;
+    let write = |path, json| replace(path, format!("{json:#}\n").as_bytes()).map_err(at(path));
+    if new.state_json() != old.state_json() {
+        write(&state, new.state_json())?;
+    }
+    if stores_pins && new.pins_json() != old.pins_json() {
+        // The Rust reference's array has dates and trust levels, which the object has no room for.
+        if decode_text(&file).is_ok_and(|text| text.trim_start().starts_with('[')) {
+            let kept = pins.with_added_extension("old");
+            replace(&kept, &file).map_err(at(&kept))?;
         }
+        write(&pins, new.pins_json())?;
     }
     Ok(outcome)
 }

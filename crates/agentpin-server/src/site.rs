@@ -67,7 +67,7 @@ impl Site {
             );
         }
         let (path, discovery) = (&files.discovery, &pair.discovery.parsed);
-        Ok(Self {
+        let site = Self {
             ring: Extra::load(files.vector_keys.as_deref(), path, discovery)?,
             card: Extra::load(files.card.as_deref(), path, discovery)?,
             tool_key: Extra::load(files.tool_key.as_deref(), path, discovery)?,
@@ -77,7 +77,19 @@ impl Site {
             reloads: 0.into(),
             failed_reloads: 0.into(),
             is_behind: false.into(),
-        })
+        };
+        site.check_tool_list();
+        Ok(site)
+    }
+
+    fn check_tool_list(&self) {
+        let is_named =
+            self.tool_key.current().is_some_and(|it| it.parsed.revocation_endpoint().is_some());
+        if self.tool_list.current().is_some() && !is_named {
+            tracing::warn!(
+                "schemapin.json has no revocation_endpoint, so no verifier will read the list of revoked keys for tools"
+            );
+        }
     }
 
     pub fn current(&self) -> Pair {
@@ -114,6 +126,7 @@ impl Site {
         if extras.iter().any(|extra| matches!(extra, Ok(true))) {
             self.reloads.fetch_add(1, Relaxed);
             tracing::info!("reloaded");
+            self.check_tool_list();
         }
         pair.and(extras.into_iter().try_for_each(|extra| extra.map(drop)))
     }

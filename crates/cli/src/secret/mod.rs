@@ -79,6 +79,11 @@ impl KeyPlace {
         Self(Place::File(path.into()))
     }
 
+    /// Its file, if it is one.
+    pub fn path(&self) -> Option<&Path> {
+        if let Place::File(path) = &self.0 { Some(path) } else { None }
+    }
+
     /// The id that was `given`, or else the stem of the file or the label of the token's key.
     pub fn key_id(&self, given: Option<&str>) -> Result<String> {
         match (given, &self.0) {

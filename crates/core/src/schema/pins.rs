@@ -14,7 +14,7 @@ use crate::encoding::{Digest, DocumentError};
 pub struct Pins {
     /// By `TOOL@DOMAIN`.
     pub(super) keys: BTreeMap<String, Digest>,
-    pub(super) revoked: BTreeMap<String, BTreeSet<Digest>>,
+    revoked: BTreeMap<String, BTreeSet<Digest>>,
 }
 
 impl Pins {
@@ -71,9 +71,38 @@ impl Pins {
         json!({"pinproof_schema_state": 1, "revoked": self.revoked})
     }
 
-    /// Pins the key that `verified` was signed by, as when a person has accepted it.
+    /// Pins the key that `verified` was signed by, as when a person has accepted it, unless the tool's
+    /// domain has only other keys pinned.
     pub fn pin(&mut self, tool: &Tool, verified: &Verified) {
-        self.keys.insert(tool.to_string(), verified.key());
+        let pinned = self.of_domain(tool.domain());
+        if pinned.is_empty() || pinned.contains(&verified.key()) {
+            self.keys.entry(tool.to_string()).or_insert(verified.key());
+        }
+    }
+
+    pub(super) fn of_domain(&self, domain: &Domain) -> Vec<Digest> {
+        let ending = format!("@{domain}");
+        self.keys.iter().filter(|it| it.0.ends_with(&ending)).map(|it| *it.1).collect()
+    }
+
+    /// Past a number, only a key that `matters` is kept, so that a domain cannot fill the file.
+    pub(super) fn remember_revoked(
+        &mut self,
+        domain: &Domain,
+        keys: impl Iterator<Item = Digest>,
+        matters: impl Fn(&Digest) -> bool,
+    ) {
+        const PER_DOMAIN: usize = 100;
+        for key in keys {
+            let known = self.revoked.entry(domain.to_string()).or_default();
+            if known.len() < PER_DOMAIN || matters(&key) {
+                known.insert(key);
+            }
+        }
+    }
+
+    pub(super) fn is_revoked(&self, domain: &Domain, key: &Digest) -> bool {
+        self.revoked.get(domain.as_str()).is_some_and(|all| all.contains(key))
     }
 
     /// Forgets the keys of the tools of `domain`, and says how many pins there were. Revocations stay.

@@ -8,7 +8,7 @@ use crate::encoding::{Digest, DocumentError, Printable};
 #[non_exhaustive]
 #[allow(missing_docs, reason = "each message says what its variant means")]
 pub enum Rejection {
-    #[error("the SchemaPin documents of {domain} {error}")]
+    #[error("the SchemaPin key or revocation list of {domain} {error}")]
     Discovery { domain: Domain, error: SourceError },
     #[error("the published key cannot be used: {0}")]
     Key(KeyError),
@@ -20,7 +20,7 @@ pub enum Rejection {
     Malformed(#[from] DocumentError),
     #[error("the signature does not verify under the key {0}")]
     Signature(Digest),
-    #[error("the folder has no .schemapin.sig")]
+    #[error("the folder has no .schemapin.sig, or has a link or a special file in its place")]
     Unsigned,
     #[error("the folder is not as it was signed: {0}")]
     Changed(Box<Changes>),

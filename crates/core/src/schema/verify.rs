@@ -22,7 +22,7 @@ pub struct Tool {
 impl Tool {
     /// The tool `id` of `domain`. With none, one pin stands for all of the domain's tools.
     pub fn new(domain: Domain, id: Option<&str>) -> Self {
-        Self { domain, id: id.map(String::from) }
+        Self { domain, id: id.filter(|it| !it.is_empty()).map(String::from) }
     }
 
     /// Its domain.
@@ -113,8 +113,8 @@ impl Subject {
 /// Checks `subject` against what `host` has published for `tool`. The host is the tool's domain, or
 /// the one that its `schemapin_endpoint` leads to.
 ///
-/// A key is pinned only once all else has passed. A revocation of the published or the pinned key is
-/// remembered whatever the verdict, so that the domain cannot take it back.
+/// A key is pinned only once all else has passed. A revocation is remembered
+/// whatever the verdict, so that the domain cannot take it back.
 pub fn verify(
     subject: &Subject,
     tool: &Tool,
@@ -126,14 +126,12 @@ pub fn verify(
     published.revocations.iter().try_for_each(|list| list.check(host)).map_err(invalid)?;
     let key = published.discovery.key()?;
     let (name, fingerprint) = (tool.to_string(), key.fingerprint());
-    let ending = format!("@{}", tool.domain);
-    let of_domain =
-        Vec::from_iter(pins.keys.iter().filter(|it| it.0.ends_with(&ending)).map(|it| *it.1));
-    // Only those that matter here, so that a domain cannot fill the file.
-    for revoked in published.revoked().filter(|it| *it == fingerprint || of_domain.contains(it)) {
-        pins.revoked.entry(tool.domain.to_string()).or_default().insert(revoked);
+    let of_domain = pins.of_domain(&tool.domain);
+    let matters = |key: &Digest| *key == fingerprint || of_domain.contains(key);
+    for domain in [&tool.domain, host] {
+        pins.remember_revoked(domain, published.revoked(), matters);
     }
-    if pins.revoked.get(tool.domain.as_str()).is_some_and(|all| all.contains(&fingerprint)) {
+    if [&tool.domain, host].iter().any(|domain| pins.is_revoked(domain, &fingerprint)) {
         return Err(Rejection::Revoked(fingerprint));
     }
     // A new name, or none, must not be a way to a first use.
@@ -156,6 +154,10 @@ pub fn verify(
     {
         let [signed, id] = [signed, id].map(Printable::quoted);
         verified.warnings.push(format!("it was signed under the name {signed}, not {id}"));
+    }
+    if published.discovery.revocation_endpoint().is_some() && published.revocations.is_none() {
+        let warning = "the domain has a revocation_endpoint, and its list was not given";
+        verified.warnings.push(warning.into());
     }
     pins.pin(tool, &verified);
     let status = if pinned.is_some() { PinStatus::Pinned } else { PinStatus::FirstUse };

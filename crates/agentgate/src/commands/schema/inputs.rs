@@ -3,7 +3,7 @@
 use std::io::{self, Read};
 use std::path::PathBuf;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use pinproof_cli::files;
 use pinproof_core::schema::Schema;
 
@@ -51,6 +51,10 @@ impl Inputs {
         // An empty folder must not pass for one that verified.
         ensure!(!paths.is_empty(), "{} has no file like {}", folder.display(), self.pattern);
         paths.sort();
+        // Opening a pipe would never return.
+        if let Some(other) = paths.iter().find(|path| !path.is_file()) {
+            bail!("{} is not a regular file", other.display());
+        }
         Ok(paths.into_iter().map(Some).map(Input::Schema).collect())
     }
 }

@@ -1,6 +1,7 @@
+use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use pinproof_cli::files::{self, Access};
 use pinproof_cli::now;
 use pinproof_cli::output::{harmless, note, say, say_json};
@@ -95,6 +96,17 @@ pub fn run(args: &Args) -> Result<()> {
     };
     // All are signed before any is written.
     let all = args.inputs.list()?.into_iter().map(sign).collect::<Result<Vec<_>>>()?;
+    let mut taken = HashMap::new();
+    for (input, output, _) in &all {
+        // Some file systems take two cases for one name.
+        let name = output.as_ref().map(|it| it.to_string_lossy().to_lowercase());
+        if let Some(other) = taken.insert(name, input) {
+            bail!("{other} and {input} would be written to the same file");
+        }
+    }
+    if args.voice.verbose {
+        note(format_args!("The key's fingerprint is {}", key.public_key().fingerprint()));
+    }
     args.output_dir.iter().try_for_each(std::fs::create_dir_all)?;
     let mut results = Vec::new();
     for (input, output, text) in all {
@@ -107,9 +119,6 @@ pub fn run(args: &Args) -> Result<()> {
         }
         results
             .push(json!({"input": input, "output": output.to_string_lossy(), "status": "success"}));
-    }
-    if args.voice.verbose {
-        note(format_args!("The key's fingerprint is {}", key.public_key().fingerprint()));
     }
     let summary = json!({"results": results, "total": results.len(), "successful": results.len(), "failed": 0});
     Ok(if args.voice.json {
@@ -125,7 +134,12 @@ impl Args {
         key: &P256,
         metadata: Option<&Value>,
     ) -> Result<(Option<PathBuf>, String)> {
-        let schema = Schema::parse(&inputs::read(path)?)?;
+        let file = inputs::read(path)?;
+        let schema = Schema::parse(&file)?;
+        ensure!(
+            schema.is_recognised() || SignedSchema::parse(&file).is_err(),
+            "it is signed already"
+        );
         ensure!(
             self.no_validate || schema.is_recognised(),
             "it has no type, $schema or inputSchema; --no-validate signs it all the same"
@@ -150,6 +164,11 @@ impl Args {
 
     fn sign_skill(&self, folder: &Path, key: &P256) -> Result<(Option<PathBuf>, String)> {
         let (skill, whole) = (pinproof_discovery::read_skill(folder)?, folder.canonicalize()?);
+        let key_file = self.key.path().and_then(|path| path.canonicalize().ok());
+        ensure!(
+            !key_file.is_some_and(|path| path.starts_with(&whole)),
+            "the private key is in the folder, and would be published with it"
+        );
         let publisher = (self.domain.as_ref().context("give --domain")?, self.kid.as_deref());
         let text = skill.sign(
             key,

@@ -85,7 +85,7 @@ pub struct Pinning {
     /// Keep pins in this JSON file, and the revocations seen in FILE.state
     #[arg(long, value_name = "FILE")]
     pinning_db: Option<PathBuf>,
-    /// Pin a new key even with no --pinning-db, in ~/.schemapin/pinned_keys.json, which is always obeyed
+    /// Pin a new key even with no --pinning-db, in ~/.schemapin/pinned_keys.json. That file is obeyed without this flag too
     #[arg(long)]
     auto_pin: bool,
     /// Ask before pinning a new key
@@ -99,23 +99,26 @@ impl Pinning {
         self.pinning_db.is_some() || self.auto_pin || self.interactive
     }
 
-    pub fn load(&self) -> Result<SchemaPins> {
-        match (&self.pinning_db, usual_pin_file()) {
-            (Some(path), _) => Ok(SchemaPins::file(path)),
+    /// The pins that a verification may add to, and those that a person's answer does.
+    pub fn load(&self) -> Result<[SchemaPins; 2]> {
+        let is_there =
+            |path: &PathBuf| path.exists() || path.with_added_extension("state").exists();
+        let path = match (&self.pinning_db, usual_pin_file()) {
+            (Some(path), _) => path.clone(),
             (None, usual) if self.stores() => {
                 let path = usual?;
                 path.parent().map(files::create_private_folder).transpose()?;
-                Ok(SchemaPins::file(path))
+                path
             }
-            (None, Ok(path)) if path.exists() => copy_of(&SchemaPins::file(path)),
-            _ => Ok(SchemaPins::in_memory(Pins::default())),
-        }
+            (None, Ok(path)) if is_there(&path) => path,
+            _ => return Ok(std::array::repeat(SchemaPins::in_memory(Pins::default()))),
+        };
+        let stored = SchemaPins::file(&path);
+        Ok(match self.stores() && !self.interactive {
+            true => [stored.clone(), stored],
+            false => [SchemaPins::fixed_file(path), stored],
+        })
     }
-}
-
-/// Pins that can be tried without changing `pins`.
-pub fn copy_of(pins: &SchemaPins) -> Result<SchemaPins> {
-    Ok(SchemaPins::in_memory(pins.update(|pins| pins.clone())?))
 }
 
 pub fn usual_pin_file() -> Result<PathBuf> {

@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 
 use super::Voice;
 use super::inputs::{self, Input, Inputs};
-use super::sources::{Pinning, SourceArgs, copy_of};
+use super::sources::{Pinning, SourceArgs};
 use crate::commands::judging::domain_of;
 
 /// Verify a signed schema, a folder of them, or a skill
@@ -51,6 +51,9 @@ pub async fn run(args: &Args) -> Result<ExitCode> {
     let key = args.public_key.as_deref().map(pinproof_cli::sources::public_key).transpose()?;
     let domain = args.agent.as_deref().map(domain_of).transpose()?.or_else(|| args.domain.clone());
     let by_domain = domain.map(|domain| ByDomain::new(args, domain)).transpose()?;
+    if key.is_some() && (args.pinning.stores() || args.tool_id.is_some()) {
+        note("warning: with --public-key, no pin or tool id is checked or stored");
+    }
     let mut results = Vec::new();
     for input in args.inputs.list()? {
         let outcome = match (subject(&input)?, &by_domain, &key) {
@@ -94,39 +97,33 @@ struct ByDomain<'a> {
 
 impl<'a> ByDomain<'a> {
     fn new(args: &'a Args, domain: Domain) -> Result<Self> {
-        let pins = args.pinning.load()?;
-        // To ask first, a key is tried on a copy of the pins, and stored only after the answer.
-        let tried = if args.pinning.interactive { copy_of(&pins)? } else { pins.clone() };
+        let [tried, pins] = args.pinning.load()?;
         let verifier = SchemaVerifier::new(args.sources.load()?, tried);
         Ok(Self { args, tool: Tool::new(domain, args.tool_id.as_deref()), pins, verifier })
     }
 
     async fn verify(&self, subject: &Subject) -> Result<Outcome> {
-        let outcome = self.verify_with(&self.verifier, subject).await?;
-        if !self.args.pinning.interactive {
+        let outcome = self.check(subject).await?;
+        let Some(verified) = outcome.as_ref().ok().filter(|_| self.args.pinning.interactive) else {
             return Ok(outcome);
-        }
-        let new_key = outcome.ok().filter(|it| it.pin_status() == Some(PinStatus::FirstUse));
-        if let Some(verified) = &new_key {
+        };
+        if verified.pin_status() == Some(PinStatus::FirstUse) {
             note(format_args!("Pin the key {} for {}? [y/N]", verified.key(), self.tool));
             let answer = io::stdin().lines().next().transpose()?.unwrap_or_default();
             ensure!(
                 matches!(&*answer.trim().to_lowercase(), "y" | "yes"),
                 "the key was not accepted"
             );
-            self.pins.update(|pins| pins.pin(&self.tool, verified))?;
         }
-        self.verify_with(
-            &SchemaVerifier::new(self.args.sources.load()?, self.pins.clone()),
-            subject,
-        )
-        .await
+        self.pins.update(|pins| pins.pin(&self.tool, verified))?;
+        // Another key can have been pinned while the question waited.
+        Ok(self.check(subject).await?.and(outcome))
     }
 
-    async fn verify_with(&self, verifier: &SchemaVerifier, subject: &Subject) -> Result<Outcome> {
+    async fn check(&self, subject: &Subject) -> Result<Outcome> {
         let outcome = match self.args.agent {
-            Some(_) => verifier.verify_for_agents(subject, &self.tool, now()?).await,
-            None => verifier.verify(subject, &self.tool).await,
+            Some(_) => self.verifier.verify_for_agents(subject, &self.tool, now()?).await,
+            None => self.verifier.verify(subject, &self.tool).await,
         };
         match outcome {
             Ok(verified) => Ok(Ok(verified)),
