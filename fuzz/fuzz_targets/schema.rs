@@ -25,7 +25,7 @@ libfuzzer_sys::fuzz_target!(|data: &[u8]| {
     let Some(schema) = ok(Schema::parse(data)) else { return };
     assert_eq!(Schema::parse(schema.canonical().as_bytes()).unwrap().hash(), schema.hash());
     // Signing is slow, and the text that it writes is the same for any key.
-    if data.len() % 16 == 0
+    if data.len().is_multiple_of(16)
         && let Some(file) = ok(schema.sign(&key(), None, NOW))
     {
         let signed = Subject::Schema(SignedSchema::parse(file.as_bytes()).unwrap());
