@@ -121,9 +121,10 @@ pub fn run(args: &Args) -> Result<()> {
             .push(json!({"input": input, "output": output.to_string_lossy(), "status": "success"}));
     }
     let summary = json!({"results": results, "total": results.len(), "successful": results.len(), "failed": 0});
-    Ok(if args.voice.json {
-        say_json(&summary)?
-    })
+    if args.voice.json {
+        say_json(&summary)?;
+    }
+    Ok(())
 }
 
 impl Args {

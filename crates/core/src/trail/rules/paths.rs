@@ -37,7 +37,7 @@ impl Path {
         Self { root, names: names.iter().flat_map(|name| ["/", name]).collect() }
     }
 
-    pub fn is_under(mut self, allowed: &HashSet<Self>) -> bool {
+    pub fn lies_under(mut self, allowed: &HashSet<Self>) -> bool {
         // No allowed path is longer than this, and a hash of each longer prefix would take quadratic time.
         const LONGEST: usize = 4096;
         loop {
@@ -97,7 +97,11 @@ mod tests {
             ("~/../other", "~", false),
             ("billing\0/../src/auth/a", "src/auth", false),
         ] {
-            assert_eq!(Path::new(path).is_under(&[Path::new(allowed)].into()), is_under, "{path}");
+            assert_eq!(
+                Path::new(path).lies_under(&[Path::new(allowed)].into()),
+                is_under,
+                "{path}"
+            );
         }
     }
 }

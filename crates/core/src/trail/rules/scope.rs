@@ -83,7 +83,7 @@ impl Scope {
             });
         }
         let mut touched = call.paths().filter(|_| !self.paths.is_empty());
-        if let Some(path) = touched.find(|path| !Path::new(path).is_under(&self.paths)) {
+        if let Some(path) = touched.find(|path| !Path::new(path).lies_under(&self.paths)) {
             let path = shown(path);
             broken.push(Rule::PATH.broken(at, format!("{tool} was given {path}"), paths, path));
         }
