@@ -40,8 +40,9 @@ const VECTORS: [&str; 10] = [
     "--package=pinproof-net",
     "--package=pinproof-store",
 ];
-const AGENTS: [&str; 10] = [
+const AGENTS: [&str; 11] = [
     "--locked",
+    "--package=pinproof-gate",
     "--package=pinproof-agentgate",
     "--package=pinproof-trail",
     "--package=pinproof-agentpin",
