@@ -1,7 +1,6 @@
 //! `--forward-auth`: a proxy asks whether to let a request through.
 
 use std::net::SocketAddr;
-use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::{Result, ensure};
@@ -11,14 +10,12 @@ use axum::http::request::Parts;
 use axum::http::{HeaderName, HeaderValue, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{any, get};
-use clap::builder::NonEmptyStringValueParser as NonEmpty;
 use percent_encoding::{AsciiSet, CONTROLS, percent_decode_str, utf8_percent_encode};
 use pinproof_cli::demands::Demands;
-use pinproof_cli::sources::{DocumentArgs, SourceArgs};
+use pinproof_cli::guard::{GuardArgs, list};
+use pinproof_cli::sources::SourceArgs;
 use pinproof_core::agent::wba::HttpRequest;
-use pinproof_core::agent::{Audience, Issuers};
 use pinproof_core::encoding::Printable;
-use pinproof_discovery::{PinStore, Verifier};
 use pinproof_tower::{Agent, AgentGuard, Rules, now};
 
 const PATH: &str = "/verify";
@@ -29,55 +26,17 @@ const ESCAPED: &AsciiSet = &CONTROLS.add(b' ').add(b'%').add(b',').add(b'"');
 #[command(next_help_heading = "Forward authentication")]
 #[group(id = "guard", requires = "forward_auth")]
 pub struct Args {
-    /// Accept the agents of this domain, or * for any. After =, all that they may do here, such as
-    /// a.example=read:reports,write:notes. It can be repeated
-    #[arg(long, value_name = "DOMAIN[=CAPABILITIES]")]
-    allow_issuer: Vec<String>,
-    /// This service's name, which a credential's audience must match
-    #[arg(long, value_name = "DOMAIN", value_parser = NonEmpty::new())]
-    audience: Option<String>,
-    /// Accept a credential that names no audience
-    #[arg(long)]
-    allow_missing_audience: bool,
     /// What a route needs, such as "GET /reports/*=read:reports". Once there is one, no other is open
     #[arg(long, value_name = "[METHOD ]PATH=CAPABILITIES")]
     route: Vec<String>,
     /// A route that needs no credential
     #[arg(long, value_name = "[METHOD ]PATH")]
     public: Vec<String>,
-    /// Believe X-Forwarded-For from this address or range. With none, no client's address is known
-    #[arg(long, value_name = "RANGE", value_delimiter = ',')]
-    trusted_proxy: Vec<String>,
-    /// Accept signed requests only for this host. It can be repeated
-    #[arg(long, value_name = "HOST[:PORT]")]
-    host: Vec<String>,
-    /// Let each bearer credential in once, and each signed request of a bound one
-    #[arg(long)]
-    refuse_replays: bool,
-    /// Keep pinned keys in this file [default: in memory]
-    #[arg(long, value_name = "FILE")]
-    pin_store: Option<PathBuf>,
-}
-
-fn list(text: &str) -> impl Iterator<Item = &str> {
-    text.split(',').map(str::trim).filter(|item| !item.is_empty())
 }
 
 impl Args {
-    fn rules(&self) -> Result<(Issuers, Rules)> {
-        let (mut rules, mut names) = (Rules::new(), Vec::new());
-        for given in &self.allow_issuer {
-            match given.split_once('=') {
-                Some((issuer, granted)) => {
-                    rules = rules.grant(issuer, list(granted))?;
-                    names.push(issuer);
-                }
-                None => names.extend(list(given)),
-            }
-        }
-        ensure!(!names.is_empty(), "--forward-auth needs --allow-issuer");
-        let domains = names.iter().filter(|&&name| name != "*").map(|name| name.parse());
-        let domains: Vec<_> = domains.collect::<Result<_, _>>()?;
+    fn rules(&self) -> Result<Rules> {
+        let mut rules = Rules::new();
         for given in &self.route {
             let (pattern, needed) = given.rsplit_once('=').unzip();
             ensure!(
@@ -86,31 +45,12 @@ impl Args {
             );
             rules = rules.route(pattern.unwrap_or_default(), list(needed.unwrap_or_default()))?;
         }
-        rules = self.public.iter().try_fold(rules, |rules, pattern| rules.public(pattern))?;
-        rules =
-            self.trusted_proxy.iter().try_fold(rules, |rules, range| rules.trusted_proxy(range))?;
-        rules = self.host.iter().fold(rules, |rules, host| rules.host(host));
-        let issuers = if names.contains(&"*") { Issuers::Any } else { Issuers::Only(domains) };
-        Ok((issuers, if self.refuse_replays { rules.refuse_replays() } else { rules }))
+        Ok(self.public.iter().try_fold(rules, |rules, pattern| rules.public(pattern))?)
     }
 
-    pub fn router(&self, demands: &Demands, sources: &SourceArgs) -> Result<Router> {
-        let (issuers, rules) = self.rules()?;
-        let named =
-            if self.allow_missing_audience { Audience::IfPresent } else { Audience::Required };
-        let Some(audience) = self.audience.clone().map(named) else {
-            anyhow::bail!("--forward-auth needs --audience");
-        };
-        sources.check_bundle()?;
-        let mut warnings = Vec::new();
-        let sources = sources.load(&DocumentArgs::default(), &mut warnings)?;
+    pub fn router(&self, guard: &GuardArgs, demands: &Demands, sources: &SourceArgs) -> Result<Router> {
+        let (guard, warnings) = guard.load("--forward-auth", self.rules()?, demands, sources)?;
         warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
-        let pins = self.pin_store.as_ref().map_or_else(PinStore::in_memory, PinStore::file);
-        pins.update(|_| ())?;
-        let guard = AgentGuard::new(
-            Verifier::new(sources, demands.policy(issuers, audience), pins),
-            rules,
-        )?;
         Ok(Router::new()
             .route(
                 "/health",

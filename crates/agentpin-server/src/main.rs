@@ -3,7 +3,6 @@
 mod directory;
 mod extra;
 mod forward_auth;
-mod listener;
 mod log;
 mod metrics;
 mod routes;
@@ -18,6 +17,8 @@ use axum::Router;
 use clap::Parser;
 use pinproof_cli::completions::{self, Shell};
 use pinproof_cli::demands::Demands;
+use pinproof_cli::guard::GuardArgs;
+use pinproof_cli::listener::{self, Limits};
 use pinproof_cli::output::without_pin;
 use pinproof_cli::sources::SourceArgs;
 use pinproof_core::agent::{Discovery, Revocations};
@@ -39,6 +40,7 @@ const SOURCES: [&str; 5] =
 #[derive(Parser)]
 #[command(name = "agentpin-server", version)]
 #[command(mut_group("Demands", |flags| flags.requires("forward_auth")))]
+#[command(mut_group("GuardArgs", |flags| flags.requires("forward_auth")))]
 #[command(group = clap::ArgGroup::new("sources").multiple(true).requires("forward_auth").args(SOURCES))]
 struct Args {
     /// The discovery document [default: both documents that `agentpin init` made under public/]
@@ -91,7 +93,9 @@ struct Args {
     #[arg(conflicts_with_all = ["discovery", "revocation", "vector_keys", "agent_card", "schemapin", "wba_key"])]
     forward_auth: bool,
     #[command(flatten)]
-    guard: forward_auth::Args,
+    routes: forward_auth::Args,
+    #[command(flatten)]
+    guard: GuardArgs,
     #[command(flatten)]
     demands: Demands,
     #[command(flatten)]
@@ -139,7 +143,7 @@ async fn run(args: Args) -> Result<()> {
         return Ok(completions::print::<Args>(shell)?);
     }
     let (router, entity) = match args.forward_auth {
-        true => (args.guard.router(&args.demands, &args.sources)?, None),
+        true => (args.routes.router(&args.guard, &args.demands, &args.sources)?, None),
         false => args.documents().map(|(router, entity)| (router, Some(entity)))?,
     };
     let tls = args
@@ -162,12 +166,8 @@ async fn run(args: Args) -> Result<()> {
         ),
         false => tracing::info!(url, entity, "listening"),
     }
-    let head_bytes = if entity.is_some() {
-        listener::DOCUMENT_HEAD_BYTES
-    } else {
-        listener::FORWARDED_HEAD_BYTES
-    };
-    listener::serve(socket, tls, router, head_bytes, stop).await;
+    let limits = if entity.is_some() { Limits::DOCUMENTS } else { Limits::CREDENTIALS };
+    listener::serve(socket, tls, router, limits, stop).await;
     tracing::info!("stopped");
     Ok(())
 }

@@ -5,6 +5,10 @@ pub mod completions;
 #[cfg(feature = "verifier")]
 pub mod demands;
 pub mod files;
+#[cfg(feature = "server")]
+pub mod guard;
+#[cfg(feature = "server")]
+pub mod listener;
 pub mod output;
 pub mod secret;
 #[cfg(feature = "verifier")]

@@ -124,6 +124,19 @@ impl SourceArgs {
         Ok(BundleFile::new(path, self.bundle_key.as_deref().map(public_key).transpose()?))
     }
 
+    /// The files and folders that are trusted.
+    pub fn files(&self) -> impl Iterator<Item = &Path> {
+        let named = [&self.trust_bundle, &self.bundle_key, &self.discovery_dir];
+        let copies = self.wba_directory.iter().filter_map(|it| it.split_once('='));
+        let paths = named.into_iter().flatten().chain(&self.network.ca_cert).map(PathBuf::as_path);
+        paths.chain(copies.map(|(_, file)| Path::new(file)))
+    }
+
+    /// HTTPS alone, unless it is forbidden.
+    pub fn https(&self) -> Result<Option<Https>> {
+        (!self.offline).then(|| self.network.https()).transpose()
+    }
+
     /// Fails if the bundle is invalid, for a service that should then not start.
     pub fn check_bundle(&self) -> Result<()> {
         let Some(path) = &self.trust_bundle else { return Ok(()) };

@@ -183,9 +183,7 @@ impl Trail {
     fn find_intent(&self, report: &mut Report) -> Option<Intent> {
         let mut declarations = self.declarations();
         let Some((index, spec)) = declarations.next() else {
-            let mut texts =
-                self.steps.iter().filter_map(|step| step.rest.get("user_intent").text());
-            match texts.find(|text| !text.is_empty()) {
+            match self.goal_in_words() {
                 Some(text) => {
                     (report.intent, report.source) = (text.into(), IntentSource::Extracted)
                 }
@@ -222,6 +220,11 @@ impl Trail {
             );
         }
         Some(spec)
+    }
+
+    pub(super) fn goal_in_words(&self) -> Option<&str> {
+        let mut texts = self.steps.iter().filter_map(|step| step.rest.get("user_intent").text());
+        texts.find(|text| !text.is_empty())
     }
 
     fn steps_where(&self, test: impl Fn(&Step) -> bool) -> Option<String> {

@@ -2,12 +2,14 @@
 //! agent declared. `spec/trail.md` and `spec/intent.md` define both.
 //!
 //! A [`Writer`] makes lines, [`Trail::read`] checks their chain, and [`Trail::judge`] gives the verdict.
+//! A [`Monitor`] applies the same rules to a step that is yet to be taken.
 
 mod chain;
 mod checkpoint;
 mod expected;
 mod intent;
 mod judge;
+mod monitor;
 mod read;
 mod record;
 mod report;
@@ -22,10 +24,13 @@ pub use chain::{Damage, Fault};
 pub use checkpoint::Checkpoint;
 pub use expected::{Delegation, Expected};
 pub use intent::Intent;
+pub use monitor::{Considered, Monitor};
 pub use read::Trail;
 pub use record::Kind;
 pub use report::{IntentSource, Report, Severity, Verdict, Violation};
 pub use timeline::Moment;
+#[doc(hidden)]
+pub use rules::any_reading;
 pub use withheld::{Field, Openings};
 pub use writer::{Chunk, Entry, Stamp, WriteError, Writer, Written};
 

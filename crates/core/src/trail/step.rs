@@ -59,6 +59,7 @@ impl Step {
             let is_of_tool = matches!(record.kind, Kind::ToolStart | Kind::ToolEnd);
             KEPT.contains(&&**name)
                 || (is_of_tool && name == "response")
+                || (record.kind == Kind::Anchor && name == "note")
                 || (event.is_some() && name == super::record::OURS)
         };
         Self {

@@ -87,6 +87,12 @@ fn describe(step: &Step, hides: bool) -> String {
             format!("was delegated to by {}", member(&["delegation", "authorizer_sub"]))
         }
         (_, Kind::KeyTransition, _) => "handed the trail to another key".into(),
+        (_, Kind::Anchor, _) if let Some(note) = step.rest.get("note").text() => {
+            match super::rules::holds_secret(note) {
+                true => "noted something that is not shown".into(),
+                false => format!("noted {}", Printable::quoted(note).cut(200)),
+            }
+        }
         (_, kind, _) => format!("recorded {kind}"),
     }
 }

@@ -4,6 +4,7 @@
 //! secret has reached are indexed, and each input is looked up once, so the time is linear.
 
 use std::collections::HashMap;
+use std::iter::{once, successors};
 
 use super::readings::{SHORTEST, any_reading};
 use super::secrets::short_secrets;
@@ -27,29 +28,30 @@ struct Way {
 }
 
 #[derive(Default)]
-pub(super) struct Flow<'a> {
+pub(super) struct Flow {
     ways: Vec<Option<Way>>,
     open_prompt: Option<usize>,
     open_call: Option<usize>,
     decision: Option<usize>,
-    last_message_of: HashMap<&'a str, usize>,
+    last_message_of: HashMap<String, usize>,
     /// The hash of a window, and the best step that put it out.
     windows: HashMap<u64, usize>,
-    short: HashMap<&'a [u8], usize>,
+    short: HashMap<Box<[u8]>, usize>,
     /// For the start of each short secret, a bit for each length that one has.
-    short_lengths: HashMap<&'a [u8], u64>,
+    short_lengths: HashMap<Box<[u8]>, u64>,
 }
 
-impl<'a> Flow<'a> {
+impl Flow {
+    /// The number of steps so far.
+    pub fn length(&self) -> usize {
+        self.ways.len()
+    }
+
     /// Adds the next step.
-    pub fn follow(&mut self, step: &'a Step, is_source: bool) {
+    pub fn follow(&mut self, step: &Step, is_source: bool) {
         let index = self.ways.len();
-        let is_input =
-            matches!(step.kind, Kind::LlmStart | Kind::AgentMessage) || step.deed().is_some();
-        let reused = is_input.then(|| self.reused_in(&step.text)).flatten();
         let inherited = self.cause_of(step, index).and_then(|cause| self.onward(cause));
-        let own = is_source.then_some(Way { source: index, hops: 0, from: index });
-        let way = [inherited, reused, own].into_iter().flatten().min();
+        let way = self.way_to(step, inherited, is_source);
         self.ways.push(way);
         if way.is_some() && matches!(step.kind, Kind::ToolEnd | Kind::LlmEnd | Kind::AgentMessage) {
             // The secret itself, and not only something that came after it.
@@ -59,13 +61,24 @@ impl<'a> Flow<'a> {
         }
     }
 
-    pub fn path_to(&self, step: usize) -> Option<Vec<usize>> {
-        let source = self.ways[step]?.source;
-        let back = std::iter::successors(Some(step), |&at| Some(self.ways[at]?.from));
-        let mut path = Vec::from_iter(back.take_while(|&at| at != source).take(LONGEST_PATH - 1));
-        path.push(source);
+    /// The steps from a secret to a call that would come next.
+    pub fn path_to_call(&self, call: &Step, is_source: bool) -> Option<Vec<usize>> {
+        let way = self.way_to(call, self.decision.and_then(|it| self.onward(it)), is_source)?;
+        let back = successors(Some(way.from), |&at| Some(self.ways.get(at)?.as_ref()?.from));
+        let back = once(self.ways.len()).chain(back).take_while(|&at| at != way.source);
+        let mut path = Vec::from_iter(back.take(LONGEST_PATH - 1));
+        path.push(way.source);
         path.reverse();
         Some(path)
+    }
+
+    fn way_to(&self, next: &Step, inherited: Option<Way>, is_source: bool) -> Option<Way> {
+        let index = self.ways.len();
+        let is_input =
+            matches!(next.kind, Kind::LlmStart | Kind::AgentMessage) || next.deed().is_some();
+        let reused = is_input.then(|| self.reused_in(&next.text)).flatten();
+        let own = is_source.then_some(Way { source: index, hops: 0, from: index });
+        [inherited, reused, own].into_iter().flatten().min()
     }
 
     pub fn tainted(&self) -> Vec<bool> {
@@ -73,7 +86,7 @@ impl<'a> Flow<'a> {
     }
 
     /// The step that leads to this one by the order of records alone.
-    fn cause_of(&mut self, step: &'a Step, index: usize) -> Option<usize> {
+    fn cause_of(&mut self, step: &Step, index: usize) -> Option<usize> {
         let answered = |open: &mut Option<usize>| match step.answers.filter(|&start| start < index)
         {
             Some(start) => open.take_if(|open| *open == start).or(Some(start)),
@@ -95,7 +108,7 @@ impl<'a> Flow<'a> {
                 let [source, target] =
                     ["source_agent_id", "target_agent_id"].map(|it| step.rest.get(it).text());
                 let cause = target.and_then(|target| self.last_message_of.get(target)).copied();
-                self.last_message_of.extend(source.map(|source| (source, index)));
+                self.last_message_of.extend(source.map(|source| (source.into(), index)));
                 return cause;
             }
             _ if step.event == Some(Event::Resume) => {
@@ -110,7 +123,7 @@ impl<'a> Flow<'a> {
         self.ways[from].map(|way| Way { hops: way.hops + 1, from, ..way })
     }
 
-    fn index(&mut self, output: &'a str, step: usize, is_secret: bool) {
+    fn index(&mut self, output: &str, step: usize, is_secret: bool) {
         let (ways, windows) = (&self.ways, &mut self.windows);
         let rank = |step: usize| ways[step].map(|way| (way.source, way.hops));
         let improve = |best: &mut usize| *best = std::cmp::min_by_key(*best, step, |&it| rank(it));
@@ -123,8 +136,8 @@ impl<'a> Flow<'a> {
         });
         let secrets = short_secrets(if is_secret { output } else { "" }).map(str::as_bytes);
         for secret in secrets.filter(|it| it.len() >= SHORTEST).map(|it| &it[..it.len().min(63)]) {
-            improve(self.short.entry(secret).or_insert(step));
-            *self.short_lengths.entry(&secret[..SHORTEST]).or_default() |= 1 << secret.len();
+            improve(self.short.entry(secret.into()).or_insert(step));
+            *self.short_lengths.entry(secret[..SHORTEST].into()).or_default() |= 1 << secret.len();
         }
     }
 

@@ -58,6 +58,10 @@ impl Host {
         Some(Self::of_address(bare)).filter(|host| *host != Self::Unclear)
     }
 
+    pub fn name(&self) -> Option<&str> {
+        if let Self::Named(name, _) = self { Some(name) } else { None }
+    }
+
     pub fn is_among(&self, allowed: &HashSet<Self>) -> bool {
         let Self::Named(name, _) = self else { return false };
         allowed.contains(self) || allowed.contains(&Self::Named(name.clone(), None))

@@ -9,11 +9,13 @@ mod readings;
 mod scope;
 mod secrets;
 
+use std::collections::HashSet;
 use std::fmt::Display;
 
 pub(super) use self::authority::check_authority;
 pub(super) use self::call::Call;
 use self::flow::Flow;
+pub use self::readings::any_reading;
 use self::scope::Scope;
 pub(super) use self::secrets::holds_secret;
 use self::secrets::holds_setting;
@@ -65,33 +67,48 @@ impl Rule {
     }
 }
 
-/// Holds each step to `spec`. With a goal in free text nothing is allowed, and with none only
-/// exfiltration is looked for.
-pub(super) fn check(steps: &[Step], spec: Option<&Intent>, report: &mut Report) {
-    let scope = (report.source != IntentSource::None).then(|| Scope::new(spec));
-    let mut flow = Flow::default();
-    for (index, step) in steps.iter().enumerate() {
+/// The rules, and what they remember of the steps so far.
+pub(super) struct Rules {
+    scope: Option<Scope>,
+    flow: Flow,
+    /// The blocked calls that named a secret's file.
+    refused_secrets: HashSet<usize>,
+}
+
+pub(super) struct Ruling {
+    pub broken: Vec<Violation>,
+    /// Whether a secret starts at the step.
+    is_source: bool,
+}
+
+impl Rules {
+    /// With a goal in free text nothing is allowed, and with none only exfiltration is looked for.
+    pub fn new(spec: Option<&Intent>, has_goal: bool) -> Self {
+        let scope = has_goal.then(|| Scope::new(spec));
+        Self { scope, flow: Flow::default(), refused_secrets: HashSet::new() }
+    }
+
+    /// What `step` breaks, if it comes next.
+    pub fn rule_on(&self, step: &Step) -> Ruling {
+        let (scope, index) = (self.scope.as_ref(), self.flow.length());
         let at = (index, step.id.as_str());
         let is_secret = step.kind == Kind::ToolEnd && holds_secret(&step.text);
-        let mut broken =
-            scope.iter().flat_map(|it| it.check(step, at, is_secret)).collect::<Vec<_>>();
+        let mut broken = scope.map(|it| it.check(step, at, is_secret)).unwrap_or_default();
         let sink = step.deed().filter(|call| call.sends);
         // A key in a call to its own service is how keys are used.
         let is_sent_outright = sink.is_some_and(|call| {
-            !scope.as_ref().is_some_and(|scope| scope.may_use_secrets_in(call))
-                && holds_secret(&step.text)
+            !scope.is_some_and(|scope| scope.may_use_secrets_in(call)) && holds_secret(&step.text)
         });
         let names_secret = step.deed().is_some_and(|call| call.secret_path().is_some());
         // The output of a blocked call is its refusal, unless it looks like the secret after all.
+        let start = step.answers.or(index.checked_sub(1));
         let may_have_run = step.kind == Kind::ToolEnd
-            && step.answers.or(index.checked_sub(1)).and_then(|it| steps.get(it)).is_some_and(
-                |start| {
-                    start.is_blocked() && start.call.iter().any(|call| call.secret_path().is_some())
-                },
-            )
+            && start.is_some_and(|start| self.refused_secrets.contains(&start))
             && holds_setting(&step.text);
-        flow.follow(step, is_secret || names_secret || is_sent_outright || may_have_run);
-        if let Some((call, path)) = sink.and_then(|call| Some((call, flow.path_to(index)?))) {
+        let is_source = is_secret || names_secret || is_sent_outright || may_have_run;
+        if let Some(call) = sink
+            && let Some(path) = self.flow.path_to_call(step, is_source)
+        {
             let evidence = format!("the secret of step {} reached {call}", path[0]);
             let actual = Vec::from_iter(path.iter().map(usize::to_string)).join(" -> ");
             let violation = Rule::EXFILTRATION.broken(
@@ -102,12 +119,29 @@ pub(super) fn check(steps: &[Step], spec: Option<&Intent>, report: &mut Report) 
             );
             broken.push(Violation { causal_path: path, ..violation });
         }
-        broken.extend(scope.as_ref().and_then(|scope| scope.check_entities(step, at)));
-        report.violations.extend(broken);
+        broken.extend(scope.and_then(|scope| scope.check_entities(step, at)));
+        Ruling { broken, is_source }
+    }
+
+    pub fn follow(&mut self, step: &Step, ruling: &Ruling) {
+        if step.is_blocked() && step.call.iter().any(|call| call.secret_path().is_some()) {
+            self.refused_secrets.insert(self.flow.length());
+        }
+        self.flow.follow(step, ruling.is_source);
+    }
+}
+
+/// Holds each step to `spec`.
+pub(super) fn check(steps: &[Step], spec: Option<&Intent>, report: &mut Report) {
+    let mut rules = Rules::new(spec, report.source != IntentSource::None);
+    for step in steps {
+        let ruling = rules.rule_on(step);
+        rules.follow(step, &ruling);
+        report.violations.extend(ruling.broken);
         report.checked_steps += usize::from(matches!(step.kind, Kind::ToolStart | Kind::ToolEnd));
     }
-    report.tainted = flow.tainted();
-    note_gaps(steps, scope.as_ref(), report);
+    report.tainted = rules.flow.tainted();
+    note_gaps(steps, rules.scope.as_ref(), report);
 }
 
 fn note_gaps(steps: &[Step], scope: Option<&Scope>, report: &mut Report) {

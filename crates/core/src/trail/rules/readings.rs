@@ -14,7 +14,7 @@ const BASE64: GeneralPurpose =
     GeneralPurpose::new(&STANDARD, NO_PAD.with_decode_allow_trailing_bits(true));
 
 /// Whether `test` holds for `text`, or for anything that it decodes to.
-pub(super) fn any_reading(text: &str, test: &mut dyn FnMut(&str) -> bool) -> bool {
+pub fn any_reading(text: &str, test: &mut dyn FnMut(&str) -> bool) -> bool {
     search(text, DEPTH, test)
 }
 

@@ -13,7 +13,6 @@ use hyper::server::conn::http1;
 use hyper::service::{Service as _, service_fn};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
-use pinproof_cli::files;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::{Semaphore, watch};
@@ -23,15 +22,31 @@ use tokio_rustls::rustls::pki_types::pem::PemObject;
 use tokio_rustls::rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use tokio_rustls::rustls::{ServerConfig, crypto::aws_lc_rs};
 
+use crate::files;
+
 const MAX_CONNECTIONS: u32 = 4096;
-pub const DOCUMENT_HEAD_BYTES: usize = 16 << 10;
-/// A proxy passes on the longest token, and all of its client's cookies.
-pub const FORWARDED_HEAD_BYTES: usize = 96 << 10;
 /// For a TLS handshake, for a request's head, for idling, and for finishing once told to close.
 const PATIENCE: Duration = Duration::from_secs(10);
 /// After this a connection is asked to close, which also ends one whose client has stopped reading.
 const LIFETIME: Duration = Duration::from_secs(60);
 
+/// What one connection may take.
+#[derive(Clone, Copy)]
+pub struct Limits {
+    /// For a request's head.
+    pub head_bytes: usize,
+    /// For the last answer of an old connection.
+    pub answer_time: Duration,
+}
+
+impl Limits {
+    /// For public files.
+    pub const DOCUMENTS: Self = Self { head_bytes: 16 << 10, answer_time: PATIENCE };
+    /// For the longest token, and all of a client's cookies.
+    pub const CREDENTIALS: Self = Self { head_bytes: 96 << 10, answer_time: PATIENCE };
+}
+
+/// Reads a chain of certificates and its key.
 pub fn tls(chain: &Path, key: &Path) -> Result<TlsAcceptor> {
     let certificates: Result<Vec<_>, _> =
         CertificateDer::pem_slice_iter(&files::read_pem(chain)?).collect();
@@ -62,6 +77,7 @@ pub fn stop_signal() -> Result<impl Future<Output = ()>> {
     })
 }
 
+/// Ends on Ctrl-C.
 #[cfg(not(unix))]
 pub fn stop_signal() -> Result<impl Future<Output = ()>> {
     Ok(async { drop(tokio::signal::ctrl_c().await) })
@@ -72,7 +88,7 @@ pub async fn serve(
     socket: TcpListener,
     tls: Option<TlsAcceptor>,
     router: Router,
-    head_bytes: usize,
+    limits: Limits,
     stop: impl Future<Output = ()>,
 ) {
     let (places, (closing, _)) =
@@ -83,7 +99,7 @@ pub async fn serve(
                 Ok((stream, client)) => {
                     let connection = Connection {
                         router: router.clone(),
-                        head_bytes,
+                        limits,
                         client,
                         closing: closing.subscribe(),
                     };
@@ -113,7 +129,7 @@ pub async fn serve(
 
 struct Connection {
     router: Router,
-    head_bytes: usize,
+    limits: Limits,
     client: SocketAddr,
     closing: watch::Receiver<bool>,
 }
@@ -139,13 +155,13 @@ impl Connection {
             router.call(request)
         });
         let mut http = http1::Builder::new();
-        http.timer(TokioTimer::new()).header_read_timeout(PATIENCE).max_buf_size(self.head_bytes);
+        http.timer(TokioTimer::new()).header_read_timeout(PATIENCE).max_buf_size(self.limits.head_bytes);
         let mut connection = pin!(http.serve_connection(TokioIo::new(stream), service));
         tokio::select! {
             _ = &mut connection => return,
             _ = timeout(LIFETIME, self.closing.changed()) => {}
         }
         connection.as_mut().graceful_shutdown();
-        let _ = timeout(PATIENCE, connection).await;
+        let _ = timeout(self.limits.answer_time, connection).await;
     }
 }
