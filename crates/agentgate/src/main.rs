@@ -1,7 +1,10 @@
 //! The `agentgate` program: arguments, files and exit codes around the Pinproof crates.
 
+mod checkpoints;
 mod commands;
 mod explain;
+mod mcp;
+mod page;
 
 use std::process::ExitCode;
 
@@ -9,9 +12,11 @@ use anyhow::Result;
 use clap::{Parser, Subcommand};
 use pinproof_cli::{arguments, completions};
 
-use crate::commands::{checkpoint, demo, keygen, schema, verify_intent};
+use crate::commands::{
+    approvals, checkpoint, contract, demo, keygen, schema, serve, verify_intent,
+};
 
-/// Check what an agent did against what it promised, and sign and verify its tools.
+/// Gate an agent's tools, check what it did against what it promised, and sign and verify the tools.
 #[derive(Parser)]
 #[command(name = "agentgate", version)]
 struct Cli {
@@ -21,6 +26,10 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    Mcp(Box<commands::mcp::Args>),
+    Serve(Box<serve::Args>),
+    Approvals(approvals::Args),
+    Contract(Box<contract::Args>),
     VerifyIntent(Box<verify_intent::Args>),
     Explain(Box<commands::explain::Args>),
     Demo(demo::Args),
@@ -34,6 +43,10 @@ async fn run(command: Command) -> Result<ExitCode> {
     match command {
         Command::VerifyIntent(args) => return verify_intent::run(&args).await,
         Command::Schema(args) => return schema::run(&args).await,
+        Command::Mcp(args) => commands::mcp::run(&args).await,
+        Command::Serve(args) => serve::run(&args).await,
+        Command::Approvals(args) => approvals::run(&args).await,
+        Command::Contract(args) => contract::run(&args).await,
         Command::Explain(args) => commands::explain::run(&args).await,
         Command::Demo(args) => demo::run(&args),
         Command::Keygen(args) => keygen::run(&args),

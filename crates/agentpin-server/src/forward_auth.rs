@@ -48,7 +48,12 @@ impl Args {
         Ok(self.public.iter().try_fold(rules, |rules, pattern| rules.public(pattern))?)
     }
 
-    pub fn router(&self, guard: &GuardArgs, demands: &Demands, sources: &SourceArgs) -> Result<Router> {
+    pub fn router(
+        &self,
+        guard: &GuardArgs,
+        demands: &Demands,
+        sources: &SourceArgs,
+    ) -> Result<Router> {
         let (guard, warnings) = guard.load("--forward-auth", self.rules()?, demands, sources)?;
         warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
         Ok(Router::new()

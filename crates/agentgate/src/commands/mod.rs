@@ -1,7 +1,13 @@
+pub mod approvals;
 pub mod checkpoint;
+pub mod contract;
 pub mod demo;
 pub mod explain;
+mod gating;
 mod judging;
 pub mod keygen;
+mod listening;
+pub mod mcp;
 pub mod schema;
+pub mod serve;
 pub mod verify_intent;

@@ -84,6 +84,11 @@ impl KeyPlace {
         if let Place::File(path) = &self.0 { Some(path) } else { None }
     }
 
+    /// Its variable, if it is in one.
+    pub fn variable(&self) -> Option<&str> {
+        if let Place::Variable(name) = &self.0 { Some(name) } else { None }
+    }
+
     /// The id that was `given`, or else the stem of the file or the label of the token's key.
     pub fn key_id(&self, given: Option<&str>) -> Result<String> {
         match (given, &self.0) {

@@ -28,9 +28,9 @@ pub use monitor::{Considered, Monitor};
 pub use read::Trail;
 pub use record::Kind;
 pub use report::{IntentSource, Report, Severity, Verdict, Violation};
-pub use timeline::Moment;
 #[doc(hidden)]
 pub use rules::any_reading;
+pub use timeline::Moment;
 pub use withheld::{Field, Openings};
 pub use writer::{Chunk, Entry, Stamp, WriteError, Writer, Written};
 

@@ -1,0 +1,82 @@
+use anyhow::Result;
+use pinproof_cli::listener::stop_signal;
+use pinproof_cli::output::{note, say, say_json};
+use pinproof_gate::Home;
+use pinproof_gate::approvals::Approvals;
+
+use super::gating::Whereabouts;
+use super::listening::Socket;
+use crate::page::{self, Shown};
+
+/// See and decide the calls, and the changed tools, that wait for a person
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    whereabouts: Whereabouts,
+    /// List them as JSON
+    #[arg(long, global = true)]
+    json: bool,
+    #[command(subcommand)]
+    command: Option<Command>,
+}
+
+#[derive(clap::Subcommand)]
+enum Command {
+    /// Show each one in full. This is the default
+    List,
+    /// Let a call run once with the arguments shown, or accept a tool's new definition
+    Approve(Decision),
+    /// Refuse one
+    Deny(Decision),
+    /// Serve a page for deciding, and print its address, which holds its secret
+    Serve(Socket),
+}
+
+#[derive(clap::Args)]
+struct Decision {
+    /// The request's id
+    id: String,
+    /// Who decides, for the trail
+    #[arg(
+        long,
+        value_name = "NAME",
+        env = "USER",
+        default_value = "unknown",
+        hide_env_values = true
+    )]
+    by: String,
+}
+
+pub async fn run(args: &Args) -> Result<()> {
+    let home = Home::open(args.whereabouts.load()?.home.as_deref())?;
+    let approvals = Approvals::of(&home);
+    match args.command.as_ref().unwrap_or(&Command::List) {
+        Command::List if args.json => say_json(&approvals.waiting()?)?,
+        Command::List => {
+            let waiting = approvals.waiting()?;
+            if waiting.is_empty() {
+                note(format_args!("nothing waits in {}", home.path().display()));
+            }
+            for shown in waiting.iter().map(Shown::from) {
+                say(format_args!("{}  {}", shown.id, shown.title))?;
+                for (label, value) in shown.facts.iter().chain(&shown.details) {
+                    say(format_args!("    {label}: {value}"))?;
+                }
+            }
+        }
+        Command::Approve(Decision { id, by }) => {
+            say(format_args!("approved: {}", Shown::from(&approvals.approve(id, by)?).title))?
+        }
+        Command::Deny(Decision { id, by }) => {
+            say(format_args!("denied: {}", Shown::from(&approvals.deny(id, by)?).title))?
+        }
+        Command::Serve(socket) => {
+            pinproof_gate::child::shield_process()?;
+            let (stop, bound) = (stop_signal()?, socket.bind().await?);
+            // A browser sends nothing after the # to a server, so the secret is in no log.
+            say(format_args!("{}/#{}", bound.origin, *home.page_secret()))?;
+            bound.serve(page::router(&home), stop).await;
+        }
+    }
+    Ok(())
+}

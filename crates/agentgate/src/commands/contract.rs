@@ -1,0 +1,124 @@
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use pinproof_cli::listener::stop_signal;
+use pinproof_cli::output::{say, say_json};
+use pinproof_core::encoding::Printable;
+use pinproof_gate::{Arguments, Cause, Tool};
+
+use super::gating::{Setup, local_caller, read_contract};
+
+/// Check and run ToolClad contracts
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(clap::Subcommand)]
+enum Command {
+    /// Check a manifest
+    Validate(Manifest),
+    /// Print it as an MCP tool
+    Schema(Manifest),
+    /// Check the arguments, and print what would run
+    Test(Call),
+    /// Run it through the gate, and print the evidence envelope
+    ///
+    /// Exits 0 if the tool ran, whatever the envelope's status, and 1 if it did not.
+    Run(Box<Run>),
+}
+
+#[derive(clap::Args)]
+struct Manifest {
+    /// A .clad.toml file
+    manifest: PathBuf,
+}
+
+#[derive(clap::Args)]
+struct Call {
+    /// A .clad.toml file
+    manifest: PathBuf,
+    /// An argument. It can be repeated
+    #[arg(long = "arg", value_name = "NAME=VALUE")]
+    arguments: Vec<String>,
+}
+
+#[derive(clap::Args)]
+struct Run {
+    #[command(flatten)]
+    call: Call,
+    /// Wait for a person if one must approve. Otherwise it exits, and can be run again once they have
+    #[arg(long)]
+    wait: bool,
+    #[command(flatten)]
+    setup: Setup,
+}
+
+impl Call {
+    fn arguments(&self) -> Result<Arguments> {
+        let mut arguments = Arguments::new();
+        for given in &self.arguments {
+            let (name, value) = given.split_once('=').context("--arg takes NAME=VALUE")?;
+            ensure!(
+                arguments.insert(name.into(), value.into()).is_none(),
+                "{} is given twice",
+                Printable::quoted(name)
+            );
+        }
+        Ok(arguments)
+    }
+}
+
+pub async fn run(args: &Args) -> Result<()> {
+    match &args.command {
+        Command::Validate(it) => {
+            say(format_args!("{} is valid", read_contract(&it.manifest)?.name()))?
+        }
+        Command::Schema(it) => say_json(&read_contract(&it.manifest)?.schema())?,
+        Command::Test(call) => say(read_contract(&call.manifest)?.preview(&call.arguments()?)?)?,
+        Command::Run(run) => execute(run).await?,
+    }
+    Ok(())
+}
+
+async fn execute(Run { call, wait, setup }: &Run) -> Result<()> {
+    let (contract, arguments, mut config) =
+        (read_contract(&call.manifest)?, call.arguments()?, setup.load()?);
+    ensure!(
+        !contract.is_callback(),
+        "the dispatch of {} is callback, so it has nothing to run",
+        contract.name()
+    );
+    let has_rules = setup.whereabouts.config.is_some();
+    if config.allows_nothing() {
+        config.allow(contract.name());
+    }
+    if !has_rules {
+        config.turn_off_scan();
+    }
+    config.server.name.get_or_insert_with(|| "agentgate contract run".into());
+    let (tool, caller, passed) =
+        (Tool::from(contract.clone()), local_caller(&config), config.env.clone());
+    let (stop, builder) = (stop_signal()?, setup.builder(config)?.tools([tool.clone()]));
+    let gate = if has_rules { builder } else { builder.without_intent() }.open()?;
+    let work = async {
+        let gating = gate.observe(caller).reason().propose(&tool, arguments.into());
+        match gating.check_within(if *wait { Duration::MAX } else { Duration::ZERO }).await {
+            Ok(acting) => Ok(acting.run(|call| contract.run(call, &passed)).await?),
+            Err(why) if why.cause() == Cause::Pending => {
+                bail!("{why}; see `agentgate approvals`, and run this again")
+            }
+            Err(why) => Err(why.into()),
+        }
+    };
+    // The child has a group of its own, which Ctrl-C would not reach.
+    let envelope = tokio::select! {
+        envelope = work => envelope,
+        () = stop => Err(anyhow!("it was interrupted")),
+    };
+    let closed = gate.close();
+    say_json(&envelope?)?;
+    Ok(closed?)
+}

@@ -1,0 +1,141 @@
+//! The flags that set up a gate. Each adds to the configuration file, or takes the place of its value.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use anyhow::{Context, Result, ensure};
+use pinproof_cli::output::note;
+use pinproof_cli::secret::KeyPlace;
+use pinproof_gate::contract::Contract;
+use pinproof_gate::{Builder, Caller, Config, Gate, child};
+
+/// Where the gate's state is.
+#[derive(clap::Args)]
+pub struct Whereabouts {
+    /// The gate's rules, in TOML
+    #[arg(long, value_name = "FILE", global = true)]
+    pub config: Option<PathBuf>,
+    /// The folder of its key, pins, approvals and trails [default: $AGENTGATE_HOME, or ~/.agentgate]
+    #[arg(long, value_name = "FOLDER", global = true)]
+    home: Option<PathBuf>,
+}
+
+impl Whereabouts {
+    pub fn load(&self) -> Result<Config> {
+        let mut config = self.config.as_deref().map(Config::read).transpose()?.unwrap_or_default();
+        config.home = self.home.clone().or(config.home);
+        Ok(config)
+    }
+}
+
+/// What every gate takes.
+#[derive(clap::Args)]
+pub struct Setup {
+    #[command(flatten)]
+    pub whereabouts: Whereabouts,
+    /// Write the trail here, or go on with it [default: a new file in the home]
+    #[arg(long, value_name = "FILE")]
+    trail: Option<PathBuf>,
+    /// Sign the trail with this Ed25519 key: a file, env:NAME or a PKCS#11 URI [default: the home's]
+    #[arg(long, value_name = "KEY")]
+    private_key: Option<KeyPlace>,
+    /// A file of Cedar policies. It can be repeated
+    #[arg(long, value_name = "FILE")]
+    policy: Vec<PathBuf>,
+    /// An address, range, host or *.host that contracts can be aimed at. It can be repeated
+    #[arg(long, value_name = "TARGET", value_delimiter = ',')]
+    scope: Vec<String>,
+    /// Pass this variable on to the child. It can be repeated
+    #[arg(long, value_name = "NAME", value_delimiter = ',')]
+    env: Vec<String>,
+}
+
+impl Setup {
+    pub fn load(&self) -> Result<Config> {
+        child::shield_process().context("cannot hide the gate's memory from its children")?;
+        let mut config = self.whereabouts.load()?;
+        config.trail = self.trail.clone().or(config.trail);
+        config.policies.extend(self.policy.clone());
+        config.scope.extend(self.scope.clone());
+        config.env.extend(self.env.clone());
+        config
+            .reserved
+            .extend(self.private_key.as_ref().and_then(KeyPlace::path).map(PathBuf::from));
+        if let Some(name) = self.private_key.as_ref().and_then(KeyPlace::variable) {
+            ensure!(
+                !config.env.iter().any(|it| it == name),
+                "{name} holds the gate's key, and no child gets it"
+            );
+        }
+        child::check_variables(&config.env)?;
+        Ok(config)
+    }
+
+    pub fn builder(&self, config: Config) -> Result<Builder> {
+        let key = self.private_key.as_ref().map(KeyPlace::ed25519).transpose()?;
+        Ok(key.into_iter().fold(Gate::builder(config), Builder::signer))
+    }
+}
+
+/// What a gate that stands before many calls takes.
+#[derive(clap::Args)]
+pub struct Rules {
+    /// Allow this tool, or those that fit a pattern with *. It can be repeated
+    #[arg(long, value_name = "TOOL", value_delimiter = ',')]
+    allow: Vec<String>,
+    /// Make calls of this allowed tool wait for a person, as send_email, delete_* and transfer_* do
+    #[arg(long, value_name = "TOOL", value_delimiter = ',')]
+    flag: Vec<String>,
+    /// Keep paths within this folder. It can be repeated [default: any path]
+    #[arg(long, value_name = "PATH")]
+    allow_path: Vec<String>,
+    /// Let calls name this host. It can be repeated [default: none]
+    #[arg(long, value_name = "HOST", value_delimiter = ',')]
+    allow_host: Vec<String>,
+    /// A folder of .clad.toml contracts. With no allow-list, all of them are allowed
+    #[arg(long, value_name = "FOLDER")]
+    pub contracts: Option<PathBuf>,
+    /// Turn off the scan for injected instructions, and redaction
+    #[arg(long)]
+    no_scan: bool,
+    #[command(flatten)]
+    pub setup: Setup,
+}
+
+impl Rules {
+    pub fn load(&self) -> Result<(Config, Vec<Arc<Contract>>)> {
+        let mut config = self.setup.load()?;
+        self.allow.iter().for_each(|tool| config.allow(tool));
+        self.flag.iter().for_each(|tool| config.flag(tool));
+        self.allow_path.iter().for_each(|path| config.allow_path(path));
+        self.allow_host.iter().for_each(|host| config.allow_host(host));
+        if self.no_scan {
+            config.turn_off_scan();
+        }
+        let mut contracts: Vec<Arc<Contract>> = Vec::new();
+        for path in self.contracts.as_deref().map(Contract::list).transpose()?.unwrap_or_default() {
+            let contract = read_contract(&path)?;
+            let name = contract.name();
+            ensure!(contracts.iter().all(|it| it.name() != name), "two contracts are named {name}");
+            contracts.push(contract);
+        }
+        if config.allows_nothing() {
+            contracts.iter().for_each(|contract| config.allow(contract.name()));
+        }
+        config.reserved.extend(self.contracts.clone());
+        Ok((config, contracts))
+    }
+}
+
+pub fn read_contract(path: &Path) -> Result<Arc<Contract>> {
+    let contract = Contract::read(path)?;
+    contract
+        .warnings()
+        .iter()
+        .for_each(|it| note(format_args!("warning: in {}, {it}", path.display())));
+    Ok(contract.into())
+}
+
+pub fn local_caller(config: &Config) -> Caller {
+    Caller::local(config.agent.as_deref().unwrap_or("local"))
+}

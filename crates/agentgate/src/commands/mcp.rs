@@ -1,0 +1,102 @@
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, anyhow, ensure};
+use pinproof_cli::listener::stop_signal;
+use pinproof_cli::output::note;
+use pinproof_core::encoding::Digest;
+use pinproof_gate::{Builder, Tool};
+
+use super::gating::{Rules, local_caller};
+use super::listening::Callers;
+use crate::mcp::{self, Catalogue, Front, Signatures, Upstream};
+
+/// Stand between an MCP client and a server, and decide each call
+///
+/// It speaks to the client on standard input and output, or with --listen over streamable HTTP, where each
+/// request needs an AgentPin credential. A tool that is not allowed is neither listed nor called.
+#[derive(clap::Args)]
+#[command(mut_group("GuardArgs", |flags| flags.requires("listen")))]
+#[command(mut_group("Demands", |flags| flags.requires("listen")))]
+pub struct Args {
+    #[command(flatten)]
+    rules: Rules,
+    /// The server's program and its arguments
+    #[arg(last = true, value_name = "COMMAND", required_unless_present = "contracts")]
+    command: Vec<OsString>,
+    #[command(flatten)]
+    callers: Callers,
+}
+
+pub async fn run(Args { rules, command, callers }: &Args) -> Result<()> {
+    let mut stop = Box::pin(stop_signal()?);
+    let (mut config, mut contracts) = rules.load()?;
+    callers.reserve(&mut config);
+    for idle in contracts.extract_if(.., |it| !it.is_runnable()) {
+        note(format_args!(
+            "warning: {} is not served, since it has no command or request of its own",
+            idle.name()
+        ));
+    }
+    ensure!(!command.is_empty() || !contracts.is_empty(), "there is no tool to serve");
+    let folders =
+        Vec::from_iter(command.iter().skip(1).map(PathBuf::from).filter(|it| it.is_dir()));
+    config.server.name.get_or_insert_with(|| name_of(command, rules.contracts.as_deref()));
+    let signatures = Signatures::of(&config, &callers.sources)?;
+    let http = match callers.socket.listen {
+        Some(_) => Some((callers.guard("--listen")?, callers.socket.bind().await?)),
+        None => None,
+    };
+    let (caller, passed) = (local_caller(&config), config.env.clone());
+    let builder = folders.into_iter().fold(rules.setup.builder(config)?, Builder::folder);
+
+    let (upstream, definitions) = match &command[..] {
+        [] => (None, Vec::new()),
+        [program, arguments @ ..] => tokio::select! {
+            started = Upstream::start(program, arguments, &passed) => started.map(|(it, tools)| (Some(it), tools))?,
+            () = &mut stop => return Ok(()),
+        },
+    };
+    let names =
+        Vec::from_iter(definitions.iter().filter_map(|it| it["name"].as_str()).chain(mcp::METHODS));
+    let tools = names.iter().map(|name| Tool::without_schema(name));
+    let gate = builder.tools(tools.chain(contracts.iter().cloned().map(Tool::from))).open()?;
+    note(format_args!("agentgate: the trail is {}", gate.trail().display()));
+    if contracts.is_empty() && !names.iter().any(|name| gate.allows(name)) {
+        let offered = names[..names.len() - mcp::METHODS.len()].join(", ");
+        note(format_args!("warning: no tool is allowed; give --allow with any of: {offered}"));
+    }
+
+    let catalogue = Catalogue::new(gate.clone(), contracts, upstream, signatures);
+    let front = Front::new(gate.clone(), catalogue, http.is_none().then_some(caller), passed);
+    let work = async {
+        front.catalogue().judge(definitions).await?;
+        let Some((guard, bound)) = http else { return front.clone().serve_stdio().await };
+        note(format_args!("agentgate: listening on {}/mcp", bound.origin));
+        bound.serve(front.clone().router().layer(guard), std::future::pending()).await;
+        Ok(())
+    };
+    let outcome = tokio::select! {
+        outcome = work => outcome,
+        () = front.catalogue().watch() => Err(anyhow!("the server has exited")),
+        () = stop => Ok(()),
+    };
+    // First, since a client may kill the gate if it lingers.
+    let closed = gate.close();
+    front.catalogue().stop().await;
+    outcome.and(Ok(closed?))
+}
+
+/// The command line, which can hold a password, is shown to people only by its first words.
+fn name_of(command: &[OsString], contracts: Option<&Path>) -> String {
+    let whole = |word: &Path| word.canonicalize().unwrap_or_else(|_| word.into());
+    let words = command.iter().map(Path::new).chain(contracts);
+    let (exact, is_plain) = (Vec::from_iter(words.clone().map(whole)), |it: &&str| {
+        !it.starts_with('-') && !it.contains([':', '='])
+    });
+    let hash = Digest::of(
+        &exact.iter().map(|it| it.as_os_str().as_encoded_bytes()).collect::<Vec<_>>().join(&0),
+    );
+    let shown = words.filter_map(Path::to_str).take(3).filter(is_plain).take(2);
+    format!("{} ({})", Vec::from_iter(shown).join(" "), hex::encode(&hash.as_bytes()[..8]))
+}

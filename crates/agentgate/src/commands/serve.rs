@@ -1,0 +1,71 @@
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use pinproof_cli::files;
+use pinproof_cli::listener::stop_signal;
+use pinproof_cli::output::note;
+use pinproof_core::encoding::decode_text;
+use pinproof_gate::Tool;
+use serde_json::Value;
+
+use super::gating::Rules;
+use super::listening::Callers;
+use crate::checkpoints;
+
+const MAX_TOOLS_BYTES: usize = 16 << 20;
+
+/// Serve the three checkpoints over HTTP, for an agent that runs its own tools
+///
+/// They are POST /v1/input, /v1/tool-call and /v1/tool-result. Each request needs an AgentPin credential.
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    rules: Rules,
+    /// A JSON list of tools, each with a name and an inputSchema that its arguments must fit
+    #[arg(long, value_name = "FILE", help_heading = None)]
+    tools: Option<PathBuf>,
+    #[command(flatten)]
+    callers: Callers,
+}
+
+pub async fn run(Args { rules, tools, callers }: &Args) -> Result<()> {
+    let stop = stop_signal()?;
+    let (mut config, contracts) = rules.load()?;
+    callers.reserve(&mut config);
+    config.reserved.extend(tools.clone());
+    config.server.name.get_or_insert_with(|| "agentgate serve".into());
+    let read =
+        |path: &PathBuf| read_tools(path).with_context(|| format!("cannot use {}", path.display()));
+    let mut tools = tools.as_ref().map(read).transpose()?.unwrap_or_default();
+    tools.extend(contracts.into_iter().map(Tool::from));
+    let (guard, bound) = (callers.guard("serve")?, callers.socket.bind().await?);
+    let gate = rules.setup.builder(config)?.known_tools(tools.clone()).open()?;
+    note(format_args!("agentgate: the trail is {}", gate.trail().display()));
+    note(format_args!("agentgate: listening on {}", bound.origin));
+    tokio::select! {
+        () = bound.serve(checkpoints::router(gate.clone(), tools).layer(guard), std::future::pending()) => {}
+        () = stop => {}
+    }
+    Ok(gate.close()?)
+}
+
+/// A list, or what `tools/list` returns.
+fn read_tools(path: &Path) -> Result<Vec<Tool>> {
+    let bytes = files::read(path, MAX_TOOLS_BYTES)?;
+    anyhow::ensure!(bytes.len() <= MAX_TOOLS_BYTES, "it is over {MAX_TOOLS_BYTES} bytes");
+    let file: Value = serde_json::from_str(&decode_text(&bytes)?)?;
+    let tool = |it: &Value| {
+        let (name, schema) = it["name"]
+            .as_str()
+            .zip(it.get("inputSchema"))
+            .context("a tool lacks a name or an inputSchema")?;
+        Tool::new(name, schema).with_context(|| format!("in {name}"))
+    };
+    file.get("tools")
+        .unwrap_or(&file)
+        .as_array()
+        .context("it is not a list of tools")?
+        .iter()
+        .map(tool)
+        .collect()
+}

@@ -1,0 +1,234 @@
+//! The tools that the client is told of, and those that are withheld from it.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use pinproof_cli::output::note;
+use pinproof_core::encoding::Printable;
+use pinproof_gate::contract::Contract;
+use pinproof_gate::{Cause, Gate, Refusal, Tool};
+use rmcp::model;
+use serde_json::Value;
+use tokio::sync::{Mutex, watch};
+
+use super::signatures::{self, Signatures};
+use super::{METHODS, Upstream};
+
+/// How often a withheld tool is looked at again, in case a person has accepted it.
+const POLL: Duration = Duration::from_secs(1);
+
+#[derive(Clone)]
+pub struct Entry {
+    pub tool: Tool,
+    pub listing: Result<model::Tool, Refusal>,
+    pub contract: Option<Arc<Contract>>,
+}
+
+pub struct Catalogue {
+    gate: Gate,
+    contracts: Vec<Arc<Contract>>,
+    pub upstream: Option<Upstream>,
+    signatures: Option<Signatures>,
+    state: Mutex<State>,
+    /// Ticks when the list that the client would get has changed.
+    pub changes: watch::Sender<()>,
+}
+
+#[derive(Default)]
+struct State {
+    definitions: Vec<Value>,
+    entries: Vec<Entry>,
+    waits_for_person: bool,
+}
+
+impl Entry {
+    fn withheld(name: &str, why: Refusal) -> Self {
+        Self { tool: Tool::withheld(name, why.clone()), listing: Err(why), contract: None }
+    }
+}
+
+impl Catalogue {
+    pub fn new(
+        gate: Gate,
+        contracts: Vec<Arc<Contract>>,
+        upstream: Option<Upstream>,
+        signatures: Option<Signatures>,
+    ) -> Self {
+        Self {
+            gate,
+            contracts,
+            upstream,
+            signatures,
+            state: Mutex::default(),
+            changes: watch::Sender::new(()),
+        }
+    }
+
+    /// Takes in the server's first list.
+    pub async fn judge(&self, definitions: Vec<Value>) -> Result<(), Refusal> {
+        self.update(&mut *self.state.lock().await, definitions).await
+    }
+
+    /// Asks the server again, so that the client never sees what has not been checked.
+    pub async fn list(&self) -> Result<Vec<model::Tool>, Refusal> {
+        let mut state = self.state.lock().await;
+        self.refresh(&mut state).await?;
+        Ok(state.listed().cloned().collect())
+    }
+
+    pub async fn find(&self, name: &str) -> Entry {
+        let mut state = self.state.lock().await;
+        let refreshed = if self.is_stale() {
+            self.refresh(&mut state).await
+        } else {
+            self.reconsider(&mut state).await
+        };
+        let found = refreshed.and_then(|()| {
+            let found = state.entries.iter().find(|it| it.tool.name() == name);
+            found.cloned().ok_or_else(|| {
+                Cause::NotAllowed
+                    .because(format_args!("there is no tool {}", Printable::quoted(name)))
+            })
+        });
+        found.unwrap_or_else(|why| Entry::withheld(name, why))
+    }
+
+    /// Follows the server and the approvals, until the server exits.
+    pub async fn watch(&self) {
+        let Some(upstream) = &self.upstream else { return std::future::pending().await };
+        let mut noted = BTreeSet::new();
+        loop {
+            let _ = tokio::time::timeout(POLL, upstream.signals.news.notified()).await;
+            for method in upstream.refused().into_iter().filter(|&it| noted.insert(it)) {
+                let _ = self.gate.note(&format!("refused the server's request for {method}"));
+            }
+            if upstream.signals.has_ended.load(Relaxed) {
+                // The calls that it left unanswered are told so first.
+                return tokio::time::sleep(POLL / 10).await;
+            }
+            // A failure here comes again for the next list or call, which reports it.
+            let mut state = self.state.lock().await;
+            let failed = if self.is_stale() {
+                self.refresh(&mut state).await
+            } else {
+                self.reconsider(&mut state).await
+            }
+            .is_err();
+            drop(state);
+            tokio::time::sleep(if failed { POLL } else { POLL / 20 }).await;
+        }
+    }
+
+    pub async fn stop(&self) {
+        if let Some(upstream) = &self.upstream {
+            upstream.stop().await;
+        }
+    }
+
+    fn is_stale(&self) -> bool {
+        self.upstream.as_ref().is_some_and(|it| it.signals.is_stale.load(Relaxed))
+    }
+
+    async fn refresh(&self, state: &mut State) -> Result<(), Refusal> {
+        let Some(upstream) = &self.upstream else { return Ok(()) };
+        // The server's words have not been scanned, so the agent does not get them.
+        let failed = |why| {
+            note(format_args!("warning: {why:#}"));
+            Cause::Unavailable.because("the server's tools cannot be listed")
+        };
+        let outcome = match upstream.tools().await {
+            Ok(definitions) => self.update(state, definitions).await,
+            Err(why) => Err(failed(why)),
+        };
+        outcome.inspect_err(|_| upstream.signals.is_stale.store(true, Relaxed))
+    }
+
+    async fn reconsider(&self, state: &mut State) -> Result<(), Refusal> {
+        if state.waits_for_person && self.gate.has_accepted_definition() {
+            self.update(state, state.definitions.clone()).await?;
+        }
+        Ok(())
+    }
+
+    async fn update(&self, state: &mut State, definitions: Vec<Value>) -> Result<(), Refusal> {
+        let mut entries = Vec::from_iter(
+            self.contracts.iter().filter(|it| self.gate.allows(it.name())).map(of_contract),
+        );
+        let named =
+            Vec::from_iter(definitions.iter().filter_map(|it| Some((it["name"].as_str()?, it))));
+        let is_taken =
+            |name| METHODS.contains(&name) || self.contracts.iter().any(|it| it.name() == name);
+        let mut sound = Vec::new();
+        for &(name, definition) in
+            named.iter().filter(|(name, _)| self.gate.allows(name) && !is_taken(name))
+        {
+            let is_alone = named.iter().filter(|it| it.0 == name).count() == 1;
+            match self.read(name, definition, is_alone).await {
+                Ok((entry, definition)) => sound.push((name, definition, entry)),
+                Err(why) => entries.push(Entry::withheld(
+                    name,
+                    Cause::Definition.because(format_args!("{name} is withheld: {why:#}")),
+                )),
+            }
+        }
+        // Last, so that nothing is pinned that was not signed.
+        let server = self.upstream.as_ref().map(Upstream::name).unwrap_or_default();
+        let outcomes = self
+            .gate
+            .check_definitions(&server, &Vec::from_iter(sound.iter().map(|it| (it.0, &it.1))))?;
+        let waits_for_person = outcomes.iter().any(Result::is_err);
+        for ((name, _, entry), outcome) in sound.into_iter().zip(outcomes) {
+            entries.push(outcome.map_or_else(|why| Entry::withheld(name, why), |()| entry));
+        }
+
+        let new = State { definitions, entries, waits_for_person };
+        for why in new.refusals().filter(|why| !state.refusals().any(|known| known == *why)) {
+            note(format_args!("warning: {}", why.reason()));
+            self.gate.note(why.reason())?;
+        }
+        if !new.listed().eq(state.listed()) {
+            self.changes.send_replace(());
+        }
+        *state = new;
+        Ok(())
+    }
+
+    async fn read(&self, name: &str, definition: &Value, is_alone: bool) -> Result<(Entry, Value)> {
+        ensure!(is_alone, "the server has two tools of that name");
+        if let Some(signatures) = &self.signatures {
+            signatures.check(name, definition).await.context("it is not signed by its domain")?;
+        }
+        let (definition, _) = signatures::split(definition);
+        // The reasons would quote the server's words to the agent.
+        let listing = serde_json::from_value(definition.clone())
+            .ok()
+            .context("its definition is not an MCP tool")?;
+        let tool = Tool::new(name, &definition["inputSchema"])
+            .ok()
+            .context("its inputSchema is invalid, or refers to another document")?;
+        Ok((Entry { tool, listing: Ok(listing), contract: None }, definition))
+    }
+}
+
+impl State {
+    fn listed(&self) -> impl Iterator<Item = &model::Tool> {
+        self.entries.iter().filter_map(|it| it.listing.as_ref().ok())
+    }
+
+    fn refusals(&self) -> impl Iterator<Item = &Refusal> {
+        self.entries.iter().filter_map(|it| it.listing.as_ref().err())
+    }
+}
+
+fn of_contract(contract: &Arc<Contract>) -> Entry {
+    let mut schema = contract.schema();
+    // Before 2026, MCP's structured results are objects.
+    if schema["outputSchema"]["type"] != "object" {
+        schema.as_object_mut().map(|members| members.shift_remove("outputSchema"));
+    }
+    let listing = serde_json::from_value(schema).map_err(|why| Cause::Definition.because(why));
+    Entry { tool: contract.clone().into(), listing, contract: Some(contract.clone()) }
+}

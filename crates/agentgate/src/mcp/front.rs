@@ -1,0 +1,324 @@
+//! The gate as the client's MCP server. A method that is not here is answered as unknown.
+
+use std::sync::Arc;
+
+use axum::Router;
+use axum::http::request::Parts;
+use pinproof_gate::contract::Contract;
+use pinproof_gate::{Caller, Gate, Gating, Permitted, Refusal, Tool};
+use pinproof_tower::Agent;
+use rmcp::model::{
+    CallToolRequestParams, CallToolResponse, CallToolResult, ErrorCode, ErrorData,
+    GetPromptRequestParams, GetPromptResponse, GetPromptResult, Implementation, ListPromptsResult,
+    ListResourceTemplatesResult, ListResourcesResult, ListToolsResult, PaginatedRequestParams,
+    ProgressNotificationParam, ReadResourceRequestParams, ReadResourceResponse, ReadResourceResult,
+    ServerConfig, SubscriptionFilter,
+};
+use rmcp::service::{
+    NotificationContext, RequestContext, ServerInitializeError, SubscriptionContext,
+};
+use rmcp::transport::async_rw::AsyncRwTransport;
+use rmcp::transport::io::stdio_pipes;
+use rmcp::transport::streamable_http_server::session::never::NeverSessionManager;
+use rmcp::transport::{StreamableHttpServerConfig, StreamableHttpService};
+use rmcp::{RoleServer, ServerHandler};
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+use tokio::sync::mpsc;
+
+use super::upstream::Progress;
+use super::{Catalogue, MAX_MESSAGE_BYTES, METHODS, tool_error};
+
+/// As the middleware gives a refused credential.
+const REFUSED: ErrorCode = ErrorCode(-32_001);
+
+type Context = RequestContext<RoleServer>;
+type Answer<T> = Result<T, ErrorData>;
+
+#[derive(Clone)]
+pub struct Front(Arc<Shared>);
+
+struct Shared {
+    gate: Gate,
+    catalogue: Catalogue,
+    /// The client on standard input. Over HTTP there is none, and each request proves its own.
+    local: Option<Caller>,
+    /// The variables that a contract's command gets.
+    passed: Vec<String>,
+}
+
+fn denied(why: &Refusal) -> String {
+    format!("[Policy denied] {why}")
+}
+
+fn refused(why: impl Into<String>) -> ErrorData {
+    ErrorData::new(REFUSED, why.into(), None)
+}
+
+impl Front {
+    pub fn new(
+        gate: Gate,
+        catalogue: Catalogue,
+        local: Option<Caller>,
+        passed: Vec<String>,
+    ) -> Self {
+        Self(Shared { gate, catalogue, local, passed }.into())
+    }
+
+    pub fn catalogue(&self) -> &Catalogue {
+        &self.0.catalogue
+    }
+
+    /// Until the client goes.
+    pub async fn serve_stdio(self) -> anyhow::Result<()> {
+        let (input, output) = stdio_pipes();
+        let transport =
+            AsyncRwTransport::new_server(input, output).with_max_line_length(MAX_MESSAGE_BYTES);
+        match rmcp::serve_server(self, transport).await {
+            Ok(service) => Ok(service.waiting().await.map(drop)?),
+            Err(ServerInitializeError::ConnectionClosed(_)) => Ok(()),
+            Err(why) => Err(why.into()),
+        }
+    }
+
+    /// With no sessions, so that none can be taken over. A guard must stand in front of it.
+    pub fn router(self) -> Router {
+        let config = StreamableHttpServerConfig::default()
+            .with_legacy_session_mode(false)
+            .with_max_request_body_bytes(MAX_MESSAGE_BYTES)
+            // A page that rebinds its name has no credential, and its Origin is refused as well.
+            .disable_allowed_hosts()
+            .enforce_origin_validation();
+        let service = StreamableHttpService::new(
+            move || Ok(self.clone()),
+            Arc::new(NeverSessionManager::default()),
+            config,
+        );
+        Router::new().route_service("/mcp", service)
+    }
+
+    fn caller(&self, context: &Context) -> Answer<Caller> {
+        let agent =
+            context.extensions.get::<Parts>().and_then(|parts| parts.extensions.get::<Agent>());
+        agent
+            .cloned()
+            .map(Caller::from)
+            .or(self.0.local.clone())
+            .ok_or_else(|| refused("there is no credential"))
+    }
+
+    fn propose(&self, context: &Context, tool: &Tool, arguments: Value) -> Answer<Gating> {
+        Ok(self.0.gate.observe(self.caller(context)?).reason().propose(tool, arguments))
+    }
+
+    /// Checks and runs a call, unless the client cancels it first.
+    async fn gated<F: Future<Output = Value>>(
+        context: &Context,
+        gating: Gating,
+        run: impl FnOnce(Permitted, Progress) -> F,
+    ) -> Answer<Result<Value, Refusal>> {
+        let (progress, mut reports) = mpsc::channel(8);
+        let relay = async {
+            while let Some((token, (done, total))) =
+                context.meta.get_progress_token().zip(reports.recv().await)
+            {
+                let mut report = ProgressNotificationParam::new(token, done);
+                report.total = total;
+                let _ = context.peer.notify_progress(report).await;
+            }
+            std::future::pending().await
+        };
+        tokio::select! {
+            biased;
+            () = context.ct.cancelled() => Err(refused("the call was cancelled")),
+            never = relay => never,
+            outcome = async { gating.check().await?.run(|call| run(call, progress)).await } => Ok(outcome),
+        }
+    }
+
+    async fn ask_server(&self, method: &str, params: Value, progress: Progress) -> Value {
+        let Some(upstream) = &self.0.catalogue.upstream else {
+            return tool_error("there is no server");
+        };
+        upstream.request(method, params, Some(progress)).await.unwrap_or_else(tool_error)
+    }
+
+    /// One of [`METHODS`].
+    async fn relay<T: DeserializeOwned>(
+        &self,
+        method: &str,
+        mut params: Value,
+        context: Context,
+    ) -> Answer<T> {
+        params
+            .as_object_mut()
+            .into_iter()
+            .for_each(|members| members.retain(|_, it| !it.is_null()));
+        let gating = self.propose(&context, &Tool::without_schema(method), params)?;
+        let run =
+            |call: Permitted, progress| self.ask_server(method, json!(call.arguments()), progress);
+        match Self::gated(&context, gating, run).await?.map_err(|why| refused(denied(&why)))? {
+            failure if failure["isError"] == true => Err(ErrorData::internal_error(
+                failure["content"][0]["text"].as_str().unwrap_or_default().to_owned(),
+                None,
+            )),
+            result => serde_json::from_value(result)
+                .map_err(|_| ErrorData::internal_error("the server's answer is malformed", None)),
+        }
+    }
+
+    async fn run_contract(&self, contract: &Contract, call: Permitted) -> Value {
+        let mut envelope = contract.run(call, &self.0.passed).await;
+        match envelope["status"] == "success" {
+            true if contract.has_envelope() => json!({"structuredContent": envelope}),
+            true => json!({"structuredContent": envelope["results"].take()}),
+            false => json!({"structuredContent": envelope, "isError": true}),
+        }
+    }
+}
+
+/// Adds the text that older clients read, from what has been redacted and recorded.
+fn with_text(mut result: Value) -> Value {
+    if let Some(structured) =
+        result.as_object_mut().and_then(|it| it.shift_remove("structuredContent"))
+    {
+        result["content"] = json!([{"type": "text", "text": structured.to_string()}]);
+        if result["isError"] != true && structured.is_object() {
+            result["structuredContent"] = structured;
+        }
+    }
+    result
+}
+
+fn page(request: Option<PaginatedRequestParams>) -> Value {
+    json!({"cursor": request.and_then(|it| it.cursor)})
+}
+
+impl ServerHandler for Front {
+    /// The server's own `instructions` are left out: they would be text for the model that no pin covers.
+    fn get_info(&self) -> ServerConfig {
+        let mut capabilities = json!({"tools": {"listChanged": self.0.local.is_some()}});
+        for family in ["resources", "prompts"] {
+            let is_allowed =
+                METHODS.iter().any(|it| it.starts_with(family) && self.0.gate.allows(it));
+            if is_allowed && self.0.catalogue.upstream.as_ref().is_some_and(|it| it.has(family)) {
+                capabilities[family] = json!({});
+            }
+        }
+        ServerConfig::new(serde_json::from_value(capabilities).unwrap_or_default())
+            .with_server_info(Implementation::new("agentgate", env!("CARGO_PKG_VERSION")))
+    }
+
+    async fn list_tools(
+        &self,
+        _: Option<PaginatedRequestParams>,
+        context: Context,
+    ) -> Answer<ListToolsResult> {
+        let caller = self.caller(&context)?;
+        let mut tools = self.0.catalogue.list().await.map_err(|why| refused(denied(&why)))?;
+        tools.retain(|tool| self.0.gate.offers(&caller, &tool.name));
+        Ok(ListToolsResult::with_all_items(tools))
+    }
+
+    async fn call_tool(
+        &self,
+        request: CallToolRequestParams,
+        context: Context,
+    ) -> Answer<CallToolResponse> {
+        let entry = self.0.catalogue.find(&request.name).await;
+        let gating = self.propose(&context, &entry.tool, json!(request.arguments))?;
+        let outcome = match &entry.contract {
+            Some(contract) => {
+                Self::gated(&context, gating, |call, _| self.run_contract(contract, call))
+                    .await?
+                    .map(with_text)
+            }
+            None => {
+                let run = |call: Permitted, progress| {
+                    self.ask_server(
+                        "tools/call",
+                        json!({"name": call.tool(), "arguments": call.arguments()}),
+                        progress,
+                    )
+                };
+                Self::gated(&context, gating, run).await?
+            }
+        };
+        let result = serde_json::from_value::<CallToolResult>(
+            outcome.unwrap_or_else(|why| tool_error(denied(&why))),
+        );
+        let result = result.or_else(|_| {
+            serde_json::from_value(tool_error("the server's answer is not a tool's result"))
+        });
+        result.map(Into::into).map_err(|why| ErrorData::internal_error(why.to_string(), None))
+    }
+
+    async fn list_resources(
+        &self,
+        request: Option<PaginatedRequestParams>,
+        context: Context,
+    ) -> Answer<ListResourcesResult> {
+        self.relay("resources/list", page(request), context).await
+    }
+
+    async fn list_resource_templates(
+        &self,
+        request: Option<PaginatedRequestParams>,
+        context: Context,
+    ) -> Answer<ListResourceTemplatesResult> {
+        self.relay("resources/templates/list", page(request), context).await
+    }
+
+    async fn read_resource(
+        &self,
+        request: ReadResourceRequestParams,
+        context: Context,
+    ) -> Answer<ReadResourceResponse> {
+        self.relay::<ReadResourceResult>("resources/read", json!({"uri": request.uri}), context)
+            .await
+            .map(Into::into)
+    }
+
+    async fn list_prompts(
+        &self,
+        request: Option<PaginatedRequestParams>,
+        context: Context,
+    ) -> Answer<ListPromptsResult> {
+        self.relay("prompts/list", page(request), context).await
+    }
+
+    async fn get_prompt(
+        &self,
+        request: GetPromptRequestParams,
+        context: Context,
+    ) -> Answer<GetPromptResponse> {
+        let params = json!({"name": request.name, "arguments": request.arguments});
+        self.relay::<GetPromptResult>("prompts/get", params, context).await.map(Into::into)
+    }
+
+    /// A client from before 2026 hears of a changed list unasked.
+    async fn on_initialized(&self, context: NotificationContext<RoleServer>) {
+        let mut changes = self.0.catalogue.changes.subscribe();
+        if self.0.local.is_some() {
+            tokio::spawn(async move {
+                while changes.changed().await.is_ok()
+                    && context.peer.notify_tool_list_changed().await.is_ok()
+                {}
+            });
+        }
+    }
+
+    fn accepted_subscription_filter(&self, _: &SubscriptionFilter) -> Option<SubscriptionFilter> {
+        Some(SubscriptionFilter::builder().tools_list_changed().build())
+    }
+
+    async fn listen(&self, context: SubscriptionContext) -> Answer<()> {
+        let mut changes = self.0.catalogue.changes.subscribe();
+        loop {
+            tokio::select! {
+                () = context.cancelled() => return Ok(()),
+                _ = changes.changed() => drop(context.sink().notify_tool_list_changed().await),
+            }
+        }
+    }
+}

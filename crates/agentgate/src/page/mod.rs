@@ -1,0 +1,98 @@
+//! The page on which a person decides.
+
+mod shown;
+
+use std::sync::Arc;
+
+use axum::Router;
+use axum::extract::{Path, State};
+use axum::http::{HeaderMap, HeaderValue, StatusCode, header};
+use axum::middleware::map_response;
+use axum::response::{IntoResponse, Response};
+use axum::routing::{get, post};
+use pinproof_gate::approvals::Approvals;
+use pinproof_gate::{Error, Home};
+use serde_json::{Value, json};
+use subtle::ConstantTimeEq;
+use zeroize::Zeroizing;
+
+pub use self::shown::Shown;
+
+const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; \
+    base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'";
+/// The page knows no names.
+const APPROVER: &str = "the approvals page";
+
+struct Page {
+    approvals: Approvals,
+    secret: Zeroizing<String>,
+}
+
+pub fn router(home: &Home) -> Router {
+    let file = |kind: &'static str, text: &'static str| {
+        get(async move || ([(header::CONTENT_TYPE, kind)], text))
+    };
+    Router::new()
+        .route("/", file("text/html; charset=utf-8", include_str!("page.html")))
+        .route("/page.js", file("text/javascript; charset=utf-8", include_str!("page.js")))
+        .route("/page.css", file("text/css; charset=utf-8", include_str!("page.css")))
+        .route("/requests", get(list))
+        .route("/requests/{id}/{decision}", post(decide))
+        .layer(map_response(harden))
+        .with_state(Arc::new(Page { approvals: Approvals::of(home), secret: home.page_secret() }))
+}
+
+async fn harden(mut response: Response) -> Response {
+    for (name, value) in [
+        (header::CONTENT_SECURITY_POLICY, POLICY),
+        (header::CACHE_CONTROL, "no-store"),
+        (header::REFERRER_POLICY, "no-referrer"),
+        (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
+    ] {
+        response.headers_mut().insert(name, HeaderValue::from_static(value));
+    }
+    response
+}
+
+async fn list(State(page): State<Arc<Page>>, headers: HeaderMap) -> Response {
+    page.answer(&headers, |it| Ok(json!(Vec::from_iter(it.waiting()?.iter().map(Shown::from)))))
+}
+
+async fn decide(
+    State(page): State<Arc<Page>>,
+    Path((id, decision)): Path<(String, String)>,
+    headers: HeaderMap,
+) -> Response {
+    let decide = match &*decision {
+        "approve" => Approvals::approve,
+        "deny" => Approvals::deny,
+        _ => return StatusCode::NOT_FOUND.into_response(),
+    };
+    page.answer(&headers, |it| decide(it, &id, APPROVER).map(|_| json!({})))
+}
+
+impl Page {
+    /// The secret is in a header and never a cookie, so no other site can make a browser send it.
+    fn answer(
+        &self,
+        headers: &HeaderMap,
+        work: impl FnOnce(&Approvals) -> Result<Value, Error>,
+    ) -> Response {
+        let given = headers
+            .get(header::AUTHORIZATION)
+            .and_then(|it| it.as_bytes().strip_prefix(b"Bearer "));
+        let (status, body) = match bool::from(
+            given.unwrap_or_default().ct_eq(self.secret.as_bytes()),
+        )
+        .then(|| work(&self.approvals))
+        {
+            None => (
+                StatusCode::UNAUTHORIZED,
+                json!({"error": "Open the whole address that `agentgate approvals serve` printed."}),
+            ),
+            Some(Err(why)) => (StatusCode::CONFLICT, json!({"error": why.to_string()})),
+            Some(Ok(body)) => (StatusCode::OK, body),
+        };
+        (status, [(header::CONTENT_TYPE, "application/json")], body.to_string()).into_response()
+    }
+}

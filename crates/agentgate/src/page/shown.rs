@@ -1,0 +1,38 @@
+//! A request as a person sees it, in a terminal or on the page.
+
+use pinproof_gate::approvals::{Request, Subject};
+use pinproof_gate::scan::reveal;
+use serde::Serialize;
+
+/// Nothing is cut, and nothing in it is invisible.
+#[derive(Serialize)]
+pub struct Shown {
+    pub id: String,
+    pub title: String,
+    pub facts: Vec<(String, String)>,
+    pub details: Vec<(String, String)>,
+}
+
+impl From<&Request> for Shown {
+    fn from(request: &Request) -> Self {
+        let title = match &request.subject {
+            Subject::Call { agent, .. } => format!("{agent} calls {}", request.tool),
+            _ => format!("the definition of {}", request.tool),
+        };
+        let facts = [
+            ("why", &request.reason),
+            ("server", &request.server),
+            ("until", &request.expires().to_string()),
+        ];
+        Self {
+            id: request.id.clone(),
+            title: reveal(&title),
+            facts: facts.map(|(label, value)| (label.into(), reveal(value))).into(),
+            details: request
+                .details()
+                .iter()
+                .map(|(label, value)| (reveal(label), reveal(value)))
+                .collect(),
+        }
+    }
+}

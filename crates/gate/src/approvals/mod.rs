@@ -1,0 +1,198 @@
+//! Requests that wait for a person. They are files in the [`Home`], so they outlast a gate.
+//!
+//! A request's file is named by a hash of what it asks, so the same call finds it again. It is
+//! authenticated by the home's secret, so that writing the file approves nothing.
+
+mod request;
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use pinproof_core::encoding::Printable;
+use serde_json::json;
+
+pub(crate) use self::request::Answer;
+use self::request::{Decided, Decision};
+pub use self::request::{Request, Subject};
+use crate::{Cause, Error, Home, Refusal, files};
+
+const MAX_WAITING: usize = 100;
+const MAX_FILE_BYTES: usize = 4 << 20;
+
+/// The requests of all the gates that share a home.
+#[derive(Clone)]
+pub struct Approvals {
+    folder: PathBuf,
+    name_key: [u8; 32],
+    tag_key: [u8; 32],
+}
+
+fn now() -> i64 {
+    pinproof_tower::now().seconds()
+}
+
+impl Approvals {
+    /// Those in `home`.
+    pub fn of(home: &Home) -> Self {
+        Self {
+            folder: home.path().join("approvals"),
+            name_key: home.derive("pinproof gate 1 request name"),
+            tag_key: home.derive("pinproof gate 1 request tag"),
+        }
+    }
+
+    /// The requests that nobody has decided, oldest first.
+    pub fn waiting(&self) -> Result<Vec<Request>, Error> {
+        let _lock = files::lock(&self.folder)?;
+        self.sweep()
+    }
+
+    /// Approves the request `id`, in the name of `by`.
+    pub fn approve(&self, id: &str, by: &str) -> Result<Request, Error> {
+        self.decide(id, Decision { is_approved: true, by: by.into(), at: now() })
+    }
+
+    /// Refuses it.
+    pub fn deny(&self, id: &str, by: &str) -> Result<Request, Error> {
+        self.decide(id, Decision { is_approved: false, by: by.into(), at: now() })
+    }
+
+    fn decide(&self, id: &str, decision: Decision) -> Result<Request, Error> {
+        let _lock = files::lock(&self.folder)?;
+        let found = self.sweep()?.into_iter().find(|it| it.id.eq_ignore_ascii_case(id.trim()));
+        let id = Printable::quoted(id);
+        let unknown = || {
+            Error::new(format_args!(
+                "no request {id} waits: it was decided, has lapsed, or is in another home"
+            ))
+        };
+        let request = Request { decision: Some(decision), ..found.ok_or_else(unknown)? };
+        self.write(&request).map(|()| request)
+    }
+
+    /// The request for `subject` that is there already, or else a new one.
+    pub(crate) fn ask(
+        &self,
+        server: &str,
+        tool: &str,
+        subject: Subject,
+        reason: &str,
+        seconds: u32,
+    ) -> Result<Request, Refusal> {
+        let request = Request {
+            id: hex::encode(files::random::<6>()?),
+            server: server.into(),
+            tool: tool.into(),
+            subject,
+            reason: reason.into(),
+            asked_at: now(),
+            // Part of this second has passed.
+            expires_at: now() + i64::from(seconds) + 1,
+            decision: None,
+        };
+        let _lock = files::lock(&self.folder)?;
+        if let Some((found, _)) =
+            self.read(&self.path(&request))?.filter(|it| !it.0.has_lapsed(now()))
+        {
+            return Ok(found);
+        }
+        if self.sweep()?.len() >= MAX_WAITING {
+            return Err(Cause::Budget
+                .because(format_args!("{MAX_WAITING} requests wait for a person already")));
+        }
+        self.write(&request)?;
+        Ok(request)
+    }
+
+    /// Takes the answer to `asked`. It is spent on the disk before it is handed out, so a crash can lose an
+    /// approval that was about to be used, and can never use one twice.
+    pub(crate) fn claim(&self, asked: &Request) -> Result<Answer, Error> {
+        let (_lock, path) = (files::lock(&self.folder)?, self.path(asked));
+        let found = self.read(&path)?.filter(|(it, _)| it.id == asked.id && !it.has_lapsed(now()));
+        Ok(match found {
+            None if asked.has_lapsed(now()) => Answer::TimedOut,
+            None => Answer::Gone,
+            Some((request, tag)) => match request.decision.clone() {
+                None => Answer::Waiting,
+                Some(decision) => {
+                    files::replace(&self.spent(&request), b"")?;
+                    fs::remove_file(&path).map_err(Error::at(&path))?;
+                    Answer::Decided(Decided { request, decision, tag }.into())
+                }
+            },
+        })
+    }
+
+    pub(crate) fn has_accepted_definition(&self, server: &str) -> bool {
+        let is_accepted = |(request, _): (Request, _)| {
+            let is_approved = request.decision.is_some_and(|it| it.is_approved);
+            is_approved
+                && request.server == server
+                && matches!(request.subject, Subject::Definition { .. })
+        };
+        files::list(&self.folder)
+            .unwrap_or_default()
+            .iter()
+            .filter_map(|it| self.read(it).ok()?)
+            .any(is_accepted)
+    }
+
+    /// Deletes what is over, and gives what waits.
+    fn sweep(&self) -> Result<Vec<Request>, Error> {
+        let mut waiting = Vec::new();
+        for path in files::list(&self.folder)? {
+            let name = path.file_name().and_then(|it| it.to_str()).unwrap_or_default();
+            let is_over = match name.split_once('.') {
+                Some((_, "request")) => {
+                    let request =
+                        self.read(&path)?.map(|it| it.0).filter(|it| !it.has_lapsed(now()));
+                    waiting.extend(request.clone().filter(|it| it.decision.is_none()));
+                    request.is_none()
+                }
+                Some((expiry, _)) => expiry.parse().is_ok_and(|it: i64| it < now() - 24 * 3600),
+                None => false,
+            };
+            if is_over {
+                fs::remove_file(&path).map_err(Error::at(&path))?;
+            }
+        }
+        waiting.sort_by_key(|it| it.asked_at);
+        Ok(waiting)
+    }
+
+    fn path(&self, request: &Request) -> PathBuf {
+        let mut asked = json!([request.server, request.tool, request.subject]);
+        asked.sort_all_objects();
+        let name = blake3::keyed_hash(&self.name_key, asked.to_string().as_bytes());
+        self.folder.join(format!("{name}.request"))
+    }
+
+    /// It stays until well after the request has lapsed, in case the request's file comes back.
+    fn spent(&self, request: &Request) -> PathBuf {
+        self.folder.join(format!("{}.{}.spent", request.expires_at, request.id))
+    }
+
+    /// A file is a line with its tag, and then the request.
+    fn write(&self, request: &Request) -> Result<(), Error> {
+        let body = json!(request).to_string();
+        let tag = blake3::keyed_hash(&self.tag_key, body.as_bytes());
+        files::replace(&self.path(request), format!("{tag}\n{body}").as_bytes())
+    }
+
+    /// A file that is forged, moved or spent counts as none.
+    fn read(&self, path: &Path) -> Result<Option<(Request, String)>, Error> {
+        let open = |file: &[u8]| {
+            let (tag, body) = str::from_utf8(file).ok()?.split_once('\n')?;
+            // These compare in constant time.
+            let is_ours = blake3::Hash::from_hex(tag).ok()?
+                == blake3::keyed_hash(&self.tag_key, body.as_bytes());
+            Some((is_ours.then(|| serde_json::from_str::<Request>(body).ok())??, tag.to_owned()))
+        };
+        let found = files::read(path, MAX_FILE_BYTES)?.as_deref().and_then(open);
+        let Some(found) = found.filter(|(request, _)| self.path(request) == path) else {
+            return Ok(None);
+        };
+        let spent = self.spent(&found.0);
+        Ok((!spent.try_exists().map_err(Error::at(&spent))?).then_some(found))
+    }
+}

@@ -1,0 +1,148 @@
+//! What a person is asked, and what they answered.
+
+use pinproof_core::UnixTime;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use crate::{Arguments, Cause, Refusal};
+
+/// How long a decision outlives its request, for a call that comes back just too late.
+const GRACE_SECONDS: i64 = 60;
+
+/// Something that waits for a person. Its texts come from an agent or a server, and are not safe to print.
+#[derive(Clone, Debug, Deserialize, Serialize)]
+#[non_exhaustive]
+pub struct Request {
+    /// What a person calls it by. It is random, so an agent cannot know it in advance.
+    pub id: String,
+    /// The server's name, or its command line.
+    pub server: String,
+    /// The tool's name.
+    pub tool: String,
+    /// What is to be decided.
+    #[serde(flatten)]
+    pub subject: Subject,
+    /// Why a person is asked.
+    pub reason: String,
+    pub(super) asked_at: i64,
+    pub(super) expires_at: i64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) decision: Option<Decision>,
+}
+
+/// What is to be decided.
+#[derive(Clone, Debug, Deserialize, Serialize)]
+#[serde(tag = "kind", rename_all = "lowercase")]
+#[non_exhaustive]
+#[allow(missing_docs, reason = "each variant describes its members")]
+pub enum Subject {
+    /// A call by `agent`, with the `arguments` that would run, of a tool whose `definition` has this hash.
+    Call { agent: String, arguments: Arguments, definition: Option<String> },
+    /// A tool's definition as it is `now`, and as it `was` pinned.
+    Definition { was: Option<Value>, now: Value },
+}
+
+#[derive(Clone, Debug, Deserialize, Serialize)]
+pub(crate) struct Decision {
+    pub is_approved: bool,
+    pub(super) by: String,
+    pub(super) at: i64,
+}
+
+/// A decision that has been taken out of the store, and that nothing else can now use.
+pub(crate) struct Decided {
+    pub(super) request: Request,
+    pub(super) decision: Decision,
+    pub(super) tag: String,
+}
+
+pub(crate) enum Answer {
+    Waiting,
+    Decided(Box<Decided>),
+    TimedOut,
+    /// Another call with the same arguments had the answer first.
+    Gone,
+}
+
+impl Request {
+    /// When it is denied, if nobody has decided.
+    pub fn expires(&self) -> UnixTime {
+        UnixTime::from_seconds(self.expires_at)
+    }
+
+    /// What a person needs to see, as pairs of a label and a value in JSON: each argument, or each change.
+    pub fn details(&self) -> Vec<(String, String)> {
+        let mut lines = Vec::new();
+        match &self.subject {
+            Subject::Call { arguments, .. } => {
+                lines.extend(
+                    arguments
+                        .iter()
+                        .map(|(name, value)| (json!(name).to_string(), value.to_string())),
+                );
+            }
+            Subject::Definition { was, now } => {
+                compare("", Some(was.as_ref().unwrap_or(&json!({}))), Some(now), &mut lines)
+            }
+        }
+        lines
+    }
+
+    pub(super) fn has_lapsed(&self, now: i64) -> bool {
+        now >= self.expires_at.saturating_add(if self.decision.is_some() {
+            GRACE_SECONDS
+        } else {
+            0
+        })
+    }
+}
+
+fn compare(
+    path: &str,
+    was: Option<&Value>,
+    now: Option<&Value>,
+    lines: &mut Vec<(String, String)>,
+) {
+    match (was, now) {
+        _ if was == now => {}
+        (Some(Value::Object(was)), Some(Value::Object(now))) => {
+            for name in was.keys().chain(now.keys().filter(|name| !was.contains_key(*name))) {
+                compare(&format!("{path}/{name}"), was.get(name), now.get(name), lines);
+            }
+        }
+        _ => {
+            let line = |sign, value: Option<&Value>| {
+                value.map(|it| (format!("{sign} {path}"), it.to_string()))
+            };
+            lines.extend(line('-', was).into_iter().chain(line('+', now)));
+        }
+    }
+}
+
+impl Decided {
+    /// The payload of its record.
+    pub fn record(&self) -> Value {
+        let Self { request, decision, tag } = self;
+        json!({"human_approval": {
+            "challenge_id": request.id,
+            "decision": if decision.is_approved { "approve" } else { "deny" },
+            "approver_sub": decision.by,
+            "issuer": "agentgate",
+            "audience": request.tool,
+            "signed_token": tag,
+            "issued_at": decision.at,
+            "expires_at": request.expires_at,
+        }})
+    }
+}
+
+impl Answer {
+    pub fn check(&self) -> Result<(), Refusal> {
+        Err(Cause::Denied.because(match self {
+            Self::Decided(it) if it.decision.is_approved => return Ok(()),
+            Self::Decided(_) => "a person refused it",
+            Self::Waiting | Self::TimedOut => "nobody approved it in time",
+            Self::Gone => "its request was answered for another call, or has lapsed",
+        }))
+    }
+}

@@ -1,0 +1,80 @@
+use pinproof_core::agent::{Allowance, Fact, Request};
+use pinproof_tower::{Agent, now};
+
+use crate::{Cause, Config, Refusal};
+
+/// Who asks for a call.
+#[derive(Clone, Debug)]
+pub struct Caller(Who);
+
+#[derive(Clone, Debug)]
+enum Who {
+    Local(String),
+    Proved(Agent),
+}
+
+/// Its capabilities and constraints then bound its calls.
+impl From<Agent> for Caller {
+    fn from(agent: Agent) -> Self {
+        Self(Who::Proved(agent))
+    }
+}
+
+impl Caller {
+    /// The process that started the gate, which needs no credential.
+    pub fn local(name: impl Into<String>) -> Self {
+        Self(Who::Local(name.into()))
+    }
+
+    pub(crate) fn id(&self) -> &str {
+        match &self.0 {
+            Who::Local(name) => name,
+            Who::Proved(agent) => agent.id(),
+        }
+    }
+
+    pub(crate) fn agent(&self) -> Option<&Agent> {
+        if let Who::Proved(agent) = &self.0 { Some(agent) } else { None }
+    }
+
+    pub(crate) fn check_capability(&self, config: &Config, tool: &str) -> Result<(), Refusal> {
+        let Some(agent) = self.agent() else { return Ok(()) };
+        let named = config.tools.get(tool).and_then(|rules| rules.capability.clone());
+        let needed = named.unwrap_or_else(|| format!("execute:{}", tool.to_ascii_lowercase()));
+        match agent.may(&needed) {
+            true => Ok(()),
+            false => Err(Cause::Caller.because(format_args!("it needs the capability {needed}"))),
+        }
+    }
+
+    /// The guard has applied the constraints on address and rate. Only the call shows its hosts and its data.
+    pub(crate) fn check_constraints<'a>(
+        &self,
+        config: &Config,
+        tool: &str,
+        hosts: impl Iterator<Item = Option<&'a str>>,
+    ) -> Result<(), Refusal> {
+        let Some(credential) = self.agent().map(Agent::credential) else { return Ok(()) };
+        let mut request = Request::at(now());
+        // It was valid when it was shown, and an approval can have taken long.
+        if request.time.seconds() > credential.expires().seconds().saturating_add(CLOCK_SKEW) {
+            return Err(Cause::Caller.because("the credential has expired"));
+        }
+        let named = config.tools.get(tool).and_then(|rules| rules.classification.as_ref());
+        let classification =
+            named.or(config.classification.as_ref()).and_then(|it| it.parse().ok());
+        request.classification = classification.map_or(Fact::Unknown, Fact::Is);
+        request.address = Fact::None;
+        let domains =
+            hosts.map(|it| it.and_then(|it| it.parse().ok()).map_or(Fact::Unknown, Fact::Is));
+        for domain in domains.chain([Fact::None]) {
+            request.domain = domain;
+            let permitted = credential.constraints().permit(&request, &mut Allowance::default());
+            permitted.map_err(|denial| Cause::Caller.because(denial))?;
+        }
+        Ok(())
+    }
+}
+
+/// As a verifier allows.
+const CLOCK_SKEW: i64 = 60;

@@ -1,0 +1,203 @@
+//! The paths that a call names, held against the file system, which the intent's rules never ask.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+
+use percent_encoding::percent_decode_str;
+use pinproof_core::encoding::Printable;
+use serde_json::Value;
+
+use super::resolve::{Resolved, folded, readings, resolve};
+use crate::config::Access;
+use crate::{Arguments, Cause, Refusal, files, names};
+
+/// The system takes no longer path, but a server may shorten one first.
+const LONGEST_PATH: usize = 4096;
+const PLACE_WORDS: [&str; 12] = [
+    "path", "dir", "file", "folder", "source", "src", "dest", "dst", "root", "cwd", "target", "uri",
+];
+
+pub(crate) struct Places {
+    /// The folders that a relative path could start from.
+    bases: BTreeSet<PathBuf>,
+    reserved: Vec<PathBuf>,
+    /// The same folded, and the links on the way to them.
+    folded: Vec<PathBuf>,
+    links: Vec<PathBuf>,
+    /// As they would be written within a command or a program.
+    spellings: BTreeSet<String>,
+    /// Resolved once, so that a link made later does not move the scope.
+    allowed: Vec<PathBuf>,
+}
+
+impl Places {
+    /// `folders` are absolute, and the first is the working folder.
+    pub fn new(folders: &[PathBuf], reserved: &[PathBuf], allowed: &[String]) -> Self {
+        let mut bases = Vec::from_iter(folders.iter().map(|it| resolve(Path::new(""), it).end));
+        let resolved = Vec::from_iter(reserved.iter().map(|it| resolve(&bases[0], it)));
+        let under =
+            |base| allowed.iter().map(move |it| resolve(base, &files::expand(it.as_ref())).end);
+        let allowed = Vec::from_iter(bases.iter().flat_map(|base| under(base)));
+        let ends = Vec::from_iter(resolved.iter().map(|it| it.end.clone()));
+        let home = std::env::home_dir().unwrap_or_default();
+        let from_home = |path: &PathBuf| Some(Path::new("~").join(path.strip_prefix(&home).ok()?));
+        let written = ends.iter().chain(reserved).filter(|it| it.is_absolute());
+        let written = written.flat_map(|it| [Some(it.clone()), from_home(it)]).flatten();
+        bases.sort();
+        Self {
+            spellings: written.map(|it| it.to_string_lossy().into()).collect(),
+            folded: ends.iter().map(|it| folded(it)).collect(),
+            links: resolved.iter().flat_map(|it| &it.links).map(|(it, _)| folded(it)).collect(),
+            bases: bases.into_iter().collect(),
+            reserved: ends,
+            allowed,
+        }
+    }
+
+    /// Refuses a call that names something of the gate's. Any string may be a path, whatever it is called.
+    /// `paths` are those that the intent's rules found.
+    pub fn check_reserved(
+        &self,
+        arguments: &Arguments,
+        paths: &[&str],
+        access: Access,
+    ) -> Result<(), Refusal> {
+        // Alone, `/` or `.` is as likely an operator or a separator.
+        let is_telling = |path: &str| path.contains(|c: char| c.is_alphanumeric() || c == '~');
+        let mut texts = BTreeSet::from_iter(paths.iter().map(|&path| (path, is_telling(path))));
+        collect(arguments, false, &mut texts);
+        for (text, is_place) in texts {
+            let takes_all_below = is_place && access != Access::List;
+            let is_short = text.len() <= LONGEST_PATH && !text.trim().contains('\n');
+            let spelt = spellings(text).filter(|_| is_short || is_place);
+            let mut found = spelt.flat_map(|it| {
+                self.ways(&it).flat_map(|base| readings(base, &it)).collect::<Vec<_>>()
+            });
+            let refuse = |what| {
+                Err(Cause::Reserved.because(format_args!("{} {what}", Printable::quoted(text))))
+            };
+            if self.is_written_in(text) {
+                return Err(Cause::Reserved.because("the call names a file of the gate's own"));
+            }
+            found.try_for_each(|it| match () {
+                () if it.enters_process => refuse("leads into a running process"),
+                () if self.is_reserved(&it) => refuse("is the gate's own"),
+                () if takes_all_below && self.holds_reserved(&it) => {
+                    refuse("holds files of the gate's own")
+                }
+                () => Ok(()),
+            })?;
+        }
+        Ok(())
+    }
+
+    /// Refuses a path that is in scope as it is written, and leaves it through a link.
+    pub fn check_links(&self, paths: &[&str]) -> Result<(), Refusal> {
+        let is_inside = |found: &Resolved| self.allowed.iter().any(|it| found.end.starts_with(it));
+        let leaves =
+            |path: &&&str| !self.allowed.is_empty() && !self.find(path).all(|it| is_inside(&it));
+        paths.iter().find(leaves).map_or(Ok(()), |path| {
+            let path = Printable::quoted(path);
+            Err(Cause::Intent.because(format_args!("{path} leads out of the allowed paths")))
+        })
+    }
+
+    /// A path with a hidden name in it, below the folders that the gate was given.
+    pub fn hidden<'a>(&self, paths: &[&'a str]) -> Option<&'a str> {
+        let is_hidden = |place: &PathBuf| {
+            let roots = self.allowed.iter().chain(&self.bases);
+            let below = roots.filter_map(|root| place.strip_prefix(root).ok());
+            let rest = below.min_by_key(|it| it.as_os_str().len()).unwrap_or(place);
+            rest.iter().any(|name| name.as_encoded_bytes().starts_with(b"."))
+        };
+        paths.iter().copied().find(|path| self.find(path).any(|it| ends(&it).any(is_hidden)))
+    }
+
+    fn find(&self, path: &str) -> impl Iterator<Item = Resolved> {
+        let path = files::expand(path.as_ref());
+        Vec::from_iter(self.ways(&path).flat_map(|base| readings(base, &path))).into_iter()
+    }
+
+    fn ways(&self, path: &Path) -> impl Iterator<Item = &PathBuf> {
+        self.bases.iter().take(if path.is_absolute() { 1 } else { usize::MAX })
+    }
+
+    fn is_written_in(&self, text: &str) -> bool {
+        let goes_on =
+            |rest: &str| rest.starts_with(|c: char| c.is_alphanumeric() || "-_".contains(c));
+        let is_whole = |(at, found): (usize, &str)| !goes_on(&text[at + found.len()..]);
+        self.spellings.iter().any(|it| text.match_indices(it.as_str()).any(is_whole))
+    }
+
+    fn is_reserved(&self, found: &Resolved) -> bool {
+        let end = folded(&found.end);
+        self.folded.iter().any(|it| end.starts_with(it))
+            || is_other_name(&found.end, &self.reserved)
+    }
+
+    /// Moving, archiving or deleting it would take the gate's files along, or cut the way to them.
+    fn holds_reserved(&self, found: &Resolved) -> bool {
+        let holds =
+            |end: PathBuf| self.folded.iter().chain(&self.links).any(|it| it.starts_with(&end));
+        ends(found).map(|it| folded(it)).any(holds)
+    }
+}
+
+/// Where it ends, for a tool that follows a last link and for one that acts on the link.
+fn ends(found: &Resolved) -> impl Iterator<Item = &PathBuf> {
+    found.links.iter().filter(|(_, is_last)| *is_last).map(|(link, _)| link).chain([&found.end])
+}
+
+/// Each string, and whether its argument is named as a place.
+fn collect<'a>(members: &'a Arguments, is_place: bool, texts: &mut BTreeSet<(&'a str, bool)>) {
+    for (name, value) in members {
+        let words = names::snake_case(name);
+        let last = words.rsplit('_').next().unwrap_or_default();
+        let names_place = PLACE_WORDS.iter().any(|word| last.starts_with(word));
+        texts.insert((name, is_place && name.contains('/')));
+        let mut ahead = vec![value];
+        while let Some(value) = ahead.pop() {
+            match value {
+                Value::String(text) => drop(texts.insert((text, names_place))),
+                Value::Array(items) => ahead.extend(items),
+                Value::Object(members) => collect(members, names_place, texts),
+                _ => {}
+            }
+        }
+    }
+}
+
+/// The paths that servers make of `text`, as they trim it, decode it, and turn its slashes.
+fn spellings(text: &str) -> impl Iterator<Item = PathBuf> {
+    let cut = text.split('\0').next().unwrap_or_default();
+    let bare = cut.trim().trim_matches(['"', '\'']).trim_start_matches('@');
+    let url = url::Url::parse(bare).ok().filter(|url| url.scheme() == "file");
+    let decoded =
+        percent_decode_str(url.as_ref().map_or(bare, |url| url.path())).decode_utf8_lossy();
+    let homely = decoded.replace('\\', "/").replacen("${HOME}", "~", 1).replacen("$HOME", "~", 1);
+    let all = BTreeSet::from([cut.into(), bare.into(), decoded.into_owned(), homely]);
+    all.into_iter().map(|it: String| files::expand(it.as_ref()))
+}
+
+/// Whether `path` is a hard link to one of `reserved`, or to a file within one.
+#[cfg(unix)]
+fn is_other_name(path: &Path, reserved: &[PathBuf]) -> bool {
+    use std::os::unix::fs::MetadataExt;
+    let Some(file) = path.metadata().ok().filter(|it| it.is_file() && it.nlink() > 1) else {
+        return false;
+    };
+    let mut ahead = reserved.to_vec();
+    while let Some(path) = ahead.pop() {
+        match path.symlink_metadata() {
+            Ok(it) if it.is_dir() => ahead.extend(files::list(&path).unwrap_or_default()),
+            Ok(it) if (it.dev(), it.ino()) == (file.dev(), file.ino()) => return true,
+            _ => {}
+        }
+    }
+    false
+}
+
+#[cfg(not(unix))]
+fn is_other_name(_: &Path, _: &[PathBuf]) -> bool {
+    false
+}

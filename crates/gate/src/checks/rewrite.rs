@@ -1,0 +1,37 @@
+//! Rules that change a call's arguments.
+
+use std::collections::BTreeMap;
+
+use serde::Deserialize;
+use serde_json::Number;
+
+use crate::{Arguments, names};
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Rewrite {
+    tool: String,
+    #[serde(default)]
+    remove: Vec<String>,
+    #[serde(default)]
+    set: Arguments,
+    #[serde(default)]
+    at_most: BTreeMap<String, Number>,
+}
+
+impl Rewrite {
+    pub fn apply(&self, tool: &str, arguments: &mut Arguments) {
+        if !names::fits(&self.tool, tool) {
+            return;
+        }
+        arguments.retain(|name, _| !self.remove.contains(name));
+        arguments.extend(self.set.clone());
+        for (name, most) in &self.at_most {
+            // To a server, a missing limit or one in words can mean no limit.
+            let given = arguments.get(name).and_then(|value| value.as_f64());
+            if given.is_none() || given > most.as_f64() {
+                arguments.insert(name.clone(), most.clone().into());
+            }
+        }
+    }
+}

@@ -1,0 +1,64 @@
+//! Child processes, which get a clean environment and a process group of their own.
+
+use std::ffi::OsStr;
+use std::io;
+
+use tokio::process::{Child, Command};
+
+use crate::Error;
+
+/// What programs need in order to start, on Unix and on Windows.
+const HARMLESS: &str = "PATH HOME USER LOGNAME LANG LC_ALL LC_CTYPE TZ TMPDIR \
+    APPDATA LOCALAPPDATA PATHEXT SYSTEMDRIVE SYSTEMROOT TEMP USERPROFILE";
+
+/// Refuses to pass on a variable that holds a secret of the gate's.
+pub fn check_variables(passed: &[String]) -> Result<(), Error> {
+    let is_ours = |name: &&String| {
+        ["AGENTGATE_", "PINPROOF_"].iter().any(|it| name.to_ascii_uppercase().starts_with(it))
+    };
+    if passed.iter().any(|name| name.is_empty() || name.contains(['=', '\0'])) {
+        return Err(Error::new("a variable for a child is given by its name alone, with no ="));
+    }
+    passed.iter().find(is_ours).map_or(Ok(()), |name| {
+        Err(Error::new(format_args!("{name} is the gate's own, and no child gets it")))
+    })
+}
+
+/// A command that inherits only the harmless variables, and those in `passed`.
+pub fn command(program: impl AsRef<OsStr>, passed: &[String]) -> Result<Command, Error> {
+    check_variables(passed)?;
+    let names = HARMLESS.split(' ').chain(passed.iter().map(String::as_str));
+    let mut command = Command::new(program);
+    command.env_clear().envs(names.filter_map(|name| Some((name, std::env::var_os(name)?))));
+    #[cfg(unix)]
+    command.process_group(0);
+    command.kill_on_drop(true);
+    Ok(command)
+}
+
+/// Kills a child's whole process group when it is dropped.
+pub struct Group(Option<u32>);
+
+/// Starts a [`command`].
+pub fn spawn(command: &mut Command) -> io::Result<(Child, Group)> {
+    let child = command.spawn()?;
+    let group = Group(child.id());
+    Ok((child, group))
+}
+
+impl Drop for Group {
+    fn drop(&mut self) {
+        #[cfg(unix)]
+        if let Some(id) = self.0.and_then(|id| rustix::process::Pid::from_raw(id.try_into().ok()?))
+        {
+            let _ = rustix::process::kill_process_group(id, rustix::process::Signal::KILL);
+        }
+    }
+}
+
+/// Keeps other processes of the same user from reading this one's memory and environment, on Linux.
+pub fn shield_process() -> io::Result<()> {
+    #[cfg(target_os = "linux")]
+    rustix::process::set_dumpable_behavior(rustix::process::DumpableBehavior::NotDumpable)?;
+    Ok(())
+}

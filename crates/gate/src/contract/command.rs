@@ -1,0 +1,229 @@
+//! From a manifest and checked values to a program and its arguments.
+//!
+//! The author's text is put together and split into words first. Only then do values go in, each within one word.
+
+use std::convert::Infallible;
+use std::fmt;
+
+use super::manifest::Command;
+use super::template::{Filled, Piece, Values, fill, pieces, text};
+use crate::{Cause, Error, Refusal};
+
+const INTERPRETERS: &str =
+    "sh bash zsh dash ksh fish cmd powershell pwsh python node perl ruby php";
+
+pub(super) struct Plan {
+    pub words: Vec<String>,
+    pub variables: Vec<(String, String)>,
+}
+
+impl fmt::Display for Plan {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let is_bare = |word: &str| {
+            !word.is_empty()
+                && word.chars().all(|c| c.is_alphanumeric() || "_-+=@%:,./".contains(c))
+        };
+        let quoted = |word: &String| match is_bare(word) {
+            true => word.clone(),
+            false => shlex::try_quote(word).map_or_else(|_| format!("{word:?}"), Into::into),
+        };
+        f.write_str(&Vec::from_iter(self.words.iter().map(quoted)).join(" "))
+    }
+}
+
+/// What can be found wrong with no values.
+pub(super) fn check(command: &Command) -> Result<(), Error> {
+    for (name, conditional) in &command.conditionals {
+        let wrong = || {
+            Error::new(format_args!(
+                "command.conditionals.{name}.when must be tests such as a == 'x', a != 'x' or a, joined by and or or"
+            ))
+        };
+        holds(&conditional.when, &|_| String::new()).ok_or_else(wrong)?;
+    }
+    let words = match command {
+        Command { executor: Some(program), .. } => Some(vec![program.clone()]),
+        Command { exec: Some(words), .. } => Some(words.clone()),
+        Command { template, .. } => shlex::split(template.as_deref().unwrap_or_default()),
+    };
+    match words.as_deref() {
+        None => Err(Error::new("command.template has a quote that is not closed")),
+        Some([program, ..]) if !program.is_empty() => Ok(()),
+        Some(_) => Err(Error::new("[command] needs an executor, exec or a template")),
+    }
+}
+
+pub(super) fn plan(command: &Command, values: &Values<'_>) -> Result<Plan, Refusal> {
+    let outline = match command {
+        Command { executor: Some(program), .. } => return for_executor(program, values),
+        Command { exec: Some(words), .. } => {
+            let expanded = words.iter().map(|word| (word, authored(word, command, values, true)));
+            Some(
+                expanded
+                    .filter(|(was, now)| was.is_empty() || !now.is_empty())
+                    .map(|it| it.1)
+                    .collect(),
+            )
+        }
+        Command { template, .. } => {
+            let is_left_out = |word: &String| {
+                let is_nothing = |piece| match piece {
+                    Piece::Text(text) => text.is_empty(),
+                    Piece::Name(name) => {
+                        values.arguments.contains_key(name) && values.given(name).is_none()
+                    }
+                };
+                !word.is_empty() && pieces(word).all(is_nothing)
+            };
+            let words = shlex::split(&authored(
+                template.as_deref().unwrap_or_default(),
+                command,
+                values,
+                true,
+            ));
+            words.map(|words| Vec::from_iter(words.into_iter().filter(|word| !is_left_out(word))))
+        }
+    };
+    let outline = outline.filter(|words: &Vec<String>| !words.is_empty());
+    let outline = outline.ok_or_else(|| {
+        Cause::Arguments.because("they give a command that is empty or has an open quote")
+    })?;
+    let mut words = Vec::new();
+    for (position, word) in outline.iter().enumerate() {
+        words.push(fill(word, |name, start| {
+            let filled = values.arguments.get(name).filter(|it| !it.is_authored);
+            filled.iter().try_for_each(|it| check_place(it, start, &outline[..position]))?;
+            Ok::<_, Refusal>(values.get(name).map(String::from))
+        })?);
+    }
+    Ok(Plan { words, variables: Vec::new() })
+}
+
+fn for_executor(program: &str, values: &Values<'_>) -> Result<Plan, Refusal> {
+    let mut variables = Vec::new();
+    for (name, filled) in &values.arguments {
+        // A wrapper hands its values on to some command.
+        if filled.argument.is_free() && !filled.is_authored {
+            check_place(filled, "", &[program.into()])?;
+        }
+        let name = format!("TOOLCLAD_ARG_{}", name.to_ascii_uppercase().replace('-', "_"));
+        variables.extend(filled.text.clone().map(|value| (name, value)));
+    }
+    for name in ["_scan_id", "_tool_name", "_evidence_dir"] {
+        variables.extend(
+            values
+                .get(name)
+                .map(|it| (format!("TOOLCLAD{}", name.to_ascii_uppercase()), it.into())),
+        );
+    }
+    Ok(Plan { words: vec![program.into()], variables })
+}
+
+/// Refuses a value that would be more than data, after `start` within its word and after the words `before`.
+fn check_place(filled: &Filled<'_>, start: &str, before: &[String]) -> Result<(), Refusal> {
+    let (argument, value) = (filled.argument, filled.text.as_deref().unwrap_or_default());
+    let takes_options = !before.iter().any(|word| word == "--");
+    let is_unbounded = argument.is_free() && argument.bounds.pattern.is_none();
+    let why = match start {
+        _ if before.is_empty() => "would choose the program, which only an enum can",
+        _ if argument.is_free() && is_code(before) => {
+            "would be part of a script; give it to the script as an argument"
+        }
+        "" if takes_options && value.starts_with('-') => {
+            "starts with -, and would be read as an option"
+        }
+        // These name a file of options, or a command to an editor or a pager.
+        "" if takes_options && is_unbounded && value.starts_with(['@', '+']) => {
+            "starts with @ or +, and could be read as an option"
+        }
+        "-" | "--" if takes_options && (is_unbounded || value.starts_with('-')) => {
+            "would be read as an option"
+        }
+        _ => return Ok(()),
+    };
+    Err(Cause::Arguments.because(format_args!("{} {why}", argument.name)))
+}
+
+/// Whether the next word is a program's source, as after `sh -c`.
+fn is_code(before: &[String]) -> bool {
+    let is_interpreter = |word: &String| {
+        let name = word.rsplit(['/', '\\']).next().unwrap_or_default().trim_end_matches(".exe");
+        INTERPRETERS
+            .split(' ')
+            .any(|it| it == name.trim_end_matches(|c: char| c.is_ascii_digit() || c == '.'))
+    };
+    let is_flag = |word: &&String| word.starts_with(['-', '/']) && !word[1..].contains('/');
+    let takes_code = |flag: &String| {
+        let is_short = flag.len() <= 5 && !flag.starts_with("--");
+        (is_short && flag.ends_with(['c', 'e', 'C', 'E', 'p', 'r']))
+            || ["--eval", "-Command"].contains(&&**flag)
+    };
+    let Some(at) = before.iter().rposition(is_interpreter) else { return false };
+    let flags = before.iter().skip(at + 1).rev().take_while(is_flag);
+    // After a script's name, flags are the script's own.
+    let is_script = |word: &String| !is_flag(&word) && word.contains(['.', '/']);
+    !before[at + 1..].iter().any(is_script) && flags.into_iter().any(takes_code)
+}
+
+/// `template` with the author's mappings, conditionals and defaults in it, and the placeholders of values still open.
+fn authored(
+    template: &str,
+    command: &Command,
+    values: &Values<'_>,
+    has_conditionals: bool,
+) -> String {
+    let variable =
+        |name: &str| values.given(name).map(String::from).or(command.defaults.get(name).map(text));
+    let mapping = |name: &str| {
+        let bare = name.strip_prefix('_').unwrap_or(name);
+        let named = [bare.strip_suffix("_flags"), name.strip_prefix('_')].into_iter().flatten();
+        // Published manifests say this for their one mapping, whatever its argument is called.
+        let only = command
+            .mappings
+            .iter()
+            .next()
+            .filter(|_| name == "_scan_flags" && command.mappings.len() == 1);
+        let (argument, table) =
+            named.into_iter().find_map(|it| command.mappings.get_key_value(it)).or(only)?;
+        Some(values.given(argument).and_then(|value| table.get(value)).cloned().unwrap_or_default())
+    };
+    let conditional = |name: &str| {
+        let found =
+            command.conditionals.get(name.strip_prefix('_')?).filter(|_| has_conditionals)?;
+        let applies = holds(&found.when, &|name| variable(name).unwrap_or_default()) == Some(true);
+        Some(if applies {
+            authored(&found.template, command, values, false)
+        } else {
+            String::new()
+        })
+    };
+    let Ok(filled) = fill::<Infallible>(template, |name, _| {
+        let is_value = values.given(name).is_some() || values.built_in.contains_key(name);
+        Ok((!is_value)
+            .then(|| mapping(name).or_else(|| conditional(name)).or_else(|| variable(name)))
+            .flatten())
+    });
+    filled
+}
+
+/// `None` if `when` is malformed.
+fn holds(when: &str, variable: &dyn Fn(&str) -> String) -> Option<bool> {
+    let read = |name: &str| {
+        let name = name.trim();
+        (!name.is_empty()
+            && name.bytes().all(|it| it.is_ascii_alphanumeric() || b"_-".contains(&it)))
+        .then(|| variable(name))
+    };
+    let test = |test: &str| {
+        let equals = |(name, value): (&str, &str)| {
+            Some(read(name)? == value.trim().trim_matches(['\'', '"']))
+        };
+        match (test.split_once("!="), test.split_once("==")) {
+            (Some(sides), _) => equals(sides).map(|it| !it),
+            (_, Some(sides)) => equals(sides),
+            _ => read(test).map(|it| !it.is_empty()),
+        }
+    };
+    let all = |tests: &str| tests.split(" and ").try_fold(true, |all, it| Some(all & test(it)?));
+    when.split(" or ").try_fold(false, |any, it| Some(any | all(it)?))
+}

@@ -1,0 +1,180 @@
+//! The HTTP back end.
+
+use std::error::Error as _;
+use std::time::Duration;
+
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use reqwest::{Client, Method, RequestBuilder, redirect};
+use url::Url;
+
+use super::envelope::{MAX_OUTPUT_BYTES, Outcome, Status};
+use super::kinds::Kind;
+use super::manifest::Http;
+use super::template::{Filled, Values, fill};
+use crate::{Cause, Error, Refusal};
+
+const IN_SEGMENT: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
+const IN_PATH: &AsciiSet = &IN_SEGMENT.remove(b'/');
+const HIDDEN: &str = "REDACTED";
+
+/// Gives a secret by its name.
+type Secrets<'a> = &'a mut dyn FnMut(&str) -> Result<String, Refusal>;
+
+fn url(http: &Http, values: &Values<'_>, secrets: Secrets<'_>) -> Result<Url, Refusal> {
+    let text = fill(&http.url, |name, start| {
+        match (name.strip_prefix("_secret:"), values.arguments.get(name)) {
+            (Some(secret), _) => {
+                Ok(Some(utf8_percent_encode(&secrets(secret)?, IN_SEGMENT).to_string()))
+            }
+            (_, Some(filled)) => within_url(filled, start).map(Some),
+            _ => Ok(values.get(name).map(|it| utf8_percent_encode(it, IN_SEGMENT).to_string())),
+        }
+    })?;
+    let url = Url::parse(&text).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
+    url.ok_or_else(|| Cause::Arguments.because("they give no http or https URL"))
+}
+
+/// A value stays within the part of the URL that its placeholder is in.
+fn within_url(filled: &Filled<'_>, start: &str) -> Result<String, Refusal> {
+    let (argument, value) = (filled.argument, filled.text.as_deref().unwrap_or_default());
+    let refuse = |why| Err(Cause::Arguments.because(format_args!("{} {why}", argument.name)));
+    let authority =
+        start.split_once("://").map(|it| it.1).filter(|it| !it.contains(['/', '?', '#']));
+    let follows_host =
+        authority.is_some_and(|it| it.ends_with(|c: char| c.is_alphanumeric() || c == ']'));
+    let is_query = start.contains(['?', '#']);
+    match () {
+        () if filled.is_authored && !is_query || start.is_empty() => Ok(value.into()),
+        () if follows_host && !value.starts_with('/') => {
+            refuse("must start with /, or it would change the host")
+        }
+        () if !is_query && value.split('/').any(|it| matches!(it, "." | "..")) => {
+            refuse("would lead to another path")
+        }
+        () if follows_host || (authority.is_none() && argument.kind == Kind::Path) => {
+            Ok(utf8_percent_encode(value, IN_PATH).to_string())
+        }
+        () => Ok(utf8_percent_encode(value, IN_SEGMENT).to_string()),
+    }
+}
+
+fn shown_url(http: &Http, values: &Values<'_>) -> Result<Url, Refusal> {
+    url(http, values, &mut |_| Ok(HIDDEN.into()))
+}
+
+pub(super) fn describe(http: &Http, values: &Values<'_>) -> Result<String, Refusal> {
+    Ok(format!("{} {}", http.method.to_uppercase(), shown_url(http, values)?))
+}
+
+fn authority(url: &Url) -> Option<String> {
+    Some(format!("{}:{}", url.host_str()?, url.port_or_known_default()?))
+}
+
+pub(super) fn host(http: &Http, values: &Values<'_>) -> Option<String> {
+    authority(&shown_url(http, values).ok()?)
+}
+
+pub(super) fn fixed_host(http: &Http) -> Option<String> {
+    let (scheme, rest) = http.url.split_once("://")?;
+    let (start, is_cut) = rest.split_once('{').map_or((rest, false), |(start, _)| (start, true));
+    // A value that follows a whole host must start with a slash.
+    let is_whole = !is_cut || start.contains(['/', '?']) || start.ends_with(char::is_alphanumeric);
+    authority(&Url::parse(&format!("{scheme}://{start}")).ok().filter(|_| is_whole)?)
+}
+
+fn request(
+    http: &Http,
+    values: &Values<'_>,
+    secrets: Secrets<'_>,
+) -> Result<RequestBuilder, Refusal> {
+    // A redirect would carry the call past the check of its host.
+    let client =
+        Client::builder().redirect(redirect::Policy::none()).build().map_err(Error::new)?;
+    let method = Method::from_bytes(http.method.to_uppercase().as_bytes()).map_err(Error::new)?;
+    let mut request = client.request(method, url(http, values, secrets)?);
+    let mut expand = |template: &str, escape: fn(&str) -> String| {
+        fill(template, |name, _| match name.strip_prefix("_secret:") {
+            Some(secret) => secrets(secret).map(|it| Some(escape(&it))),
+            None => Ok(values.get(name).map(escape)),
+        })
+    };
+    for (name, template) in &http.headers {
+        request = request.header(name, expand(template, str::to_owned)?);
+    }
+    Ok(match &http.body_template {
+        Some(template) => request.body(expand(template, within_json)?),
+        None => request,
+    })
+}
+
+fn within_json(text: &str) -> String {
+    let quoted = serde_json::Value::from(text).to_string();
+    quoted[1..quoted.len() - 1].into()
+}
+
+pub(super) async fn send(
+    http: &Http,
+    values: &Values<'_>,
+    shown: String,
+    limit: Option<Duration>,
+) -> Result<Outcome, Refusal> {
+    let mut used = Vec::new();
+    let request = request(http, values, &mut |name| {
+        let variable = format!("TOOLCLAD_SECRET_{}", name.to_ascii_uppercase());
+        let secret = std::env::var(&variable).ok().filter(|it| !it.is_empty());
+        let secret = secret.ok_or_else(|| Error::new(format_args!("{variable} is not set")))?;
+        used.extend([
+            secret.clone(),
+            within_json(&secret),
+            utf8_percent_encode(&secret, IN_SEGMENT).to_string(),
+        ]);
+        Ok(secret)
+    })?;
+    let mut outcome = match tokio::time::timeout(limit.unwrap_or(Duration::MAX), exchange(request))
+        .await
+    {
+        Err(_) => Outcome { status: Status::Timeout, ..Outcome::failed(shown, "") },
+        Ok(Err(why)) => Outcome::failed(shown, why),
+        Ok(Ok((code, output))) if is_success(http, code) => {
+            Outcome { status: Status::Success, exit_code: 0, output, ..Outcome::failed(shown, "") }
+        }
+        Ok(Ok((code, output))) => Outcome {
+            exit_code: code.into(),
+            output,
+            ..Outcome::failed(shown, format_args!("HTTP {code}"))
+        },
+    };
+    // A server can quote a request back, in an error for one.
+    for secret in &used {
+        outcome.errors = outcome.errors.replace(secret, HIDDEN);
+        let text = String::from_utf8_lossy(&outcome.output);
+        if text.contains(secret) {
+            outcome.output = text.replace(secret, HIDDEN).into();
+        }
+    }
+    Ok(outcome)
+}
+
+fn is_success(http: &Http, code: u16) -> bool {
+    match (&http.success_status[..], &http.error_status[..]) {
+        ([], []) => (200..300).contains(&code),
+        ([], errors) => !errors.contains(&code),
+        (successes, _) => successes.contains(&code),
+    }
+}
+
+async fn exchange(request: RequestBuilder) -> Result<(u16, Vec<u8>), String> {
+    let failed = |error: reqwest::Error| {
+        let error = error.without_url();
+        let cause = std::iter::successors(error.source(), |&it| it.source()).last();
+        cause.map_or_else(|| error.to_string(), |cause| format!("{error}: {cause}"))
+    };
+    let (mut response, mut body) = (request.send().await.map_err(failed)?, Vec::new());
+    while let Some(chunk) = response.chunk().await.map_err(failed)? {
+        body.extend_from_slice(&chunk);
+        if body.len() > MAX_OUTPUT_BYTES {
+            return Err(format!("the response is over {MAX_OUTPUT_BYTES} bytes"));
+        }
+    }
+    Ok((response.status().as_u16(), body))
+}

@@ -1,0 +1,251 @@
+//! ToolClad's `.clad.toml`: a tool whose arguments are typed, and whose command no argument can bend.
+
+mod command;
+mod envelope;
+mod http;
+mod kinds;
+mod manifest;
+mod output;
+mod process;
+mod schema;
+mod scope;
+mod template;
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use pinproof_core::encoding::{Digest, Printable};
+use serde_json::{Value, json};
+
+use self::envelope::{Outcome, Run};
+use self::kinds::Argument;
+use self::manifest::{Cedar, Manifest};
+use self::output::Parser;
+pub(crate) use self::scope::Scope;
+use self::template::Values;
+use crate::{Arguments, Cause, Error, Permitted, Refusal, files};
+
+const ENDING: &str = ".clad.toml";
+
+/// A manifest that has been read and found sound.
+pub struct Contract {
+    manifest: Manifest,
+    arguments: Vec<Argument>,
+    parser: Parser,
+    files: Vec<PathBuf>,
+    digest: Digest,
+    warnings: Vec<String>,
+}
+
+enum Backend<'a> {
+    Http(&'a manifest::Http),
+    Mcp(&'a manifest::Mcp),
+    Command(&'a manifest::Command),
+    Callback,
+}
+
+impl Contract {
+    /// Reads a manifest. Custom types come from a `toolclad.toml` beside it, or in the folder above.
+    pub fn read(path: &Path) -> Result<Self, Error> {
+        let text = files::read_text(path)?;
+        let whole = std::path::absolute(path).map_err(Error::at(path))?;
+        let projects =
+            Vec::from_iter(whole.ancestors().skip(1).take(2).map(|it| it.join("toolclad.toml")));
+        let project = projects.iter().find(|it| it.exists());
+        let types =
+            project.map(|it| files::parse_toml(&files::read_text(it)?).map_err(Error::at(it)));
+        let types = types.transpose()?.unwrap_or_default();
+        let mut contract = Self::parse(&text, &types).map_err(Error::at(path))?;
+        // One that is not there yet would change the types once it was.
+        contract.files.extend(projects.first().into_iter().chain(project).cloned().chain([whole]));
+        Ok(contract)
+    }
+
+    fn parse(text: &str, project: &manifest::Project) -> Result<Self, Error> {
+        let manifest: Manifest = files::parse_toml(text)?;
+        manifest.check()?;
+        let argument = |(name, given): (&String, _)| {
+            let at = |why| Error::new(format_args!("args.{name}: {why}"));
+            Argument::new(name, given, project).map_err(at)
+        };
+        let mut arguments: Vec<_> = manifest.args.iter().map(argument).collect::<Result<_, _>>()?;
+        arguments.sort_by_key(|it| it.position);
+        let executor = manifest.command.as_ref().and_then(|it| it.executor.as_ref());
+        Ok(Self {
+            parser: Parser::new(manifest.output.as_ref())?,
+            files: executor.filter(|it| it.contains('/')).map(PathBuf::from).into_iter().collect(),
+            digest: Digest::of(text.as_bytes()),
+            warnings: manifest.unknown_keys(),
+            arguments,
+            manifest,
+        })
+    }
+
+    /// The manifests in `folder`, by name.
+    pub fn list(folder: &Path) -> Result<Vec<PathBuf>, Error> {
+        let is_manifest = |path: &PathBuf| {
+            let name = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
+            name.ends_with(ENDING) && !name.starts_with('.')
+        };
+        let paths = Vec::from_iter(files::list(folder)?.into_iter().filter(is_manifest));
+        match paths.is_empty() {
+            true => Err(Error::at(folder)(format!("it has no *{ENDING} file"))),
+            false => Ok(paths),
+        }
+    }
+
+    /// The tool's name.
+    pub fn name(&self) -> &str {
+        &self.manifest.tool.name
+    }
+
+    /// Keys that the format does not have. It says to pass over them, but one may be a misspelt rule.
+    pub fn warnings(&self) -> &[String] {
+        &self.warnings
+    }
+
+    /// Whether it has a command or a request of its own. If not, it only checks arguments.
+    pub fn is_runnable(&self) -> bool {
+        matches!(self.backend(), Backend::Http(_) | Backend::Command(_))
+    }
+
+    /// Whether its dispatch is `callback`, which leaves the running to its caller.
+    pub fn is_callback(&self) -> bool {
+        self.manifest.is_callback()
+    }
+
+    /// The command or the request that `arguments` would give, with no secret in it. Nothing runs.
+    pub fn preview(&self, arguments: &Arguments) -> Result<String, Refusal> {
+        self.describe(&self.values(&self.check(arguments)?, &Run::preview(self)))
+    }
+
+    /// Runs a call, and gives its evidence envelope. The child gets the variables that `passed` names.
+    pub async fn run(&self, call: Permitted, passed: &[String]) -> Value {
+        let run = Run::start(self);
+        let outcome = self.execute(&call, &run, passed).await;
+        run.envelope(
+            self,
+            outcome.unwrap_or_else(|why| Outcome::failed(String::new(), why.reason())),
+        )
+    }
+
+    async fn execute(
+        &self,
+        call: &Permitted,
+        run: &Run,
+        passed: &[String],
+    ) -> Result<Outcome, Refusal> {
+        if call.tool() != self.name() {
+            return Err(Cause::NotAllowed.because("the gate passed a call of another tool"));
+        }
+        let values = self.values(&self.check(call.arguments())?, run);
+        let shown = self.describe(&values)?;
+        Ok(match self.backend() {
+            Backend::Http(http) => http::send(http, &values, shown, self.time_limit()).await?,
+            Backend::Command(given) => {
+                let plan = command::plan(given, &values)?;
+                run.prepare(&plan)?;
+                process::run(&plan, passed, shown, self.time_limit()).await?
+            }
+            Backend::Mcp(mcp) => {
+                let renamed = |name: &String| mcp.field_map.get(name).unwrap_or(name).clone();
+                let arguments = Arguments::from_iter(
+                    call.arguments().iter().map(|(name, it)| (renamed(name), it.clone())),
+                );
+                Outcome::preview(
+                    shown,
+                    json!({"server": mcp.server, "tool": mcp.tool, "arguments": arguments}),
+                )
+            }
+            Backend::Callback => {
+                Outcome::failed(shown, "its dispatch is callback, so it only checks arguments")
+            }
+        })
+    }
+
+    fn describe(&self, values: &Values<'_>) -> Result<String, Refusal> {
+        Ok(match self.backend() {
+            Backend::Http(http) => http::describe(http, values)?,
+            Backend::Command(given) => command::plan(given, values)?.to_string(),
+            Backend::Mcp(mcp) => format!("mcp://{}/{}", mcp.server, mcp.tool),
+            Backend::Callback => format!("callback:{}", self.name()),
+        })
+    }
+
+    fn backend(&self) -> Backend<'_> {
+        match &self.manifest {
+            it if it.is_callback() => Backend::Callback,
+            Manifest { http: Some(http), .. } => Backend::Http(http),
+            Manifest { mcp: Some(mcp), .. } => Backend::Mcp(mcp),
+            it => it.command.as_ref().map_or(Backend::Callback, Backend::Command),
+        }
+    }
+
+    fn values<'a>(&'a self, checked: &Arguments, run: &Run) -> Values<'a> {
+        Values::new(&self.arguments, checked, run.variables(self))
+    }
+
+    /// The arguments in their types, clamped, and with the defaults filled in. Checking those changes nothing.
+    pub(crate) fn check(&self, given: &Arguments) -> Result<Arguments, Refusal> {
+        if let Some(name) = given.keys().find(|name| !self.manifest.args.contains_key(*name)) {
+            return Err(Cause::Arguments
+                .because(format_args!("there is no argument {}", Printable::quoted(name))));
+        }
+        let mut checked = Arguments::new();
+        for argument in &self.arguments {
+            let wrong = |why| Cause::Arguments.because(format_args!("{} {why}", argument.name));
+            let value = argument.check(given.get(&argument.name)).map_err(wrong)?;
+            checked.extend(value.map(|value| (argument.name.clone(), value)));
+        }
+        // What the command cannot take is refused before the call is recorded as allowed.
+        self.describe(&self.values(&checked, &Run::preview(self))).map(|_| checked)
+    }
+
+    pub(crate) fn check_scope(&self, checked: &Arguments, scope: &Scope) -> Result<(), Refusal> {
+        let bound = self
+            .arguments
+            .iter()
+            .filter(|it| it.scope_check || (it.is_target() && !scope.is_empty()));
+        bound
+            .filter_map(|it| checked.get(&it.name))
+            .try_for_each(|value| scope.check(&template::text(value)))
+    }
+
+    /// The host that a call's request goes to.
+    pub(crate) fn host(&self, checked: &Arguments) -> Option<String> {
+        let Backend::Http(http) = self.backend() else { return None };
+        http::host(http, &self.values(checked, &Run::preview(self)))
+    }
+
+    /// The same, if no argument has a say in it.
+    pub(crate) fn fixed_host(&self) -> Option<String> {
+        let Backend::Http(http) = self.backend() else { return None };
+        http::fixed_host(http)
+    }
+
+    pub(crate) fn needs_approval(&self) -> bool {
+        self.manifest.tool.human_approval
+    }
+
+    pub(crate) fn cedar(&self) -> Option<&Cedar> {
+        self.manifest.tool.cedar.as_ref()
+    }
+
+    pub(crate) fn risk_tier(&self) -> &str {
+        self.manifest.tool.risk_tier.as_deref().unwrap_or("low")
+    }
+
+    pub(crate) fn time_limit(&self) -> Option<Duration> {
+        Some(Duration::from_secs(self.manifest.tool.timeout_seconds.unwrap_or(60).into()))
+            .filter(|it| !it.is_zero())
+    }
+
+    /// The files that say what it does.
+    pub(crate) fn files(&self) -> &[PathBuf] {
+        &self.files
+    }
+
+    pub(crate) fn digest(&self) -> Digest {
+        self.digest
+    }
+}

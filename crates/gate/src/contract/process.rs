@@ -1,0 +1,61 @@
+//! Runs a command.
+
+use std::io;
+use std::process::Stdio;
+use std::time::Duration;
+
+use tokio::io::{AsyncRead, AsyncReadExt};
+
+use super::command::Plan;
+use super::envelope::{MAX_OUTPUT_BYTES, Outcome, Status};
+use crate::{Error, child};
+
+pub(super) async fn run(
+    plan: &Plan,
+    passed: &[String],
+    shown: String,
+    limit: Option<Duration>,
+) -> Result<Outcome, Error> {
+    let Some((program, arguments)) = plan.words.split_first() else {
+        return Err(Error::new("the command is empty"));
+    };
+    let mut command = child::command(program, passed)?;
+    command.args(arguments).envs(plan.variables.iter().cloned());
+    command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
+    let (mut child, group) = match child::spawn(&mut command) {
+        Ok(started) => started,
+        Err(error) => {
+            return Ok(Outcome::failed(shown, format_args!("cannot start {program}: {error}")));
+        }
+    };
+    let (mut output, mut errors) = (Vec::new(), Vec::new());
+    let (stdout, stderr) = (child.stdout.take(), child.stderr.take());
+    let exit = async {
+        // Whatever it left behind would hold the pipes open.
+        let _group = group;
+        child.wait().await
+    };
+    let all =
+        async { tokio::try_join!(exit, drain(stdout, &mut output), drain(stderr, &mut errors)) };
+    let ended = tokio::time::timeout(limit.unwrap_or(Duration::MAX), all).await;
+    let mut outcome = Outcome::failed(shown, String::from_utf8_lossy(&errors));
+    match ended {
+        Ok(Ok((exit, ..))) => {
+            outcome.status = if exit.success() { Status::Success } else { Status::Error };
+            outcome.exit_code = exit.code().unwrap_or(-1);
+        }
+        Ok(Err(error)) => return Ok(Outcome::failed(outcome.command, error)),
+        Err(_) => outcome.status = Status::Timeout,
+    }
+    Ok(Outcome { output, ..outcome })
+}
+
+async fn drain(pipe: Option<impl AsyncRead + Unpin>, bytes: &mut Vec<u8>) -> io::Result<()> {
+    let Some(pipe) = pipe else { return Ok(()) };
+    match pipe.take(MAX_OUTPUT_BYTES as u64 + 1).read_to_end(bytes).await? {
+        ..=MAX_OUTPUT_BYTES => Ok(()),
+        _ => Err(io::Error::other(format!(
+            "it was killed, since it wrote over {MAX_OUTPUT_BYTES} bytes"
+        ))),
+    }
+}

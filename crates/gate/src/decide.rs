@@ -1,0 +1,166 @@
+//! The checkpoint of a call: every rule, in order.
+
+use std::time::{Duration, Instant};
+
+use pinproof_core::encoding::{Digest, Printable};
+use pinproof_core::trail::Kind;
+use serde_json::{Value, json};
+
+use crate::config::{Access, Ruling};
+use crate::gate::State;
+use crate::journal::Draft;
+use crate::scan::REDACTED;
+use crate::{Arguments, Caller, Cause, Gate, MAX_ARGUMENT_BYTES, Refusal, Tool};
+
+/// Stands among the recorded arguments for a host that the tool contacts without being given it.
+const HOST: &str = "agentgate_host";
+const CALL_TIME: Duration = Duration::from_secs(300);
+/// So that a contract's own time-out comes first, and gives an envelope.
+const MARGIN: Duration = Duration::from_secs(5);
+
+/// A call as the agent made it.
+pub(crate) struct Proposal {
+    pub caller: Caller,
+    pub tool: Tool,
+    pub arguments: Value,
+}
+
+/// A call that breaks no rule. It may still need a person.
+pub(crate) struct Passed {
+    pub arguments: Arguments,
+    pub flagged: Option<String>,
+    pub time_limit: Duration,
+    pub draft: Draft,
+}
+
+impl Gate {
+    /// `approval` is the id of the request that a person approved.
+    pub(crate) fn decide(
+        &self,
+        state: &State,
+        call: &Proposal,
+        approval: Option<&str>,
+    ) -> Result<Passed, Refusal> {
+        let (gate, Proposal { caller, tool, .. }) = (&*self.0, call);
+        let (config, name) = (&gate.config, tool.name());
+        if !self.allows(name) {
+            let name = Printable::quoted(name);
+            return Err(Cause::NotAllowed.because(format_args!("{name} is not an allowed tool")));
+        }
+        caller.check_capability(config, name)?;
+        let room = state.spending.room(caller.id(), &config.budgets, Instant::now())?;
+
+        // Before every check of the arguments, so that what is checked is what runs.
+        let mut arguments = given(&call.arguments)?;
+        config.rewrite.iter().for_each(|rule| rule.apply(name, &mut arguments));
+        let arguments = tool.check(arguments)?;
+        tool.contract().iter().try_for_each(|it| it.check_scope(&arguments, &gate.scope))?;
+
+        let draft =
+            state.journal.draft(Kind::ToolStart, self.start(call, &arguments, approval), None)?;
+        let (paths, access) = (Vec::from_iter(draft.ruling.paths()), config.access(name));
+        gate.places.check_reserved(&arguments, &paths, access)?;
+        draft.check_intent()?;
+        gate.places.check_links(&paths)?;
+        caller.check_constraints(config, name, draft.ruling.hosts())?;
+        let hidden =
+            if access == Access::Write { self.check_writing(&arguments, &paths)? } else { None };
+        let by_policy = gate.policies.check(caller, tool, &arguments)?;
+
+        let by_name = config.flags(name).then(|| "the tool is flagged".into());
+        let by_contract = tool
+            .contract()
+            .filter(|it| it.needs_approval())
+            .map(|_| "its contract asks for a person".into());
+        let own =
+            tool.contract().and_then(|it| it.time_limit()).map(|it| it.saturating_add(MARGIN));
+        let set = config.budgets.call_seconds.map(|it| Duration::from_secs(it.get().into()));
+        Ok(Passed {
+            flagged: hidden.or(by_policy).or(by_contract).or(by_name),
+            time_limit: set.or(own).unwrap_or(CALL_TIME).min(room),
+            arguments,
+            draft,
+        })
+    }
+
+    /// Why a person must see this write, if they must.
+    fn check_writing(
+        &self,
+        arguments: &Arguments,
+        paths: &[&str],
+    ) -> Result<Option<String>, Refusal> {
+        let scan = self.0.config.scan;
+        if (scan.secrets || scan.personal_data)
+            && !paths.is_empty()
+            && json!(arguments).to_string().contains(REDACTED)
+        {
+            return Err(Cause::Arguments.because(
+                "they hold a mark of redaction, which would be written over the real value",
+            ));
+        }
+        let why =
+            |path| format!("{} is a hidden file, or in a hidden folder", Printable::quoted(path));
+        match (self.0.config.hidden_files, self.0.places.hidden(paths).map(why)) {
+            (Ruling::Block, Some(why)) => Err(Cause::Reserved.because(why)),
+            (Ruling::Flag, why) => Ok(why),
+            _ => Ok(None),
+        }
+    }
+
+    fn start(&self, call: &Proposal, arguments: &Arguments, approval: Option<&str>) -> Value {
+        let (name, mut recorded) = (call.tool.name(), arguments.clone());
+        let configured = self.0.config.tools.get(name).and_then(|rules| rules.host.clone());
+        let host = call.tool.contract().and_then(|it| it.host(arguments)).or(configured);
+        recorded.extend(host.map(|host| (HOST.into(), host.into())));
+        let mut gate = json!({"decision": "allow", "agent": call.caller.id()});
+        if call.arguments.as_object().is_some_and(|given| given != arguments) {
+            gate["proposed"] = call.arguments.clone();
+        }
+        json!({"tool_name": name, "tool_args": recorded, "challenge_id": approval, "gate": gate})
+    }
+}
+
+fn given(arguments: &Value) -> Result<Arguments, Refusal> {
+    match arguments {
+        Value::Null => Ok(Arguments::new()),
+        _ if arguments.to_string().len() > MAX_ARGUMENT_BYTES => Err(Cause::TooLarge
+            .because(format_args!("the arguments are over {MAX_ARGUMENT_BYTES} bytes"))),
+        Value::Object(members) if !members.contains_key(HOST) => Ok(members.clone()),
+        Value::Object(_) => {
+            Err(Cause::Arguments.because(format_args!("{HOST} is the gate's to give")))
+        }
+        _ => Err(Cause::Arguments.because("they are not a JSON object")),
+    }
+}
+
+impl State {
+    /// Records a call that does not run, or not yet. `approval` is the request that it waits or waited for.
+    pub fn hold(
+        &mut self,
+        call: &Proposal,
+        why: &Refusal,
+        approval: Option<&str>,
+    ) -> Result<(), Refusal> {
+        let decision = if why.cause() == Cause::Pending { "flag" } else { "block" };
+        let mut payload = json!({
+            "tool_name": String::from_iter(call.tool.name().chars().take(256)),
+            "blocked": true,
+            "blocked_reason": why.to_string(),
+            "challenge_id": approval,
+            "gate": {"decision": decision, "agent": call.caller.id()},
+        });
+        // A flood is past its budget, and must not fill the trail with what it sends.
+        let is_kept = !matches!(why.cause(), Cause::TooLarge | Cause::Budget);
+        if let Some(arguments) = given(&call.arguments).ok().filter(|_| is_kept) {
+            let mut whole = payload.clone();
+            whole["tool_args"] = arguments.into();
+            if let Ok(draft) = self.journal.draft(Kind::ToolStart, whole, None) {
+                return self.journal.commit(&draft).map(drop);
+            }
+        }
+        payload["gate"]["arguments"] =
+            Digest::of(call.arguments.to_string().as_bytes()).to_string().into();
+        payload["tool_args"] = json!({});
+        self.journal.write(Kind::ToolStart, payload, None).map(drop)
+    }
+}

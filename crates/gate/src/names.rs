@@ -1,0 +1,78 @@
+//! Tools' names.
+
+use serde::Deserialize;
+
+/// Names, in which `*` stands for any text with no slash. Case counts.
+#[derive(Clone, Debug, Default, Deserialize)]
+pub(crate) struct Names(pub Vec<String>);
+
+impl Names {
+    pub fn covers(&self, name: &str) -> bool {
+        self.0.iter().any(|pattern| fits(pattern, name))
+    }
+
+    /// For a list that holds a tool back, which `Delete_All` must not slip past.
+    pub fn covers_loosely(&self, name: &str) -> bool {
+        self.0.iter().any(|pattern| fits_loosely(pattern, name))
+    }
+}
+
+pub(crate) fn fits(pattern: &str, name: &str) -> bool {
+    let Some((start, rest)) = pattern.split_once('*') else { return pattern == name };
+    let (middle, end) = rest.rsplit_once('*').unwrap_or(("", rest));
+    let inner = name.strip_prefix(start).and_then(|inner| inner.strip_suffix(end));
+    let skip = |rest, part| Some(str::split_once(rest, part)?.1);
+    inner
+        .filter(|it| !it.contains('/'))
+        .and_then(|it| middle.split('*').try_fold(it, skip))
+        .is_some()
+}
+
+pub(crate) fn fits_loosely(pattern: &str, name: &str) -> bool {
+    fits(&snake_case(pattern), &snake_case(name))
+        || fits(&pattern.to_ascii_lowercase(), &name.to_ascii_lowercase())
+}
+
+/// `deleteFile` and `Delete-File` as `delete_file`.
+pub(crate) fn snake_case(name: &str) -> String {
+    let (mut snake, mut last) = (String::new(), ' ');
+    for c in name.chars() {
+        snake.extend((c.is_ascii_uppercase() && last.is_ascii_lowercase()).then_some('_'));
+        snake.push(if matches!(c, '-' | '.') { '_' } else { c.to_ascii_lowercase() });
+        last = c;
+    }
+    snake
+}
+
+/// MCP's own rule, with the slash of `resources/read`. No other alphabet can then pass for a name.
+pub(crate) fn is_plain(name: &str) -> bool {
+    let is_allowed = |byte: u8| byte.is_ascii_alphanumeric() || b"_-./".contains(&byte);
+    (1..=128).contains(&name.len()) && name.bytes().all(is_allowed)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_star_stands_for_any_text_but_a_slash() {
+        for (pattern, name) in
+            [("a", "a"), ("*", "a"), ("a*", "a"), ("a*b*c", "a_b_c"), ("x/*", "x/y")]
+        {
+            assert!(fits(pattern, name), "{pattern} {name}");
+        }
+        for (pattern, name) in
+            [("a", "A"), ("*", "x/y"), ("a*a", "a"), ("a*b*c", "a_c"), ("a*", "ba")]
+        {
+            assert!(!fits(pattern, name), "{pattern} {name}");
+        }
+    }
+
+    #[test]
+    fn a_list_that_holds_back_covers_other_spellings() {
+        for name in ["delete_file", "deleteFile", "DELETE_FILE", "delete-file", "delete.file"] {
+            assert!(fits_loosely("delete_*", name), "{name}");
+        }
+        assert!(!fits_loosely("delete_*", "deleted_files"));
+    }
+}

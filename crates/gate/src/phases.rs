@@ -1,0 +1,233 @@
+//! Observe, reason, gate and act.
+
+use std::time::{Duration, Instant};
+
+use pinproof_core::trail::Kind;
+use serde_json::Value;
+
+use crate::approvals::{Answer, Request, Subject};
+use crate::decide::{Passed, Proposal};
+use crate::gate::State;
+use crate::{Arguments, Caller, Cause, Gate, Refusal, Tool};
+
+const APPROVAL_SECONDS: u32 = 300;
+/// How often a waiting call looks for its decision, which another process writes.
+const POLL: Duration = Duration::from_millis(100);
+
+/// The start of a turn.
+#[must_use]
+pub struct Observing(Reasoning);
+
+impl Observing {
+    pub(crate) fn new(gate: Gate, caller: Caller) -> Self {
+        Self(Reasoning { gate, caller })
+    }
+
+    /// The checkpoint of input. Give the model the text that comes back.
+    pub fn input(self, text: &str) -> Result<(Reasoning, String), Refusal> {
+        let cleaned = self.0.gate.admit_input(&self.0.caller, text)?;
+        Ok((self.0, cleaned))
+    }
+
+    /// Goes on with no new input.
+    pub fn reason(self) -> Reasoning {
+        self.0
+    }
+}
+
+/// The model's part of a turn.
+#[must_use]
+pub struct Reasoning {
+    gate: Gate,
+    caller: Caller,
+}
+
+impl Reasoning {
+    /// Takes the call that the model asks for.
+    pub fn propose(self, tool: &Tool, arguments: Value) -> Gating {
+        Gating {
+            gate: self.gate,
+            call: Proposal { caller: self.caller, tool: tool.clone(), arguments },
+        }
+    }
+}
+
+/// A call that has been proposed, and cannot run.
+#[must_use]
+pub struct Gating {
+    gate: Gate,
+    call: Proposal,
+}
+
+enum Step {
+    Act(Acting),
+    Wait(Box<Request>, Arguments),
+}
+
+impl Gating {
+    /// The checkpoint of a call. A flagged one waits here for a person.
+    pub async fn check(self) -> Result<Acting, Refusal> {
+        self.check_within(Duration::MAX).await
+    }
+
+    /// As [`Self::check`], but gives up with [`Cause::Pending`] after `patience`. The request stays, and
+    /// the same call takes it up again.
+    pub async fn check_within(self, patience: Duration) -> Result<Acting, Refusal> {
+        let (request, arguments) = match self.judge()? {
+            Step::Act(acting) => return Ok(acting),
+            Step::Wait(request, arguments) => (request, arguments),
+        };
+        let asked = Instant::now();
+        loop {
+            match self.gate.0.approvals.claim(&request) {
+                Ok(Answer::Waiting) if asked.elapsed() >= patience => {
+                    return Err(pending(&request));
+                }
+                Ok(Answer::Waiting) => tokio::time::sleep(POLL).await,
+                answer => return self.settle(&request, answer.map_err(Refusal::from), &arguments),
+            }
+        }
+    }
+
+    fn judge(&self) -> Result<Step, Refusal> {
+        let (gate, call, mut state) = (&self.gate, &self.call, self.gate.state());
+        let budgets = &gate.0.config.budgets;
+        let spent = state.spending.spend(call.caller.id(), budgets, Instant::now());
+        let step = spent.and_then(|()| gate.decide(&state, call, None)).and_then(|passed| {
+            let Some(reason) = passed.flagged else {
+                return self.start(&mut state, passed).map(Step::Act);
+            };
+            let subject = Subject::Call {
+                agent: call.caller.id().into(),
+                arguments: passed.arguments.clone(),
+                definition: call.tool.digest.map(|it| it.to_string()),
+            };
+            let seconds = budgets.approval_seconds.map_or(APPROVAL_SECONDS, Into::into);
+            let request =
+                gate.0.approvals.ask(gate.server(), call.tool.name(), subject, &reason, seconds)?;
+            state.hold(call, &pending(&request), Some(&request.id))?;
+            Ok(Step::Wait(request.into(), passed.arguments))
+        });
+        step.or_else(|why| state.hold(call, &why, None).and(Err(why)))
+    }
+
+    fn settle(
+        &self,
+        request: &Request,
+        answer: Result<Answer, Refusal>,
+        approved: &Arguments,
+    ) -> Result<Acting, Refusal> {
+        let (call, id, mut state) = (&self.call, Some(&*request.id), self.gate.state());
+        let acting = answer.and_then(|answer| {
+            if let Answer::Decided(decided) = &answer {
+                state.journal.write(Kind::HumanApproval, decided.record(), None)?;
+            }
+            answer.check()?;
+            // A secret can have been read, or a link made, while it waited.
+            let passed = self.gate.decide(&state, call, id)?;
+            match passed.arguments == *approved {
+                true => self.start(&mut state, passed),
+                false => {
+                    Err(Cause::Denied.because("the call is no longer the one that was approved"))
+                }
+            }
+        });
+        acting.or_else(|why| state.hold(call, &why, id).and(Err(why)))
+    }
+
+    fn start(&self, state: &mut State, passed: Passed) -> Result<Acting, Refusal> {
+        let (start, caller) = (state.journal.commit(&passed.draft)?, self.call.caller.id());
+        state.spending.start(caller);
+        state.running.insert(start, caller.into());
+        Ok(Acting {
+            call: Permitted { tool: self.call.tool.name().into(), arguments: passed.arguments },
+            running: Running { gate: self.gate.clone(), start, time_limit: passed.time_limit },
+        })
+    }
+}
+
+fn pending(request: &Request) -> Refusal {
+    Cause::Pending.because(format_args!(
+        "{}, and waits for a person as request {}",
+        request.reason, request.id
+    ))
+}
+
+/// A call that has passed the gate, and whose start is in the trail.
+#[must_use]
+pub struct Acting {
+    call: Permitted,
+    running: Running,
+}
+
+impl Acting {
+    /// Runs the call within its time limit, and puts its result through the checkpoint of results.
+    pub async fn run<F>(self, tool: impl FnOnce(Permitted) -> F) -> Result<Value, Refusal>
+    where
+        F: Future<Output = Value>,
+    {
+        let (call, running) = self.split();
+        match tokio::time::timeout(running.time_limit, tool(call)).await {
+            Ok(result) => running.finish(result),
+            Err(_) => Err(running.time_out()),
+        }
+    }
+
+    /// For a call that runs somewhere else.
+    pub fn split(self) -> (Permitted, Running) {
+        (self.call, self.running)
+    }
+}
+
+/// The proof that a call has passed the gate. Nothing else can make or copy one.
+#[derive(Debug)]
+pub struct Permitted {
+    tool: String,
+    arguments: Arguments,
+}
+
+impl Permitted {
+    /// The tool's name.
+    pub fn tool(&self) -> &str {
+        &self.tool
+    }
+
+    /// What to call it with. Rules and defaults can have changed them.
+    pub fn arguments(&self) -> &Arguments {
+        &self.arguments
+    }
+}
+
+/// A call whose result is awaited. Dropping it records that none came.
+#[must_use]
+pub struct Running {
+    gate: Gate,
+    start: usize,
+    time_limit: Duration,
+}
+
+impl Running {
+    /// How long the call may take.
+    pub fn time_limit(&self) -> Duration {
+        self.time_limit
+    }
+
+    /// The checkpoint of a result. Give the model what comes back.
+    pub fn finish(self, result: Value) -> Result<Value, Refusal> {
+        self.gate.admit_result(self.start, result)
+    }
+
+    /// Records that the time limit passed.
+    pub fn time_out(self) -> Refusal {
+        let why =
+            format!("the call took over {:.0?}, and may have had its effect", self.time_limit);
+        self.gate.state().abandon(self.start, &why);
+        Cause::Budget.because(why)
+    }
+}
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        self.gate.state().abandon(self.start, "the call was cancelled");
+    }
+}

@@ -1,0 +1,245 @@
+//! Secrets and personal data, replaced where they stand.
+
+use std::collections::BTreeMap;
+use std::sync::LazyLock;
+
+use regex::bytes::Regex;
+use serde_json::Value;
+
+use super::pattern;
+
+/// How each replacement starts.
+pub(crate) const REDACTED: &str = "[REDACTED:";
+const SECRET_NAME: &str = "(?i:pass(?:word|wd|phrase)|secret|api[_-]?key|(?:access|private|secret|account)[_-]?key|token)";
+
+/// A kind of text. Its pattern's first group that matches is replaced, or else the whole match.
+struct Kind {
+    name: &'static str,
+    pattern: Regex,
+    is_real: fn(&str) -> bool,
+}
+
+fn kind(name: &'static str, text: &str, is_real: fn(&str) -> bool) -> Kind {
+    Kind { name, pattern: pattern(text), is_real }
+}
+
+static SECRETS: LazyLock<[Kind; 4]> = LazyLock::new(|| {
+    let tokens = concat!(
+        r"\b(?:A[KS]IA[0-9A-Z]{16}|sk-(?:[a-zA-Z0-9]{20,}|(?:proj|ant)-[\w-]{20,})|[sr]k_(?:live|test)_[a-zA-Z0-9]{16,}",
+        r"|gh[pousr]_[a-zA-Z0-9]{36,}|github_pat_\w{22,}|glpat-[\w-]{20,}|xox[bpas]-[a-zA-Z0-9-]+|AIza[\w-]{35}",
+        r"|(?:npm|hf)_[a-zA-Z0-9]{30,}|eyJ[\w-]{8,}\.eyJ[\w-]{8,}\.[\w-]*)",
+    );
+    // A key that is cut short is still a key.
+    let key = r"-----BEGIN[A-Z ]*PRIVATE KEY[A-Z ]*-----(?:(?s:.)*?-----END[A-Z ]*-----|[\sA-Za-z0-9+/=\\]*)";
+    let setting = format!(
+        r#"{SECRET_NAME}["']?[ \t]*[=:][ \t]*(?:"([^\s"]{{8,}})"|'([^\s']{{8,}})'|([\w+/=!@#%^&*~-]{{8,}})(?:[\s;,]|\z))"#
+    );
+    let header =
+        r"(?i:authorization)[\x22']?: *[\x22']?(?i:bearer|basic|agentpin) ([\w.+/=~-]{12,})";
+    [
+        kind("private_key", key, |_| true),
+        kind("token", tokens, |_| true),
+        kind("password", &format!(r"://[\w.%-]*:([^\s/@:]+)@|{header}"), |it| !is_stand_in(it)),
+        kind("password", &setting, is_password),
+    ]
+});
+
+static PERSONAL: LazyLock<[Kind; 5]> = LazyLock::new(|| {
+    [
+        kind("email", r"\b[\w.%+-]+@[a-zA-Z0-9-]+(?:\.[a-zA-Z0-9-]+)*\.[a-zA-Z]{2,}\b", is_address),
+        kind("iban", r"\b[A-Z]{2}\d{2}(?: ?[A-Z0-9]{4}){2,7}(?: ?[A-Z0-9]{1,3})?\b", is_iban),
+        kind(
+            "card",
+            r"(?:\A|[^\w.-])([2-6]\d{3}(?:[ -]?\d{4}){3}|3[47]\d{2}[ -]?\d{6}[ -]?\d{5})\b",
+            passes_luhn,
+        ),
+        kind("ssn", r"\b\d{3}-\d{2}-\d{4}\b", |_| true),
+        kind(
+            "phone",
+            r"\B\+[1-9]\d{0,2}(?:[ -]\(?\d{1,4}\)?){1,3}[ -]\d{3,8}\b|\B\+[1-9]\d{10,12}\b|\(\d{3}\) ?\d{3}-\d{4}\b|\b[2-9]\d{2}-\d{3}-\d{4}\b",
+            |it| digits(it).count() >= 9,
+        ),
+    ]
+});
+
+static NAMES_SECRET: LazyLock<Regex> = LazyLock::new(|| pattern(&format!("{SECRET_NAME}$")));
+/// A cursor is handed back to get the next page.
+static NAMES_CURSOR: LazyLock<Regex> =
+    LazyLock::new(|| pattern("(?i)(?:page|next|continuation|sync|progress)[_-]?token$"));
+
+/// Replaces what it finds with a mark such as `[REDACTED:email]`, and counts it.
+#[derive(Debug)]
+pub struct Redactor {
+    secrets: bool,
+    personal_data: bool,
+    found: BTreeMap<&'static str, usize>,
+}
+
+impl Redactor {
+    /// One that looks for keys, tokens and passwords; for personal data; or for both.
+    pub fn new(secrets: bool, personal_data: bool) -> Self {
+        Self { secrets, personal_data, found: BTreeMap::new() }
+    }
+
+    /// How many of each kind it has replaced.
+    pub fn found(&self) -> &BTreeMap<&'static str, usize> {
+        &self.found
+    }
+
+    /// Redacts `text`.
+    pub fn redact(&mut self, text: &mut String) {
+        let secrets = if self.secrets { &SECRETS[..] } else { &[] };
+        for kind in secrets.iter().chain(if self.personal_data { &PERSONAL[..] } else { &[] }) {
+            let (mut clean, mut done) = (String::new(), 0);
+            for groups in kind.pattern.captures_iter(text.as_bytes()) {
+                let whole = groups.get_match();
+                let found = groups.iter().skip(1).flatten().next().unwrap_or(whole);
+                let name = &text.as_bytes()
+                    [whole.start().saturating_sub(16)..whole.end().min(whole.start() + 5)];
+                let is_new = |it: &&str| !it.starts_with(REDACTED) && !NAMES_CURSOR.is_match(name);
+                if text.get(found.range()).filter(is_new).is_some_and(kind.is_real) {
+                    clean.extend([&text[done..found.start()], &self.mark(kind.name)]);
+                    done = found.end();
+                }
+            }
+            if done > 0 {
+                *text = clean + &text[done..];
+            }
+        }
+    }
+
+    /// Redacts each name and string in `value`, and the value of a member that is named as a secret.
+    pub(crate) fn redact_json(&mut self, value: &mut Value) {
+        match value {
+            _ if !self.secrets && !self.personal_data => {}
+            Value::String(text) => self.redact(text),
+            Value::Array(items) => items.iter_mut().for_each(|item| self.redact_json(item)),
+            Value::Object(members) => {
+                let has_media = members.contains_key("mimeType");
+                for (mut name, mut value) in std::mem::take(members) {
+                    let names_secret = NAMES_SECRET.is_match(name.as_bytes())
+                        && !NAMES_CURSOR.is_match(name.as_bytes());
+                    // A mark within base64 would ruin the file.
+                    let is_base64 = |it: &str| {
+                        it.bytes().all(|it| it.is_ascii_alphanumeric() || b"+/=".contains(&it))
+                    };
+                    match value.as_str() {
+                        Some(text)
+                            if has_media
+                                && matches!(&*name, "data" | "blob")
+                                && is_base64(text) => {}
+                        Some(text) if self.secrets && names_secret && is_password(text) => {
+                            value = self.mark("password").into()
+                        }
+                        _ => self.redact_json(&mut value),
+                    }
+                    self.redact(&mut name);
+                    // Two addresses become one mark, and neither entry may be lost.
+                    if members.contains_key(&name) {
+                        name = format!("{name} {}", members.len());
+                    }
+                    members.insert(name, value);
+                }
+            }
+            _ => {}
+        }
+    }
+
+    fn mark(&mut self, kind: &'static str) -> String {
+        *self.found.entry(kind).or_default() += 1;
+        format!("{REDACTED}{kind}]")
+    }
+}
+
+fn is_stand_in(text: &str) -> bool {
+    let lower = text.to_ascii_lowercase();
+    text.starts_with(['$', '<', '{', '%', '['])
+        || ["password", "pass", "secret", "token"].contains(&&*lower)
+        || ["your", "xxx", "***", "..."].iter().any(|it| lower.contains(it))
+}
+
+/// A name in code, such as `read_token` or `Optional`, has no digit or sign.
+fn is_password(text: &str) -> bool {
+    text.len() >= 8
+        && !is_stand_in(text)
+        && text.contains(|c: char| c.is_ascii_digit() || "!@#%^+".contains(c))
+}
+
+/// Not `git@github.com`, nor `logo@2x.png`.
+fn is_address(text: &str) -> bool {
+    !text.starts_with("git@")
+        && ![".png", ".jpg", ".svg", ".gif", ".js", ".css"].iter().any(|it| text.ends_with(it))
+}
+
+fn digits(text: &str) -> impl DoubleEndedIterator<Item = u32> {
+    text.chars().filter_map(|c| c.to_digit(10))
+}
+
+fn passes_luhn(text: &str) -> bool {
+    let weighed =
+        digits(text).rev().zip([1, 2].into_iter().cycle()).map(|(digit, weight)| digit * weight);
+    weighed.map(|it| it / 10 + it % 10).sum::<u32>().is_multiple_of(10)
+}
+
+fn is_iban(text: &str) -> bool {
+    let values = text[4..].chars().chain(text[..4].chars()).filter_map(|c| c.to_digit(36));
+    values.fold(0, |rest, value| (rest * if value > 9 { 100 } else { 10 } + value) % 97) == 1
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn redacted(text: &str) -> String {
+        let mut text = text.to_owned();
+        Redactor::new(true, true).redact(&mut text);
+        text
+    }
+
+    #[test]
+    fn each_kind_is_replaced_where_it_stands() {
+        let github = format!("ghp_{}", "a1".repeat(18));
+        for (before, found, after, kind) in [
+            (
+                "é ",
+                "-----BEGIN PRIVATE KEY-----\nAAAA\n-----END PRIVATE KEY-----",
+                " é",
+                "private_key",
+            ),
+            ("", "-----BEGIN EC PRIVATE KEY-----\nAAAA\nBB", "", "private_key"),
+            ("token=", &*github, ".", "token"),
+            ("postgres://app:", "hunter", "@db/x", "password"),
+            ("DB_PASSWORD=", "hunter2hunter2", "\nA=b", "password"),
+            ("{\"apiKey\": \"", "k9-ü-0123456", "\"}", "password"),
+            ("Authorization: Bearer ", "abcdefabcdef1234", "", "password"),
+            ("<", "ada.l+x@mail.example.org", ">", "email"),
+            ("card ", "4111 1111 1111 1111", ".", "card"),
+            ("to ", "GB82 WEST 1234 5698 7654 32", ".", "iban"),
+            ("ssn ", "078-05-1120", "", "ssn"),
+            ("call ", "+44 20 7946 0958", ".", "phone"),
+            ("call ", "(415) 555-0132", ".", "phone"),
+        ] {
+            assert_eq!(
+                redacted(&format!("{before}{found}{after}")),
+                format!("{before}[REDACTED:{kind}]{after}")
+            );
+        }
+    }
+
+    #[test]
+    fn code_and_near_misses_are_left() {
+        let text = "token = read_token(); password: Optional[str]; API_KEY=${KEY1234}; git@github.com:a/b \
+            4111 1111 1111 1112, 0.4111111111111111, GB83 WEST 1234 5698 7654 32, next_page_token=abc123abc123 2026-01-02";
+        assert_eq!(redacted(text), text);
+    }
+
+    #[test]
+    fn structure_is_kept_and_no_entry_is_lost() {
+        let mut value = json!({"a@b.org": 1, "c@d.org": [{"password": "hunter 2 hunter"}]});
+        Redactor::new(true, true).redact_json(&mut value);
+        let expected = json!({"[REDACTED:email]": 1, "[REDACTED:email] 1": [{"password": "[REDACTED:password]"}]});
+        assert_eq!(value, expected);
+    }
+}
