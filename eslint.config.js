@@ -6,4 +6,5 @@ export default [
   js.configs.recommended,
   { languageOptions: { globals: globals.node } },
   { files: ["bindings/node/lib/*.js"], languageOptions: { sourceType: "commonjs" } },
+  { files: ["crates/agentgate/src/page/*.js"], languageOptions: { globals: globals.browser } },
 ];

@@ -6,6 +6,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import calls
+import gating
 import package
 import ratios
 import search
@@ -22,8 +23,10 @@ COMPARISONS = {
     "server": server.requests,
     "python": package.batches,
     "trails": trails.verifications,
+    "gate": gating.calls,
+    "scan": gating.scans,
 }
-SIZES = {"sizes": tables.sizes, "trail-sizes": trails.sizes}
+SIZES = {"sizes": tables.sizes, "trail-sizes": trails.sizes, "scan-hits": gating.hits}
 PARTS = [*COMPARISONS, *SIZES]
 
 

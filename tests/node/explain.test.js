@@ -9,7 +9,8 @@ import test, { after, before } from "node:test";
 import { pathToFileURL } from "node:url";
 
 import { Key, Recorder } from "pinproof/trail";
-import { chromium } from "playwright-core";
+
+import { launch } from "./browser.js";
 
 const folder = mkdtempSync(join(tmpdir(), "pinproof-"));
 const env = { ...process.env, HOME: folder };
@@ -19,15 +20,7 @@ const agentgate = (...args) =>
 
 let browser;
 before(async () => {
-  const args = [
-    "--disable-background-networking",
-    "--disable-component-update",
-    "--disable-sync",
-    "--no-first-run",
-    "--no-proxy-server",
-    "--host-resolver-rules=MAP * ~NOTFOUND",
-  ];
-  browser = await chromium.launch({ executablePath: process.env.CHROMIUM, args, env });
+  browser = await launch(folder);
 });
 after(async () => {
   await browser?.close();

@@ -2,6 +2,7 @@
 
 import type { Table } from "@lancedb/lancedb";
 import { PinproofError, agentpin } from "pinproof";
+import { Gate } from "pinproof/gate";
 import { verified } from "pinproof/lancedb";
 import * as schemapin from "pinproof/schemapin";
 import { Seal, audit } from "pinproof/seals";
@@ -46,4 +47,12 @@ export async function tool(): Promise<unknown> {
   // @ts-expect-error The key comes from one place.
   await verifier.verifySkill("skill", { domain: "example.com", publicKey: "" });
   return (await verifier.verifySchema(signed, { domain: "example.com", toolId: "add" })).schema.name;
+}
+
+export async function gated(token: string): Promise<number> {
+  const gate = new Gate("http://127.0.0.1:8080", { credential: () => token });
+  const add = gate.tool("add", ({ a, b }: { a: number; b: number }) => a + b);
+  // @ts-expect-error The wrapper takes what the function does.
+  await add({ a: await gate.input("2") });
+  return add({ a: 1, b: 2 });
 }

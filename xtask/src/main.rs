@@ -164,6 +164,7 @@ fn bench(tools: &Tools, args: &[String]) -> Result<()> {
     let mut python = tools.python()?;
     python
         .env("NGINX_PROGRAM", tools.nginx()?)
+        .env("NODE", tools.node()?)
         .env("WRK", tools.wrk()?)
         .env("PEERS", tools.peers()?);
     for packages in [&[&VECTORS[..], &[BENCH]].concat()[..], &AGENTS, &RUST_PEER] {
@@ -174,6 +175,7 @@ fn bench(tools: &Tools, args: &[String]) -> Result<()> {
             .arg("--target-dir")
             .arg(&tools.target))?;
     }
+    run(tools.cargo().args(["build", "--release", "--example=scan"]).args(AGENTS))?;
     packages::build_in_place(tools, "release")?;
     python.env(
         "PYTHONPATH",

@@ -1,4 +1,5 @@
 export * as agentpin from "./agentpin.js";
+export * as gate from "./gate.js";
 export * as schemapin from "./schemapin.js";
 export * as seals from "./seals.js";
 export * as trail from "./trail.js";

@@ -4,7 +4,8 @@
 `pinproof.seals` and `pinproof.ray` audit and seal whole tables, and `pinproof.agentpin` issues and
 verifies credentials. `pinproof.detectors` and `pinproof.drill` look for attacks, and try them.
 `pinproof.trail` records what an agent did and verifies it, `pinproof.langchain` records a LangChain
-run, and `pinproof.schemapin` signs and verifies tools.
+run, and `pinproof.schemapin` signs and verifies tools. `pinproof.gate` puts a tool
+function behind `agentgate serve`.
 """
 
 from pinproof._errors import PinproofError

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use axum::Router;
 use axum::http::request::Parts;
 use pinproof_gate::contract::Contract;
-use pinproof_gate::{Caller, Gate, Gating, Permitted, Refusal, Tool};
+use pinproof_gate::{Caller, Cause, Gate, Gating, Permitted, Refusal, Tool};
 use pinproof_tower::Agent;
 use rmcp::model::{
     CallToolRequestParams, CallToolResponse, CallToolResult, ErrorCode, ErrorData,
@@ -24,9 +24,10 @@ use rmcp::transport::{StreamableHttpServerConfig, StreamableHttpService};
 use rmcp::{RoleServer, ServerHandler};
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
-use tokio::sync::mpsc;
+use tokio::sync::{mpsc, watch};
 
 use super::upstream::Progress;
+use super::watched::Watched;
 use super::{Catalogue, MAX_MESSAGE_BYTES, METHODS, tool_error};
 
 /// As the middleware gives a refused credential.
@@ -45,6 +46,8 @@ struct Shared {
     local: Option<Caller>,
     /// The variables that a contract's command gets.
     passed: Vec<String>,
+    /// Whether the client has closed standard input.
+    has_gone: watch::Sender<bool>,
 }
 
 fn denied(why: &Refusal) -> String {
@@ -62,7 +65,7 @@ impl Front {
         local: Option<Caller>,
         passed: Vec<String>,
     ) -> Self {
-        Self(Shared { gate, catalogue, local, passed }.into())
+        Self(Shared { gate, catalogue, local, passed, has_gone: watch::Sender::new(false) }.into())
     }
 
     pub fn catalogue(&self) -> &Catalogue {
@@ -74,6 +77,7 @@ impl Front {
         let (input, output) = stdio_pipes();
         let transport =
             AsyncRwTransport::new_server(input, output).with_max_line_length(MAX_MESSAGE_BYTES);
+        let transport = Watched { transport, has_ended: self.0.has_gone.clone() };
         match rmcp::serve_server(self, transport).await {
             Ok(service) => Ok(service.waiting().await.map(drop)?),
             Err(ServerInitializeError::ConnectionClosed(_)) => Ok(()),
@@ -113,6 +117,7 @@ impl Front {
 
     /// Checks and runs a call, unless the client cancels it first.
     async fn gated<F: Future<Output = Value>>(
+        &self,
         context: &Context,
         gating: Gating,
         run: impl FnOnce(Permitted, Progress) -> F,
@@ -128,11 +133,21 @@ impl Front {
             }
             std::future::pending().await
         };
+        let mut has_gone = self.0.has_gone.subscribe();
+        let work = async {
+            // A call that runs is let finish. One that waits for a person has nobody left to run for.
+            let acting = tokio::select! {
+                biased;
+                acting = gating.check() => acting?,
+                _ = has_gone.wait_for(|it| *it) => return Err(Cause::Pending.because("the client has gone")),
+            };
+            acting.run(|call| run(call, progress)).await
+        };
         tokio::select! {
             biased;
             () = context.ct.cancelled() => Err(refused("the call was cancelled")),
             never = relay => never,
-            outcome = async { gating.check().await?.run(|call| run(call, progress)).await } => Ok(outcome),
+            outcome = work => Ok(outcome),
         }
     }
 
@@ -157,7 +172,7 @@ impl Front {
         let gating = self.propose(&context, &Tool::without_schema(method), params)?;
         let run =
             |call: Permitted, progress| self.ask_server(method, json!(call.arguments()), progress);
-        match Self::gated(&context, gating, run).await?.map_err(|why| refused(denied(&why)))? {
+        match self.gated(&context, gating, run).await?.map_err(|why| refused(denied(&why)))? {
             failure if failure["isError"] == true => Err(ErrorData::internal_error(
                 failure["content"][0]["text"].as_str().unwrap_or_default().to_owned(),
                 None,
@@ -228,11 +243,10 @@ impl ServerHandler for Front {
         let entry = self.0.catalogue.find(&request.name).await;
         let gating = self.propose(&context, &entry.tool, json!(request.arguments))?;
         let outcome = match &entry.contract {
-            Some(contract) => {
-                Self::gated(&context, gating, |call, _| self.run_contract(contract, call))
-                    .await?
-                    .map(with_text)
-            }
+            Some(contract) => self
+                .gated(&context, gating, |call, _| self.run_contract(contract, call))
+                .await?
+                .map(with_text),
             None => {
                 let run = |call: Permitted, progress| {
                     self.ask_server(
@@ -241,7 +255,7 @@ impl ServerHandler for Front {
                         progress,
                     )
                 };
-                Self::gated(&context, gating, run).await?
+                self.gated(&context, gating, run).await?
             }
         };
         let result = serde_json::from_value::<CallToolResult>(

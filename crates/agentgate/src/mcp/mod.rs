@@ -5,6 +5,7 @@ mod front;
 mod lines;
 mod signatures;
 mod upstream;
+mod watched;
 
 use serde_json::{Value, json};
 

@@ -17,6 +17,8 @@ const PLACE_WORDS: [&str; 12] = [
     "path", "dir", "file", "folder", "source", "src", "dest", "dst", "root", "cwd", "target", "uri",
 ];
 
+const COMMAND_WORDS: [&str; 7] = ["cmd", "command", "commands", "script", "code", "args", "argv"];
+
 pub(crate) struct Places {
     /// The folders that a relative path could start from.
     bases: BTreeSet<PathBuf>,
@@ -148,7 +150,7 @@ fn ends(found: &Resolved) -> impl Iterator<Item = &PathBuf> {
     found.links.iter().filter(|(_, is_last)| *is_last).map(|(link, _)| link).chain([&found.end])
 }
 
-/// Each string, and whether its argument is named as a place.
+/// Each string and each word of a command, and whether its argument is named as a place.
 fn collect<'a>(members: &'a Arguments, is_place: bool, texts: &mut BTreeSet<(&'a str, bool)>) {
     for (name, value) in members {
         let words = names::snake_case(name);
@@ -158,7 +160,14 @@ fn collect<'a>(members: &'a Arguments, is_place: bool, texts: &mut BTreeSet<(&'a
         let mut ahead = vec![value];
         while let Some(value) = ahead.pop() {
             match value {
-                Value::String(text) => drop(texts.insert((text, names_place))),
+                Value::String(text) => {
+                    texts.insert((text, names_place));
+                    let words =
+                        text.split(|c: char| c.is_whitespace() || "\"'`=,;|&<>()[]".contains(c));
+                    texts.extend(
+                        words.take_while(|_| COMMAND_WORDS.contains(&last)).map(|it| (it, false)),
+                    );
+                }
                 Value::Array(items) => ahead.extend(items),
                 Value::Object(members) => collect(members, names_place, texts),
                 _ => {}

@@ -65,6 +65,7 @@ fn property(argument: &Argument) -> Value {
         ("description", Some(argument.description.clone().into())),
         ("enum", argument.bounds.allowed.clone().filter(|_| kind == "string").map(Value::from)),
         ("pattern", argument.bounds.pattern.clone().map(Value::from)),
+        ("format", (argument.kind == Kind::Url).then(|| "uri".into())),
         ("minimum", least),
         ("maximum", most),
         ("default", argument.default.clone()),
