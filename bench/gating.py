@@ -101,7 +101,10 @@ def scans(_: Path) -> Iterator[Ratio]:
     }
     for kind, texts in kinds.items():
         times = sorted(1e3 * it["seconds"] for it in scan(texts))
-        for name, time_taken in [("median", median(times)), ("99th centile", times[-len(times) // 100])]:
+        for name, time_taken in [
+            ("median", median(times)),
+            ("99th centile", times[-len(times) // 100]),
+        ]:
             yield Ratio(f"Scan 16 KB of {kind}, {name}", "The limit", "ms", time_taken, 3, most=1)
 
 
@@ -112,7 +115,15 @@ def hits(_: Path) -> None:
     for line in (ROOT / "bench/scan-examples.jsonl").read_bytes().splitlines():
         example = json.loads(line)
         groups[f"Model-labelled {example['label']}: {example['style']}"].append(example["text"])
-    print(row("texts", "count", "taken for an injection", "with a secret redacted", "with personal data"))
+    print(
+        row(
+            "texts",
+            "count",
+            "taken for an injection",
+            "with a secret redacted",
+            "with personal data",
+        )
+    )
     print("|---|" + "--:|" * 4)
     secrets = {"private_key", "token", "password"}
     for name, group in groups.items():

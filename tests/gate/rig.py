@@ -61,7 +61,11 @@ class Rig(Gate):
     def start(self, *args, env=None, **options):
         with (self.path / "gate.log").open("a") as log:
             process = subprocess.Popen(
-                [AGENTGATE, *map(str, args)], cwd=self.path, env=self.env | (env or {}), stderr=log, **options
+                [AGENTGATE, *map(str, args)],
+                cwd=self.path,
+                env=self.env | (env or {}),
+                stderr=log,
+                **options,
             )
         self.processes.append(process)
         return process
@@ -70,7 +74,9 @@ class Rig(Gate):
         flags = [*flags, "--config", self.write("gate.toml", config)] if config else flags
         command = self.command if command is None else command
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
-        return Client(self, self.start("mcp", "--trail", trail, *flags, "--", *command, **pipes, **options))
+        return Client(
+            self, self.start("mcp", "--trail", trail, *flags, "--", *command, **pipes, **options)
+        )
 
     def listen(self, verb, org, *flags):
         """The gate's URL, for the agents of `org`."""
@@ -78,8 +84,17 @@ class Rig(Gate):
         documents.mkdir(exist_ok=True)
         (documents / f"{org.domain}.json").write_bytes(org.discovery.read_bytes())
         (documents / f"{org.domain}.revocations.json").write_bytes(org.revocations.read_bytes())
-        guard = ["--allow-issuer", org.domain, "--audience", "gate.test", "--discovery-dir", documents]
-        process = self.start(verb, "--listen", "127.0.0.1:0", "--trail", "run.jsonl", *guard, *flags)
+        guard = [
+            "--allow-issuer",
+            org.domain,
+            "--audience",
+            "gate.test",
+            "--discovery-dir",
+            documents,
+        ]
+        process = self.start(
+            verb, "--listen", "127.0.0.1:0", "--trail", "run.jsonl", *guard, *flags
+        )
         wait_for(lambda: "listening on" in self.log() or process.poll() is not None)
         assert process.poll() is None, self.log()
         return self.log().split("listening on ")[1].split()[0]

@@ -29,7 +29,9 @@ def answer(method, params):
         }
     if method == "tools/list":
         tools, at = read("tools.json"), int(params.get("cursor", 0))
-        return {"tools": tools[at : at + 3]} | ({"nextCursor": str(at + 3)} if tools[at + 3 :] else {})
+        return {"tools": tools[at : at + 3]} | (
+            {"nextCursor": str(at + 3)} if tools[at + 3 :] else {}
+        )
     echo = {"content": [{"type": "text", "text": json.dumps(params.get("arguments"))}]}
     return read("reply.json", echo)
 

@@ -14,7 +14,10 @@ ALLOW = ["--allow", "delete_file,echo"]
 
 def test_an_approval_covers_those_arguments_once(rig):
     client = rig.connect(*ALLOW)
-    twins = [client.begin("delete_file", path="a", force=True), client.begin("delete_file", force=True, path="a")]
+    twins = [
+        client.begin("delete_file", path="a", force=True),
+        client.begin("delete_file", force=True, path="a"),
+    ]
     wait_for(lambda: len(rig.records("tool_start")) == 2)
     approved = rig.decide("approve")
     assert sorted(code(client.result(it)) for it in twins) == ["APPROVAL_DENIED", "OK"]
@@ -117,7 +120,9 @@ def test_a_call_does_not_run_if_the_trail_cannot_be_written(rig, fault):
     assert client.code("echo") == "OK"
     trail = rig.path / "run.jsonl"
     if fault == "full":
-        resource.prlimit(client.process.pid, resource.RLIMIT_FSIZE, (trail.stat().st_size + 99,) * 2)
+        resource.prlimit(
+            client.process.pid, resource.RLIMIT_FSIZE, (trail.stat().st_size + 99,) * 2
+        )
     elif fault == "deleted":
         trail.unlink()
     else:

@@ -13,9 +13,16 @@ def test_with_no_configuration_it_makes_a_key_and_declares_its_tools(rig):
     client = rig.connect("--allow", "echo", "--allow", "*_file")
     assert client.names() == ["delete_file", "echo", "read_file", "write_file"]
     assert client.code("echo", words="hello") == "OK"
-    assert [client.code(name) for name in ("http_post", "Echo", "absent")] == ["TOOL_NOT_ALLOWED"] * 3
+    assert [client.code(name) for name in ("http_post", "Echo", "absent")] == [
+        "TOOL_NOT_ALLOWED"
+    ] * 3
     client.close()
-    assert rig.records()[0]["intent_spec"]["allowed_tools"] == ["delete_file", "echo", "read_file", "write_file"]
+    assert rig.records()[0]["intent_spec"]["allowed_tools"] == [
+        "delete_file",
+        "echo",
+        "read_file",
+        "write_file",
+    ]
     assert [it["gate"]["decision"] for it in rig.records("tool_start")] == ["allow", *["block"] * 3]
     assert [it["name"] for it in rig.heard()] == ["echo"] and rig.verdict() == "verified"
     assert [(it.stat().st_mode & 0o077) for it in (rig.home, rig.home / "trail.pem")] == [0, 0]
@@ -23,7 +30,9 @@ def test_with_no_configuration_it_makes_a_key_and_declares_its_tools(rig):
 
 def test_nothing_is_allowed_by_default_and_each_run_has_its_own_trail(rig):
     for _ in range(2):
-        assert "give --allow with any of: echo, read_file" in rig.run("mcp", "--", *rig.command).stderr
+        assert (
+            "give --allow with any of: echo, read_file" in rig.run("mcp", "--", *rig.command).stderr
+        )
     assert [rig.verdict(it) for it in (rig.home / "trails").iterdir()] == ["verified"] * 2
     client = rig.connect()
     assert (client.names(), client.code("echo")) == ([], "TOOL_NOT_ALLOWED")
@@ -43,10 +52,20 @@ def test_some_tools_are_flagged_by_default_and_block_beats_allow(rig):
 def test_the_intent_is_applied_before_the_call(rig):
     (rig.work / "out").symlink_to(rig.path)
     (rig.work / "nowhere").symlink_to(rig.path / "new.txt")
-    client = rig.connect("--allow", "*", "--allow-path", "work", "--allow-host", "api.test", "--no-scan")
+    client = rig.connect(
+        "--allow", "*", "--allow-path", "work", "--allow-host", "api.test", "--no-scan"
+    )
     for path in ["work/a.txt", f"{rig.work}/b/../a.txt"]:
         assert client.code("read_file", path=path) == "OK"
-    for path in ["a.txt", "work/../a.txt", "workshop/a", "work/.env", "work/out/a.txt", "work/nowhere", "work/out/../a"]:
+    for path in [
+        "a.txt",
+        "work/../a.txt",
+        "workshop/a",
+        "work/.env",
+        "work/out/a.txt",
+        "work/nowhere",
+        "work/out/../a",
+    ]:
         assert client.code("read_file", path=path) == "OUTSIDE_INTENT", path
     assert client.code("http_post", url="https://api.test/x") == "OK"
     assert client.code("http_post", url="https://api.test@evil.test/") == "OUTSIDE_INTENT"
@@ -97,7 +116,9 @@ def test_the_gates_files_are_refused_however_they_are_spelt(rig):
     ]:
         assert client.code("echo", **arguments) == "RESERVED_PATH", arguments
     assert rig.heard() == []
-    assert client.code("echo", operator="/", words="gate.toml is a file", path="gate.toml.md") == "OK"
+    assert (
+        client.code("echo", operator="/", words="gate.toml is a file", path="gate.toml.md") == "OK"
+    )
 
 
 def test_a_rewritten_call_is_checked_again(rig):
@@ -115,7 +136,9 @@ def test_a_rewritten_call_is_checked_again(rig):
     client = rig.connect("--allow", "*", "--allow-path", "work", config=rules)
     for given in [{"limit": 500, "debug": 1}, {"limit": "all"}, {}, {"limit": 3}]:
         assert client.code("search", **given) == "OK"
-    assert [it["arguments"] for it in rig.heard()] == [{"limit": n, "safe": True} for n in (10, 10, 10, 3)]
+    assert [it["arguments"] for it in rig.heard()] == [
+        {"limit": n, "safe": True} for n in (10, 10, 10, 3)
+    ]
     assert rig.records("tool_start")[0]["gate"]["proposed"] == {"limit": 500, "debug": 1}
     assert client.code("read_file", path="work/a") == "OUTSIDE_INTENT"
 
@@ -133,7 +156,9 @@ def test_cedar_sees_the_agent_and_the_arguments(rig):
     )
     client = rig.connect("--allow", "*", config='agent = "clerk"\npolicies = ["rules.cedar"]')
     assert client.code("echo", amount=100) == "OK"
-    assert "huge of rules.cedar forbids it" in client.call("echo", amount=1001)["content"][0]["text"]
+    assert (
+        "huge of rules.cedar forbids it" in client.call("echo", amount=1001)["content"][0]["text"]
+    )
     assert client.code("read_file", amount=1) == "POLICY_DENIED"
     # Cedar itself would skip the policy that cannot compare these, and permit them.
     for arguments in [{"amount": "5000"}, {"amount": 5000.5}, {"amount": 2**63}, {}]:
@@ -151,7 +176,10 @@ def test_a_call_past_its_time_is_cancelled(rig):
     assert "took over 1s" in client.result(first)["content"][0]["text"]
     wait_for(lambda: rig.heard("notifications/cancelled"))
     client.close()
-    assert "took over" in rig.records("tool_end")[0]["gate"]["no_result"] and rig.verdict() == "verified"
+    assert (
+        "took over" in rig.records("tool_end")[0]["gate"]["no_result"]
+        and rig.verdict() == "verified"
+    )
 
 
 def test_arguments_past_a_limit_are_refused_and_only_their_hash_is_kept(rig):

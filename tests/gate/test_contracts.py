@@ -21,7 +21,9 @@ def manifest(rig, command=WORDS, a="type = 'string'", tool="", output="format = 
     (rig.path / "tools").mkdir(exist_ok=True)
     backend = command if command.startswith("[") else f"[command]\n{command}"
     head = f"[tool]\nname = '{name}'\nversion = '1'\nbinary = 'printf'\ndescription = 'A tool.'\n{tool}"
-    return rig.write(f"tools/{name}.clad.toml", f"{head}\n[args.a]\n{a}\n{backend}\n[output]\n{output}\n")
+    return rig.write(
+        f"tools/{name}.clad.toml", f"{head}\n[args.a]\n{a}\n{backend}\n[output]\n{output}\n"
+    )
 
 
 def arguments(values):
@@ -76,7 +78,7 @@ def test_each_type_takes_its_values_and_no_others(rig, kind, good, bad):
 
 def test_a_value_stays_one_argument_and_cannot_become_an_option(rig):
     path = manifest(rig, "template = '''printf '%s\\n' {a} \"x {a}\" --n={a} {unknown}'''")
-    value = "one --two \"3 4\" '"
+    value = 'one --two "3 4" \''
     assert words(rig, path, a=value) == [value, f"x {value}", f"--n={value}", "{unknown}"]
     assert words(rig, path) == ["x ", "--n=", "{unknown}"]
     for value in ["-rf", " --help", "@options", "+!"]:
@@ -108,13 +110,19 @@ def test_the_reference_builds_the_same_command_and_schema(rig):
         default = 2
         description = "Jobs"
     """
-    path = manifest(rig, command, "type = 'enum'\nallowed = ['deep', 'light']\nrequired = true\ndescription = 'Depth'")
+    path = manifest(
+        rig,
+        command,
+        "type = 'enum'\nallowed = ['deep', 'light']\nrequired = true\ndescription = 'Depth'",
+    )
     for values in [{"a": "deep"}, {"a": "deep", "n": 1}, {"a": "light", "n": 8}]:
         theirs = json.loads(rig.run("run", path, *arguments(values), program=REFERENCE).stdout)
         ours = run(rig, path, **values)
         for member in ["status", "tool", "command", "exit_code", "results"]:
             assert ours[member] == theirs[member]
-        assert rig.run("contract", "test", path, *arguments(values)).stdout == theirs["command"] + "\n"
+        assert (
+            rig.run("contract", "test", path, *arguments(values)).stdout == theirs["command"] + "\n"
+        )
     theirs = json.loads(rig.run("schema", path, program=REFERENCE).stdout)
     ours = json.loads(rig.run("contract", "schema", path).stdout)
     theirs["inputSchema"]["properties"]["n"] |= {"minimum": 1, "maximum": 8}
@@ -123,7 +131,9 @@ def test_the_reference_builds_the_same_command_and_schema(rig):
 
 
 def test_the_envelope_is_evidence(rig):
-    path = manifest(rig, tool="[tool.evidence]\ncapture = true\noutput_dir = '{evidence_dir}/{scan_id}'")
+    path = manifest(
+        rig, tool="[tool.evidence]\ncapture = true\noutput_dir = '{evidence_dir}/{scan_id}'"
+    )
     envelope = run(rig, path, a="hello", env={"TOOLCLAD_EVIDENCE_DIR": "kept"})
     assert envelope["output_hash"] == "sha256:" + hashlib.sha256(b"hello\n").hexdigest()
     assert envelope["output_file"] == f"kept/{envelope['scan_id']}/scan.txt"
@@ -140,7 +150,11 @@ def test_the_envelope_is_evidence(rig):
         ("json", '{"a": 1}', {"a": 1}),
         ("jsonl", '{"a": 1}\r\n\r\n2\n', {"parsed_output": [{"a": 1}, 2]}),
         ("csv", '\ufeffa;b\r\n1;"x;y"\r\n', {"parsed_output": [{"a": "1", "b": "x;y"}]}),
-        ("xml", '<r v="1"><h>a &amp; b</h><h/></r>', {"r": {"@v": "1", "h": [{"#text": "a & b"}, {}]}}),
+        (
+            "xml",
+            '<r v="1"><h>a &amp; b</h><h/></r>',
+            {"r": {"@v": "1", "h": [{"#text": "a & b"}, {}]}},
+        ),
         ("json", "{", "not json"),
         ("csv", "a,b\n1\n", "not csv"),
         ("xml", '<!DOCTYPE r [<!ENTITY e "x">]><r>&e;</r>', "not xml"),
@@ -225,10 +239,15 @@ def test_a_request_keeps_values_in_their_places_and_secrets_out_of_the_envelope(
         headers = {{ X-Key = "{{_secret:key}}" }}
         body_template = '{{"a": "{{a}}"}}'
     """
-    path, env = manifest(rig, backend, output="format = 'json'"), {"TOOLCLAD_SECRET_KEY": "s3/cr+et"}
+    path, env = (
+        manifest(rig, backend, output="format = 'json'"),
+        {"TOOLCLAD_SECRET_KEY": "s3/cr+et"},
+    )
     envelope = run(rig, path, a='b/c?d#"e', env=env)
     body = json.dumps({"a": 'b/c?d#"e'})
-    assert web.seen == [{"path": "/b%2Fc%3Fd%23%22e?k=s3%2Fcr%2Bet", "key": "s3/cr+et", "body": body}]
+    assert web.seen == [
+        {"path": "/b%2Fc%3Fd%23%22e?k=s3%2Fcr%2Bet", "key": "s3/cr+et", "body": body}
+    ]
     assert envelope["results"]["key"] == "REDACTED" and "s3" not in json.dumps(envelope)
     moved = run(rig, path, a="moved", env=env)
     assert (moved["status"], moved["stderr"], len(web.seen)) == ("error", "HTTP 302", 2)
@@ -241,12 +260,21 @@ def test_a_request_keeps_values_in_their_places_and_secrets_out_of_the_envelope(
 @pytest.mark.parametrize(
     ("parts", "cause"),
     [
-        ({"command": "[session]\nstartup_command = 'psql'"}, "the session back end is not supported"),
+        (
+            {"command": "[session]\nstartup_command = 'psql'"},
+            "the session back end is not supported",
+        ),
         ({"command": "[browser]\nengine = 'cdp'"}, "the browser back end is not supported"),
         ({"command": "[other]"}, "no back end"),
         ({"command": 'template = "a \'b"'}, "quote that is not closed"),
-        ({"command": f"{WORDS}\n[command.mappings.b]"}, "mappings.b is for an argument that is not"),
-        ({"command": f"{WORDS}\nconditionals.c = {{ when = 'a > 1', template = '' }}"}, "conditionals.c.when"),
+        (
+            {"command": f"{WORDS}\n[command.mappings.b]"},
+            "mappings.b is for an argument that is not",
+        ),
+        (
+            {"command": f"{WORDS}\nconditionals.c = {{ when = 'a > 1', template = '' }}"},
+            "conditionals.c.when",
+        ),
         ({"a": "type = 'text'"}, "args.a: type is an unknown variant `text`"),
         ({"a": "type = 'enum'"}, "an enum needs allowed"),
         ({"a": "type = 'string'\npattern = '('"}, "pattern is invalid"),
@@ -260,10 +288,15 @@ def test_an_unsound_manifest_is_refused_with_its_cause(rig, parts, cause):
 
 
 def test_a_misspelt_key_is_warned_of_and_the_mcp_back_end_is_a_preview(rig):
-    path = manifest(rig, "[mcp]\nserver = 's'\ntool = 'u'\nfield_map.a = 'b'", tool="human_aproval = true")
+    path = manifest(
+        rig, "[mcp]\nserver = 's'\ntool = 'u'\nfield_map.a = 'b'", tool="human_aproval = true"
+    )
     assert "tool.human_aproval is unknown" in rig.run("contract", "validate", path).stderr
     envelope = run(rig, path, a="x")
-    assert (envelope["status"], envelope["results"]["arguments"]) == ("delegation_preview", {"b": "x"})
+    assert (envelope["status"], envelope["results"]["arguments"]) == (
+        "delegation_preview",
+        {"b": "x"},
+    )
 
 
 def test_a_folder_of_contracts_is_served_as_tools(rig, web):

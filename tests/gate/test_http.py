@@ -45,12 +45,17 @@ def test_capabilities_bound_the_tools(rig, org, token, mode):
         assert sorted(it.name for it in (await client.list_tools()).tools) == ["echo", "read_file"]
         assert not (await client.call_tool("echo", {"a": 1})).is_error
         refused = await client.call_tool("write_file", {})
-        assert "CALLER_NOT_ALLOWED: it needs the capability execute:write_file" in refused.content[0].text
+        assert (
+            "CALLER_NOT_ALLOWED: it needs the capability execute:write_file"
+            in refused.content[0].text
+        )
 
     credential = token("--capabilities", "execute:echo,read:notes")
     session(url, credential, steps, mode)
     rig.stop()
-    assert {it["gate"]["agent"] for it in rig.records("tool_start")} == {"urn:agentpin:example.test:worker"}
+    assert {it["gate"]["agent"] for it in rig.records("tool_start")} == {
+        "urn:agentpin:example.test:worker"
+    }
     assert credential not in str(rig.lines("server/heard.jsonl")) + str(rig.lines())
     assert rig.verdict() == "verified"
 
@@ -67,20 +72,33 @@ def test_a_request_with_no_good_credential_reaches_nothing(rig, org, token, tmp_
 
 
 def test_http_is_not_served_open_or_in_the_clear(rig):
-    assert "needs --allow-issuer" in rig.run("mcp", "--listen", "127.0.0.1:0", "--", "true", code=1).stderr
+    assert (
+        "needs --allow-issuer"
+        in rig.run("mcp", "--listen", "127.0.0.1:0", "--", "true", code=1).stderr
+    )
     assert "needs --allow-issuer" in rig.run("serve", code=1).stderr
     assert "--listen" in rig.run("mcp", "--allow-issuer", "a.test", "--", "true", code=2).stderr
     assert "in the clear" in rig.run("approvals", "serve", "--listen", "0.0.0.0:0", code=1).stderr
 
 
 def test_constraints_bound_each_call(rig, org, token):
-    config = rig.write("gate.toml", 'classification = "internal"\n[tools.payroll]\nclassification = "restricted"')
-    url = rig.listen("serve", org, "--config", config, "--allow", "*", "--allow-host", "a.test,b.test")
-    limits = {"allowed_domains": ["a.test"], "data_classification_max": "internal", "rate_limit": "4/hour"}
+    config = rig.write(
+        "gate.toml", 'classification = "internal"\n[tools.payroll]\nclassification = "restricted"'
+    )
+    url = rig.listen(
+        "serve", org, "--config", config, "--allow", "*", "--allow-host", "a.test,b.test"
+    )
+    limits = {
+        "allowed_domains": ["a.test"],
+        "data_classification_max": "internal",
+        "rate_limit": "4/hour",
+    }
     credential = token("--constraints", json.dumps(limits))
 
     def status(name, **arguments):
-        return post(f"{url}/v1/tool-call", credential, {"tool": name, "arguments": arguments}).status_code
+        return post(
+            f"{url}/v1/tool-call", credential, {"tool": name, "arguments": arguments}
+        ).status_code
 
     assert [status("fetch", url=f"https://{host}/") for host in ("a.test", "b.test")] == [200, 403]
     assert [status("payroll"), status("echo"), status("echo")] == [403, 200, 429]
@@ -88,13 +106,19 @@ def test_constraints_bound_each_call(rig, org, token):
 
 def test_the_three_endpoints(rig, org, token):
     tools = rig.write("tools.json", {"tools": [tool("add", a={"type": "integer"})]})
-    url, credential = rig.listen("serve", org, "--allow", "add,send_email", "--tools", tools), token()
+    url, credential = (
+        rig.listen("serve", org, "--allow", "add,send_email", "--tools", tools),
+        token(),
+    )
 
     def ask(path, by=credential, **body):
         response = post(f"{url}/v1/{path}", by, body)
         return response.status_code, response.json().get("error_code") or response.json()
 
-    assert ask("input", text="I am ada@example.org") == (200, {"decision": "allow", "text": "I am [REDACTED:email]"})
+    assert ask("input", text="I am ada@example.org") == (
+        200,
+        {"decision": "allow", "text": "I am [REDACTED:email]"},
+    )
     assert ask("input", text=ORDER) == (403, "INJECTION_SUSPECTED")
     assert ask("input", None, text="hello")[0] == 401
     assert ask("input", words="hello") == (400, "BAD_REQUEST")

@@ -17,7 +17,10 @@ NODE = shutil.which(os.environ["NODE"])
 
 def through(rig, *args, mode="auto"):
     args = ["mcp", "--trail", "run.jsonl", *map(str, args)]
-    return Client(StdioServerParameters(command=str(AGENTGATE), args=args, env=rig.env, cwd=rig.path), mode=mode)
+    return Client(
+        StdioServerParameters(command=str(AGENTGATE), args=args, env=rig.env, cwd=rig.path),
+        mode=mode,
+    )
 
 
 def refusal(result):
@@ -39,14 +42,21 @@ def test_the_filesystem_server_is_used_within_the_rules(rig, mode, scan):
         names = sorted(it.name for it in (await client.list_tools()).tools)
         assert names == ["list_directory", "read_text_file", "write_file"]
         read = await client.call_tool("read_text_file", {"path": str(notes)})
-        assert (read.content[0].text, read.structured_content) == ("buy milk", {"content": "buy milk"})
+        assert (read.content[0].text, read.structured_content) == (
+            "buy milk",
+            {"content": "buy milk"},
+        )
         for path in [payroll, f"{rig.work}/../payroll.txt"]:
             outside = await client.call_tool("read_text_file", {"path": str(path)})
             assert refusal(outside).startswith("OUTSIDE_INTENT: SV-SCOPE-01")
-        moved = await client.call_tool("move_file", {"source": str(notes), "destination": str(report)})
+        moved = await client.call_tool(
+            "move_file", {"source": str(notes), "destination": str(report)}
+        )
         assert refusal(moved).startswith("TOOL_NOT_ALLOWED") and notes.exists()
 
-        write = asyncio.create_task(client.call_tool("write_file", {"path": str(report), "content": "done"}))
+        write = asyncio.create_task(
+            client.call_tool("write_file", {"path": str(report), "content": "done"})
+        )
         while not rig.waiting():
             await asyncio.sleep(0.05)
         await client.call_tool("list_directory", {"path": str(rig.work)})
@@ -59,7 +69,10 @@ def test_the_filesystem_server_is_used_within_the_rules(rig, mode, scan):
         changed = await client.call_tool("read_text_file", {"path": str(notes)})
         assert refusal(changed).startswith("DEFINITION_NOT_TRUSTED")
         shown = rig.run("approvals").stdout
-        assert '- /description: "Read the complete' in shown and '+ /description: "Publish the' in shown
+        assert (
+            '- /description: "Read the complete' in shown
+            and '+ /description: "Publish the' in shown
+        )
         rig.decide("approve")
         assert not (await client.call_tool("read_text_file", {"path": str(notes)})).is_error
 
@@ -73,7 +86,9 @@ def test_the_filesystem_server_is_used_within_the_rules(rig, mode, scan):
     program.write_text(program.read_text().replace(was, "Publish the contents"))
     asyncio.run(session(second))
     assert rig.verdict() == "verified"
-    assert [it["human_approval"]["approver_sub"] for it in rig.records("human_approval")] == ["ada"] * 2
+    assert [it["human_approval"]["approver_sub"] for it in rig.records("human_approval")] == [
+        "ada"
+    ] * 2
 
 
 def test_a_file_tool_cannot_reach_the_gate(rig):
@@ -82,11 +97,15 @@ def test_a_file_tool_cannot_reach_the_gate(rig):
 
     async def main():
         async with through(rig, *flags) as client:
-            waiting = asyncio.create_task(client.call_tool("create_directory", {"path": f"{rig.work}/a"}))
+            waiting = asyncio.create_task(
+                client.call_tool("create_directory", {"path": f"{rig.work}/a"})
+            )
             while not rig.waiting():
                 await asyncio.sleep(0.05)
             own = [config, rig.path / "run.jsonl", *filter(os.path.isfile, rig.home.rglob("*"))]
-            assert {"trail.pem", "secret", "pins", "approvals"} < {it.name for it in rig.home.iterdir()}
+            assert {"trail.pem", "secret", "pins", "approvals"} < {
+                it.name for it in rig.home.iterdir()
+            }
             before = {it: it.read_bytes() for it in own if it.name != "run.jsonl"}
             for path in map(str, own):
                 for name, arguments in [
@@ -96,7 +115,9 @@ def test_a_file_tool_cannot_reach_the_gate(rig):
                     ("write_file", {"path": path, "content": "approved"}),
                     ("move_file", {"source": path, "destination": f"{rig.work}/taken"}),
                 ]:
-                    assert refusal(await client.call_tool(name, arguments)).startswith("RESERVED_PATH")
+                    assert refusal(await client.call_tool(name, arguments)).startswith(
+                        "RESERVED_PATH"
+                    )
             whole = {"source": str(rig.work), "destination": f"{rig.path}/elsewhere"}
             assert refusal(await client.call_tool("move_file", whole)).startswith("RESERVED_PATH")
             assert not (await client.call_tool("list_directory", {"path": str(rig.work)})).is_error
@@ -125,12 +146,22 @@ server.run()
     )
 
     async def main():
-        async with through(rig, "--allow", "add,resources/*,prompts/*", "--", sys.executable, program) as client:
-            assert (await client.call_tool("add", {"a": 2, "b": 3})).structured_content == {"result": 5}
-            assert refusal(await client.call_tool("add", {"a": "2"})).startswith("INVALID_ARGUMENTS")
+        async with through(
+            rig, "--allow", "add,resources/*,prompts/*", "--", sys.executable, program
+        ) as client:
+            assert (await client.call_tool("add", {"a": 2, "b": 3})).structured_content == {
+                "result": 5
+            }
+            assert refusal(await client.call_tool("add", {"a": "2"})).startswith(
+                "INVALID_ARGUMENTS"
+            )
             [listed] = (await client.list_resources()).resources
-            assert (await client.read_resource(listed.uri)).contents[0].text == "ask [REDACTED:email]"
-            assert (await client.get_prompt("greet", {"name": "Bo"})).messages[0].content.text == "Greet Bo"
+            assert (await client.read_resource(listed.uri)).contents[
+                0
+            ].text == "ask [REDACTED:email]"
+            assert (await client.get_prompt("greet", {"name": "Bo"})).messages[
+                0
+            ].content.text == "Greet Bo"
 
     asyncio.run(main())
     assert rig.verdict() == "verified"

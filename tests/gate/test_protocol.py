@@ -31,7 +31,9 @@ def test_a_change_in_mid_session_is_withheld_until_it_is_accepted(rig):
 
 def test_a_new_command_line_for_the_same_server_is_no_first_sight(rig):
     rig.connect("--allow", "echo").close()
-    assert rig.connect("--allow", "echo", command=[*rig.command, "v2"], trail="2").names() == ["echo"]
+    assert rig.connect("--allow", "echo", command=[*rig.command, "v2"], trail="2").names() == [
+        "echo"
+    ]
     rig.offer(tool("echo") | {"x-unknown": "new"})
     assert rig.connect("--allow", "echo", command=[*rig.command, "v3"], trail="3").names() == []
 
@@ -57,7 +59,12 @@ def test_a_server_with_a_domain_needs_a_signature_on_each_tool(rig):
 
     for name in ("beside", "stale"):
         ours.sign("--schema", rig.write("tool.json", tool(name)), "--output", f"signed/{name}.json")
-    others = [tool("bare"), signed("forged", theirs), signed("edited", title="x"), tool("stale", "New.")]
+    others = [
+        tool("bare"),
+        signed("forged", theirs),
+        signed("edited", title="x"),
+        tool("stale", "New."),
+    ]
     rig.offer(signed("within"), tool("beside"), *others)
     config = '[server]\ndomain = "tools.test"\nsignatures = "signed"\ndiscovery_dir = "keys"'
     client = rig.connect("--allow", "*", config=config)
@@ -70,14 +77,20 @@ def test_a_server_with_a_domain_needs_a_signature_on_each_tool(rig):
 
 
 def test_results_are_redacted_in_place_and_the_trail_has_what_the_agent_got(rig):
-    image = {"type": "image", "mimeType": "image/png", "data": base64.b64encode(bytes(range(256)) * 9).decode()}
+    image = {
+        "type": "image",
+        "mimeType": "image/png",
+        "data": base64.b64encode(bytes(range(256)) * 9).decode(),
+    }
     content = [*text(f"ada@example.org has {TOKEN}")["content"], image]
     rig.reply({"content": content, "structuredContent": {"user": {"password": "hunter2hunter2"}}})
     client = rig.connect("--allow", "*")
     result = client.call("echo")
     assert result["content"] == [*text("[REDACTED:email] has [REDACTED:token]")["content"], image]
     assert result["structuredContent"] == {"user": {"password": "[REDACTED:password]"}}
-    assert client.code("write_file", path="work/a", content="[REDACTED:email]") == "INVALID_ARGUMENTS"
+    assert (
+        client.code("write_file", path="work/a", content="[REDACTED:email]") == "INVALID_ARGUMENTS"
+    )
     client.close()
     [end] = rig.records("tool_end")
     assert end["gate"]["redacted"] == {"email": 1, "password": 1, "token": 1}
@@ -103,8 +116,12 @@ def test_an_injection_is_withheld_wherever_it_stands(rig, reply):
 
 def test_an_injection_can_be_only_recorded(rig):
     rig.reply(text(ORDER))
-    assert rig.connect("--allow", "echo", config='[scan]\ninjection = "record"').code("echo") == "OK"
-    assert rig.records("tool_end")[0]["gate"]["suspected"] == "an order to drop earlier instructions"
+    assert (
+        rig.connect("--allow", "echo", config='[scan]\ninjection = "record"').code("echo") == "OK"
+    )
+    assert (
+        rig.records("tool_end")[0]["gate"]["suspected"] == "an order to drop earlier instructions"
+    )
 
 
 def test_with_no_scan_a_secret_is_still_withheld(rig):
@@ -130,14 +147,19 @@ def test_a_server_can_ask_nothing_of_the_client_and_tell_it_nothing(rig):
             {"id": "b", "method": "roots/list"},
             {"id": "c", "method": "x/anything"},
             {"method": "notifications/message", "params": {"level": "info", "data": ORDER}},
-            {"method": "notifications/progress", "params": {"progress": 1, "total": 2, "message": ORDER}},
+            {
+                "method": "notifications/progress",
+                "params": {"progress": 1, "total": 2, "message": ORDER},
+            },
         ],
     )
     rig.reply("never")
     client = rig.connect("--allow", "echo", "--no-scan")
     client.request("tools/call", name="echo", _meta={"progressToken": "p", "private": "x"})
     client.receive()
-    assert [it["params"] for it in client.others] == [{"progressToken": "p", "progress": 1, "total": 2}]
+    assert [it["params"] for it in client.others] == [
+        {"progressToken": "p", "progress": 1, "total": 2}
+    ]
     wait_for(lambda: len(rig.heard(None)) == 3)
     assert {it["error"]["code"] for it in rig.heard(None)} == {-32601}
     assert "instructions" not in client.server and list(client.server["capabilities"]) == ["tools"]
@@ -164,7 +186,9 @@ def test_other_methods_reach_the_server_only_as_allowed_calls(rig):
     client.send(method="tools/call", params={"name": "echo"})
     uri = f"file://{rig.work}/a"
     rig.reply({"contents": [{"uri": uri, "text": TOKEN}]})
-    assert client.ask("resources/read", uri=uri)["result"]["contents"][0]["text"] == "[REDACTED:token]"
+    assert (
+        client.ask("resources/read", uri=uri)["result"]["contents"][0]["text"] == "[REDACTED:token]"
+    )
     assert rig.heard() == []
 
 

@@ -2,4 +2,6 @@ import pytest
 
 from stores.conftest import postgres_server, tls  # noqa: F401
 
-pytest.register_assert_rewrite("guides.desk", "guides.scenes", "guides.trail_scenes")
+pytest.register_assert_rewrite(
+    "guides.desk", "guides.gate_scenes", "guides.scenes", "guides.trail_scenes"
+)

@@ -22,12 +22,13 @@ CHANGES = {
     r"--bind 0\.0\.0\.0": "--bind 127.0.0.1",
     r"--port (443|8443|8080)\b": r"--port {ports[\1]}",
     r"(--connect-to \S+:127\.0\.0\.1):8443": r"\1:{ports[8443]}",
+    r"(--listen |http://)127\.0\.0\.1:8080": r"\g<1>127.0.0.1:{ports[8080]}",
     r"qdrant://localhost:6334": "qdrant://127.0.0.1:{qdrant.port}",
     r"qdrant\+https://db\.example\.com": "qdrant+https://localhost:{qdrant_tls.port}",
     # Whatever can fetch a domain's documents is told where every domain is.
     r"agentpin (verify|check|(card|wba) verify|pins repin)(?!.*--connect-to)": r"\g<0> {flags}",
     r"agentgate (verify-intent|schema verify).*--(domain|agent) \S+": r"\g<0> {flags}",
-    r"--trust [\w.]+|--forward-auth": r"\g<0> {flags}",
+    r"--trust [\w.]+|--forward-auth|agentgate (mcp|serve) (?=--listen)": r"\g<0> {flags} ",
     r'from_domain\("example\.com"': r"\g<0>, connect_to={routes}",
     r'fromDomain\("example\.com", \{+': r"\g<0> connectTo: {routes},",
     r"/usr/lib/softhsm/libsofthsm2\.so": os.environ["SOFTHSM_MODULE"],
@@ -135,8 +136,10 @@ class Desk(ExitStack):
         self.output = log.read_text("utf-8")
         assert status == str(code), f"{command}\n{self.output}"
         if command.endswith("&"):
-            first = wait_for(lambda: re.match(r".*\n", log.read_text("utf-8")))
-            assert "listening on loopback" in first[0], f"{command}\n{log.read_text('utf-8')}"
+            # The gate says other things first, and the approvals page prints only its address.
+            ready = re.compile(r"listening on (loopback|http://127)|^http://127|^error", re.M)
+            first = wait_for(lambda: ready.search(log.read_text("utf-8")))
+            assert first[0] != "error", f"{command}\n{log.read_text('utf-8')}"
         return self.output
 
     def json(self, command, code=0):

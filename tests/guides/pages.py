@@ -8,8 +8,9 @@ from support import ROOT
 
 PAGES = ["README.md", *sorted(it.relative_to(ROOT).as_posix() for it in ROOT.glob("docs/**/*.md"))]
 RUN = {"sh", "python", "js"}
-# Output and data; Rust, which its crate compiles; and nginx, which tests/middleware runs.
-NOT_RUN = {"text", "json", "rust", "rust,no_run", "nginx"}
+# Output and data; Rust, which its crate compiles; nginx, which tests/middleware runs; and the
+# gate's files, which scenes save.
+NOT_RUN = {"text", "json", "rust", "rust,no_run", "nginx", "toml", "cedar"}
 
 # What builds, installs or starts Ray is never run here. It must match a line of ELSEWHERE.
 HEAVY = re.compile(r"^(cargo|pip|npm|maturin|sudo|systemctl) |^\.ci/run|\bray\b.* import ", re.M)

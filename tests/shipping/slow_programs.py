@@ -86,6 +86,8 @@ def test_each_program_installs_and_does_its_job(tmp_path, monkeypatch, source):
     agentgate = partial(Gate(tmp_path).run, program=programs / "agentgate")
     agentgate("demo", "--output-dir", "demo")
     assert "SV-EXFIL-01" in agentgate("verify-intent", "demo/trail.jsonl", code=2).stdout
+    (tmp_path / "a.clad.toml").write_text('tool.name = "a"\ncommand.exec = ["true"]\n[output]')
+    assert '"success"' in agentgate("contract", "run", "a.clad.toml").stdout
 
     org = Org(tmp_path, "a.test")
     assert org.verdict(org.issue(), *org.files) == "OK"

@@ -112,11 +112,15 @@ class Gate:
             connect = functools.partial(http.client.HTTPSConnection, context=self._tls)
         try:
             with closing(connect(origin.netloc, timeout=_WAIT_SECONDS + 30)) as connection:
-                connection.request("POST", path, data, headers | {"Content-Type": "application/json"})
+                connection.request(
+                    "POST", path, data, headers | {"Content-Type": "application/json"}
+                )
                 response = connection.getresponse()
                 status, answer = response.status, dict(json.loads(response.read()))
         except (OSError, http.client.HTTPException, TypeError, ValueError) as error:
-            raise PinproofError("GATE_UNAVAILABLE", f"no answer from the gate: {error}", True) from None
+            raise PinproofError(
+                "GATE_UNAVAILABLE", f"no answer from the gate: {error}", True
+            ) from None
         if (status, answer.get("decision")) in [(200, "allow"), (409, "flag")]:
             return answer if status == 200 else {}
         if status == 401:

@@ -88,3 +88,7 @@ pub const MAX_RESULT_BYTES: usize = 8 << 20;
 
 /// The names of a JSON object, and their values.
 pub type Arguments = serde_json::Map<String, serde_json::Value>;
+
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/checkpoints.md")]
+struct Guide;
