@@ -1,6 +1,6 @@
 """An MCP server that does as its folder says, and writes down all that reaches it.
 
-`tools.json` is its list, read afresh each time. A call gets `reply.json`, or else its own arguments.
+`tools.json` is its list, read afresh each time. A call gets `reply.json`, or its own arguments.
 """
 
 import json

@@ -1,10 +1,11 @@
-"""One test for each row of docs/attacks.md, with the scan off. An attack that is open is shown to work."""
+"""A test for each row of docs/attacks.md, with the scan off. An open attack is shown to work."""
 
 import json
 import re
 import time
 
 import pytest
+from lancedb.index import IvfFlat
 
 from gate.rig import ORDER, TOKEN, code, text, tool
 from identities import wait_for
@@ -154,7 +155,7 @@ def test_index_skew(tmp_path):
     table.ingest(rows(300))
     table.seal()
     # Whoever can write to the table can choose its index, and so which rows a query misses.
-    table.table().create_index(num_partitions=4, index_type="IVF_FLAT")
+    table.table().create_index("vector", config=IvfFlat(num_partitions=4))
     assert table.audit("--seal", "docs.seal")["findings"] == []
 
 

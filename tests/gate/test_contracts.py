@@ -20,7 +20,7 @@ WORDS = "exec = ['printf', '%s\\n', '{a}']"
 def manifest(rig, command=WORDS, a="type = 'string'", tool="", output="format = 'text'", name="t"):
     (rig.path / "tools").mkdir(exist_ok=True)
     backend = command if command.startswith("[") else f"[command]\n{command}"
-    head = f"[tool]\nname = '{name}'\nversion = '1'\nbinary = 'printf'\ndescription = 'A tool.'\n{tool}"
+    head = f"[tool]\nname = '{name}'\nversion = '1'\nbinary = 'printf'\ndescription = ''\n{tool}"
     return rig.write(
         f"tools/{name}.clad.toml", f"{head}\n[args.a]\n{a}\n{backend}\n[output]\n{output}\n"
     )
@@ -47,7 +47,11 @@ def refusal(rig, path, *flags, verb="run", **values):
 @pytest.mark.parametrize(
     ("kind", "good", "bad"),
     [
-        ("'string'", {" a b ": "a b", "é'\"": "é'\""}, ["a;b", "$(a)", "`a`", "a\nb", "a|b", "{a}"]),
+        (
+            "'string'",
+            {" a b ": "a b", "é'\"": "é'\""},
+            ["a;b", "$(a)", "`a`", "a\nb", "a|b", "{a}"],
+        ),
         ("'regex_match'\npattern = '^a+$'", {"aa": "aa"}, ["ab"]),
         ("'integer'\nmin = 1\nmax = 9", {"9": "9", "+1": "1"}, ["0", "10", "1.5", "9" * 30]),
         ("'integer'\nmin = 1\nmax = 9\nclamp = true", {"-4": "1", "99": "9"}, ["x"]),
@@ -55,18 +59,30 @@ def refusal(rig, path, *flags, verb="run", **values):
         ("'port'", {"65535": "65535"}, ["0", "65536"]),
         ("'boolean'", {"true": "true"}, ["True", "1"]),
         ("'enum'\nallowed = ['x', '-y']", {"x": "x", "-y": "-y"}, ["X", ""]),
-        ("'scope_target'", {"a.test": "a.test", "::1": "::1", "10.0.0.0/8": "10.0.0.0/8"}, ["*.test", "xn--a.test", "é.test", " a.test", "a..b", "a-.b"]),
-        ("'url'", {"https://a.test:8/b?c=d": "https://a.test:8/b?c=d"}, ["ftp://a.test", "https://a.test@b.test", "https://a.test\\b", "https:///a"]),
+        (
+            "'scope_target'",
+            {"a.test": "a.test", "::1": "::1", "10.0.0.0/8": "10.0.0.0/8"},
+            ["*.test", "xn--a.test", "é.test", " a.test", "a..b", "a-.b"],
+        ),
+        (
+            "'url'",
+            {"https://a.test:8/b?c=d": "https://a.test:8/b?c=d"},
+            ["ftp://a.test", "https://a.test@b.test", "https://a.test\\b", "https:///a"],
+        ),
         ("'url'\nschemes = ['https']", {"https://a.test": "https://a.test"}, ["http://a.test"]),
         ("'path'", {"a/b..c": "a/b..c"}, ["../a", "a/..", "/etc", "C:a", "a\\..\\b", "~/a"]),
         ("'ip_address'", {"10.0.0.1": "10.0.0.1"}, ["010.0.0.1", "10.0.0.1/8"]),
         ("'cidr'", {"fe80::/10": "fe80::/10"}, ["10.0.0.1", "10.0.0.0/33"]),
         ("'credential_file'", {"work/logins": "work/logins"}, ["work", "work/absent"]),
         ("'duration'", {"30": "30", "1h5ms": "1h5ms"}, ["", "5x", "1s1h", "1h5"]),
-        ("'msf_options'", {"RHOST a; LPORT 1": "RHOST a; LPORT 1"}, ["rhost a", "RHOST $(a)", "RHOST"]),
+        (
+            "'msf_options'",
+            {"RHOST a; LPORT 1": "RHOST a; LPORT 1"},
+            ["rhost a", "RHOST $(a)", "RHOST"],
+        ),
         ("'colour'", {"red": "red"}, ["blue"]),
     ],
-)  # fmt: skip
+)
 def test_each_type_takes_its_values_and_no_others(rig, kind, good, bad):
     rig.write("work/logins", "")
     rig.write("toolclad.toml", "[types.colour]\nbase = 'enum'\nallowed = ['red']")
@@ -205,7 +221,8 @@ def test_approval_scope_and_cedar_are_enforced(rig):
     path = manifest(rig, tool="[tool.cedar]\nresource = 'Tool::Lookup'\naction = 'execute_tool'")
     policy = """permit (principal, action == Action::"execute_tool", resource is Tool::Lookup)
         when { context.arguments.a != "y" && context.risk_tier == "low" };
-        forbid (principal, action == Action::"tool_call::t", resource) when { context.arguments.a == "z" };"""
+        forbid (principal, action == Action::"tool_call::t", resource)
+        when { context.arguments.a == "z" };"""
     flags = ["--policy", rig.write("rules.cedar", policy)]
     assert "has no policies" in refusal(rig, path, a="x")
     assert run(rig, path, *flags, a="x")["status"] == "success"

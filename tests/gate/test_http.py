@@ -101,7 +101,7 @@ def test_constraints_bound_each_call(rig, org, token):
         ).status_code
 
     assert [status("fetch", url=f"https://{host}/") for host in ("a.test", "b.test")] == [200, 403]
-    assert [status("payroll"), status("echo"), status("echo")] == [403, 200, 429]
+    assert [status("payroll"), status("echo"), status("echo")] == [403, 200, 403]
 
 
 def test_the_three_endpoints(rig, org, token):

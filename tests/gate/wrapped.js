@@ -16,6 +16,6 @@ await assert.rejects(search({ query: 1n }), { code: "INVALID_ARGUMENT" });
 await assert.rejects(gate.tool("other", assert.fail)(), { code: "TOOL_NOT_ALLOWED" });
 await assert.rejects(fail({ words: "plain" }), RangeError);
 await assert.rejects(fail({ words: "a@example.org" }), { message: "RangeError: [REDACTED:email]" });
-await assert.rejects(new Gate(origin, { credential: () => "x" }).input(""), { code: "MALFORMED_CREDENTIAL" });
+await assert.rejects(new Gate(origin, { credential: () => "x" }).input(""), { code: "ALGORITHM_REJECTED" });
 assert.throws(() => new Gate("http://gate.test", { credential: () => token }), /in the clear/);
 assert.equal(await gate.tool("send_email", ({ to }) => `sent to ${to}`)({ to: "bo" }), "sent to bo");

@@ -137,9 +137,11 @@ class Desk(ExitStack):
         assert status == str(code), f"{command}\n{self.output}"
         if command.endswith("&"):
             # The gate says other things first, and the approvals page prints only its address.
-            ready = re.compile(r"listening on (loopback|http://127)|^http://127|^error", re.M)
+            ready = re.compile(
+                r"listening on (loopback|http://127)|^http://127|(^error|ERROR)", re.M
+            )
             first = wait_for(lambda: ready.search(log.read_text("utf-8")))
-            assert first[0] != "error", f"{command}\n{log.read_text('utf-8')}"
+            assert not first[2], f"{command}\n{log.read_text('utf-8')}"
         return self.output
 
     def json(self, command, code=0):
