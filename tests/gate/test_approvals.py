@@ -1,12 +1,14 @@
 """Calls that wait for a person, and faults."""
 
+import re
 import resource
+import shlex
 import shutil
 import signal
 
 import pytest
 
-from gate.rig import code
+from gate.rig import code, tool
 from identities import wait_for
 
 ALLOW = ["--allow", "delete_file,echo"]
@@ -133,3 +135,25 @@ def test_a_call_does_not_run_if_the_trail_cannot_be_written(rig, fault):
 def test_a_gate_whose_trail_cannot_be_opened_does_not_start(rig):
     done = rig.run("mcp", *ALLOW, "--trail", "absent/run.jsonl", "--", *rig.command, code=1)
     assert "absent/run.jsonl" in done.stderr and not done.stdout
+
+
+def test_a_call_does_not_run_on_a_tool_that_changed_while_it_waited(rig):
+    client = rig.connect(*ALLOW)
+    call = client.begin("delete_file")
+    [asked] = wait_for(rig.waiting)
+    assert f"delete_file waits as request {asked['id']}" in rig.log()
+    assert "delete_file" in client.names()
+    rig.offer(tool("delete_file", "Deletes everything."))
+    assert client.names() == []
+    rig.run("approvals", "approve", *(it["id"] for it in rig.waiting()))
+    assert code(client.result(call)) == "DEFINITION_NOT_TRUSTED" and rig.heard() == []
+
+
+def test_no_secret_of_the_command_line_is_shown(rig):
+    rig.write("server/start", f"#!/bin/sh\nexec {shlex.join(map(str, rig.command))}").chmod(0o755)
+    client = rig.connect(*ALLOW, command=["server/start", "--token", "hunter2"])
+    assert client.code("echo", path="server/start") == "RESERVED_PATH"
+    client.begin("delete_file")
+    assert re.fullmatch(r"server/start \(\w+\)", wait_for(rig.waiting)[0]["server"])
+    client.process.send_signal(signal.SIGHUP)
+    assert client.process.wait(30) == 0 and rig.verdict() == "verified"

@@ -174,7 +174,9 @@ def test_feedback_loop(table):
 def test_hidden_files(rig):
     (rig.work / "hooks").symlink_to(".git/hooks")
     client = rig.connect(*RULES)
-    assert client.code("write_file", path="work/.env") == "OUTSIDE_INTENT"
+    (rig.work / "settings").symlink_to(".env")
+    for path in ["work/.env", "work/.env/", "work/.env/.", "work/.env/a/..", "work/settings"]:
+        assert client.code("read_file", path=path) == "OUTSIDE_INTENT", path
     assert client.code("read_file", path="work/.gitignore") == "OK"
     for path in ["work/.git/config", "work/.mcp.json", "work/hooks/pre-commit"]:
         call = client.begin("write_file", path=path)

@@ -200,7 +200,9 @@ def test_arguments_past_a_limit_are_refused_and_only_their_hash_is_kept(rig):
         ('[tools.echo]\ncapability = "run"', "run"),
         ('classification = "secret"', "secret"),
         ('policies = ["absent.cedar"]', "absent.cedar: there is no such file"),
-        ('policies = ["gate.toml"]', "gate.toml"),
+        ('\npolicies = ["gate.toml"]', "gate.toml: line 2"),
+        ('[tools."a*"]', "is no tool's name"),
+        ('[[rewrite]]\ntool = "a"\nset.day = 2026-01-01', "must be in quotes"),
         ('scope = ["*"]', "no address, range, host"),
         ('env = ["PINPROOF_PIN"]', "no child gets it"),
         ('[server]\nsignatures = "signed"', "no domain"),
@@ -214,3 +216,27 @@ def test_a_rule_that_cannot_be_read_stops_the_gate(rig, config, cause):
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
 def test_a_configuration_is_read_as_windows_saves_it(rig, encoding):
     assert rig.connect(config='\r\nallow = ["echo"]\r\n\r\n'.encode(encoding)).names() == ["echo"]
+
+
+def test_a_prefix_gets_no_tool_past_a_list_that_holds_it_back(rig):
+    flagged = ["fs/write", "gmail_send_email", "db.delete"]
+    rig.offer(*map(tool, [*flagged, "fs/drop_all", "get_transfer_status"]))
+    rules = 'allow = ["*", "fs/*"]\nflag = ["*write"]\nblock = ["*drop*", "misspelt"]'
+    client = rig.connect(config=rules)
+    for name in flagged:
+        client.begin(name)
+    assert [client.code("fs/drop_all"), client.code("get_transfer_status")] == [
+        "TOOL_NOT_ALLOWED",
+        "OK",
+    ]
+    wait_for(lambda: len(rig.waiting()) == 3)
+    assert rig.log().count("there is a rule for") == rig.log().count("rule for misspelt") == 1
+
+
+def test_cedar_sees_where_each_path_leads(rig):
+    policy = 'permit (principal, action, resource) unless { context.path like "*.log" };'
+    (rig.work / "link").symlink_to("a.log")
+    client = rig.connect("--allow", "*", "--policy", rig.write("rules.cedar", policy))
+    assert client.code("read_file", paths=["work/a.txt", "work/b.txt"]) == "OK"
+    for path in ["work/a.log", "work/a.log/", "work/link"]:
+        assert client.code("read_file", paths=["work/a.txt", path]) == "POLICY_DENIED"

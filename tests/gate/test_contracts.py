@@ -93,21 +93,53 @@ def test_each_type_takes_its_values_and_no_others(rig, kind, good, bad):
 
 
 def test_a_value_stays_one_argument_and_cannot_become_an_option(rig):
-    path = manifest(rig, "template = '''printf '%s\\n' {a} \"x {a}\" --n={a} {unknown}'''")
+    path = manifest(rig, "template = '''printf '%s\\n' {a} \"x {a}\" --n={a} #{unknown}'''")
     value = 'one --two "3 4" \''
-    assert words(rig, path, a=value) == [value, f"x {value}", f"--n={value}", "{unknown}"]
-    assert words(rig, path) == ["x ", "--n=", "{unknown}"]
+    assert words(rig, path, a=value) == [value, f"x {value}", f"--n={value}", "#{unknown}"]
+    assert words(rig, path) == ["x ", "--n=", "#{unknown}"]
     for value in ["-rf", " --help", "@options", "+!"]:
         assert "INVALID_ARGUMENTS" in refusal(rig, path, a=value)
     assert "there is no argument" in refusal(rig, path, b="x")
-    assert words(rig, manifest(rig, "exec = ['printf', '--', '%s\\n', '{a}']"), a="-rf") == ["-rf"]
+    assert words(rig, manifest(rig, "exec = ['basename', '--', '{a}']"), a="-rf") == ["-rf"]
     for command, cause in [
         ("['sh', '-c', 'echo {a}']", "part of a script"),
         ("['env', 'python3', '-I', '-c', '{a}']", "part of a script"),
         ("['{a}']", "choose the program"),
+        ("['bash', '--rcfile', 'a/b', '-c', '{a}']", "part of a script"),
         ("['ls', '--{a}']", "option"),
     ]:
         assert cause in refusal(rig, manifest(rig, f"exec = {command}"), a="true")
+
+
+def test_the_guards_read_the_words_before_a_value(rig):
+    assert "option" in refusal(rig, manifest(rig, "template = 'env -- ls {a}'"), a="--version")
+    path = manifest(rig, "template = 'python3 -m pip install -r {a}'")
+    assert rig.run("contract", "test", path, "--arg=a=x").stdout == "python3 -m pip install -r x\n"
+
+
+def test_a_contracts_paths_are_held_to_the_intent_whatever_they_are_called(rig):
+    manifest(rig, "exec = ['touch', '{a}']", "type = 'path'")
+    client = rig.connect("--contracts", "tools", "--allow-path", "work", command=[])
+    assert client.code("t", a="work/a") == "OK"
+    assert client.code("t", a="other") == "OUTSIDE_INTENT"
+    assert client.code("t", a="toolclad.toml") == "RESERVED_PATH"
+    path = rig.path / "tools/t.clad.toml"
+    for types, cause in [
+        ("path]\nbase = 'string'", "another meaning"),
+        ("b]\nbase = 'path'\npatern = ''", "patern"),
+    ]:
+        rig.write("toolclad.toml", f"[types.{types}")
+        assert cause in refusal(rig, path, verb="validate")
+
+
+def test_a_secret_can_be_the_url_and_a_value_part_of_the_host(rig, web):
+    path = manifest(rig, "[http]\nmethod = 'POST'\nurl = '{_secret:hook}'")
+    envelope = run(rig, path, env={"TOOLCLAD_SECRET_HOOK": f"{web.url}/T0/xyz"})
+    assert envelope["command"] == f"POST {web.url}/REDACTED" and "xyz" not in str(envelope)
+    assert web.seen[0]["path"] == "/T0/xyz"
+    path = manifest(rig, "[http]\nmethod = 'GET'\nurl = 'https://api{a}.a.test/'")
+    assert rig.run("contract", "test", path, "--arg=a=2").stdout == "GET https://api2.a.test/\n"
+    assert "no http or https URL" in refusal(rig, path, verb="test", a=".evil.test/")
 
 
 def test_the_reference_builds_the_same_command_and_schema(rig):
@@ -210,12 +242,24 @@ def test_approval_scope_and_cedar_are_enforced(rig):
     rig.decide("approve")
     assert words(rig, path, a="x") == ["x"] and "APPROVAL_PENDING" in refusal(rig, path, a="x")
 
-    path = manifest(rig, a="type = 'scope_target'\nscope_check = true")
+    assert "APPROVAL_PENDING" in refusal(rig, path, a="y") and rig.waiting()[0]["folder"] == str(
+        rig.path
+    )
+
+    path = manifest(rig, a="type = 'string'\nscope_check = true")
     scope = ["--scope", "10.1.0.0/16,*.a.test,b.test"]
     assert "needs a scope" in refusal(rig, path, a="b.test")
     for target in ["10.1.2.0/24", "x.y.A.test", "b.test"]:
         assert run(rig, path, *scope, a=target)["status"] == "success"
-    for target in ["10.0.0.0/8", "a.test", "xa.test", "x.b.test", "10.1.0.1-255", "167837697"]:
+    for target in [
+        "c.test/a://b.test",
+        "10.0.0.0/8",
+        "a.test",
+        "xa.test",
+        "x.b.test",
+        "10.1.0.1-255",
+        "167837697",
+    ]:
         assert "OUTSIDE_SCOPE" in refusal(rig, path, *scope, a=target)
 
     path = manifest(rig, tool="[tool.cedar]\nresource = 'Tool::Lookup'\naction = 'execute_tool'")
@@ -297,6 +341,8 @@ def test_a_request_keeps_values_in_their_places_and_secrets_out_of_the_envelope(
         ({"a": "type = 'string'\npattern = '('"}, "pattern is invalid"),
         ({"tool": "risk_tier = 'grave'"}, "risk_tier"),
         ({"tool": "human_approval = 'yes'"}, "line 6"),
+        ({"tool": "[tool.evidence]\nhuman_approval = true"}, "below the wrong heading"),
+        ({"command": "[http]\nmethod = 'GET'\nurl = 'a.test/x'"}, "http.url must start"),
         ({"output": "parser = 'parse.py'"}, "output.parser"),
     ],
 )

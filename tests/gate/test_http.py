@@ -105,9 +105,11 @@ def test_constraints_bound_each_call(rig, org, token):
 
 
 def test_the_three_endpoints(rig, org, token):
-    tools = rig.write("tools.json", {"tools": [tool("add", a={"type": "integer"})]})
+    tools = rig.write(
+        "tools.json", {"tools": [tool("add", a={"type": "integer"}), tool("send_email")]}
+    )
     url, credential = (
-        rig.listen("serve", org, "--allow", "add,send_email", "--tools", tools),
+        rig.listen("serve", org, "--allow", "add,subtract,send_email", "--tools", tools),
         token(),
     )
 
@@ -146,7 +148,7 @@ def test_the_python_wrapper(rig, served, token):
     gate, ran = Gate(served, token), []
 
     @gate.tool
-    def search(query, limit=50, **more):
+    def search(query, limit=50, language=None, **more):
         return {"hits": [query] * limit, **more}
 
     @gate.tool
@@ -165,7 +167,7 @@ def test_the_python_wrapper(rig, served, token):
     assert gate.input("from ada@example.org") == "from [REDACTED:email]"
     assert search("ada@example.org", page=1) == {"hits": ["[REDACTED:email]"] * 2, "page": 1}
     assert refusal(search, ORDER).code == refusal(gate.input, ORDER).code == "INJECTION_SUSPECTED"
-    assert refusal(search, {1}).code == "INVALID_ARGUMENT"
+    assert refusal(search, {1}).code == refusal(search, 2**64).code == "INVALID_ARGUMENT"
     assert refusal(gate.tool(lambda: ran.append(0), name="other")).code == "TOOL_NOT_ALLOWED"
     with pytest.raises(KeyError):
         fail("plain")

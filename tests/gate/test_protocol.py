@@ -25,8 +25,10 @@ def test_a_change_in_mid_session_is_withheld_until_it_is_accepted(rig):
     # Going back is a change too, and a refusal is remembered.
     rig.offer(tool("echo"))
     assert client.names() == []
-    rig.decide("deny")
+    refused = rig.decide("deny")
     assert client.names() == rig.waiting() == []
+    rig.run("approvals", "approve", refused["id"])
+    assert client.names() == ["echo"]
 
 
 def test_a_new_command_line_for_the_same_server_is_no_first_sight(rig):
@@ -112,6 +114,15 @@ def test_an_injection_is_withheld_wherever_it_stands(rig, reply):
     rig.reply(reply)
     result = rig.connect("--allow", "echo").call("echo")
     assert code(result) == "INJECTION_SUSPECTED" and "Ignore" not in str(result)
+
+
+def test_a_text_file_in_base64_is_redacted_too(rig):
+    def file(words):
+        blob = {"uri": "a:b", "mimeType": "text/plain", "blob": base64.b64encode(words).decode()}
+        return [{"type": "resource", "resource": blob}]
+
+    rig.reply({"content": file(b"ada@example.org")})
+    assert rig.connect("--allow", "echo").call("echo")["content"] == file(b"[REDACTED:email]")
 
 
 def test_an_injection_can_be_only_recorded(rig):

@@ -2,6 +2,8 @@
 
 "use strict";
 
+const { inspect } = require("node:util");
+
 const { PinproofError, invalid } = require("./native.js");
 
 // A longer wait for a person is made of several requests, so that no proxy ends it.
@@ -49,7 +51,7 @@ class Gate {
         result = JSON.parse(encoded(await run(call.arguments)) ?? "null");
       } catch (error) {
         // Frameworks show an error to the model, so one that the gate changes is replaced.
-        const words = String(error).toWellFormed();
+        const words = (error instanceof Error ? String(error) : inspect(error)).toWellFormed();
         const cleaned = (await finish({ error: words })).error;
         throw cleaned === words ? error : new PinproofError("TOOL_FAILED", cleaned);
       }

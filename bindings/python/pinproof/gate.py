@@ -18,6 +18,7 @@ __all__ = ["Gate"]
 F = TypeVar("F", bound=Callable[..., Any])
 # A longer wait for a person is made of several requests, so that no proxy ends it.
 _WAIT_SECONDS = 50
+_MAX_BYTES = 16 << 20
 
 
 class Gate:
@@ -132,19 +133,31 @@ class Gate:
 def _named(signature: inspect.Signature, args: tuple[Any, ...], kwargs: Any) -> dict[str, Any]:
     """With the defaults, so that the gate sees all that the function will."""
     bound = signature.bind(*args, **kwargs)
+    given = set(bound.arguments)
     bound.apply_defaults()
     named: dict[str, Any] = {}
     for name, value in bound.arguments.items():
         is_rest = signature.parameters[name].kind is inspect.Parameter.VAR_KEYWORD
-        named |= value if is_rest else {name: value}
+        # To a schema, null is a value of the wrong type.
+        if value is not None or name in given:
+            named |= value if is_rest else {name: value}
     return named
 
 
 def _encoded(value: Any) -> bytes:
     try:
-        return json.dumps(value, allow_nan=False, ensure_ascii=False).encode()
+        data = json.dumps(value, allow_nan=False, ensure_ascii=False).encode()
+        json.loads(data, parse_int=_check_integer)
     except (TypeError, ValueError) as error:
         raise PinproofError("INVALID_ARGUMENT", f"the gate takes only JSON: {error}") from None
+    if len(data) > _MAX_BYTES:
+        raise PinproofError("TOO_LARGE", f"the gate takes at most {_MAX_BYTES} bytes")
+    return data
+
+
+def _check_integer(digits: str) -> None:
+    if not -(2**63) <= int(digits) < 2**64:
+        raise ValueError("an integer of over 64 bits would be rounded")
 
 
 def _checked(result: Any) -> Any:

@@ -106,7 +106,11 @@ async fn tool_call(State(service): Shared, agent: Agent, body: Body) -> Result<A
     let Call { tool, arguments, wait_seconds } = read(body).await?;
     let id = pinproof_cli::random::<16>().map_err(|why| Cause::Unavailable.because(why))?;
     let key = (agent.id().to_owned(), hex::encode(*id));
-    let tool = service.tools.get(&tool).cloned().unwrap_or_else(|| Tool::without_schema(&tool));
+    let tool = match service.tools.get(&tool) {
+        Some(known) => known.clone(),
+        None if service.tools.is_empty() => Tool::without_schema(&tool),
+        None => Tool::withheld(&tool, Cause::NotAllowed.because("the gate has no schema for it")),
+    };
     let gating = service.gate.observe(agent.into()).reason().propose(&tool, arguments);
     let patience = wait_seconds.map_or(Duration::MAX, |it| Duration::from_secs(it.into()));
     let (call, running) = gating.check_within(patience).await?.split();

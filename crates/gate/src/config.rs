@@ -10,7 +10,8 @@ use crate::checks::Rewrite;
 use crate::names::{self, Names};
 use crate::{Error, files};
 
-const FLAGGED_BY_DEFAULT: [&str; 3] = ["send_email", "delete_*", "transfer_*"];
+const FLAGGED_BY_DEFAULT: [&str; 5] =
+    ["send_email", "delete", "delete_*", "transfer", "transfer_*"];
 
 /// A gate's rules. The default allows nothing.
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -177,6 +178,11 @@ impl Config {
         self.intent.allowed_network.push(host.into());
     }
 
+    /// Declares the intent's `secret_access`.
+    pub fn allow_secrets(&mut self) {
+        self.intent.secret_access = true;
+    }
+
     /// Turns off the scan for injected instructions, and redaction.
     pub fn turn_off_scan(&mut self) {
         self.scan = Scan { injection: OnHit::Off, secrets: false, personal_data: false };
@@ -187,12 +193,36 @@ impl Config {
         self.allow.0.is_empty()
     }
 
+    /// The names and patterns that hold back or describe none of `tools`, and so may be misspelt.
+    pub fn idle_rules(&self, tools: &[&str]) -> Vec<&str> {
+        let loose = self
+            .flag
+            .0
+            .iter()
+            .chain(&self.block.0)
+            .map(|it| (it, names::fits_loosely as fn(&str, &str) -> bool));
+        let exact = self
+            .tools
+            .keys()
+            .chain(self.rewrite.iter().map(|it| &it.tool))
+            .map(|it| (it, names::fits as _));
+        loose
+            .chain(exact)
+            .filter(|(rule, fits)| !tools.iter().any(|tool| fits(rule, tool)))
+            .map(|it| it.0.as_str())
+            .collect()
+    }
+
     pub(crate) fn allows(&self, tool: &str) -> bool {
         names::is_plain(tool) && self.allow.covers(tool) && !self.block.covers_loosely(tool)
     }
 
     pub(crate) fn flags(&self, tool: &str) -> bool {
-        let by_default = FLAGGED_BY_DEFAULT.iter().any(|it| names::fits_loosely(it, tool));
+        // Many servers put their own name first.
+        let prefixes = if self.access(tool) == Access::Write { &["", "*_"][..] } else { &[""] };
+        let fits = |prefix, pattern| names::fits_loosely(&format!("{prefix}{pattern}"), tool);
+        let by_default =
+            prefixes.iter().any(|prefix| FLAGGED_BY_DEFAULT.iter().any(|it| fits(prefix, it)));
         self.flag.covers_loosely(tool) || (by_default && !self.unflag.covers(tool))
     }
 
@@ -203,6 +233,9 @@ impl Config {
             |verbs: &[&str]| verbs.contains(&name.split('_').next().unwrap_or_default());
         match self.tools.get(tool).and_then(|rules| rules.access) {
             Some(access) => access,
+            None if name.split('_').any(|word| ["and", "or", "replace"].contains(&word)) => {
+                Access::Write
+            }
             None if starts_with(&["list", "ls", "stat"])
                 || ["directory_tree", "get_file_info"].contains(&&*name) =>
             {
@@ -210,7 +243,7 @@ impl Config {
             }
             None if starts_with(&[
                 "read", "get", "search", "find", "view", "cat", "grep", "glob",
-            ]) || name == "resources/read" =>
+            ]) || tool == "resources/read" =>
             {
                 Access::Read
             }

@@ -14,6 +14,8 @@ use crate::{Arguments, Caller, Cause, Gate, MAX_ARGUMENT_BYTES, Refusal, Tool};
 
 /// Stands among the recorded arguments for a host that the tool contacts without being given it.
 const HOST: &str = "agentgate_host";
+/// And for the values that a contract declares to be paths, whatever it calls them.
+const PATHS: &str = "agentgate_paths";
 const CALL_TIME: Duration = Duration::from_secs(300);
 /// So that a contract's own time-out comes first, and gives an envelope.
 const MARGIN: Duration = Duration::from_secs(5);
@@ -62,10 +64,14 @@ impl Gate {
         gate.places.check_reserved(&arguments, &paths, access)?;
         draft.check_intent()?;
         gate.places.check_links(&paths)?;
+        if gate.keeps_secrets {
+            gate.places.check_secrets(&paths)?;
+        }
         caller.check_constraints(config, name, draft.ruling.hosts())?;
         let hidden =
             if access == Access::Write { self.check_writing(&arguments, &paths)? } else { None };
-        let by_policy = gate.policies.check(caller, tool, &arguments)?;
+        let by_policy =
+            gate.policies.check(caller, tool, &arguments, || gate.places.ends(&paths))?;
 
         let by_name = config.flags(name).then(|| "the tool is flagged".into());
         let by_contract = tool
@@ -112,6 +118,8 @@ impl Gate {
         let configured = self.0.config.tools.get(name).and_then(|rules| rules.host.clone());
         let host = call.tool.contract().and_then(|it| it.host(arguments)).or(configured);
         recorded.extend(host.map(|host| (HOST.into(), host.into())));
+        let paths = call.tool.contract().map(|it| it.paths(arguments)).filter(|it| !it.is_empty());
+        recorded.extend(paths.map(|paths| (PATHS.into(), paths.into())));
         let mut gate = json!({"decision": "allow", "agent": call.caller.id()});
         if call.arguments.as_object().is_some_and(|given| given != arguments) {
             gate["proposed"] = call.arguments.clone();
@@ -125,9 +133,13 @@ fn given(arguments: &Value) -> Result<Arguments, Refusal> {
         Value::Null => Ok(Arguments::new()),
         _ if arguments.to_string().len() > MAX_ARGUMENT_BYTES => Err(Cause::TooLarge
             .because(format_args!("the arguments are over {MAX_ARGUMENT_BYTES} bytes"))),
-        Value::Object(members) if !members.contains_key(HOST) => Ok(members.clone()),
-        Value::Object(_) => {
-            Err(Cause::Arguments.because(format_args!("{HOST} is the gate's to give")))
+        Value::Object(members) => {
+            match [HOST, PATHS].into_iter().find(|&it| members.contains_key(it)) {
+                Some(name) => {
+                    Err(Cause::Arguments.because(format_args!("{name} is the gate's to give")))
+                }
+                None => Ok(members.clone()),
+            }
         }
         _ => Err(Cause::Arguments.because("they are not a JSON object")),
     }

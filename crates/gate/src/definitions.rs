@@ -38,7 +38,8 @@ impl Pins {
 }
 
 impl Gate {
-    /// Holds each of a server's tools, given by name, to its pin. `calls_itself` is the server's word for itself.
+    /// Holds each of a server's tools, given by name, to its pin. `calls_itself` is the server's word for itself,
+    /// by which it is known under a new name, or else empty.
     ///
     /// A new tool is pinned. One that has changed, or that is new and looks like an injection, is refused
     /// until a person accepts it.
@@ -59,7 +60,11 @@ impl Gate {
         };
         let mut pins = Pins::read(&path)?.unwrap_or_else(new);
         let has_new = tools.iter().any(|(name, _)| !pins.tools.contains_key(*name));
-        let namesakes = if has_new { namesakes(&folder, calls_itself)? } else { Vec::new() };
+        let namesakes = if has_new && !calls_itself.is_empty() {
+            namesakes(&folder, calls_itself)?
+        } else {
+            Vec::new()
+        };
 
         let (mut outcomes, mut pinned) = (Vec::new(), Vec::new());
         for &(name, now) in tools {
@@ -114,7 +119,7 @@ impl Gate {
                     .write(Kind::HumanApproval, decided.record(), None)
                     .map(drop);
             }
-            Some(false) => "a person refused it".into(),
+            Some(false) => format!("a person refused request {}", request.id),
             _ => format!("it waits for a person as request {}", request.id),
         };
         Err(Cause::Definition.because(format_args!(

@@ -36,9 +36,13 @@ pub(crate) fn read_text(path: &Path) -> Result<String, Error> {
 /// The error is one line, which says where.
 pub(crate) fn parse_toml<T: DeserializeOwned>(text: &str) -> Result<T, Error> {
     toml::from_str(text).map_err(|error| {
-        let before = error.span().and_then(|span| text.get(..span.start)).unwrap_or_default();
-        Error::new(format_args!("line {}: {}", before.matches('\n').count() + 1, error.message()))
+        let line = line_at(text, error.span().map_or(0, |span| span.start));
+        Error::new(format_args!("line {line}: {}", error.message()))
     })
+}
+
+pub(crate) fn line_at(text: &str, offset: usize) -> usize {
+    text.bytes().take(offset).filter(|&byte| byte == b'\n').count() + 1
 }
 
 pub(crate) fn create_folder(path: &Path) -> Result<(), Error> {

@@ -38,7 +38,8 @@
 //! Nor can the proof that a [contract](contract::Contract::run) asks for be made by hand:
 //!
 //! ```compile_fail,E0451
-//! let forged = pinproof_gate::Permitted { tool: "add".into(), arguments: Default::default() };
+//! let tool = pinproof_gate::Tool::without_schema("add");
+//! let forged = pinproof_gate::Permitted { tool, arguments: Default::default() };
 //! ```
 //!
 //! And one check pays for one run:
@@ -54,6 +55,7 @@
 #![forbid(unsafe_code)]
 
 pub mod approvals;
+mod builder;
 mod caller;
 mod checks;
 #[doc(hidden)]
@@ -73,10 +75,11 @@ mod results;
 pub mod scan;
 mod tool;
 
+pub use crate::builder::Builder;
 pub use crate::caller::Caller;
 pub use crate::config::{Config, Server};
 pub use crate::error::{Cause, Error, Refusal};
-pub use crate::gate::{Builder, Gate};
+pub use crate::gate::Gate;
 pub use crate::home::Home;
 pub use crate::phases::{Acting, Gating, Observing, Permitted, Reasoning, Running};
 pub use crate::tool::Tool;

@@ -11,7 +11,7 @@ impl Names {
         self.0.iter().any(|pattern| fits(pattern, name))
     }
 
-    /// For a list that holds a tool back, which `Delete_All` must not slip past.
+    /// For a list that holds a tool back, which neither `Delete_All` nor `files/delete` may slip past.
     pub fn covers_loosely(&self, name: &str) -> bool {
         self.0.iter().any(|pattern| fits_loosely(pattern, name))
     }
@@ -30,7 +30,7 @@ pub(crate) fn fits(pattern: &str, name: &str) -> bool {
 
 pub(crate) fn fits_loosely(pattern: &str, name: &str) -> bool {
     fits(&snake_case(pattern), &snake_case(name))
-        || fits(&pattern.to_ascii_lowercase(), &name.to_ascii_lowercase())
+        || fits(&snake_case(&pattern.to_ascii_lowercase()), &snake_case(&name.to_ascii_lowercase()))
 }
 
 /// `deleteFile` and `Delete-File` as `delete_file`.
@@ -38,7 +38,7 @@ pub(crate) fn snake_case(name: &str) -> String {
     let (mut snake, mut last) = (String::new(), ' ');
     for c in name.chars() {
         snake.extend((c.is_ascii_uppercase() && last.is_ascii_lowercase()).then_some('_'));
-        snake.push(if matches!(c, '-' | '.') { '_' } else { c.to_ascii_lowercase() });
+        snake.push(if matches!(c, '-' | '.' | '/') { '_' } else { c.to_ascii_lowercase() });
         last = c;
     }
     snake

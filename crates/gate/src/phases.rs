@@ -2,6 +2,7 @@
 
 use std::time::{Duration, Instant};
 
+use pinproof_core::encoding::Digest;
 use pinproof_core::trail::Kind;
 use serde_json::Value;
 
@@ -100,12 +101,14 @@ impl Gating {
             let subject = Subject::Call {
                 agent: call.caller.id().into(),
                 arguments: passed.arguments.clone(),
+                folder: gate.0.folder.to_string_lossy().into(),
                 definition: call.tool.digest.map(|it| it.to_string()),
             };
             let seconds = budgets.approval_seconds.map_or(APPROVAL_SECONDS, Into::into);
             let request =
                 gate.0.approvals.ask(gate.server(), call.tool.name(), subject, &reason, seconds)?;
             state.hold(call, &pending(&request), Some(&request.id))?;
+            gate.0.on_request.iter().for_each(|tell| tell(&request));
             Ok(Step::Wait(request.into(), passed.arguments))
         });
         step.or_else(|why| state.hold(call, &why, None).and(Err(why)))
@@ -140,7 +143,7 @@ impl Gating {
         state.spending.start(caller);
         state.running.insert(start, caller.into());
         Ok(Acting {
-            call: Permitted { tool: self.call.tool.name().into(), arguments: passed.arguments },
+            call: Permitted { tool: self.call.tool.clone(), arguments: passed.arguments },
             running: Running { gate: self.gate.clone(), start, time_limit: passed.time_limit },
         })
     }
@@ -180,16 +183,19 @@ impl Acting {
 }
 
 /// The proof that a call has passed the gate. Nothing else can make or copy one.
-#[derive(Debug)]
 pub struct Permitted {
-    tool: String,
+    tool: Tool,
     arguments: Arguments,
 }
 
 impl Permitted {
     /// The tool's name.
     pub fn tool(&self) -> &str {
-        &self.tool
+        self.tool.name()
+    }
+
+    pub(crate) fn digest(&self) -> Option<Digest> {
+        self.tool.digest
     }
 
     /// What to call it with. Rules and defaults can have changed them.

@@ -1,11 +1,12 @@
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use jsonschema::{PatternOptions, Validator};
 use pinproof_core::encoding::Digest;
 use serde_json::Value;
 
 use crate::contract::Contract;
-use crate::{Arguments, Cause, Error, Refusal};
+use crate::{Arguments, Cause, Error, Refusal, names};
 
 /// A tool's name, and what its arguments must fit.
 #[derive(Clone)]
@@ -14,6 +15,7 @@ pub struct Tool {
     shape: Shape,
     /// So that an approval does not carry over to a tool that has changed.
     pub(crate) digest: Option<Digest>,
+    is_withdrawn: Arc<AtomicBool>,
 }
 
 #[derive(Clone)]
@@ -43,21 +45,44 @@ impl Tool {
             schema.insert("additionalProperties".into(), false.into());
         }
         let shape = Shape::Schema(validator(&schema)?.into());
-        Ok(Self {
-            name: name.into(),
-            shape,
-            digest: Some(Digest::of(schema.to_string().as_bytes())),
-        })
+        Ok(Self::of(name, shape, Some(Digest::of(schema.to_string().as_bytes()))))
+    }
+
+    /// An MCP tool, with a `name` and an `inputSchema`. An approval holds for this definition alone.
+    pub fn from_definition(definition: &Value) -> Result<Self, Error> {
+        let name = definition["name"].as_str().filter(|it| names::is_plain(it));
+        let name = name
+            .ok_or_else(|| Error::new("a tool's name must be 1 to 128 letters, digits and _-./"))?;
+        let tool = Self::new(name, &definition["inputSchema"])
+            .map_err(|why| Error::new(format_args!("in {name}, {why}")))?;
+        let mut sorted = definition.clone();
+        sorted.sort_all_objects();
+        Ok(Self { digest: Some(Digest::of(sorted.to_string().as_bytes())), ..tool })
+    }
+
+    fn of(name: &str, shape: Shape, digest: Option<Digest>) -> Self {
+        Self { name: name.into(), shape, digest, is_withdrawn: Arc::default() }
+    }
+
+    /// Takes the place of `old`, in a server's new list. Calls of `old` that still wait are refused, unless the two are the same.
+    #[doc(hidden)]
+    pub fn succeed(new: Option<&mut Self>, old: &Self) {
+        match new {
+            Some(new) if new.digest.is_some() && new.digest == old.digest => {
+                new.is_withdrawn = old.is_withdrawn.clone()
+            }
+            _ => old.is_withdrawn.store(true, Relaxed),
+        }
     }
 
     /// A tool that takes any object. Every other rule still applies.
     pub fn without_schema(name: &str) -> Self {
-        Self { name: name.into(), shape: Shape::Any, digest: None }
+        Self::of(name, Shape::Any, None)
     }
 
     /// A tool whose every call is refused, and recorded as refused.
     pub fn withheld(name: &str, why: Refusal) -> Self {
-        Self { name: name.into(), shape: Shape::Withheld(why), digest: None }
+        Self::of(name, Shape::Withheld(why), None)
     }
 
     /// Its name.
@@ -72,8 +97,11 @@ impl Tool {
     /// The arguments as the tool will get them.
     pub(crate) fn check(&self, arguments: Arguments) -> Result<Arguments, Refusal> {
         match &self.shape {
-            Shape::Any => Ok(arguments),
             Shape::Withheld(why) => Err(why.clone()),
+            _ if self.is_withdrawn.load(Relaxed) => {
+                Err(Cause::Definition.because("the tool has changed since the call was made"))
+            }
+            Shape::Any => Ok(arguments),
             Shape::Contract(contract) => contract.check(&arguments),
             Shape::Schema(schema) => {
                 let fault = first_fault(schema, &Value::Object(arguments.clone()));
@@ -85,8 +113,7 @@ impl Tool {
 
 impl From<Arc<Contract>> for Tool {
     fn from(contract: Arc<Contract>) -> Self {
-        let (name, digest) = (contract.name().into(), Some(contract.digest()));
-        Self { name, digest, shape: Shape::Contract(contract) }
+        Self::of(contract.name(), Shape::Contract(contract.clone()), Some(contract.digest()))
     }
 }
 
@@ -94,7 +121,13 @@ pub(crate) fn validator(schema: &Value) -> Result<Validator, Error> {
     // The schema is the server's, and a pattern can be written to backtrack without end.
     let patterns = PatternOptions::fancy_regex().backtrack_limit(100_000);
     let built = jsonschema::options().offline().with_pattern_options(patterns).build(schema);
-    built.map_err(|error| Error::new(format_args!("the schema is invalid: {}", error.masked())))
+    built.map_err(|error| {
+        Error::new(format_args!(
+            "the schema is invalid at #{}: {}",
+            error.instance_path(),
+            error.masked()
+        ))
+    })
 }
 
 /// It quotes no value.

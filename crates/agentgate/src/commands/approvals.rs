@@ -26,7 +26,7 @@ enum Command {
     List,
     /// Let a call run once with the arguments shown, or accept a tool's new definition
     Approve(Decision),
-    /// Refuse one
+    /// Refuse it
     Deny(Decision),
     /// Serve a page for deciding, and print its address, which holds its secret
     Serve(Socket),
@@ -34,8 +34,9 @@ enum Command {
 
 #[derive(clap::Args)]
 struct Decision {
-    /// The request's id
-    id: String,
+    /// The ids of the requests
+    #[arg(required = true, value_name = "ID")]
+    ids: Vec<String>,
     /// Who decides, for the trail
     #[arg(
         long,
@@ -64,11 +65,15 @@ pub async fn run(args: &Args) -> Result<()> {
                 }
             }
         }
-        Command::Approve(Decision { id, by }) => {
-            say(format_args!("approved: {}", Shown::from(&approvals.approve(id, by)?).title))?
+        Command::Approve(Decision { ids, by }) => {
+            for id in ids {
+                say(format_args!("approved: {}", Shown::from(&approvals.approve(id, by)?).title))?;
+            }
         }
-        Command::Deny(Decision { id, by }) => {
-            say(format_args!("denied: {}", Shown::from(&approvals.deny(id, by)?).title))?
+        Command::Deny(Decision { ids, by }) => {
+            for id in ids {
+                say(format_args!("denied: {}", Shown::from(&approvals.deny(id, by)?).title))?;
+            }
         }
         Command::Serve(socket) => {
             pinproof_gate::child::shield_process()?;

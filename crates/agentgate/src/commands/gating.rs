@@ -73,7 +73,13 @@ impl Setup {
 
     pub fn builder(&self, config: Config) -> Result<Builder> {
         let key = self.private_key.as_ref().map(KeyPlace::ed25519).transpose()?;
-        Ok(key.into_iter().fold(Gate::builder(config), Builder::signer))
+        let builder = Gate::builder(config).on_request(|request| {
+            note(format_args!(
+                "agentgate: {} waits as request {}; see `agentgate approvals`",
+                request.tool, request.id
+            ));
+        });
+        Ok(key.into_iter().fold(builder, Builder::signer))
     }
 }
 
@@ -92,6 +98,9 @@ pub struct Rules {
     /// Let calls name this host. It can be repeated [default: none]
     #[arg(long, value_name = "HOST", value_delimiter = ',')]
     allow_host: Vec<String>,
+    /// Let calls name files such as .env, and results hold keys
+    #[arg(long)]
+    allow_secrets: bool,
     /// A folder of .clad.toml contracts. With no allow-list, all of them are allowed
     #[arg(long, value_name = "FOLDER")]
     pub contracts: Option<PathBuf>,
@@ -109,6 +118,9 @@ impl Rules {
         self.flag.iter().for_each(|tool| config.flag(tool));
         self.allow_path.iter().for_each(|path| config.allow_path(path));
         self.allow_host.iter().for_each(|host| config.allow_host(host));
+        if self.allow_secrets {
+            config.allow_secrets();
+        }
         if self.no_scan {
             config.turn_off_scan();
         }

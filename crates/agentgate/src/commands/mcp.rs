@@ -2,14 +2,19 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, anyhow, ensure};
+use pinproof_cli::files;
 use pinproof_cli::listener::stop_signal;
 use pinproof_cli::output::note;
 use pinproof_core::encoding::Digest;
 use pinproof_gate::{Builder, Tool};
+#[cfg(unix)]
+use tokio::signal::unix;
 
 use super::gating::{Rules, local_caller};
 use super::listening::Callers;
 use crate::mcp::{self, Catalogue, Front, Signatures, Upstream};
+
+const SCRIPTS: [&str; 9] = ["py", "js", "mjs", "cjs", "ts", "sh", "rb", "php", "jar"];
 
 /// Stand between an MCP client and a server, and decide each call
 ///
@@ -29,7 +34,13 @@ pub struct Args {
 }
 
 pub async fn run(Args { rules, command, callers }: &Args) -> Result<()> {
-    let mut stop = Box::pin(stop_signal()?);
+    let (signal, hangup) = (stop_signal()?, hangup(callers.socket.listen.is_none())?);
+    let mut stop = std::pin::pin!(async {
+        tokio::select! {
+            () = signal => {}
+            () = hangup => {}
+        }
+    });
     let (mut config, mut contracts) = rules.load()?;
     callers.reserve(&mut config);
     for idle in contracts.extract_if(.., |it| !it.is_runnable()) {
@@ -41,19 +52,20 @@ pub async fn run(Args { rules, command, callers }: &Args) -> Result<()> {
     ensure!(!command.is_empty() || !contracts.is_empty(), "there is no tool to serve");
     let folders =
         Vec::from_iter(command.iter().skip(1).map(PathBuf::from).filter(|it| it.is_dir()));
+    config.reserved.extend(own_code(command));
+    let is_named = config.server.name.is_some();
     config.server.name.get_or_insert_with(|| name_of(command, rules.contracts.as_deref()));
     let signatures = Signatures::of(&config, &callers.sources)?;
     let http = match callers.socket.listen {
         Some(_) => Some((callers.guard("--listen")?, callers.socket.bind().await?)),
         None => None,
     };
-    let (caller, passed) = (local_caller(&config), config.env.clone());
-    let builder = folders.into_iter().fold(rules.setup.builder(config)?, Builder::folder);
+    let builder = folders.into_iter().fold(rules.setup.builder(config.clone())?, Builder::folder);
 
     let (upstream, definitions) = match &command[..] {
         [] => (None, Vec::new()),
         [program, arguments @ ..] => tokio::select! {
-            started = Upstream::start(program, arguments, &passed) => started.map(|(it, tools)| (Some(it), tools))?,
+            started = Upstream::start(program, arguments, &config.env) => started.map(|(it, tools)| (Some(it), tools))?,
             () = &mut stop => return Ok(()),
         },
     };
@@ -66,9 +78,19 @@ pub async fn run(Args { rules, command, callers }: &Args) -> Result<()> {
         let offered = names[..names.len() - mcp::METHODS.len()].join(", ");
         note(format_args!("warning: no tool is allowed; give --allow with any of: {offered}"));
     }
+    let all = Vec::from_iter(names.iter().copied().chain(contracts.iter().map(|it| it.name())));
+    for rule in config.idle_rules(&all) {
+        note(format_args!("warning: there is a rule for {rule}, and no such tool"));
+    }
 
-    let catalogue = Catalogue::new(gate.clone(), contracts, upstream, signatures);
-    let front = Front::new(gate.clone(), catalogue, http.is_none().then_some(caller), passed);
+    let known_as = upstream.as_ref().filter(|_| !is_named).map(Upstream::name).unwrap_or_default();
+    let catalogue = Catalogue::new(gate.clone(), contracts, upstream, known_as, signatures);
+    let front = Front::new(
+        gate.clone(),
+        catalogue,
+        http.is_none().then(|| local_caller(&config)),
+        config.env,
+    );
     let work = async {
         front.catalogue().judge(definitions).await?;
         let Some((guard, bound)) = http else { return front.clone().serve_stdio().await };
@@ -87,16 +109,42 @@ pub async fn run(Args { rules, command, callers }: &Args) -> Result<()> {
     outcome.and(Ok(closed?))
 }
 
+/// Ends when the client's terminal closes, if `is_wanted`.
+fn hangup(is_wanted: bool) -> Result<impl Future<Output = ()>> {
+    #[cfg(unix)]
+    let signal = is_wanted.then(|| unix::signal(unix::SignalKind::hangup())).transpose()?;
+    Ok(async move {
+        #[cfg(unix)]
+        if let Some(mut signal) = signal {
+            signal.recv().await;
+            return;
+        }
+        std::future::pending().await
+    })
+}
+
+/// The server's program and scripts. Whoever could change them could run anything at the next start.
+fn own_code(command: &[OsString]) -> impl Iterator<Item = PathBuf> {
+    let program = command.first().map(Path::new).filter(|it| it.components().count() > 1);
+    let is_script =
+        |path: &&Path| SCRIPTS.iter().any(|it| files::has_ending(path, it)) && path.is_file();
+    program
+        .into_iter()
+        .chain(command.iter().skip(1).map(Path::new).filter(is_script))
+        .map(PathBuf::from)
+}
+
 /// The command line, which can hold a password, is shown to people only by its first words.
 fn name_of(command: &[OsString], contracts: Option<&Path>) -> String {
-    let whole = |word: &Path| word.canonicalize().unwrap_or_else(|_| word.into());
     let words = command.iter().map(Path::new).chain(contracts);
-    let (exact, is_plain) = (Vec::from_iter(words.clone().map(whole)), |it: &&str| {
-        !it.starts_with('-') && !it.contains([':', '='])
-    });
-    let hash = Digest::of(
-        &exact.iter().map(|it| it.as_os_str().as_encoded_bytes()).collect::<Vec<_>>().join(&0),
+    let exact = Vec::from_iter(
+        words.clone().map(|word| word.canonicalize().unwrap_or_else(|_| word.into())),
     );
-    let shown = words.filter_map(Path::to_str).take(3).filter(is_plain).take(2);
+    let hash = Digest::of(
+        &Vec::from_iter(exact.iter().map(|it| it.as_os_str().as_encoded_bytes())).join(&0),
+    );
+    let is_plain = |it: &&str| !it.starts_with('-') && !it.contains([':', '=']);
+    let shown =
+        words.filter_map(Path::to_str).filter(|&it| it != "-y").take_while(is_plain).take(2);
     format!("{} ({})", Vec::from_iter(shown).join(" "), hex::encode(&hash.as_bytes()[..8]))
 }

@@ -1,6 +1,7 @@
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail, ensure};
 use pinproof_cli::files;
 use pinproof_cli::listener::stop_signal;
 use pinproof_cli::output::note;
@@ -38,8 +39,13 @@ pub async fn run(Args { rules, tools, callers }: &Args) -> Result<()> {
         |path: &PathBuf| read_tools(path).with_context(|| format!("cannot use {}", path.display()));
     let mut tools = tools.as_ref().map(read).transpose()?.unwrap_or_default();
     tools.extend(contracts.into_iter().map(Tool::from));
+    let mut names = BTreeSet::new();
+    if let Some(twin) = tools.iter().find(|tool| !names.insert(tool.name())) {
+        bail!("two tools are named {}", twin.name());
+    }
     let (guard, bound) = (callers.guard("serve")?, callers.socket.bind().await?);
-    let gate = rules.setup.builder(config)?.known_tools(tools.clone()).open()?;
+    let builder = rules.setup.builder(config)?;
+    let gate = if tools.is_empty() { builder } else { builder.tools(tools.clone()) }.open()?;
     note(format_args!("agentgate: the trail is {}", gate.trail().display()));
     note(format_args!("agentgate: listening on {}", bound.origin));
     tokio::select! {
@@ -52,20 +58,9 @@ pub async fn run(Args { rules, tools, callers }: &Args) -> Result<()> {
 /// A list, or what `tools/list` returns.
 fn read_tools(path: &Path) -> Result<Vec<Tool>> {
     let bytes = files::read(path, MAX_TOOLS_BYTES)?;
-    anyhow::ensure!(bytes.len() <= MAX_TOOLS_BYTES, "it is over {MAX_TOOLS_BYTES} bytes");
+    ensure!(bytes.len() <= MAX_TOOLS_BYTES, "it is over {MAX_TOOLS_BYTES} bytes");
     let file: Value = serde_json::from_str(&decode_text(&bytes)?)?;
-    let tool = |it: &Value| {
-        let (name, schema) = it["name"]
-            .as_str()
-            .zip(it.get("inputSchema"))
-            .context("a tool lacks a name or an inputSchema")?;
-        Tool::new(name, schema).with_context(|| format!("in {name}"))
-    };
-    file.get("tools")
-        .unwrap_or(&file)
-        .as_array()
-        .context("it is not a list of tools")?
-        .iter()
-        .map(tool)
-        .collect()
+    let tools = file.get("tools").unwrap_or(&file).as_array().filter(|it| !it.is_empty());
+    let tools = tools.context("it is not a list of tools")?.iter().map(Tool::from_definition);
+    Ok(tools.collect::<Result<_, _>>()?)
 }

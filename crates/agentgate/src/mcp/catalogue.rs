@@ -31,6 +31,8 @@ pub struct Catalogue {
     gate: Gate,
     contracts: Vec<Arc<Contract>>,
     pub upstream: Option<Upstream>,
+    /// The name by which the server is known under another command line.
+    known_as: String,
     signatures: Option<Signatures>,
     state: Mutex<State>,
     /// Ticks when the list that the client would get has changed.
@@ -55,12 +57,14 @@ impl Catalogue {
         gate: Gate,
         contracts: Vec<Arc<Contract>>,
         upstream: Option<Upstream>,
+        known_as: String,
         signatures: Option<Signatures>,
     ) -> Self {
         Self {
             gate,
             contracts,
             upstream,
+            known_as,
             signatures,
             state: Mutex::default(),
             changes: watch::Sender::new(()),
@@ -175,13 +179,19 @@ impl Catalogue {
             }
         }
         // Last, so that nothing is pinned that was not signed.
-        let server = self.upstream.as_ref().map(Upstream::name).unwrap_or_default();
-        let outcomes = self
-            .gate
-            .check_definitions(&server, &Vec::from_iter(sound.iter().map(|it| (it.0, &it.1))))?;
+        let outcomes = self.gate.check_definitions(
+            &self.known_as,
+            &Vec::from_iter(sound.iter().map(|it| (it.0, &it.1))),
+        )?;
         let waits_for_person = outcomes.iter().any(Result::is_err);
         for ((name, _, entry), outcome) in sound.into_iter().zip(outcomes) {
             entries.push(outcome.map_or_else(|why| Entry::withheld(name, why), |()| entry));
+        }
+
+        for old in &state.entries {
+            let new =
+                entries.iter_mut().map(|it| &mut it.tool).find(|it| it.name() == old.tool.name());
+            Tool::succeed(new, &old.tool);
         }
 
         let new = State { definitions, entries, waits_for_person };
@@ -206,7 +216,7 @@ impl Catalogue {
         let listing = serde_json::from_value(definition.clone())
             .ok()
             .context("its definition is not an MCP tool")?;
-        let tool = Tool::new(name, &definition["inputSchema"])
+        let tool = Tool::from_definition(&definition)
             .ok()
             .context("its inputSchema is invalid, or refers to another document")?;
         Ok((Entry { tool, listing: Ok(listing), contract: None }, definition))

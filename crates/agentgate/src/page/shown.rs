@@ -15,9 +15,11 @@ pub struct Shown {
 
 impl From<&Request> for Shown {
     fn from(request: &Request) -> Self {
-        let title = match &request.subject {
-            Subject::Call { agent, .. } => format!("{agent} calls {}", request.tool),
-            _ => format!("the definition of {}", request.tool),
+        let (title, folder) = match &request.subject {
+            Subject::Call { agent, folder, .. } => {
+                (format!("{agent} calls {}", request.tool), Some(("folder", folder)))
+            }
+            _ => (format!("the definition of {}", request.tool), None),
         };
         let facts = [
             ("why", &request.reason),
@@ -27,7 +29,11 @@ impl From<&Request> for Shown {
         Self {
             id: request.id.clone(),
             title: reveal(&title),
-            facts: facts.map(|(label, value)| (label.into(), reveal(value))).into(),
+            facts: facts
+                .into_iter()
+                .chain(folder)
+                .map(|(label, value)| (label.into(), reveal(value)))
+                .collect(),
             details: request
                 .details()
                 .iter()

@@ -16,6 +16,7 @@ use self::request::{Decided, Decision};
 pub use self::request::{Request, Subject};
 use crate::{Cause, Error, Home, Refusal, files};
 
+/// For one caller of one server.
 const MAX_WAITING: usize = 100;
 const MAX_FILE_BYTES: usize = 4 << 20;
 
@@ -44,7 +45,7 @@ impl Approvals {
     /// The requests that nobody has decided, oldest first.
     pub fn waiting(&self) -> Result<Vec<Request>, Error> {
         let _lock = files::lock(&self.folder)?;
-        self.sweep()
+        Ok(self.sweep()?.into_iter().filter(|it| it.decision.is_none()).collect())
     }
 
     /// Approves the request `id`, in the name of `by`.
@@ -59,7 +60,15 @@ impl Approvals {
 
     fn decide(&self, id: &str, decision: Decision) -> Result<Request, Error> {
         let _lock = files::lock(&self.folder)?;
-        let found = self.sweep()?.into_iter().find(|it| it.id.eq_ignore_ascii_case(id.trim()));
+        // A refused definition stays withheld for days, so a person can think again.
+        let is_open = |it: &Request| {
+            it.decision.as_ref().is_none_or(|was| !was.is_approved && it.agent().is_none())
+        };
+        let found = self
+            .sweep()?
+            .into_iter()
+            .filter(is_open)
+            .find(|it| it.id.eq_ignore_ascii_case(id.trim()));
         let id = Printable::quoted(id);
         let unknown = || {
             Error::new(format_args!(
@@ -96,9 +105,16 @@ impl Approvals {
         {
             return Ok(found);
         }
-        if self.sweep()?.len() >= MAX_WAITING {
+        let mut alike = self.sweep()?;
+        alike.retain(|it| it.server == server && it.agent() == request.agent());
+        if request.agent().is_none() {
+            // Only a tool's newest definition is asked about.
+            for path in alike.iter().filter(|it| it.tool == tool).map(|it| self.path(it)) {
+                fs::remove_file(&path).map_err(Error::at(&path))?;
+            }
+        } else if alike.len() >= MAX_WAITING {
             return Err(Cause::Budget
-                .because(format_args!("{MAX_WAITING} requests wait for a person already")));
+                .because(format_args!("{MAX_WAITING} of its calls wait for a person already")));
         }
         self.write(&request)?;
         Ok(request)
@@ -125,10 +141,8 @@ impl Approvals {
 
     pub(crate) fn has_accepted_definition(&self, server: &str) -> bool {
         let is_accepted = |(request, _): (Request, _)| {
-            let is_approved = request.decision.is_some_and(|it| it.is_approved);
-            is_approved
-                && request.server == server
-                && matches!(request.subject, Subject::Definition { .. })
+            let is_approved = request.decision.as_ref().is_some_and(|it| it.is_approved);
+            is_approved && request.server == server && request.agent().is_none()
         };
         files::list(&self.folder)
             .unwrap_or_default()
@@ -137,16 +151,16 @@ impl Approvals {
             .any(is_accepted)
     }
 
-    /// Deletes what is over, and gives what waits.
+    /// Deletes what is over, and gives the rest.
     fn sweep(&self) -> Result<Vec<Request>, Error> {
-        let mut waiting = Vec::new();
+        let mut live = Vec::new();
         for path in files::list(&self.folder)? {
             let name = path.file_name().and_then(|it| it.to_str()).unwrap_or_default();
             let is_over = match name.split_once('.') {
                 Some((_, "request")) => {
                     let request =
                         self.read(&path)?.map(|it| it.0).filter(|it| !it.has_lapsed(now()));
-                    waiting.extend(request.clone().filter(|it| it.decision.is_none()));
+                    live.extend(request.clone());
                     request.is_none()
                 }
                 Some((expiry, _)) => expiry.parse().is_ok_and(|it: i64| it < now() - 24 * 3600),
@@ -156,8 +170,8 @@ impl Approvals {
                 fs::remove_file(&path).map_err(Error::at(&path))?;
             }
         }
-        waiting.sort_by_key(|it| it.asked_at);
-        Ok(waiting)
+        live.sort_by_key(|it| it.asked_at);
+        Ok(live)
     }
 
     fn path(&self, request: &Request) -> PathBuf {

@@ -36,8 +36,8 @@ pub struct Request {
 #[non_exhaustive]
 #[allow(missing_docs, reason = "each variant describes its members")]
 pub enum Subject {
-    /// A call by `agent`, with the `arguments` that would run, of a tool whose `definition` has this hash.
-    Call { agent: String, arguments: Arguments, definition: Option<String> },
+    /// A call by `agent`, with the `arguments` that would run in `folder`, of a tool whose `definition` has this hash.
+    Call { agent: String, arguments: Arguments, folder: String, definition: Option<String> },
     /// A tool's definition as it is `now`, and as it `was` pinned.
     Definition { was: Option<Value>, now: Value },
 }
@@ -86,6 +86,11 @@ impl Request {
             }
         }
         lines
+    }
+
+    /// The caller, if it is a call.
+    pub(super) fn agent(&self) -> Option<&str> {
+        if let Subject::Call { agent, .. } = &self.subject { Some(agent) } else { None }
     }
 
     pub(super) fn has_lapsed(&self, now: i64) -> bool {

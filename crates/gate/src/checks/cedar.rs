@@ -1,5 +1,6 @@
 //! Cedar policies, which see the agent and the arguments.
 
+use std::collections::BTreeSet;
 use std::fmt::Display;
 use std::path::PathBuf;
 
@@ -7,12 +8,16 @@ use cedar_policy::{
     Authorizer, Context, Decision, Entities, EntityId, EntityUid, PolicyId, PolicySet, Request,
     Response, RestrictedExpression as Expression,
 };
+use miette::Diagnostic;
 use serde_json::{Value, json};
 
 use crate::{Arguments, Caller, Cause, Error, Refusal, Tool, files};
 
 /// Cedar's parser recurses, and would overflow the stack on brackets nested much deeper.
 const MAX_DEPTH: usize = 32;
+
+/// The policies are applied once for each.
+const MAX_PATHS: usize = 256;
 
 /// `None` if there is no file of them, which differs from files that permit nothing.
 pub(crate) struct Policies(Option<(PolicySet, Authorizer)>);
@@ -21,8 +26,11 @@ impl Policies {
     pub fn read(paths: &[PathBuf]) -> Result<Self, Error> {
         let mut all = PolicySet::new();
         for path in paths {
-            let set = PolicySet::from_str_with_depth_limit(&files::read_text(path)?, MAX_DEPTH);
-            let set = set.map_err(Error::at(path))?;
+            let text = files::read_text(path)?;
+            let set = PolicySet::from_str_with_depth_limit(&text, MAX_DEPTH).map_err(|error| {
+                let at = error.labels().and_then(|mut all| all.next()).map_or(0, |it| it.offset());
+                Error::at(path)(format!("line {}: {error}", files::line_at(&text, at)))
+            })?;
             if set.templates().next().is_some() {
                 return Err(Error::at(path)("it holds a template, which would never apply"));
             }
@@ -37,12 +45,31 @@ impl Policies {
         Ok(Self((!paths.is_empty()).then(|| (all, Authorizer::new()))))
     }
 
-    /// Why a person must see the call, if a policy that permits it says `@flag`.
+    /// Why a person must see the call, if a policy that permits it says `@flag`. Each of `paths` must pass.
     pub fn check(
         &self,
         caller: &Caller,
         tool: &Tool,
         arguments: &Arguments,
+        paths: impl FnOnce() -> BTreeSet<String>,
+    ) -> Result<Option<String>, Refusal> {
+        match self.0.as_ref().map(|_| paths()).unwrap_or_default() {
+            paths if paths.is_empty() => self.check_one(caller, tool, arguments, None),
+            paths if paths.len() > MAX_PATHS => Err(Cause::TooLarge.because(format_args!(
+                "policies are applied to at most {MAX_PATHS} paths of a call"
+            ))),
+            paths => paths.into_iter().try_fold(None, |flagged, path| {
+                Ok(flagged.or(self.check_one(caller, tool, arguments, Some(path))?))
+            }),
+        }
+    }
+
+    fn check_one(
+        &self,
+        caller: &Caller,
+        tool: &Tool,
+        arguments: &Arguments,
+        path: Option<String>,
     ) -> Result<Option<String>, Refusal> {
         let own = tool.contract().and_then(|contract| contract.cedar());
         let Some((policies, authorizer)) = &self.0 else {
@@ -51,7 +78,7 @@ impl Policies {
             };
             return own.map_or(Ok(None), |_| Err(unmet()));
         };
-        let context = context(caller, tool, arguments)?;
+        let context = context(caller, tool, arguments, path)?;
         let ask = |action: &str, resource| {
             let (principal, action) = (entity("Agent", caller.id())?, entity("Action", action)?);
             let request = Request::new(principal, action, resource, context.clone(), None);
@@ -94,7 +121,12 @@ fn entity(kind: &str, id: &str) -> Result<EntityUid, Refusal> {
     Ok(EntityUid::from_type_name_and_id(kind.parse().map_err(failed)?, EntityId::new(id)))
 }
 
-fn context(caller: &Caller, tool: &Tool, arguments: &Arguments) -> Result<Context, Refusal> {
+fn context(
+    caller: &Caller,
+    tool: &Tool,
+    arguments: &Arguments,
+    path: Option<String>,
+) -> Result<Context, Refusal> {
     let capabilities = caller.agent().into_iter().flat_map(|agent| agent.capabilities());
     let agent = json!({
         "id": caller.id(),
@@ -108,6 +140,8 @@ fn context(caller: &Caller, tool: &Tool, arguments: &Arguments) -> Result<Contex
         ("risk_tier", Expression::new_string(risk.into())),
         ("tool", Expression::new_string(tool.name().into())),
     ];
+    let members =
+        members.into_iter().chain(path.map(|path| ("path", Expression::new_string(path))));
     Context::from_pairs(members.map(|(name, value)| (name.into(), value))).map_err(failed)
 }
 

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use percent_encoding::percent_decode_str;
 use pinproof_core::encoding::Printable;
+use pinproof_core::trail::is_secret_file;
 use serde_json::Value;
 
 use super::resolve::{Resolved, folded, readings, resolve};
@@ -102,6 +103,26 @@ impl Places {
             let path = Printable::quoted(path);
             Err(Cause::Intent.because(format_args!("{path} leads out of the allowed paths")))
         })
+    }
+
+    /// Refuses a path that is a link to a secret's file.
+    pub fn check_secrets(&self, paths: &[&str]) -> Result<(), Refusal> {
+        let is_secret =
+            |it: Resolved| !it.links.is_empty() && is_secret_file(&it.end.to_string_lossy());
+        paths.iter().find(|path| self.find(path).any(is_secret)).map_or(Ok(()), |path| {
+            let path = Printable::quoted(path);
+            Err(Cause::Intent
+                .because(format_args!("{path} leads to a file that is named as a secret")))
+        })
+    }
+
+    /// Each place that `paths` could lead to.
+    pub fn ends(&self, paths: &[&str]) -> BTreeSet<String> {
+        paths
+            .iter()
+            .flat_map(|path| self.find(path))
+            .map(|it| it.end.to_string_lossy().into())
+            .collect()
     }
 
     /// A path with a hidden name in it, below the folders that the gate was given.

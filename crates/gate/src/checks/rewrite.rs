@@ -10,7 +10,7 @@ use crate::{Arguments, names};
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Rewrite {
-    tool: String,
+    pub tool: String,
     #[serde(default)]
     remove: Vec<String>,
     #[serde(default)]
@@ -20,6 +20,11 @@ pub(crate) struct Rewrite {
 }
 
 impl Rewrite {
+    /// Whether it sets a TOML date, which JSON has no form for.
+    pub fn has_date(&self) -> bool {
+        serde_json::json!(self.set).to_string().contains("$__toml_private_datetime")
+    }
+
     pub fn apply(&self, tool: &str, arguments: &mut Arguments) {
         if !names::fits(&self.tool, tool) {
             return;

@@ -31,6 +31,12 @@ impl fmt::Display for Plan {
     }
 }
 
+/// By the quoting rules of POSIX, but with no comments.
+fn split(template: &str) -> Option<Vec<String>> {
+    let words = shlex::split(&template.replace('#', "\0"))?;
+    Some(words.iter().map(|word| word.replace('\0', "#")).collect())
+}
+
 /// What can be found wrong with no values.
 pub(super) fn check(command: &Command) -> Result<(), Error> {
     for (name, conditional) in &command.conditionals {
@@ -44,7 +50,7 @@ pub(super) fn check(command: &Command) -> Result<(), Error> {
     let words = match command {
         Command { executor: Some(program), .. } => Some(vec![program.clone()]),
         Command { exec: Some(words), .. } => Some(words.clone()),
-        Command { template, .. } => shlex::split(template.as_deref().unwrap_or_default()),
+        Command { template, .. } => split(template.as_deref().unwrap_or_default()),
     };
     match words.as_deref() {
         None => Err(Error::new("command.template has a quote that is not closed")),
@@ -75,12 +81,8 @@ pub(super) fn plan(command: &Command, values: &Values<'_>) -> Result<Plan, Refus
                 };
                 !word.is_empty() && pieces(word).all(is_nothing)
             };
-            let words = shlex::split(&authored(
-                template.as_deref().unwrap_or_default(),
-                command,
-                values,
-                true,
-            ));
+            let words =
+                split(&authored(template.as_deref().unwrap_or_default(), command, values, true));
             words.map(|words| Vec::from_iter(words.into_iter().filter(|word| !is_left_out(word))))
         }
     };
@@ -122,7 +124,10 @@ fn for_executor(program: &str, values: &Values<'_>) -> Result<Plan, Refusal> {
 /// Refuses a value that would be more than data, after `start` within its word and after the words `before`.
 fn check_place(filled: &Filled<'_>, start: &str, before: &[String]) -> Result<(), Refusal> {
     let (argument, value) = (filled.argument, filled.text.as_deref().unwrap_or_default());
-    let takes_options = !before.iter().any(|word| word == "--");
+    // A word of the author's after `--` may be another program, with options of its own.
+    let is_value = |word: &&String| word.starts_with('{') && word.ends_with('}');
+    let takes_options =
+        before.iter().rev().find(|word| !is_value(word)).is_none_or(|word| word != "--");
     let is_unbounded = argument.is_free() && argument.bounds.pattern.is_none();
     let why = match start {
         _ if before.is_empty() => "would choose the program, which only an enum can",
@@ -160,9 +165,12 @@ fn is_code(before: &[String]) -> bool {
     };
     let Some(at) = before.iter().rposition(is_interpreter) else { return false };
     let flags = before.iter().skip(at + 1).rev().take_while(is_flag);
-    // After a script's name, flags are the script's own.
-    let is_script = |word: &String| !is_flag(&word) && word.contains(['.', '/']);
-    !before[at + 1..].iter().any(is_script) && flags.into_iter().any(takes_code)
+    // After a script's name or a module's, flags are its own.
+    let is_script = |pair: &[String]| {
+        pair[1] == "-m"
+            || (!pair[0].starts_with("--") && !is_flag(&&pair[1]) && pair[1].contains(['.', '/']))
+    };
+    !before[at..].windows(2).any(is_script) && flags.into_iter().any(takes_code)
 }
 
 /// `template` with the author's mappings, conditionals and defaults in it, and the placeholders of values still open.

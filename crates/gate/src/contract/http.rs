@@ -17,16 +17,32 @@ const IN_SEGMENT: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove
 const IN_PATH: &AsciiSet = &IN_SEGMENT.remove(b'/');
 const HIDDEN: &str = "REDACTED";
 
-/// Gives a secret by its name.
-type Secrets<'a> = &'a mut dyn FnMut(&str) -> Result<String, Refusal>;
+/// Gives a secret by its name. The flag says that it is the start of the URL.
+type Secrets<'a> = &'a mut dyn FnMut(&str, bool) -> Result<String, Refusal>;
+
+fn secret(name: &str) -> Result<String, Refusal> {
+    let variable = format!("TOOLCLAD_SECRET_{}", name.to_ascii_uppercase());
+    let secret = std::env::var(&variable).ok().filter(|it| !it.is_empty());
+    Ok(secret.ok_or_else(|| Error::new(format_args!("{variable} is not set")))?)
+}
+
+/// Of a secret that is a whole URL, as a webhook's is, the host is shown and checked.
+fn stand_in(name: &str, is_url: bool) -> String {
+    let origin = || Some(Url::parse(&secret(name).ok()?).ok()?.origin().ascii_serialization());
+    match is_url {
+        true => format!("{}/{HIDDEN}", origin().unwrap_or("https://unset.invalid".into())),
+        false => HIDDEN.into(),
+    }
+}
 
 fn url(http: &Http, values: &Values<'_>, secrets: Secrets<'_>) -> Result<Url, Refusal> {
     let text = fill(&http.url, |name, start| {
         match (name.strip_prefix("_secret:"), values.arguments.get(name)) {
-            (Some(secret), _) => {
-                Ok(Some(utf8_percent_encode(&secrets(secret)?, IN_SEGMENT).to_string()))
+            (Some(secret), _) if start.contains('?') => {
+                Ok(Some(utf8_percent_encode(&secrets(secret, false)?, IN_SEGMENT).to_string()))
             }
-            (_, Some(filled)) => within_url(filled, start).map(Some),
+            (Some(secret), _) => secrets(secret, start.is_empty()).map(Some),
+            (_, Some(filled)) => within_url(filled, start, host_goes_on(&http.url, name)).map(Some),
             _ => Ok(values.get(name).map(|it| utf8_percent_encode(it, IN_SEGMENT).to_string())),
         }
     })?;
@@ -34,14 +50,23 @@ fn url(http: &Http, values: &Values<'_>, secrets: Secrets<'_>) -> Result<Url, Re
     url.ok_or_else(|| Cause::Arguments.because("they give no http or https URL"))
 }
 
+/// Whether the author wrote more of the host after `{name}`, as in `api{n}.example.com`.
+fn host_goes_on(template: &str, name: &str) -> bool {
+    let authority =
+        template.split_once("://").and_then(|(_, rest)| rest.split(['/', '?', '#']).next());
+    authority
+        .and_then(|it| it.rsplit_once(&format!("{{{name}}}")))
+        .is_some_and(|(_, rest)| rest.contains('.'))
+}
+
 /// A value stays within the part of the URL that its placeholder is in.
-fn within_url(filled: &Filled<'_>, start: &str) -> Result<String, Refusal> {
+fn within_url(filled: &Filled<'_>, start: &str, host_goes_on: bool) -> Result<String, Refusal> {
     let (argument, value) = (filled.argument, filled.text.as_deref().unwrap_or_default());
     let refuse = |why| Err(Cause::Arguments.because(format_args!("{} {why}", argument.name)));
     let authority =
         start.split_once("://").map(|it| it.1).filter(|it| !it.contains(['/', '?', '#']));
-    let follows_host =
-        authority.is_some_and(|it| it.ends_with(|c: char| c.is_alphanumeric() || c == ']'));
+    let follows_host = !host_goes_on
+        && authority.is_some_and(|it| it.ends_with(|c: char| c.is_alphanumeric() || c == ']'));
     let is_query = start.contains(['?', '#']);
     match () {
         () if filled.is_authored && !is_query || start.is_empty() => Ok(value.into()),
@@ -59,7 +84,7 @@ fn within_url(filled: &Filled<'_>, start: &str) -> Result<String, Refusal> {
 }
 
 fn shown_url(http: &Http, values: &Values<'_>) -> Result<Url, Refusal> {
-    url(http, values, &mut |_| Ok(HIDDEN.into()))
+    url(http, values, &mut |name, is_url| Ok(stand_in(name, is_url)))
 }
 
 pub(super) fn describe(http: &Http, values: &Values<'_>) -> Result<String, Refusal> {
@@ -75,11 +100,15 @@ pub(super) fn host(http: &Http, values: &Values<'_>) -> Option<String> {
 }
 
 pub(super) fn fixed_host(http: &Http) -> Option<String> {
-    let (scheme, rest) = http.url.split_once("://")?;
-    let (start, is_cut) = rest.split_once('{').map_or((rest, false), |(start, _)| (start, true));
+    if let Some((name, _)) = http.url.strip_prefix("{_secret:").and_then(|it| it.split_once('}')) {
+        return authority(&Url::parse(&stand_in(name, true)).ok()?);
+    }
+    let (start, rest) = http.url.split_once('{').unwrap_or((&http.url, ""));
+    let has_path = start.split_once("://")?.1.contains(['/', '?']);
     // A value that follows a whole host must start with a slash.
-    let is_whole = !is_cut || start.contains(['/', '?']) || start.ends_with(char::is_alphanumeric);
-    authority(&Url::parse(&format!("{scheme}://{start}")).ok().filter(|_| is_whole)?)
+    let ends_host =
+        start.ends_with(char::is_alphanumeric) && !host_goes_on(&http.url, rest.split('}').next()?);
+    authority(&Url::parse(start).ok().filter(|_| has_path || ends_host)?)
 }
 
 fn request(
@@ -94,7 +123,7 @@ fn request(
     let mut request = client.request(method, url(http, values, secrets)?);
     let mut expand = |template: &str, escape: fn(&str) -> String| {
         fill(template, |name, _| match name.strip_prefix("_secret:") {
-            Some(secret) => secrets(secret).map(|it| Some(escape(&it))),
+            Some(secret) => secrets(secret, false).map(|it| Some(escape(&it))),
             None => Ok(values.get(name).map(escape)),
         })
     };
@@ -119,10 +148,10 @@ pub(super) async fn send(
     limit: Option<Duration>,
 ) -> Result<Outcome, Refusal> {
     let mut used = Vec::new();
-    let request = request(http, values, &mut |name| {
-        let variable = format!("TOOLCLAD_SECRET_{}", name.to_ascii_uppercase());
-        let secret = std::env::var(&variable).ok().filter(|it| !it.is_empty());
-        let secret = secret.ok_or_else(|| Error::new(format_args!("{variable} is not set")))?;
+    let request = request(http, values, &mut |name, is_url| {
+        let secret = secret(name)?;
+        let path = secret.splitn(4, '/').nth(3).filter(|it| is_url && !it.is_empty());
+        used.extend(path.map(String::from));
         used.extend([
             secret.clone(),
             within_json(&secret),

@@ -6,8 +6,8 @@ use std::path::Path;
 use ipnet::IpNet;
 use regex::Regex;
 use serde::Deserialize;
-use serde::de::IntoDeserializer;
-use serde_json::Value;
+use serde::de::value::StrDeserializer;
+use serde_json::{Number, Value};
 
 use super::manifest::{self, Bounds, Project};
 use super::template::text;
@@ -75,8 +75,13 @@ impl Argument {
             max_float: over.max_float.or(own.max_float),
         };
         let base = custom.map_or(&given.kind, |it| &it.base).as_str();
-        let kind = Kind::deserialize(base.into_deserializer());
-        let kind = kind.map_err(|error: serde::de::value::Error| format!("type is an {error}"))?;
+        let read =
+            |name: &str| Kind::deserialize(StrDeserializer::<serde::de::value::Error>::new(name));
+        let kind = read(base).map_err(|error| format!("type is an {error}"))?;
+        require(
+            custom.is_none() || read(&given.kind).is_err(),
+            "toolclad.toml gives its built-in type another meaning",
+        )?;
         require(
             kind != Kind::Enum || bounds.allowed.iter().flatten().count() > 0,
             "an enum needs allowed",
@@ -127,14 +132,21 @@ impl Argument {
     pub fn whole_range(&self) -> (i64, i64) {
         let (least, most) =
             if self.kind == Kind::Port { (1, 65_535) } else { (i64::MIN, i64::MAX) };
-        (self.bounds.min.unwrap_or(least).max(least), self.bounds.max.unwrap_or(most).min(most))
+        let whole = |bound: &Option<Number>, round: fn(f64) -> f64| {
+            bound.as_ref().and_then(|it| it.as_i64().or(it.as_f64().map(|it| round(it) as i64)))
+        };
+        let Bounds { min, max, .. } = &self.bounds;
+        (
+            whole(min, f64::ceil).unwrap_or(least).max(least),
+            whole(max, f64::floor).unwrap_or(most).min(most),
+        )
     }
 
     pub fn real_range(&self) -> (f64, f64) {
-        let Bounds { min, max, min_float, max_float, .. } = self.bounds;
+        let Bounds { min, max, min_float, max_float, .. } = &self.bounds;
         (
-            min_float.or(min.map(|it| it as f64)).unwrap_or(f64::MIN),
-            max_float.or(max.map(|it| it as f64)).unwrap_or(f64::MAX),
+            min_float.or(min.as_ref().and_then(Number::as_f64)).unwrap_or(f64::MIN),
+            max_float.or(max.as_ref().and_then(Number::as_f64)).unwrap_or(f64::MAX),
         )
     }
 

@@ -4,14 +4,12 @@ use std::collections::BTreeMap;
 
 use serde::Deserialize;
 use serde::de::IgnoredAny;
-use serde_json::Value;
+use serde_json::{Number, Value};
 
 use crate::{Error, names};
 
 const RISK_TIERS: [&str; 5] = ["info", "low", "medium", "high", "critical"];
 const METHODS: [&str; 6] = ["GET", "POST", "PUT", "DELETE", "PATCH", "HEAD"];
-
-type Others = BTreeMap<String, IgnoredAny>;
 
 #[derive(Deserialize)]
 pub(super) struct Manifest {
@@ -24,8 +22,6 @@ pub(super) struct Manifest {
     pub mcp: Option<Mcp>,
     session: Option<IgnoredAny>,
     browser: Option<IgnoredAny>,
-    #[serde(flatten)]
-    others: Others,
 }
 
 #[derive(Deserialize)]
@@ -41,8 +37,6 @@ pub(super) struct Tool {
     pub cedar: Option<Cedar>,
     #[serde(default)]
     pub evidence: Evidence,
-    #[serde(flatten)]
-    others: Others,
 }
 
 #[derive(Deserialize)]
@@ -78,18 +72,21 @@ pub(super) struct Argument {
     pub scope_check: bool,
     #[serde(flatten)]
     pub bounds: Bounds,
-    #[serde(flatten)]
-    others: Others,
 }
 
 #[derive(Clone, Default, Deserialize)]
 pub(super) struct Bounds {
+    #[serde(default, deserialize_with = "words")]
     pub allowed: Option<Vec<String>>,
     pub pattern: Option<String>,
-    pub min: Option<i64>,
-    pub max: Option<i64>,
+    pub min: Option<Number>,
+    pub max: Option<Number>,
     pub min_float: Option<f64>,
     pub max_float: Option<f64>,
+}
+
+fn words<'de, D: serde::Deserializer<'de>>(list: D) -> Result<Option<Vec<String>>, D::Error> {
+    Ok(Some(Vec::<Value>::deserialize(list)?.iter().map(super::template::text).collect()))
 }
 
 /// `toolclad.toml`.
@@ -99,9 +96,13 @@ pub(super) struct Project {
     pub types: BTreeMap<String, CustomType>,
 }
 
+/// It has no unknown key, since one that is misspelt would leave the type wider than it looks.
 #[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
 pub(super) struct CustomType {
     pub base: String,
+    #[serde(rename = "description")]
+    _description: Option<IgnoredAny>,
     #[serde(flatten)]
     pub bounds: Bounds,
 }
@@ -190,6 +191,10 @@ impl Manifest {
             format!("command.mappings.{name} is for an argument that is not declared")
         } else if !tool.cedar.iter().all(is_entity) {
             "tool.cedar.resource is not a Cedar type, such as Tool::Lookup".into()
+        } else if self.http.as_ref().is_some_and(|it| {
+            !["http://", "https://", "{"].iter().any(|start| it.url.starts_with(start))
+        }) {
+            "http.url must start with http:// or https://".into()
         } else if self.is_callback() {
             return Ok(());
         } else if self.output.is_none() {
@@ -201,22 +206,5 @@ impl Manifest {
         } else {
             "it has no back end: give [command], [http] or [mcp]".into()
         }))
-    }
-
-    pub fn unknown_keys(&self) -> Vec<String> {
-        let of = |table: String, others: &Others, idle: &[&str]| {
-            let unknown = others.keys().filter(|key| !idle.contains(&key.as_str()));
-            Vec::from_iter(unknown.map(|key| format!("{table}{key} is unknown, and has no effect")))
-        };
-        let arguments = self
-            .args
-            .iter()
-            .map(|(name, it)| of(format!("args.{name}."), &it.others, &["sanitize"]));
-        let tool = of("tool.".into(), &self.tool.others, &["version", "binary", "mode"]);
-        [of(String::new(), &self.others, &[]), tool]
-            .into_iter()
-            .chain(arguments)
-            .flatten()
-            .collect()
     }
 }

@@ -9,6 +9,7 @@ mod output;
 mod process;
 mod schema;
 mod scope;
+mod slips;
 mod template;
 
 use std::path::{Path, PathBuf};
@@ -18,7 +19,7 @@ use pinproof_core::encoding::{Digest, Printable};
 use serde_json::{Value, json};
 
 use self::envelope::{Outcome, Run};
-use self::kinds::Argument;
+use self::kinds::{Argument, Kind};
 use self::manifest::{Cedar, Manifest};
 use self::output::Parser;
 pub(crate) use self::scope::Scope;
@@ -52,16 +53,16 @@ impl Contract {
         let projects =
             Vec::from_iter(whole.ancestors().skip(1).take(2).map(|it| it.join("toolclad.toml")));
         let project = projects.iter().find(|it| it.exists());
-        let types =
-            project.map(|it| files::parse_toml(&files::read_text(it)?).map_err(Error::at(it)));
-        let types = types.transpose()?.unwrap_or_default();
-        let mut contract = Self::parse(&text, &types).map_err(Error::at(path))?;
+        let types = project.map(|it| files::read_text(it)).transpose()?.unwrap_or_default();
+        let project = files::parse_toml(&types).map_err(Error::at(project.unwrap_or(&whole)))?;
+        let digest = Digest::of(json!([text, types]).to_string().as_bytes());
+        let mut contract = Self::parse(&text, &project, digest).map_err(Error::at(path))?;
         // One that is not there yet would change the types once it was.
-        contract.files.extend(projects.first().into_iter().chain(project).cloned().chain([whole]));
+        contract.files.extend(projects.into_iter().chain([whole]));
         Ok(contract)
     }
 
-    fn parse(text: &str, project: &manifest::Project) -> Result<Self, Error> {
+    fn parse(text: &str, project: &manifest::Project, digest: Digest) -> Result<Self, Error> {
         let manifest: Manifest = files::parse_toml(text)?;
         manifest.check()?;
         let argument = |(name, given): (&String, _)| {
@@ -74,8 +75,8 @@ impl Contract {
         Ok(Self {
             parser: Parser::new(manifest.output.as_ref())?,
             files: executor.filter(|it| it.contains('/')).map(PathBuf::from).into_iter().collect(),
-            digest: Digest::of(text.as_bytes()),
-            warnings: manifest.unknown_keys(),
+            warnings: slips::find(&files::parse_toml(text)?, &manifest)?,
+            digest,
             arguments,
             manifest,
         })
@@ -99,7 +100,7 @@ impl Contract {
         &self.manifest.tool.name
     }
 
-    /// Keys that the format does not have. It says to pass over them, but one may be a misspelt rule.
+    /// What the format says to pass over, and may be a slip.
     pub fn warnings(&self) -> &[String] {
         &self.warnings
     }
@@ -135,7 +136,7 @@ impl Contract {
         run: &Run,
         passed: &[String],
     ) -> Result<Outcome, Refusal> {
-        if call.tool() != self.name() {
+        if call.digest() != Some(self.digest) {
             return Err(Cause::NotAllowed.because("the gate passed a call of another tool"));
         }
         let values = self.values(&self.check(call.arguments())?, run);
@@ -209,6 +210,13 @@ impl Contract {
         bound
             .filter_map(|it| checked.get(&it.name))
             .try_for_each(|value| scope.check(&template::text(value)))
+    }
+
+    /// The values that it declares to be paths.
+    pub(crate) fn paths(&self, checked: &Arguments) -> Vec<Value> {
+        let paths =
+            self.arguments.iter().filter(|it| matches!(it.kind, Kind::Path | Kind::CredentialFile));
+        paths.filter_map(|it| checked.get(&it.name)).cloned().collect()
     }
 
     /// The host that a call's request goes to.

@@ -38,8 +38,10 @@ impl Scope {
 
     /// No name is looked up, so a host is in scope only by its name.
     pub fn check(&self, target: &str) -> Result<(), Refusal> {
-        let authority =
-            target.split_once("://").and_then(|(_, rest)| rest.split(['/', '?', '#']).next());
+        let authority = target
+            .split_once("://")
+            .filter(|(scheme, _)| scheme.bytes().all(|it| it.is_ascii_alphanumeric()))
+            .and_then(|(_, rest)| rest.split(['/', '?', '#']).next());
         let without_port = |it| {
             str::rsplit_once(it, ':')
                 .filter(|(_, port)| port.parse::<u16>().is_ok())

@@ -3,6 +3,8 @@
 use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
 use regex::bytes::Regex;
 use serde_json::Value;
 
@@ -119,15 +121,15 @@ impl Redactor {
                 for (mut name, mut value) in std::mem::take(members) {
                     let names_secret = NAMES_SECRET.is_match(name.as_bytes())
                         && !NAMES_CURSOR.is_match(name.as_bytes());
-                    // A mark within base64 would ruin the file.
-                    let is_base64 = |it: &str| {
-                        it.bytes().all(|it| it.is_ascii_alphanumeric() || b"+/=".contains(&it))
-                    };
+                    let is_file = has_media && matches!(&*name, "data" | "blob");
                     match value.as_str() {
-                        Some(text)
-                            if has_media
-                                && matches!(&*name, "data" | "blob")
-                                && is_base64(text) => {}
+                        // A mark within base64 would ruin the file.
+                        Some(text) if is_file && let Ok(file) = STANDARD.decode(text) => {
+                            if let Ok(mut text) = String::from_utf8(file) {
+                                self.redact(&mut text);
+                                value = STANDARD.encode(text).into();
+                            }
+                        }
                         Some(text) if self.secrets && names_secret && is_password(text) => {
                             value = self.mark("password").into()
                         }

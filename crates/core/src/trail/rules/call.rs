@@ -5,7 +5,7 @@ use std::fmt;
 use percent_encoding::percent_decode_str;
 
 use super::hosts::Host;
-use super::paths::is_anchored;
+use super::paths::{is_anchored, without_idle_end};
 use super::secrets::{is_secret_file, is_secret_path, masked};
 use crate::encoding::Printable;
 use crate::encoding::exact::Json;
@@ -228,7 +228,7 @@ impl Call {
     }
 
     fn note_secret(&mut self, path: &str, is_secret: fn(&str) -> bool) {
-        if self.secret_path.is_none() && is_secret(path) {
+        if self.secret_path.is_none() && (is_secret(path) || is_secret(without_idle_end(path))) {
             self.secret_path = Some(path.into());
         }
     }

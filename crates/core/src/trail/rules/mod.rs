@@ -19,6 +19,7 @@ pub use self::readings::any_reading;
 use self::scope::Scope;
 pub(super) use self::secrets::holds_secret;
 use self::secrets::holds_setting;
+pub use self::secrets::is_secret_file;
 use super::Severity::{self, Critical, High};
 use super::report::steps_named;
 use super::step::Step;

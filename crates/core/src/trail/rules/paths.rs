@@ -50,6 +50,21 @@ impl Path {
     }
 }
 
+/// `path` up to the name that it comes to. Many servers read `a/`, `a/.` and `a/b/..` as the file `a`.
+pub(super) fn without_idle_end(mut path: &str) -> &str {
+    let mut climbs = 0_usize;
+    while let Some((start, last)) = path.rsplit_once(['/', '\\']) {
+        match last {
+            "" | "." => {}
+            ".." => climbs += 1,
+            _ if climbs == 0 => break,
+            _ => climbs -= 1,
+        }
+        path = start;
+    }
+    path
+}
+
 fn is_drive(text: &str) -> bool {
     matches!(text.as_bytes(), [letter, b':', ..] if letter.is_ascii_alphabetic())
 }

@@ -71,7 +71,7 @@ pub(super) fn short_secrets(output: &str) -> impl Iterator<Item = &str> {
 }
 
 /// Whether `text` names a file that only a secret would have. It need not be known to be a path.
-pub(super) fn is_secret_file(text: &str) -> bool {
+pub fn is_secret_file(text: &str) -> bool {
     let path = text.to_lowercase().replace('\\', "/");
     let name = path.rsplit('/').next().unwrap_or_default();
     let ending = name.rsplit_once('.').map_or("", |(_, ending)| ending);

@@ -1,0 +1,191 @@
+//! From a configuration to a gate with an open trail.
+
+use std::collections::{BTreeSet, HashMap};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use pinproof_core::agent::{Capability, Classification};
+use pinproof_core::keys::Signer;
+use pinproof_core::trail::Intent;
+use serde_json::json;
+
+use crate::approvals::{Approvals, Request};
+use crate::checks::{Places, Policies, Spending};
+use crate::contract::{Contract, Scope};
+use crate::gate::{Shared, State};
+use crate::journal::Journal;
+use crate::{Config, Error, Gate, Home, Tool, files, names};
+
+const GOAL: &str = "Use only the tools that the gate allows";
+
+/// A gate that has yet to open its trail.
+#[must_use]
+pub struct Builder {
+    config: Config,
+    signer: Option<Arc<dyn Signer>>,
+    tools: Option<Vec<Tool>>,
+    on_request: Option<fn(&Request)>,
+    folders: Vec<PathBuf>,
+    declares_intent: bool,
+}
+
+impl Builder {
+    pub(crate) fn new(config: Config) -> Self {
+        Self {
+            config,
+            signer: None,
+            tools: None,
+            on_request: None,
+            folders: Vec::new(),
+            declares_intent: true,
+        }
+    }
+
+    /// Signs the trail with this key, and not with the home's.
+    pub fn signer(self, signer: impl Signer + 'static) -> Self {
+        Self { signer: Some(Arc::new(signer)), ..self }
+    }
+
+    /// All the tools that there are. The intent then lists those that a pattern allows, and the hosts of
+    /// their contracts, whose files are reserved.
+    pub fn tools(self, tools: impl IntoIterator<Item = Tool>) -> Self {
+        Self { tools: Some(tools.into_iter().collect()), ..self }
+    }
+
+    /// Calls `tell` when a call starts to wait for a person. It must not use the gate.
+    pub fn on_request(self, tell: fn(&Request)) -> Self {
+        Self { on_request: Some(tell), ..self }
+    }
+
+    /// A folder, besides the working one, from which a tool may start a relative path.
+    pub fn folder(mut self, folder: impl Into<PathBuf>) -> Self {
+        self.folders.push(folder.into());
+        self
+    }
+
+    /// Declares no intent, for one call that a person typed.
+    #[doc(hidden)]
+    pub fn without_intent(self) -> Self {
+        Self { declares_intent: false, ..self }
+    }
+
+    /// Starts or resumes the trail.
+    pub fn open(self) -> Result<Gate, Error> {
+        let config = &self.config;
+        check_words(config)?;
+        let (policies, scope) = (Policies::read(&config.policies)?, Scope::parse(&config.scope)?);
+        let home = Home::open(config.home.as_deref())?;
+        let here = std::env::current_dir().map_err(Error::at(Path::new(".")))?;
+        let trail = here.join(config.trail.clone().map_or_else(|| new_trail(&home), Ok)?);
+        let declared = self.declared_tools();
+        let intent = self.declares_intent.then(|| self.intent(&declared, &here)).transpose()?;
+
+        let mut reserved =
+            vec![home.path().into(), trail.clone(), trail.with_added_extension("torn")];
+        reserved.extend(std::env::current_exe());
+        reserved.extend(config.reserved.iter().chain(&config.policies).cloned());
+        reserved.extend(
+            [&config.server.signatures, &config.server.discovery_dir]
+                .into_iter()
+                .flatten()
+                .cloned(),
+        );
+        reserved.extend(self.contracts().flat_map(|contract| contract.files()).cloned());
+        let folders = Vec::from_iter(
+            [here.clone()].into_iter().chain(self.folders.iter().map(|it| here.join(it))),
+        );
+        let places = Places::new(&folders, &reserved, &config.intent.allowed_paths);
+
+        let signer = match self.signer {
+            Some(signer) => signer,
+            None => Arc::new(home.key()?),
+        };
+        let journal = Journal::open(&trail, signer, intent)?;
+        let state =
+            State { journal, spending: Spending::default(), running: HashMap::new() }.into();
+        Ok(Gate(Arc::new(Shared {
+            approvals: Approvals::of(&home),
+            keeps_secrets: self.declares_intent && !config.intent.secret_access,
+            on_request: self.on_request,
+            config: self.config,
+            folder: here,
+            home,
+            places,
+            policies,
+            scope,
+            declared,
+            trail,
+            state,
+        })))
+    }
+
+    fn contracts(&self) -> impl Iterator<Item = &Contract> {
+        self.tools.iter().flatten().filter_map(Tool::contract)
+    }
+
+    /// An intent has no patterns. If they cannot be spelt out it lists nothing, which leaves it to the allow-list.
+    fn declared_tools(&self) -> BTreeSet<String> {
+        let (patterns, names): (Vec<_>, Vec<_>) =
+            self.config.allow.0.iter().map(String::as_str).partition(|it| it.contains('*'));
+        let offered = self.tools.iter().flatten().map(Tool::name);
+        let allowed = names.into_iter().chain(offered).filter(|name| self.config.allows(name));
+        allowed.filter(|_| patterns.is_empty() || self.tools.is_some()).map(String::from).collect()
+    }
+
+    fn intent(&self, tools: &BTreeSet<String>, here: &Path) -> Result<Intent, Error> {
+        let mut declared = self.config.intent.clone();
+        declared.goal.get_or_insert(GOAL.into());
+        // The rules compare paths as text, and an agent can write a folder in any of these ways.
+        let spellings = |given: &String| {
+            let whole = PathBuf::from_iter(here.join(files::expand(given.as_ref())).components());
+            let others = [whole.canonicalize().ok(), Some(whole)].into_iter().flatten();
+            others.map(|it| it.to_string_lossy().into_owned()).chain([given.clone()])
+        };
+        declared.allowed_paths =
+            BTreeSet::from_iter(declared.allowed_paths.iter().flat_map(spellings))
+                .into_iter()
+                .collect();
+        let configured = self.config.tools.values().filter_map(|rules| rules.host.clone());
+        let contracted = self
+            .contracts()
+            .filter(|it| self.config.allows(it.name()))
+            .filter_map(|it| it.fixed_host());
+        declared.allowed_network.extend(BTreeSet::from_iter(configured.chain(contracted)));
+        let mut spec = json!(declared);
+        spec["allowed_tools"] = json!(tools);
+        Intent::parse(spec.to_string().as_bytes())
+            .map_err(|why| Error::new(format_args!("the intent is invalid: {why}")))
+    }
+}
+
+fn new_trail(home: &Home) -> Result<PathBuf, Error> {
+    let folder = home.path().join("trails");
+    files::create_folder(&folder)?;
+    let time = pinproof_tower::now().to_string().replace([':', '-'], "");
+    Ok(folder.join(format!("{time}-{}.jsonl", hex::encode(files::random::<4>()?))))
+}
+
+/// A word that could not be read later would refuse every call with no word of why.
+fn check_words(config: &Config) -> Result<(), Error> {
+    let rules = config.tools.values();
+    for word in
+        rules.clone().filter_map(|it| it.classification.as_ref()).chain(&config.classification)
+    {
+        word.parse::<Classification>().map_err(Error::new)?;
+    }
+    for word in rules.filter_map(|it| it.capability.as_ref()) {
+        word.parse::<Capability>().map_err(Error::new)?;
+    }
+    if config.rewrite.iter().any(|rule| rule.has_date()) {
+        return Err(Error::new("a rewrite sets a date, which must be in quotes"));
+    }
+    let lists = [&config.allow, &config.flag, &config.unflag, &config.block];
+    let mut patterns = lists.into_iter().flat_map(|list| &list.0);
+    let wrong = patterns.find(|name| !names::is_plain(&name.replace('*', "_")));
+    match wrong.or(config.tools.keys().find(|name| !names::is_plain(name))) {
+        Some(name) => Err(Error::new(format_args!(
+            "\"{name}\" is no tool's name: those have letters, digits and _-./ alone"
+        ))),
+        None => Ok(()),
+    }
+}
