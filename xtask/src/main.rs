@@ -167,7 +167,9 @@ fn bench(tools: &Tools, args: &[String]) -> Result<()> {
         .env("NODE", tools.node()?)
         .env("WRK", tools.wrk()?)
         .env("PEERS", tools.peers()?);
-    for packages in [&[&VECTORS[..], &[BENCH]].concat()[..], &AGENTS, &RUST_PEER] {
+    // In one command, since an example turns on other features and would build it all again.
+    let agents = [&AGENTS[..], &["--bins", "--example=scan"]].concat();
+    for packages in [&[&VECTORS[..], &[BENCH]].concat()[..], &agents, &RUST_PEER] {
         let mut build = tools.cargo();
         run(build
             .args(["build", "--release"])
@@ -175,7 +177,6 @@ fn bench(tools: &Tools, args: &[String]) -> Result<()> {
             .arg("--target-dir")
             .arg(&tools.target))?;
     }
-    run(tools.cargo().args(["build", "--release", "--example=scan"]).args(AGENTS))?;
     packages::build_in_place(tools, "release")?;
     python.env(
         "PYTHONPATH",
