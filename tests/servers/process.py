@@ -31,4 +31,8 @@ def serving(command, log, is_ready, **options):
     finally:
         # An interrupt, unlike a termination, does not wait for PostgreSQL's clients to leave.
         process.send_signal(2)
-        process.wait(60)
+        try:
+            process.wait(10)
+        except subprocess.TimeoutExpired:
+            process.kill()
+            process.wait()

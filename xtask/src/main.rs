@@ -5,7 +5,7 @@ mod probes;
 mod protoc;
 mod tools;
 
-use std::env;
+use std::{env, thread};
 
 use anyhow::{Result, bail, ensure};
 
@@ -15,7 +15,7 @@ const USAGE: &str = "\
 usage: cargo xtask TASK
 
   demo            sign, search, tamper and audit real embeddings
-  test [ARGS]     run every test; ARGS go to pytest
+  test [ARGS]     run every test; ARGS go to pytest, but for a first --lint, which lints meanwhile
   lint            rustfmt, clippy, cargo doc, ruff, mypy, eslint, tsc, go vet and cargo deny
   build [ARGS]    build vectorpin for release; ARGS, such as --features s3, go to cargo
   bench [ARGS]    measure the programs and libraries beside their peers (slow)
@@ -94,6 +94,7 @@ fn demo(tools: &Tools) -> Result<()> {
 }
 
 fn test(tools: &Tools, args: &[String]) -> Result<()> {
+    let lints = args.first().is_some_and(|it| it == "--lint");
     // First, so that a missing tool shows before the long build and not after it.
     let (mut python, node) = (tools.python()?, tools.node()?);
     let checker = tools.built("tools/checker");
@@ -116,7 +117,12 @@ fn test(tools: &Tools, args: &[String]) -> Result<()> {
         .env("CHROMIUM", chromium)
         .arg("--test"))?;
     python.env("PROGRAMS", programs).env("RUST_PEER", tools.built("debug/rust-peer"));
-    run(python.args(["-m", "pytest"]).args(args))
+    // pytest keeps barely one core busy, and nothing that it runs needs cargo.
+    thread::scope(|scope| {
+        let linting = lints.then(|| scope.spawn(|| lint(tools)));
+        run(python.args(["-m", "pytest"]).args(&args[usize::from(lints)..]))?;
+        linting.map_or(Ok(()), |it| it.join().unwrap_or_else(|_| bail!("lint panicked")))
+    })
 }
 
 fn lint(tools: &Tools) -> Result<()> {
