@@ -65,3 +65,9 @@ mod tests {
         }
     }
 }
+
+#[test]
+fn two_are_equal_by_their_bytes_alone() {
+    let of = |message, signature| Attested::new(vec![message], vec![signature]);
+    assert!(of(1, 2) == of(1, 2) && of(1, 2) != of(1, 3) && of(1, 2) != of(3, 2));
+}

@@ -9,6 +9,8 @@ mod formats;
 mod mutual;
 mod requests;
 mod steps;
+#[cfg(feature = "trail")]
+mod trails;
 mod trust;
 
 use pinproof_core::UnixTime;
