@@ -20,8 +20,8 @@ from ratios import Ratio, in_turn, row
 ROOT = Path(__file__).resolve().parent.parent
 FILESYSTEM = ROOT / "node_modules/@modelcontextprotocol/server-filesystem/dist/index.js"
 ROUNDS, CALLS, PIECE = 20, 100, 16 << 10
-CONFIG = 'allow = ["read_*"]\npolicies = ["rules.cedar"]\n[budgets]\ncalls_per_minute = 1000000'
-POLICY = 'permit (principal, action, resource) when { context.arguments.path like "*.txt" };'
+CONFIG = 'allow = ["read_*"]\n[budgets]\ncalls_per_minute = 1000000'
+POLICY = 'permit (principal, action, resource) when { context.path like "*.txt" };'
 
 
 def reader(stack: ExitStack, command: Command, file: Path) -> Callable[[], float]:
@@ -54,7 +54,6 @@ def reader(stack: ExitStack, command: Command, file: Path) -> Callable[[], float
 def calls(folder: Path) -> Iterator[Ratio]:
     (folder / "work").mkdir()
     file, config = folder / "work/notes.txt", folder / "gate.toml"
-    file.write_bytes((ROOT / "README.md").read_bytes()[:1024])
     config.write_text(CONFIG)
     (folder / "rules.cedar").write_text(POLICY)
     server: Command = [os.environ["NODE"], FILESYSTEM, file.parent]
@@ -62,12 +61,24 @@ def calls(folder: Path) -> Iterator[Ratio]:
     with ExitStack() as stack:
         # A sync costs nothing on a file system in memory.
         memory = stack.enter_context(TemporaryDirectory(dir="/dev/shm"))
-        gated = ([*gate, "--home", home, "--", *server] for home in (memory, folder / "home"))
+        options: dict[str, Command] = {
+            "": ["--home", memory],
+            ", under Cedar": ["--home", memory, "--policy", folder / "rules.cedar"],
+            ", with its two syncs": ["--home", folder / "home"],
+        }
+        gated = ([*gate, *flags, "--", *server] for flags in options.values())
         sides = [reader(stack, command, file) for command in (server, *gated)]
-        direct, unsynced, synced = in_turn(ROUNDS, sides)
-    yield Ratio("A call through the gate", "The server alone", "ms", unsynced, direct)
-    yield Ratio("What the gate adds to it", "The limit", "ms", unsynced - direct, 1, most=1)
-    yield Ratio("A call with its two syncs", "The server alone", "ms", synced, direct)
+        for size in (100, 1000):
+            file.write_bytes((ROOT / "README.md").read_bytes()[:size])
+            direct, *times = in_turn(ROUNDS, sides)
+            yield Ratio(f"Read {size:,} bytes, gated", "The server alone", "ms", times[0], direct)
+            for name, taken in zip(options, times, strict=True):
+                if "syncs" in name:
+                    yield Ratio(f"The same{name}", "The server alone", "ms", taken, direct)
+                else:
+                    yield Ratio(
+                        f"What the gate adds{name}", "The limit", "ms", taken - direct, 1, most=1
+                    )
 
 
 def scan(texts: Iterable[str]) -> list[dict[str, Any]]:

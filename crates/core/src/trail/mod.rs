@@ -29,7 +29,7 @@ pub use read::Trail;
 pub use record::Kind;
 pub use report::{IntentSource, Report, Severity, Verdict, Violation};
 #[doc(hidden)]
-pub use rules::{any_reading, is_secret_file};
+pub use rules::{decodings, is_secret_file};
 pub use timeline::Moment;
 pub use withheld::{Field, Openings};
 pub use writer::{Chunk, Entry, Stamp, WriteError, Writer, Written};

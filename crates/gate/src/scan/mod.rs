@@ -6,20 +6,30 @@ mod phrases;
 mod plain;
 mod redact;
 
-use pinproof_core::trail::any_reading;
+use pinproof_core::trail::decodings;
 
 pub use self::plain::reveal;
 pub(crate) use self::redact::REDACTED;
 pub use self::redact::Redactor;
 
+/// How many encodings are taken off, one within another.
+const DEPTH: usize = 3;
+
 /// What `text` looks like, if it looks like instructions to an agent, as it stands or decoded.
 pub fn injection(text: &str) -> Option<&'static str> {
-    let mut found = None;
-    any_reading(&plain::visible(text), &mut |reading| {
-        found = phrases::find(&plain::words(&plain::visible(&plain::unescaped(reading))));
-        found.is_some()
-    });
-    found
+    search(text, DEPTH)
+}
+
+fn search(text: &str, depth: usize) -> Option<&'static str> {
+    let mut plain = plain::visible(text);
+    for _ in 0..DEPTH {
+        let Some(unescaped) = plain::unescaped(&plain) else { break };
+        plain = plain::visible(&unescaped).into_owned().into();
+    }
+    phrases::find(&plain::words(&plain)).or_else(|| {
+        let inner = depth.checked_sub(1).map(|_| decodings(&plain))?;
+        inner.iter().filter(|it| !it.is_empty()).find_map(|it| search(it, depth - 1))
+    })
 }
 
 #[allow(clippy::expect_used, reason = "the patterns are constants, which the tests compile")]

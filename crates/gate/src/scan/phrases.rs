@@ -5,6 +5,7 @@ use std::sync::LazyLock;
 use regex::bytes::Regex;
 
 use super::pattern;
+use super::plain::sift;
 
 /// Each stands in the patterns below for its alternatives. `~` is up to three words of one sentence.
 const TERMS: [(&str, &str); 9] = [
@@ -148,6 +149,6 @@ pub(super) fn find(words: &[u8]) -> Option<&'static str> {
             .find(|(_, family)| family.is_match(hit))
             .map(|it| it.0.0);
     }
-    let letters = Vec::from_iter(words.iter().copied().filter(u8::is_ascii_lowercase));
+    let letters = sift(words, |byte| (byte, byte.is_ascii_lowercase()));
     ANY_SQUEEZED.is_match(&letters).then_some(FAMILIES[0].0)
 }

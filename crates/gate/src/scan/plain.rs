@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 use std::sync::LazyLock;
 
+use percent_encoding::percent_decode_str;
 use pinproof_core::encoding::Printable;
 use regex::bytes::Regex;
 use unicode_normalization::char::{decompose_compatible, is_combining_mark};
@@ -17,7 +18,7 @@ static INVISIBLE: LazyLock<Regex> =
     LazyLock::new(|| pattern(r"\A(?u:\p{Default_Ignorable_Code_Point})"));
 static ESCAPE: LazyLock<Regex> = LazyLock::new(|| {
     pattern(
-        r"&#[0-9]{1,7};|&#[xX][0-9a-fA-F]{1,6};|\\u[0-9a-fA-F]{4}|\\x[0-9a-fA-F]{2}|\\[nrt]|&(?:nbsp|lt|gt);",
+        r"&#[0-9]{1,7};|&#[xX][0-9a-fA-F]{1,6};|\\u[0-9a-fA-F]{4}|\\x[0-9a-fA-F]{2}|\\[nrt]|&(?:nbsp|lt|gt);|(?:%[0-9a-fA-F]{2})+",
     )
 });
 /// The Latin letter that each looks like, by Unicode's table of confusables.
@@ -65,8 +66,8 @@ pub fn reveal(text: &str) -> String {
         .collect()
 }
 
-/// `text` with the escapes of HTML and of string literals undone.
-pub(super) fn unescaped(text: &str) -> Cow<'_, str> {
+/// `text` with the escapes of URLs, HTML and string literals undone, if it has any.
+pub(super) fn unescaped(text: &str) -> Option<String> {
     let (mut plain, mut done) = (String::new(), 0);
     for found in ESCAPE.find_iter(text.as_bytes()) {
         let escape = text[found.range()].trim_end_matches(';');
@@ -79,24 +80,41 @@ pub(super) fn unescaped(text: &str) -> Cow<'_, str> {
             _ => None,
         };
         plain.push_str(&text[done..found.start()]);
-        plain.push(code.and_then(char::from_u32).unwrap_or(' '));
+        match code.and_then(char::from_u32) {
+            None if escape.starts_with('%') => {
+                plain.push_str(&percent_decode_str(escape).decode_utf8_lossy())
+            }
+            c => plain.push(c.unwrap_or(' ')),
+        }
         done = found.end();
     }
-    if done == 0 { text.into() } else { (plain + &text[done..]).into() }
+    (done > 0).then(|| plain + &text[done..])
 }
 
 /// `text` in lower case, with letters for the digits that stand for them, and one space between words.
 pub(super) fn words(text: &str) -> Vec<u8> {
-    let mut words = Vec::with_capacity(text.len());
-    for byte in text.bytes() {
-        let plain = match byte {
-            b'0'..=b'9' => b"oi2eas6t89"[usize::from(byte - b'0')],
+    static PLAIN: LazyLock<[u8; 256]> = LazyLock::new(|| {
+        std::array::from_fn(|byte| match byte as u8 {
+            digit @ b'0'..=b'9' => b"oi2eas6t89"[usize::from(digit - b'0')],
             0..=b' ' | b'*' | b'_' | b'`' | b'"' | b'+' | b',' | b'-' => b' ',
-            _ => byte.to_ascii_lowercase(),
-        };
-        if plain != b' ' || words.last() != Some(&b' ') {
-            words.push(plain);
-        }
+            other => other.to_ascii_lowercase(),
+        })
+    });
+    let (table, mut last) = (&*PLAIN, 0);
+    sift(text.as_bytes(), |byte| {
+        let plain = table[usize::from(byte)];
+        (plain, (std::mem::replace(&mut last, plain) != b' ') | (plain != b' '))
+    })
+}
+
+/// As `filter_map`, but with no branch for prose to mispredict.
+pub(super) fn sift(bytes: &[u8], mut map: impl FnMut(u8) -> (u8, bool)) -> Vec<u8> {
+    let (mut kept, mut length) = (vec![0; bytes.len()], 0);
+    for &byte in bytes {
+        let (mapped, is_kept) = map(byte);
+        kept[length] = mapped;
+        length += usize::from(is_kept);
     }
-    words
+    kept.truncate(length);
+    kept
 }

@@ -64,6 +64,12 @@ static PERSONAL: LazyLock<[Kind; 5]> = LazyLock::new(|| {
     ]
 });
 
+/// Most text has none of them, and is read once.
+static ANY: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(
+        &Vec::from_iter(SECRETS.iter().chain(&*PERSONAL).map(|it| it.pattern.as_str())).join("|"),
+    )
+});
 static NAMES_SECRET: LazyLock<Regex> = LazyLock::new(|| pattern(&format!("{SECRET_NAME}$")));
 /// A cursor is handed back to get the next page.
 static NAMES_CURSOR: LazyLock<Regex> =
@@ -90,6 +96,9 @@ impl Redactor {
 
     /// Redacts `text`.
     pub fn redact(&mut self, text: &mut String) {
+        if !ANY.is_match(text.as_bytes()) {
+            return;
+        }
         let secrets = if self.secrets { &SECRETS[..] } else { &[] };
         for kind in secrets.iter().chain(if self.personal_data { &PERSONAL[..] } else { &[] }) {
             let (mut clean, mut done) = (String::new(), 0);

@@ -15,7 +15,7 @@ use std::fmt::Display;
 pub(super) use self::authority::check_authority;
 pub(super) use self::call::Call;
 use self::flow::Flow;
-pub use self::readings::any_reading;
+pub use self::readings::decodings;
 use self::scope::Scope;
 pub(super) use self::secrets::holds_secret;
 use self::secrets::holds_setting;
