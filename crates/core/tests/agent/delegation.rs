@@ -180,3 +180,43 @@ fn a_link_is_not_checked_against_another_domains_document() {
     let message = outcome.unwrap_err().to_string();
     assert!(message.contains("the document for m.test is that of a.test"), "{message}");
 }
+
+#[test]
+fn no_attester_but_a_required_maker_is_pinned() {
+    let [maker, middle, org] = ["m.test", "d.test", "a.test"].map(Org::new);
+    let chain = [(&maker, Role::Maker), (&middle, Role::Deployer)]
+        .map(|(by, role)| link(by, role, &org, Compat::Standard, None));
+    let pinned = |policy: Policy| {
+        let mut memory = Memory::default();
+        run(&token(&org, &chain, "read:code"), &[&maker, &middle, &org], &policy, &mut memory)
+            .unwrap();
+        ["m.test", "d.test"].map(|domain| memory.pins_json().to_string().contains(domain))
+    };
+    assert_eq!(pinned(policy()), [false, false]);
+    assert_eq!(pinned(policy().require_maker("m.test".parse().unwrap())), [true, false]);
+}
+
+#[test]
+fn a_deployer_is_held_to_its_declared_type_and_a_fault_names_its_link() {
+    let [maker, middle, org] = ["m.test", "d.test", "a.test"].map(Org::new);
+    let chain = [(&maker, Role::Maker), (&middle, Role::Deployer)]
+        .map(|(by, role)| link(by, role, &org, Compat::Standard, None));
+    let check = |maker: &Org, middle: &Org| {
+        run(
+            &token(&org, &chain, "read:code"),
+            &[maker, middle, &org],
+            &policy(),
+            &mut Memory::default(),
+        )
+        .err()
+    };
+    let other = "urn:agentpin:x.test:scout";
+    let typed = |org: &Org| org.editing(|json| json["agents"][0]["agent_type"] = other.into());
+    assert_eq!(check(&typed(&maker), &middle), None);
+    assert_eq!(check(&maker, &typed(&middle)), Some(ChainFault::OtherType(other.into()).into()));
+    let emptied = middle.editing(|json| json["agents"] = serde_json::json!([]));
+    assert!(matches!(
+        check(&maker, &emptied),
+        Some(Rejection::Chain(ChainFault::Attester { link: 2, .. }))
+    ));
+}

@@ -248,3 +248,17 @@ fn a_list_that_has_only_ids_is_remembered_by_thumbprint_too() {
     let emptied = org.editing_list(|list| list["updated_at"] = later(9).to_string().into());
     assert_eq!(emptied.check("k1", &mut memory), "KEY_REVOKED");
 }
+
+#[test]
+fn an_unsigned_list_is_remembered_only_from_a_token_that_names_a_pinned_key() {
+    let signed = Org::new("a.test");
+    let org = Org { list: Revocations::new(signed.discovery.entity(), NOW).unwrap(), ..signed };
+    let list = org.list.with_key(&org.discovery, "k1", Reason::KeyCompromise, NOW).unwrap();
+    let retired = Org { discovery: org.discovery.without_key("k1", NOW).unwrap(), list };
+    for (kid, is_remembered) in [("k1", true), ("stranger", false)] {
+        let mut memory = Memory::default();
+        assert_eq!(org.check("k1", &mut memory), "OK");
+        assert_eq!(retired.check(kid, &mut memory), "KEY_NOT_FOUND");
+        assert_eq!(org.check("k1", &mut memory) != "OK", is_remembered);
+    }
+}
