@@ -262,3 +262,60 @@ fn an_unsigned_list_is_remembered_only_from_a_token_that_names_a_pinned_key() {
         assert_eq!(org.check("k1", &mut memory) != "OK", is_remembered);
     }
 }
+
+#[test]
+fn a_missing_list_is_warned_of_and_has_no_age() {
+    let org = Org::new("a.test");
+    let (token, domain) = (Credential::parse(&org.token("k1")).unwrap(), org.discovery.entity());
+    let check = |policy| {
+        verify(&token, &org.evidence(Listing::NotPublished), &policy, &mut Memory::default(), NOW)
+    };
+    assert!(
+        check(policy()).unwrap().warnings().contains(&Warning::NoRevocationList(domain.clone()))
+    );
+    assert_eq!(
+        check(policy().max_revocation_age(60)).err(),
+        Some(Rejection::ListMissing { domain: domain.clone() })
+    );
+}
+
+#[test]
+fn a_domain_that_is_refused_on_first_use_leaves_no_history() {
+    let org = Org::new("a.test").retiring("standby", KeyCompromise, "k1");
+    let (org, mut memory) = (org.editing(|json| json["agents"] = json!([])), Memory::default());
+    assert_eq!(org.check("k1", &mut memory), "AGENT_NOT_FOUND");
+    assert_eq!(memory, Memory::default());
+}
+
+#[test]
+fn a_revoked_key_signs_no_later_list() {
+    let (org, mut memory) = (Org::new("a.test"), Memory::default());
+    assert_eq!(org.check("k1", &mut memory), "OK");
+    let org = org.revoking(Revoked::Key, "k1", Superseded, "standby");
+    assert_eq!(org.check("standby", &mut memory), "OK");
+    let org = org.revoking(Revoked::Credential, "other", Superseded, "k1");
+    let outcome = run(&org.token("standby"), &[&org], &policy(), &mut memory);
+    assert_eq!(
+        outcome.err(),
+        Some(Rejection::ListUnsigned { domain: org.discovery.entity().clone() })
+    );
+}
+
+#[test]
+fn a_strangers_signature_is_as_none_where_none_is_needed() {
+    let (signed, mut memory) = (Org::new("a.test"), Memory::default());
+    let org = Org { list: Revocations::new(signed.discovery.entity(), NOW).unwrap(), ..signed };
+    assert_eq!(org.check("k1", &mut memory), "OK");
+    let org = org.adding("new", &[]).revoking(Revoked::Credential, "other", Superseded, "new");
+    assert_eq!(org.check("k1", &mut memory), "OK");
+}
+
+#[test]
+fn a_key_that_is_revoked_by_id_before_it_is_pinned_stays_revoked() {
+    let (org, mut memory) = (Org::new("a.test"), Memory::default());
+    assert_eq!(org.check("k1", &mut memory), "OK");
+    let org = org.adding("k2", &["k1"]);
+    assert_eq!(org.revoking(Revoked::Key, "k2", Superseded, "k1").check("k1", &mut memory), "OK");
+    let list = org.list.signed(&org.issuer("k1"), later(30)).unwrap();
+    assert_eq!(Org { list, ..org }.check("k2", &mut memory), "KEY_REVOKED");
+}
