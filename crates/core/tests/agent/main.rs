@@ -12,6 +12,7 @@ mod steps;
 #[cfg(feature = "trail")]
 mod trails;
 mod trust;
+mod vector_keys;
 
 use pinproof_core::UnixTime;
 use pinproof_core::agent::{

@@ -319,3 +319,23 @@ fn a_key_that_is_revoked_by_id_before_it_is_pinned_stays_revoked() {
     let list = org.list.signed(&org.issuer("k1"), later(30)).unwrap();
     assert_eq!(Org { list, ..org }.check("k2", &mut memory), "KEY_REVOKED");
 }
+
+#[test]
+fn each_pin_has_its_own_dates_and_leaves_nothing_behind() {
+    let (org, mut memory) = (Org::new("a.test"), Memory::default());
+    assert_eq!(Org::new("b.test").check("k1", &mut memory), "OK");
+    assert_eq!(org.check("k1", &mut memory), "OK");
+    let org = org.adding("k2", &["k1"]);
+    let (token, evidence) = (
+        Credential::parse(&org.token("k2")).unwrap(),
+        org.evidence(Listing::Present(org.list.clone().into())),
+    );
+    let rotated = verify(&token, &evidence, &policy(), &mut memory, later(30)).unwrap();
+    assert_eq!(rotated.pinning(), (PinStatus::Rotated, &*later(30).to_string()));
+    assert!(!rotated.warnings().iter().any(|it| matches!(it, Warning::KeySharedWith(_))));
+
+    let k2 = org.discovery.key("k2").unwrap().key.thumbprint().to_string();
+    assert!(memory.state_json().to_string().contains(&k2));
+    assert_eq!(org.retiring("k1", KeyCompromise, "standby").check("standby", &mut memory), "OK");
+    assert!(!memory.state_json().to_string().contains(&k2));
+}
