@@ -48,6 +48,7 @@ pub fn mutants(tools: &Tools, args: &[String]) -> Result<()> {
     // Most mutants fall to the tests of their own part, which take half as long to build as all do.
     // What these rounds miss, the last tries again.
     let _ = round(&["--re=/agent/"], &["--test=agent", "--test=vectors"]);
+    let _ = round(&["--iterate", "--re=/(keys|seal|vector)/"], &["--lib"]);
     let _ = round(&["--iterate", "--re=/(seal|vector)/"], &["--test=seals", "--test=vectors"]);
     round(&["--iterate"], &["--lib", "--tests"])
 }
