@@ -11,7 +11,8 @@ from contextlib import closing
 from typing import Any, NoReturn, TypeVar, cast
 from urllib.parse import urlsplit
 
-from pinproof import PinproofError, _native
+from pinproof import PinproofError
+from pinproof._presenter import presenter
 
 __all__ = ["Gate"]
 
@@ -40,12 +41,14 @@ class Gate:
         allow_clear: bool = False,
         tls: ssl.SSLContext | None = None,
     ) -> None:
-        options = {
-            "signature_agent": signature_agent,
-            "single_use": single_use,
-            "allow_clear": allow_clear,
-        }
-        self._presenter = _native.Presenter(origin, credential, wba_key, json.dumps(options))
+        self._presenter = presenter(
+            origin,
+            credential,
+            wba_key,
+            signature_agent,
+            single_use=single_use,
+            allow_clear=allow_clear,
+        )
         self._origin, self._tls = urlsplit(origin), tls
 
     def input(self, text: str) -> str:

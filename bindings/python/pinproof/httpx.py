@@ -1,11 +1,10 @@
 """An agent's credential on the requests of an `httpx` client, sync or async."""
 
-import json
 from collections.abc import Callable, Generator
 
 import httpx
 
-from pinproof import _native
+from pinproof._presenter import presenter
 
 __all__ = ["AgentAuth"]
 
@@ -29,12 +28,14 @@ class AgentAuth(httpx.Auth):  # type: ignore[misc, unused-ignore]
         single_use: bool = False,
         allow_clear: bool = False,
     ) -> None:
-        options = {
-            "signature_agent": signature_agent,
-            "single_use": single_use,
-            "allow_clear": allow_clear,
-        }
-        self._native = _native.Presenter(origin, credential, wba_key, json.dumps(options))
+        self._native = presenter(
+            origin,
+            credential,
+            wba_key,
+            signature_agent,
+            single_use=single_use,
+            allow_clear=allow_clear,
+        )
 
     def auth_flow(self, request: httpx.Request) -> Generator[httpx.Request, httpx.Response, None]:
         url = request.url

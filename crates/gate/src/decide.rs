@@ -163,7 +163,7 @@ impl State {
         });
         // A flood is past its budget, and must not fill the trail with what it sends.
         let is_kept = !matches!(why.cause(), Cause::TooLarge | Cause::Budget);
-        if let Some(arguments) = given(&call.arguments).ok().filter(|_| is_kept) {
+        if is_kept && let Ok(arguments) = given(&call.arguments) {
             let mut whole = payload.clone();
             whole["tool_args"] = arguments.into();
             if let Ok(draft) = self.journal.draft(Kind::ToolStart, whole, None) {

@@ -81,6 +81,8 @@ pub use crate::config::{Config, Server};
 pub use crate::error::{Cause, Error, Refusal};
 pub use crate::gate::Gate;
 pub use crate::home::Home;
+#[doc(hidden)]
+pub use crate::names::fits;
 pub use crate::phases::{Acting, Gating, Observing, Permitted, Reasoning, Running};
 pub use crate::tool::Tool;
 

@@ -17,7 +17,8 @@ impl Names {
     }
 }
 
-pub(crate) fn fits(pattern: &str, name: &str) -> bool {
+/// Whether `name` fits `pattern`, in which `*` stands for any text with no slash.
+pub fn fits(pattern: &str, name: &str) -> bool {
     let Some((start, rest)) = pattern.split_once('*') else { return pattern == name };
     let (middle, end) = rest.rsplit_once('*').unwrap_or(("", rest));
     let inner = name.strip_prefix(start).and_then(|inner| inner.strip_suffix(end));

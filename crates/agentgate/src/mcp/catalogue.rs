@@ -85,12 +85,7 @@ impl Catalogue {
 
     pub async fn find(&self, name: &str) -> Entry {
         let mut state = self.state.lock().await;
-        let refreshed = if self.is_stale() {
-            self.refresh(&mut state).await
-        } else {
-            self.reconsider(&mut state).await
-        };
-        let found = refreshed.and_then(|()| {
+        let found = self.catch_up(&mut state).await.and_then(|()| {
             let found = state.entries.iter().find(|it| it.tool.name() == name);
             found.cloned().ok_or_else(|| {
                 Cause::NotAllowed
@@ -114,14 +109,7 @@ impl Catalogue {
                 return tokio::time::sleep(POLL / 10).await;
             }
             // A failure here comes again for the next list or call, which reports it.
-            let mut state = self.state.lock().await;
-            let failed = if self.is_stale() {
-                self.refresh(&mut state).await
-            } else {
-                self.reconsider(&mut state).await
-            }
-            .is_err();
-            drop(state);
+            let failed = self.catch_up(&mut *self.state.lock().await).await.is_err();
             tokio::time::sleep(if failed { POLL } else { POLL / 20 }).await;
         }
     }
@@ -130,10 +118,6 @@ impl Catalogue {
         if let Some(upstream) = &self.upstream {
             upstream.stop().await;
         }
-    }
-
-    fn is_stale(&self) -> bool {
-        self.upstream.as_ref().is_some_and(|it| it.signals.is_stale.load(Relaxed))
     }
 
     async fn refresh(&self, state: &mut State) -> Result<(), Refusal> {
@@ -150,11 +134,15 @@ impl Catalogue {
         outcome.inspect_err(|_| upstream.signals.is_stale.store(true, Relaxed))
     }
 
-    async fn reconsider(&self, state: &mut State) -> Result<(), Refusal> {
-        if state.waits_for_person && self.gate.has_accepted_definition() {
-            self.update(state, state.definitions.clone()).await?;
+    /// Takes in a list that the server says has changed, or a definition that a person has accepted.
+    async fn catch_up(&self, state: &mut State) -> Result<(), Refusal> {
+        if self.upstream.as_ref().is_some_and(|it| it.signals.is_stale.load(Relaxed)) {
+            self.refresh(state).await
+        } else if state.waits_for_person && self.gate.has_accepted_definition() {
+            self.update(state, state.definitions.clone()).await
+        } else {
+            Ok(())
         }
-        Ok(())
     }
 
     async fn update(&self, state: &mut State, definitions: Vec<Value>) -> Result<(), Refusal> {

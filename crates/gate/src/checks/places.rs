@@ -36,7 +36,7 @@ pub(crate) struct Places {
 impl Places {
     /// `folders` are absolute, and the first is the working folder.
     pub fn new(folders: &[PathBuf], reserved: &[PathBuf], allowed: &[String]) -> Self {
-        let mut bases = Vec::from_iter(folders.iter().map(|it| resolve(Path::new(""), it).end));
+        let bases = Vec::from_iter(folders.iter().map(|it| resolve(Path::new(""), it).end));
         let resolved = Vec::from_iter(reserved.iter().map(|it| resolve(&bases[0], it)));
         let under =
             |base| allowed.iter().map(move |it| resolve(base, &files::expand(it.as_ref())).end);
@@ -46,7 +46,6 @@ impl Places {
         let from_home = |path: &PathBuf| Some(Path::new("~").join(path.strip_prefix(&home).ok()?));
         let written = ends.iter().chain(reserved).filter(|it| it.is_absolute());
         let written = written.flat_map(|it| [Some(it.clone()), from_home(it)]).flatten();
-        bases.sort();
         Self {
             spellings: written.map(|it| it.to_string_lossy().into()).collect(),
             folded: ends.iter().map(|it| folded(it)).collect(),
@@ -70,18 +69,20 @@ impl Places {
         let mut texts = BTreeSet::from_iter(paths.iter().map(|&path| (path, is_telling(path))));
         collect(arguments, false, &mut texts);
         for (text, is_place) in texts {
-            let takes_all_below = is_place && access != Access::List;
+            if self.is_written_in(text) {
+                return Err(Cause::Reserved.because("the call names a file of the gate's own"));
+            }
             let is_short = text.len() <= LONGEST_PATH && !text.trim().contains('\n');
-            let spelt = spellings(text).filter(|_| is_short || is_place);
-            let mut found = spelt.flat_map(|it| {
+            if !is_short && !is_place {
+                continue;
+            }
+            let takes_all_below = is_place && access != Access::List;
+            let mut found = spellings(text).flat_map(|it| {
                 self.ways(&it).flat_map(|base| readings(base, &it)).collect::<Vec<_>>()
             });
             let refuse = |what| {
                 Err(Cause::Reserved.because(format_args!("{} {what}", Printable::quoted(text))))
             };
-            if self.is_written_in(text) {
-                return Err(Cause::Reserved.because("the call names a file of the gate's own"));
-            }
             found.try_for_each(|it| match () {
                 () if it.enters_process => refuse("leads into a running process"),
                 () if self.is_reserved(&it) => refuse("is the gate's own"),

@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, bail, ensure};
 use pinproof_cli::files;
 use pinproof_core::schema::Schema;
+use pinproof_gate::fits;
 
 #[derive(clap::Args)]
 #[group(skip)]
@@ -44,7 +45,7 @@ impl Inputs {
         let entries = folder.read_dir().and_then(|all| all.collect::<io::Result<Vec<_>>>());
         let entries = entries.with_context(|| format!("cannot read {}", folder.display()))?;
         let is_chosen = |entry: &&std::fs::DirEntry| {
-            fits(&entry.file_name().to_string_lossy().to_lowercase(), &self.pattern.to_lowercase())
+            fits(&self.pattern.to_lowercase(), &entry.file_name().to_string_lossy().to_lowercase())
                 && !entry.path().is_dir()
         };
         let mut paths = Vec::from_iter(entries.iter().filter(is_chosen).map(|entry| entry.path()));
@@ -75,14 +76,4 @@ pub fn read(path: Option<&PathBuf>) -> Result<Vec<u8>> {
         return Ok(bytes);
     };
     files::read(path, Schema::MAX_BYTES)
-}
-
-fn fits(name: &str, pattern: &str) -> bool {
-    let Some(((start, _), (_, end))) = pattern.split_once('*').zip(pattern.rsplit_once('*')) else {
-        return name == pattern;
-    };
-    let mut middle = pattern[start.len()..pattern.len() - end.len()].split('*');
-    let rest = name.strip_prefix(start).and_then(|rest| rest.strip_suffix(end));
-    rest.and_then(|rest| middle.try_fold(rest, |rest, part| Some(rest.split_once(part)?.1)))
-        .is_some()
 }
