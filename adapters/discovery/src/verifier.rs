@@ -63,6 +63,16 @@ impl Verifier {
         self.run(token, Some(Possession::new(request, header)), now).await
     }
 
+    /// Runs the steps again on the `token` that gave `earlier`, for a request that has had to wait.
+    pub async fn verify_again(
+        &self,
+        token: &str,
+        earlier: &Verified,
+        now: UnixTime,
+    ) -> Result<Verified, Error> {
+        self.run(token, Some(Possession::as_proved(earlier)), now).await
+    }
+
     /// Verifies the credential by which `trail` names its agent, as valid `at` that time. The policy's
     /// audience is not used. The outcome is for [`Expected::agent`](pinproof_core::trail::Expected::agent).
     #[cfg(feature = "trail")]

@@ -1,16 +1,38 @@
+use std::fmt;
 use std::sync::Arc;
 
+use pinproof_core::UnixTime;
 use pinproof_core::agent::{Capability, Domain, Verified};
+use pinproof_discovery::Verifier;
 
 use crate::Refusal;
 
 /// An agent that a guard has let in. Handlers find it among the request's extensions.
-#[derive(Clone, Debug)]
-pub struct Agent(Arc<(Verified, Vec<Capability>)>);
+#[derive(Clone)]
+pub struct Agent(Arc<Admitted>);
+
+struct Admitted {
+    credential: Verified,
+    capabilities: Vec<Capability>,
+    token: String,
+    verifier: Arc<Verifier>,
+}
+
+/// It leaves the token out.
+impl fmt::Debug for Agent {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Agent").field(self.credential()).field(&self.capabilities()).finish()
+    }
+}
 
 impl Agent {
     /// `granted` is all that the service lets this issuer's agents do, if it sets a limit.
-    pub(crate) fn new(credential: Verified, granted: Option<&[Capability]>) -> Self {
+    pub(crate) fn new(
+        credential: Verified,
+        granted: Option<&[Capability]>,
+        token: &str,
+        verifier: Arc<Verifier>,
+    ) -> Self {
         let claimed = credential.capabilities();
         let mut capabilities = claimed.to_vec();
         if let Some(granted) = granted {
@@ -20,7 +42,7 @@ impl Agent {
                 granted.iter().filter(|grant| credential.may(grant) && !claimed.contains(grant));
             capabilities.extend(narrower.cloned());
         }
-        Self(Arc::new((credential, capabilities)))
+        Self(Arc::new(Admitted { credential, capabilities, token: token.into(), verifier }))
     }
 
     /// Its URN.
@@ -35,7 +57,7 @@ impl Agent {
 
     /// What both its credential and this service's [grant](crate::Rules::grant) to its issuer allow.
     pub fn capabilities(&self) -> &[Capability] {
-        &self.0.1
+        &self.0.capabilities
     }
 
     /// Whether one of those covers `needed`. Text that is no capability is covered by none.
@@ -45,7 +67,15 @@ impl Agent {
 
     /// What its issuer says of it. Ask [`Self::may`] what it may do here, and not this.
     pub fn credential(&self) -> &Verified {
-        &self.0.0
+        &self.0.credential
+    }
+
+    /// Fails if its credential has expired or been revoked since it came in. Ask after a long wait. It does not
+    /// count as a request, against the rate or as a replay.
+    pub async fn confirm(&self, now: UnixTime) -> Result<(), Refusal> {
+        let Admitted { credential, token, verifier, .. } = &*self.0;
+        verifier.verify_again(token, credential, now).await?;
+        Ok(())
     }
 
     pub(crate) fn check<'a>(

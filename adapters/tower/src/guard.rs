@@ -95,7 +95,7 @@ impl AgentGuard {
         if verified.signed_request().is_some() {
             rules.check_host(request)?;
         }
-        let agent = self.agent(verified);
+        let agent = self.agent(token, verified);
         agent.check(rules.needs(target.as_ref())?)?;
         self.enter(
             agent,
@@ -133,13 +133,13 @@ impl AgentGuard {
     }
 
     async fn verify(&self, token: &str, now: UnixTime) -> Result<Agent, Refusal> {
-        Ok(self.agent(self.shared.verifier.verify(token, now).await?))
+        Ok(self.agent(token, self.shared.verifier.verify(token, now).await?))
     }
 
-    fn agent(&self, verified: Verified) -> Agent {
-        let granted =
-            self.shared.rules.granted(verified.issuer(), self.shared.verifier.policy().issuers());
-        Agent::new(verified, granted)
+    fn agent(&self, token: &str, verified: Verified) -> Agent {
+        let Shared { verifier, rules, .. } = &*self.shared;
+        let granted = rules.granted(verified.issuer(), verifier.policy().issuers());
+        Agent::new(verified, granted, token, verifier.clone())
     }
 
     fn enter(

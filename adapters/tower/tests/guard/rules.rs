@@ -130,6 +130,23 @@ async fn a_signature_is_for_one_of_our_hosts_and_a_short_time() {
 }
 
 #[tokio::test]
+async fn an_agent_is_confirmed_past_its_signatures_time_but_not_its_credentials() {
+    let (mut claims, url) = (claims("scout"), "https://api.test/");
+    claims.bound_key = Some(signer().public_key().id());
+    let presenter = Presenter::issuing(url, issuer(), claims).unwrap().signing(signer());
+    let headers = presenter.headers("GET", url, NOW).unwrap().into_iter();
+    let request = headers
+        .fold(HttpRequest::to("GET", url).unwrap(), |all, (name, value)| all.header(name, value));
+    let guard = guard(Rules::new().host("api.test").refuse_replays());
+    let agent = guard.admit(&request, None, NOW).await.unwrap().unwrap();
+    assert_eq!(code(guard.admit(&request, None, later(121)).await), "POSSESSION_NOT_PROVED");
+    for (seconds, expected) in [(1, "OK"), (121, "OK"), (3700, "CREDENTIAL_EXPIRED")] {
+        assert_eq!(code(agent.confirm(later(seconds)).await), expected);
+    }
+    assert!(!format!("{agent:?}").contains("eyJ"));
+}
+
+#[tokio::test]
 async fn a_layer_on_a_route_adds_its_needs_and_counts_the_request_once() {
     let guard = guard(Rules::new().refuse_replays());
     let route = |needed| get("ok").layer(guard.requiring([needed]).unwrap());

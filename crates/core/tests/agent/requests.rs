@@ -250,6 +250,12 @@ fn a_bound_credential_needs_its_own_keys_signature_over_it() {
     let bearer = Credential::parse(&org.token("k1")).unwrap();
     assert_eq!(run(&bearer, None, policy().require_possession()), Err(Rejection::NotBound));
 
+    let proved = Possession::as_proved(&verified);
+    assert_eq!(run(&bound, Some(&proved), policy()).as_ref(), Ok(&verified));
+    claims.bound_key = Some(signer(2, "a.test").public_key().id());
+    let other = Credential::parse(&org.issuer("k1").issue(&claims, NOW, [2; 16]).unwrap()).unwrap();
+    assert_eq!(run(&other, Some(&proved), policy()), Err(Rejection::Possession(Fault::Unsigned)));
+
     let uncovered = add(request("/7"), &ours, &covering(&[]));
     let by_another = add(request("/7"), &signer(2, "a.test"), &over_token);
     let elsewhere = add(request("/7"), &signer(1, "b.test"), &over_token);

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use super::{Rejection, SourceError};
+use super::{Rejection, SourceError, Verified};
 use crate::UnixTime;
 use crate::agent::Discovery;
 use crate::agent::wba::{
@@ -12,25 +12,28 @@ use crate::agent::wba::{
 use crate::keys::PublicKey;
 
 /// The request that a credential came in, and the key directories that have been fetched for it; or the
-/// trail that it came in.
-#[derive(Clone, Debug)]
+/// trail that it came in. The default proves nothing.
+#[derive(Clone, Debug, Default)]
 pub struct Possession {
     signatures: Vec<Result<Signature, Fault>>,
     header: &'static str,
     directories: HashMap<DirectoryUrl, Result<Arc<KeyDirectory>, SourceError>>,
     /// The key that signed the trail, and the time at which its credential is judged.
     pub(super) trail: Option<(PublicKey, UnixTime)>,
+    /// The request's signature, if an earlier verification accepted it.
+    proved: Option<SignedRequest>,
 }
 
 impl Possession {
     /// `header` is the one, in lower case, that held the credential.
     pub fn new(request: &HttpRequest, header: &'static str) -> Self {
-        Self {
-            signatures: Signature::all(request),
-            header,
-            directories: HashMap::new(),
-            trail: None,
-        }
+        Self { signatures: Signature::all(request), header, ..Self::default() }
+    }
+
+    /// What `earlier` proved, for judging its credential again while the same request is served. The signature
+    /// can have ended by then, but the issuer must still vouch for its directory.
+    pub fn as_proved(earlier: &Verified) -> Self {
+        Self { proved: earlier.signed_request.clone(), ..Self::default() }
     }
 
     /// A trail's signatures prove its first key. Its credential must be bound to that key, must have the
@@ -38,8 +41,7 @@ impl Possession {
     /// are still those of now.
     #[cfg(feature = "trail")]
     pub fn of_trail(trail: &crate::trail::Trail, at: UnixTime) -> Option<Self> {
-        let trail = Some((trail.first_key()?, at));
-        Some(Self { signatures: Vec::new(), header: "", directories: HashMap::new(), trail })
+        Some(Self { trail: Some((trail.first_key()?, at)), ..Self::default() })
     }
 
     /// Adds what [`Rejection::DirectoryNotFetched`] asked for.
@@ -55,6 +57,12 @@ impl Possession {
         rules: &Rules,
         now: UnixTime,
     ) -> Result<SignedRequest, Rejection> {
+        if let Some(signed) = self.proved.clone().filter(|it| it.key_id == key_id) {
+            return match issuer.key_directories().contains(&signed.directory) {
+                true => Ok(signed),
+                false => Err(Rejection::Possession(Fault::NotVouched(signed.directory))),
+            };
+        }
         let mut worst = Fault::Unsigned;
         for signature in &self.signatures {
             let admitted =
