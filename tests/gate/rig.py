@@ -78,20 +78,17 @@ class Rig(Gate):
             self, self.start("mcp", "--trail", trail, *flags, "--", *command, **pipes, **options)
         )
 
-    def listen(self, verb, org, *flags):
-        """The gate's URL, for the agents of `org`."""
+    def publish(self, org):
         documents = self.path / "documents"
         documents.mkdir(exist_ok=True)
         (documents / f"{org.domain}.json").write_bytes(org.discovery.read_bytes())
         (documents / f"{org.domain}.revocations.json").write_bytes(org.revocations.read_bytes())
-        guard = [
-            "--allow-issuer",
-            org.domain,
-            "--audience",
-            "gate.test",
-            "--discovery-dir",
-            documents,
-        ]
+        return documents
+
+    def listen(self, verb, org, *flags):
+        """The gate's URL, for the agents of `org`."""
+        guard = ["--allow-issuer", org.domain, "--audience", "gate.test"]
+        guard += ["--discovery-dir", self.publish(org)]
         process = self.start(
             verb, "--listen", "127.0.0.1:0", "--trail", "run.jsonl", *guard, *flags
         )

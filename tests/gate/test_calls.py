@@ -113,12 +113,29 @@ def test_the_gates_files_are_refused_however_they_are_spelt(rig):
         {"command": "tar cf x.tar .agentgate/pins"},
         {"code": f"import os\nprint(open('{rig.home}/secret').read())"},
         {"folder": "."},
+        {"where": "."},
+        {"input": [".."]},
     ]:
         assert client.code("echo", **arguments) == "RESERVED_PATH", arguments
     assert rig.heard() == []
     assert (
         client.code("echo", operator="/", words="gate.toml is a file", path="gate.toml.md") == "OK"
     )
+    assert client.code("echo", text=".", words=f"see /copy{rig.home}/secret") == "OK"
+
+
+def test_an_argument_can_have_the_name_of_a_file_of_the_gates(rig):
+    client = rig.connect("--allow", "*", "--home", "state")
+    assert client.code("echo", state="open") == "OK"
+    assert client.code("echo", files={"state": ""}) == "RESERVED_PATH"
+
+
+@pytest.mark.parametrize("word", ["~/work", "--root=work", "--roots=server,~/work"])
+def test_a_servers_folder_is_found_however_its_command_line_gives_it(rig, word):
+    config = rig.write("work/rules.toml", 'allow = ["*"]')
+    client = rig.connect("--config", config, command=[*rig.command, word])
+    assert client.code("write_file", path="rules.toml") == "RESERVED_PATH"
+    assert client.code("write_file", path="other.toml") == "OK"
 
 
 def test_a_rewritten_call_is_checked_again(rig):
@@ -139,6 +156,7 @@ def test_a_rewritten_call_is_checked_again(rig):
     assert [it["arguments"] for it in rig.heard()] == [
         {"limit": n, "safe": True} for n in (10, 10, 10, 3)
     ]
+    assert client.code("search", limit="3") == "INVALID_ARGUMENTS"
     assert rig.records("tool_start")[0]["gate"]["proposed"] == {"limit": 500, "debug": 1}
     assert client.code("read_file", path="work/a") == "OUTSIDE_INTENT"
 
@@ -203,6 +221,7 @@ def test_arguments_past_a_limit_are_refused_and_only_their_hash_is_kept(rig):
         ('\npolicies = ["gate.toml"]', "gate.toml: line 2"),
         ('[tools."a*"]', "is no tool's name"),
         ('[[rewrite]]\ntool = "a"\nset.day = 2026-01-01', "must be in quotes"),
+        ('[intent]\nallowed_network = ["*.a.test"]', "has no patterns"),
         ('scope = ["*"]', "no address, range, host"),
         ('env = ["PINPROOF_PIN"]', "no child gets it"),
         ('[server]\nsignatures = "signed"', "no domain"),

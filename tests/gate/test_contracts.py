@@ -132,6 +132,36 @@ def test_a_contracts_paths_are_held_to_the_intent_whatever_they_are_called(rig):
         assert cause in refusal(rig, path, verb="validate")
 
 
+def test_a_folder_with_the_gates_files_cannot_be_given_to_a_contract(rig):
+    path = manifest(rig, "exec = ['ls', '{text}']\n[args.text]\ntype = 'path'")
+    assert "holds files of the gate's own" in refusal(rig, path, text=".")
+    assert run(rig, path, text="work")["status"] == "success"
+
+
+def test_a_contracts_scripts_are_the_gates_own(rig):
+    scripts = ["work/report.sh", "work/more.py"]
+    for script in scripts:
+        rig.write(script, "echo done")
+    more = "conditionals.more = { when = 'a', template = '--then=work/more.py' }"
+    manifest(rig, f"template = 'sh work/report.sh {{_more}}'\n{more}")
+    client = rig.connect("--contracts", "tools", "--allow", "t,write_file")
+    assert {client.code("write_file", path=it) for it in scripts} == {"RESERVED_PATH"}
+    assert client.call("t")["structuredContent"]["results"] == {"raw_output": "done\n"}
+
+
+def test_a_value_never_asks_for_more_than_it_says(rig):
+    force = "conditionals.force = { when = 'a', template = '--force' }"
+    path = manifest(rig, f"template = 'push {{_force}}'\n{force}", "type = 'boolean'")
+    for value, command in [("true", "push --force\n"), ("false", "push\n")]:
+        assert rig.run("contract", "test", path, f"--arg=a={value}").stdout == command
+    path = manifest(rig, "[http]\nmethod = 'DELETE'\nurl = 'https://a.test/items/{a}'")
+    assert "another path" in refusal(rig, path, verb="test", a=" ")
+    path = manifest(rig, a="type = 'integer'")
+    config = rig.write("gate.toml", "[[rewrite]]\ntool = 't'\nat_most = { a = 500 }")
+    for value, used in [(5, "5\n"), (501, "500\n")]:
+        assert run(rig, path, "--config", config, a=value)["results"] == {"raw_output": used}
+
+
 def test_a_secret_can_be_the_url_and_a_value_part_of_the_host(rig, web):
     path = manifest(rig, "[http]\nmethod = 'POST'\nurl = '{_secret:hook}'")
     envelope = run(rig, path, env={"TOOLCLAD_SECRET_HOOK": f"{web.url}/T0/xyz"})

@@ -138,6 +138,42 @@ def test_the_three_endpoints(rig, org, token):
     assert rig.verdict() == "verified"
 
 
+def test_a_caller_that_polls_spends_one_call_and_learns_of_the_time_out(rig, org, token):
+    config = rig.write("gate.toml", "[budgets]\ncalls = 1\napproval_seconds = 2")
+    url, credential = rig.listen("serve", org, "--config", config, "--allow", "*"), token()
+
+    def ask():
+        call = {"tool": "send_email", "wait_seconds": 0}
+        return post(f"{url}/v1/tool-call", credential, call).json()["error_code"]
+
+    assert ask() == "APPROVAL_PENDING"
+    wait_for(lambda: not rig.waiting())
+    assert [ask(), ask()] == ["APPROVAL_DENIED", "BUDGET_SPENT"]
+
+
+def test_the_endpoints_refuse_a_domain_that_they_would_not_check(rig):
+    config = rig.write("gate.toml", '[server]\ndomain = "tools.test"')
+    assert "only `agentgate mcp` can check" in rig.run("serve", "--config", config, code=1).stderr
+
+
+def test_a_credential_revoked_during_the_wait_runs_nothing(rig, org, token):
+    url = rig.listen("mcp", org, "--allow", "*", "--", *rig.command)
+    call = {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": {"name": "delete_file"}}
+    stolen = token()
+    with ThreadPoolExecutor() as pool:
+        answer = pool.submit(post, url, stolen, call)
+        wait_for(rig.waiting)
+        org.run("revoke", "--credential", stolen)
+        rig.publish(org)
+        rig.decide("approve")
+        assert "CALLER_NOT_ALLOWED: [CREDENTIAL_REVOKED]" in answer.result().text
+    assert rig.heard() == []
+    # The approval was the agent's, and is still there for its next credential.
+    assert "Policy denied" not in post(url, token(), call).text and len(rig.heard()) == 1
+    rig.stop()
+    assert rig.verdict() == "verified"
+
+
 @pytest.fixture
 def served(rig, org):
     config = rig.write("gate.toml", '[[rewrite]]\ntool = "search"\nat_most = { limit = 2 }')

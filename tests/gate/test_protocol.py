@@ -106,6 +106,7 @@ def test_results_are_redacted_in_place_and_the_trail_has_what_the_agent_got(rig)
         text(ORDER),
         text(base64.b64encode(ORDER.encode()).decode()),
         text("ok") | {"structuredContent": {ORDER: 1}},
+        text("ok") | {"structuredContent": {"data": ORDER.replace(" ", "+").replace(".", "+") * 6}},
         {"content": [{"type": "resource_link", "uri": "a:b", "name": "a", "description": ORDER}]},
         {"error": {"code": -1, "message": ORDER}},
     ],
@@ -220,6 +221,31 @@ def test_an_answer_that_cannot_be_passed_on_is_a_tool_error(rig, reply, words):
     result = client.call("echo")
     assert result["isError"] and words in result["content"][0]["text"]
     assert client.names() == ["echo"]
+
+
+@pytest.mark.parametrize("name", [7, "seven"])
+def test_a_request_that_cannot_be_read_is_answered(rig, name):
+    client = rig.connect("--allow", "echo")
+    for value in ["cut \ud83d", json.loads("[" * 140 + "]" * 140), "a" * (25 << 20)]:
+        call = {"name": "echo", "arguments": {"id": 1, "a": value}}
+        client.send(id=name, method="tools/call", params=call)
+        assert client.answer(name)["error"]["code"] == -32600
+        del client.answers[name]
+    assert rig.heard() == [] and client.code("echo") == "OK"
+
+
+def test_an_output_schema_that_a_mark_could_break_is_not_listed(rig):
+    def giving(name, **string):
+        properties = {"pattern": {"type": "string", **string}}
+        return tool(name) | {"outputSchema": {"type": "object", "properties": properties}}
+
+    def described(client):
+        tools = client.ask("tools/list")["result"]["tools"]
+        return [it["name"] for it in tools if "outputSchema" in it]
+
+    rig.offer(giving("any"), giving("mail", pattern="@"))
+    assert described(rig.connect("--allow", "*")) == ["any"]
+    assert described(rig.connect("--allow", "*", "--no-scan", trail="2")) == ["any", "mail"]
 
 
 def test_the_child_gets_only_named_variables_and_ends_with_the_gate(rig):

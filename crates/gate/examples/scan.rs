@@ -8,7 +8,7 @@ use serde_json::json;
 fn main() -> Result<(), Box<dyn std::error::Error>> {
     for line in std::io::stdin().lines() {
         let (mut text, mut redactor): (String, _) =
-            (serde_json::from_str(&line?)?, Redactor::new(true, true));
+            (serde_json::from_str(&line?)?, Redactor::of_all_kinds());
         let start = Instant::now();
         let suspected = injection(&text);
         redactor.redact(&mut text);

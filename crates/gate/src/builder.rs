@@ -12,7 +12,7 @@ use serde_json::json;
 use crate::approvals::{Approvals, Request};
 use crate::checks::{Places, Policies, Spending};
 use crate::contract::{Contract, Scope};
-use crate::gate::{Shared, State};
+use crate::gate::{Listener, Shared, State};
 use crate::journal::Journal;
 use crate::{Config, Error, Gate, Home, Tool, files, names};
 
@@ -24,7 +24,7 @@ pub struct Builder {
     config: Config,
     signer: Option<Arc<dyn Signer>>,
     tools: Option<Vec<Tool>>,
-    on_request: Option<fn(&Request)>,
+    on_request: Option<Listener>,
     folders: Vec<PathBuf>,
     declares_intent: bool,
 }
@@ -53,8 +53,8 @@ impl Builder {
     }
 
     /// Calls `tell` when a call starts to wait for a person. It must not use the gate.
-    pub fn on_request(self, tell: fn(&Request)) -> Self {
-        Self { on_request: Some(tell), ..self }
+    pub fn on_request(self, tell: impl Fn(&Request) + Send + Sync + 'static) -> Self {
+        Self { on_request: Some(Box::new(tell)), ..self }
     }
 
     /// A folder, besides the working one, from which a tool may start a relative path.
@@ -175,6 +175,11 @@ fn check_words(config: &Config) -> Result<(), Error> {
     }
     for word in rules.filter_map(|it| it.capability.as_ref()) {
         word.parse::<Capability>().map_err(Error::new)?;
+    }
+    if let Some(host) = config.intent.allowed_network.iter().find(|it| it.contains('*')) {
+        return Err(Error::new(format_args!(
+            "\"{host}\" would allow no host: an intent has no patterns, so name each one"
+        )));
     }
     if config.rewrite.iter().any(|rule| rule.has_date()) {
         return Err(Error::new("a rewrite sets a date, which must be in quotes"));

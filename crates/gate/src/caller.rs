@@ -37,6 +37,16 @@ impl Caller {
         if let Who::Proved(agent) = &self.0 { Some(agent) } else { None }
     }
 
+    /// Its credential can have been revoked while a call waited.
+    pub(crate) async fn confirm(&self) -> Result<(), Refusal> {
+        let Some(agent) = self.agent() else { return Ok(()) };
+        agent.confirm(now()).await.map_err(|why| match why.status().is_server_error() {
+            // The reason can name the gate's own files and network.
+            true => Cause::Unavailable.because("the credential could not be checked again"),
+            false => Cause::Caller.because(why),
+        })
+    }
+
     pub(crate) fn check_capability(&self, config: &Config, tool: &str) -> Result<(), Refusal> {
         let Some(agent) = self.agent() else { return Ok(()) };
         let named = config.tools.get(tool).and_then(|rules| rules.capability.clone());
@@ -56,7 +66,7 @@ impl Caller {
     ) -> Result<(), Refusal> {
         let Some(credential) = self.agent().map(Agent::credential) else { return Ok(()) };
         let mut request = Request::at(now());
-        // It was valid when it was shown, and an approval can have taken long.
+        // It was valid when it was shown, and a turn can have taken long.
         if request.time.seconds() > credential.expires().seconds().saturating_add(CLOCK_SKEW) {
             return Err(Cause::Caller.because("the credential has expired"));
         }

@@ -2,14 +2,35 @@
 
 use std::ffi::OsStr;
 use std::io;
+use std::path::{Path, PathBuf};
 
 use tokio::process::{Child, Command};
 
-use crate::Error;
+use crate::{Error, files};
 
 /// What programs need in order to start, on Unix and on Windows.
 const HARMLESS: &str = "PATH HOME USER LOGNAME LANG LC_ALL LC_CTYPE TZ TMPDIR \
     APPDATA LOCALAPPDATA PATHEXT SYSTEMDRIVE SYSTEMROOT TEMP USERPROFILE";
+const SCRIPTS: [&str; 10] = ["py", "js", "mjs", "cjs", "ts", "sh", "rb", "php", "pl", "jar"];
+
+/// What a command's arguments could name, also as in `--root=a,b`. No shell has seen them, but a program may
+/// expand `~` itself.
+pub fn named_paths(command: &[impl AsRef<OsStr>]) -> impl Iterator<Item = PathBuf> {
+    command.iter().skip(1).map(AsRef::as_ref).flat_map(|word| {
+        let parts = word.to_str().into_iter().flat_map(|it| it.split(['=', ',']));
+        parts.map(Path::new).chain([Path::new(word)]).map(files::expand)
+    })
+}
+
+/// A command's program and scripts. Whoever could change them could run anything at its next start.
+pub fn own_code(command: &[impl AsRef<OsStr>]) -> impl Iterator<Item = PathBuf> {
+    let program = command.first().map(Path::new).filter(|it| it.components().count() > 1);
+    let is_script = |path: &PathBuf| {
+        let ending = path.extension().unwrap_or_default();
+        SCRIPTS.iter().any(|it| ending.eq_ignore_ascii_case(it)) && path.is_file()
+    };
+    program.map(PathBuf::from).into_iter().chain(named_paths(command).filter(is_script))
+}
 
 /// Refuses to pass on a variable that holds a secret of the gate's.
 pub fn check_variables(passed: &[String]) -> Result<(), Error> {

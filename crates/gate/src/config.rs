@@ -13,7 +13,7 @@ use crate::{Error, files};
 const FLAGGED_BY_DEFAULT: [&str; 5] =
     ["send_email", "delete", "delete_*", "transfer", "transfer_*"];
 
-/// A gate's rules. The default allows nothing.
+/// A gate's rules. The default allows nothing. Load a file with [`Config::read`], which keeps it from the agent.
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
@@ -54,7 +54,7 @@ pub struct Config {
 pub struct Server {
     /// What its pins and approvals are kept under.
     pub name: Option<String>,
-    /// The domain that must have signed each tool.
+    /// The domain that must have signed each tool. `agentgate mcp` checks that, and this crate does not.
     pub domain: Option<String>,
     /// A folder of `TOOL.json` files, for signatures that are not in a tool's `_meta`.
     pub signatures: Option<PathBuf>,

@@ -58,10 +58,11 @@ impl Gate {
         let arguments = tool.check(arguments)?;
         tool.contract().iter().try_for_each(|it| it.check_scope(&arguments, &gate.scope))?;
 
-        let draft =
-            state.journal.draft(Kind::ToolStart, self.start(call, &arguments, approval), None)?;
+        let declared = tool.contract().map(|it| it.paths(&arguments)).unwrap_or_default();
+        let start = self.start(call, &arguments, &declared, approval);
+        let draft = state.journal.draft(Kind::ToolStart, start, None)?;
         let (paths, access) = (Vec::from_iter(draft.ruling.paths()), config.access(name));
-        gate.places.check_reserved(&arguments, &paths, access)?;
+        gate.places.check_reserved(&arguments, &paths, &declared, access)?;
         draft.check_intent()?;
         gate.places.check_links(&paths)?;
         if gate.keeps_secrets {
@@ -95,11 +96,7 @@ impl Gate {
         arguments: &Arguments,
         paths: &[&str],
     ) -> Result<Option<String>, Refusal> {
-        let scan = self.0.config.scan;
-        if (scan.secrets || scan.personal_data)
-            && !paths.is_empty()
-            && json!(arguments).to_string().contains(REDACTED)
-        {
+        if self.redacts() && !paths.is_empty() && json!(arguments).to_string().contains(REDACTED) {
             return Err(Cause::Arguments.because(
                 "they hold a mark of redaction, which would be written over the real value",
             ));
@@ -113,13 +110,18 @@ impl Gate {
         }
     }
 
-    fn start(&self, call: &Proposal, arguments: &Arguments, approval: Option<&str>) -> Value {
+    fn start(
+        &self,
+        call: &Proposal,
+        arguments: &Arguments,
+        paths: &[String],
+        approval: Option<&str>,
+    ) -> Value {
         let (name, mut recorded) = (call.tool.name(), arguments.clone());
         let configured = self.0.config.tools.get(name).and_then(|rules| rules.host.clone());
         let host = call.tool.contract().and_then(|it| it.host(arguments)).or(configured);
         recorded.extend(host.map(|host| (HOST.into(), host.into())));
-        let paths = call.tool.contract().map(|it| it.paths(arguments)).filter(|it| !it.is_empty());
-        recorded.extend(paths.map(|paths| (PATHS.into(), paths.into())));
+        recorded.extend((!paths.is_empty()).then(|| (PATHS.into(), paths.into())));
         let mut gate = json!({"decision": "allow", "agent": call.caller.id()});
         if call.arguments.as_object().is_some_and(|given| given != arguments) {
             gate["proposed"] = call.arguments.clone();

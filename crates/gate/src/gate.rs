@@ -15,6 +15,8 @@ use crate::{Builder, Caller, Config, Error, Home, Observing, Refusal};
 #[derive(Clone)]
 pub struct Gate(pub(crate) Arc<Shared>);
 
+pub(crate) type Listener = Box<dyn Fn(&Request) + Send + Sync>;
+
 pub(crate) struct Shared {
     pub config: Config,
     pub home: Home,
@@ -28,7 +30,7 @@ pub(crate) struct Shared {
     pub keeps_secrets: bool,
     pub folder: PathBuf,
     pub trail: PathBuf,
-    pub on_request: Option<fn(&Request)>,
+    pub on_request: Option<Listener>,
     pub state: Mutex<State>,
 }
 
@@ -59,6 +61,11 @@ impl Gate {
     /// Whether `tool` should be listed to `caller`.
     pub fn offers(&self, caller: &Caller, tool: &str) -> bool {
         self.allows(tool) && caller.check_capability(&self.0.config, tool).is_ok()
+    }
+
+    /// Whether a result can come back with marks in place of some of its text.
+    pub fn redacts(&self) -> bool {
+        self.0.config.scan.secrets || self.0.config.scan.personal_data
     }
 
     /// Records a decision that is about no call.

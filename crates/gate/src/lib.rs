@@ -38,8 +38,9 @@
 //! Nor can the proof that a [contract](contract::Contract::run) asks for be made by hand:
 //!
 //! ```compile_fail,E0451
-//! let tool = pinproof_gate::Tool::without_schema("add");
-//! let forged = pinproof_gate::Permitted { tool, arguments: Default::default() };
+//! fn forge(gate: pinproof_gate::Gate, tool: pinproof_gate::Tool) {
+//!     let _ = pinproof_gate::Permitted { gate, tool, arguments: Default::default() };
+//! }
 //! ```
 //!
 //! And one check pays for one run:

@@ -79,15 +79,18 @@ impl Gating {
             Step::Wait(request, arguments) => (request, arguments),
         };
         let asked = Instant::now();
-        loop {
-            match self.gate.0.approvals.claim(&request) {
-                Ok(Answer::Waiting) if asked.elapsed() >= patience => {
-                    return Err(pending(&request));
-                }
-                Ok(Answer::Waiting) => tokio::time::sleep(POLL).await,
-                answer => return self.settle(&request, answer.map_err(Refusal::from), &arguments),
+        // An error here comes again from `claim`, and is then recorded.
+        while self.gate.0.approvals.is_open(&request).unwrap_or(false) {
+            if asked.elapsed() >= patience {
+                self.gate.state().spending.refund(self.call.caller.id());
+                return Err(pending(&request));
             }
+            tokio::time::sleep(POLL).await;
         }
+        // First, so that an agent whose credential has run out keeps its approval for the next one.
+        let confirmed = self.call.caller.confirm().await;
+        let answer = confirmed.and_then(|()| Ok(self.gate.0.approvals.claim(&request)?));
+        self.settle(&request, answer, &arguments)
     }
 
     fn judge(&self) -> Result<Step, Refusal> {
@@ -143,7 +146,11 @@ impl Gating {
         state.spending.start(caller);
         state.running.insert(start, caller.into());
         Ok(Acting {
-            call: Permitted { tool: self.call.tool.clone(), arguments: passed.arguments },
+            call: Permitted {
+                gate: self.gate.clone(),
+                tool: self.call.tool.clone(),
+                arguments: passed.arguments,
+            },
             running: Running { gate: self.gate.clone(), start, time_limit: passed.time_limit },
         })
     }
@@ -184,6 +191,7 @@ impl Acting {
 
 /// The proof that a call has passed the gate. Nothing else can make or copy one.
 pub struct Permitted {
+    gate: Gate,
     tool: Tool,
     arguments: Arguments,
 }
@@ -196,6 +204,10 @@ impl Permitted {
 
     pub(crate) fn digest(&self) -> Option<Digest> {
         self.tool.digest
+    }
+
+    pub(crate) fn variables(&self) -> &[String] {
+        &self.gate.0.config.env
     }
 
     /// What to call it with. Rules and defaults can have changed them.

@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 
 use crate::config::OnHit;
 use crate::scan::{self, Redactor};
-use crate::{Caller, Cause, Gate, MAX_RESULT_BYTES, Refusal};
+use crate::{Arguments, Caller, Cause, Gate, MAX_RESULT_BYTES, Refusal};
 
 /// MCP's own wrapping, which would be noise in the trail.
 const WRAPPERS: [&str; 5] = ["content", "contents", "messages", "structuredContent", "text"];
@@ -122,7 +122,7 @@ pub(crate) fn flatten(value: &Value) -> String {
                     if !WRAPPERS.contains(&&**name) {
                         text.extend([name, ": "]);
                     }
-                    match binary(name, member) {
+                    match binary(name, members) {
                         Some(bytes) => text.push_str(&format!(
                             "{} bytes, {}\n",
                             bytes.len(),
@@ -144,9 +144,14 @@ pub(crate) fn flatten(value: &Value) -> String {
     text
 }
 
-/// An image or another file that is not text. Text in base64 is left for the rules to decode.
-fn binary(name: &str, value: &Value) -> Option<Vec<u8>> {
-    let encoded = value.as_str().filter(|it| it.len() > 256 && matches!(name, "data" | "blob"))?;
+/// An image or another file that is not text, as MCP gives one. Text in base64 is left for the rules to decode.
+fn binary(name: &str, members: &Arguments) -> Option<Vec<u8>> {
+    let is_file = match name {
+        "data" => members.contains_key("mimeType"),
+        "blob" => members.contains_key("uri"),
+        _ => false,
+    };
+    let encoded = members[name].as_str().filter(|it| is_file && it.len() > 256)?;
     let is_mostly_text =
         |bytes: &[u8]| bytes.iter().filter(|it| it.is_ascii_graphic()).count() * 2 > bytes.len();
     STANDARD

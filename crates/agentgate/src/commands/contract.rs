@@ -99,14 +99,13 @@ async fn execute(Run { call, wait, setup }: &Run) -> Result<()> {
         config.turn_off_scan();
     }
     config.server.name.get_or_insert_with(|| "agentgate contract run".into());
-    let (tool, caller, passed) =
-        (Tool::from(contract.clone()), local_caller(&config), config.env.clone());
+    let (tool, caller) = (Tool::from(contract.clone()), local_caller(&config));
     let (stop, builder) = (stop_signal()?, setup.builder(config)?.tools([tool.clone()]));
     let gate = if has_rules { builder } else { builder.without_intent() }.open()?;
     let work = async {
         let gating = gate.observe(caller).reason().propose(&tool, arguments.into());
         match gating.check_within(if *wait { Duration::MAX } else { Duration::ZERO }).await {
-            Ok(acting) => Ok(acting.run(|call| contract.run(call, &passed)).await?),
+            Ok(acting) => Ok(acting.run(|call| contract.run(call)).await?),
             Err(why) if why.cause() == Cause::Pending => {
                 bail!("{why}; see `agentgate approvals`, and run this again")
             }

@@ -1,20 +1,17 @@
 use std::ffi::OsString;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use anyhow::{Result, anyhow, ensure};
-use pinproof_cli::files;
 use pinproof_cli::listener::stop_signal;
 use pinproof_cli::output::note;
 use pinproof_core::encoding::Digest;
-use pinproof_gate::{Builder, Tool};
+use pinproof_gate::{Builder, Tool, child};
 #[cfg(unix)]
 use tokio::signal::unix;
 
 use super::gating::{Rules, local_caller};
 use super::listening::Callers;
 use crate::mcp::{self, Catalogue, Front, Signatures, Upstream};
-
-const SCRIPTS: [&str; 9] = ["py", "js", "mjs", "cjs", "ts", "sh", "rb", "php", "jar"];
 
 /// Stand between an MCP client and a server, and decide each call
 ///
@@ -50,9 +47,8 @@ pub async fn run(Args { rules, command, callers }: &Args) -> Result<()> {
         ));
     }
     ensure!(!command.is_empty() || !contracts.is_empty(), "there is no tool to serve");
-    let folders =
-        Vec::from_iter(command.iter().skip(1).map(PathBuf::from).filter(|it| it.is_dir()));
-    config.reserved.extend(own_code(command));
+    let folders = child::named_paths(command).filter(|it| it.is_dir());
+    config.reserved.extend(child::own_code(command));
     let is_named = config.server.name.is_some();
     config.server.name.get_or_insert_with(|| name_of(command, rules.contracts.as_deref()));
     let signatures = Signatures::of(&config, &callers.sources)?;
@@ -60,7 +56,7 @@ pub async fn run(Args { rules, command, callers }: &Args) -> Result<()> {
         Some(_) => Some((callers.guard("--listen")?, callers.socket.bind().await?)),
         None => None,
     };
-    let builder = folders.into_iter().fold(rules.setup.builder(config.clone())?, Builder::folder);
+    let builder = folders.fold(rules.setup.builder(config.clone())?, Builder::folder);
 
     let (upstream, definitions) = match &command[..] {
         [] => (None, Vec::new()),
@@ -85,12 +81,7 @@ pub async fn run(Args { rules, command, callers }: &Args) -> Result<()> {
 
     let known_as = upstream.as_ref().filter(|_| !is_named).map(Upstream::name).unwrap_or_default();
     let catalogue = Catalogue::new(gate.clone(), contracts, upstream, known_as, signatures);
-    let front = Front::new(
-        gate.clone(),
-        catalogue,
-        http.is_none().then(|| local_caller(&config)),
-        config.env,
-    );
+    let front = Front::new(gate.clone(), catalogue, http.is_none().then(|| local_caller(&config)));
     let work = async {
         front.catalogue().judge(definitions).await?;
         let Some((guard, bound)) = http else { return front.clone().serve_stdio().await };
@@ -121,17 +112,6 @@ fn hangup(is_wanted: bool) -> Result<impl Future<Output = ()>> {
         }
         std::future::pending().await
     })
-}
-
-/// The server's program and scripts. Whoever could change them could run anything at the next start.
-fn own_code(command: &[OsString]) -> impl Iterator<Item = PathBuf> {
-    let program = command.first().map(Path::new).filter(|it| it.components().count() > 1);
-    let is_script =
-        |path: &&Path| SCRIPTS.iter().any(|it| files::has_ending(path, it)) && path.is_file();
-    program
-        .into_iter()
-        .chain(command.iter().skip(1).map(Path::new).filter(is_script))
-        .map(PathBuf::from)
 }
 
 /// The command line, which can hold a password, is shown to people only by its first words.

@@ -32,6 +32,10 @@ pub struct Args {
 pub async fn run(Args { rules, tools, callers }: &Args) -> Result<()> {
     let stop = stop_signal()?;
     let (mut config, contracts) = rules.load()?;
+    ensure!(
+        config.server.domain.is_none(),
+        "[server] has a domain, whose signatures only `agentgate mcp` can check"
+    );
     callers.reserve(&mut config);
     config.reserved.extend(tools.clone());
     config.server.name.get_or_insert_with(|| "agentgate serve".into());

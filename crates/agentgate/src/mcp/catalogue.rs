@@ -9,7 +9,7 @@ use anyhow::{Context, Result, ensure};
 use pinproof_cli::output::note;
 use pinproof_core::encoding::Printable;
 use pinproof_gate::contract::Contract;
-use pinproof_gate::{Cause, Gate, Refusal, Tool};
+use pinproof_gate::{Arguments, Cause, Gate, Refusal, Tool};
 use rmcp::model;
 use serde_json::Value;
 use tokio::sync::{Mutex, watch};
@@ -176,6 +176,10 @@ impl Catalogue {
             entries.push(outcome.map_or_else(|why| Entry::withheld(name, why), |()| entry));
         }
 
+        // A client would throw away a result with a mark in it, after its call has run.
+        for listing in entries.iter_mut().filter_map(|it| it.listing.as_mut().ok()) {
+            listing.output_schema.take_if(|it| self.gate.redacts() && bounds_text(it));
+        }
         for old in &state.entries {
             let new =
                 entries.iter_mut().map(|it| &mut it.tool).find(|it| it.name() == old.tool.name());
@@ -219,6 +223,16 @@ impl State {
     fn refusals(&self) -> impl Iterator<Item = &Refusal> {
         self.entries.iter().filter_map(|it| it.listing.as_ref().err())
     }
+}
+
+/// Whether `schema` asks something of a string that a mark of redaction may not meet.
+fn bounds_text(schema: &Arguments) -> bool {
+    schema.iter().any(|(keyword, value)| match value {
+        Value::Object(inner) => bounds_text(inner),
+        Value::Array(all) => all.iter().filter_map(Value::as_object).any(bounds_text),
+        _ if keyword == "format" => value != "date-time",
+        _ => ["pattern", "minLength", "maxLength"].contains(&keyword.as_str()),
+    })
 }
 
 fn of_contract(contract: &Arc<Contract>) -> Entry {

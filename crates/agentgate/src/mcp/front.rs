@@ -17,8 +17,6 @@ use rmcp::model::{
 use rmcp::service::{
     NotificationContext, RequestContext, ServerInitializeError, SubscriptionContext,
 };
-use rmcp::transport::async_rw::AsyncRwTransport;
-use rmcp::transport::io::stdio_pipes;
 use rmcp::transport::streamable_http_server::session::never::NeverSessionManager;
 use rmcp::transport::{StreamableHttpServerConfig, StreamableHttpService};
 use rmcp::{RoleServer, ServerHandler};
@@ -26,8 +24,8 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use tokio::sync::{mpsc, watch};
 
+use super::stdio::Stdio;
 use super::upstream::Progress;
-use super::watched::Watched;
 use super::{Catalogue, MAX_MESSAGE_BYTES, METHODS, tool_error};
 
 /// As the middleware gives a refused credential.
@@ -44,8 +42,6 @@ struct Shared {
     catalogue: Catalogue,
     /// The client on standard input. Over HTTP there is none, and each request proves its own.
     local: Option<Caller>,
-    /// The variables that a contract's command gets.
-    passed: Vec<String>,
     /// Whether the client has closed standard input.
     has_gone: watch::Sender<bool>,
 }
@@ -59,13 +55,8 @@ fn refused(why: impl Into<String>) -> ErrorData {
 }
 
 impl Front {
-    pub fn new(
-        gate: Gate,
-        catalogue: Catalogue,
-        local: Option<Caller>,
-        passed: Vec<String>,
-    ) -> Self {
-        Self(Shared { gate, catalogue, local, passed, has_gone: watch::Sender::new(false) }.into())
+    pub fn new(gate: Gate, catalogue: Catalogue, local: Option<Caller>) -> Self {
+        Self(Shared { gate, catalogue, local, has_gone: watch::Sender::new(false) }.into())
     }
 
     pub fn catalogue(&self) -> &Catalogue {
@@ -74,10 +65,7 @@ impl Front {
 
     /// Until the client goes.
     pub async fn serve_stdio(self) -> anyhow::Result<()> {
-        let (input, output) = stdio_pipes();
-        let transport =
-            AsyncRwTransport::new_server(input, output).with_max_line_length(MAX_MESSAGE_BYTES);
-        let transport = Watched { transport, has_ended: self.0.has_gone.clone() };
+        let transport = Stdio::new(self.0.has_gone.clone());
         match rmcp::serve_server(self, transport).await {
             Ok(service) => Ok(service.waiting().await.map(drop)?),
             Err(ServerInitializeError::ConnectionClosed(_)) => Ok(()),
@@ -181,14 +169,14 @@ impl Front {
                 .map_err(|_| ErrorData::internal_error("the server's answer is malformed", None)),
         }
     }
+}
 
-    async fn run_contract(&self, contract: &Contract, call: Permitted) -> Value {
-        let mut envelope = contract.run(call, &self.0.passed).await;
-        match envelope["status"] == "success" {
-            true if contract.has_envelope() => json!({"structuredContent": envelope}),
-            true => json!({"structuredContent": envelope["results"].take()}),
-            false => json!({"structuredContent": envelope, "isError": true}),
-        }
+async fn run_contract(contract: &Contract, call: Permitted) -> Value {
+    let mut envelope = contract.run(call).await;
+    match envelope["status"] == "success" {
+        true if contract.has_envelope() => json!({"structuredContent": envelope}),
+        true => json!({"structuredContent": envelope["results"].take()}),
+        false => json!({"structuredContent": envelope, "isError": true}),
     }
 }
 
@@ -244,7 +232,7 @@ impl ServerHandler for Front {
         let gating = self.propose(&context, &entry.tool, json!(request.arguments))?;
         let outcome = match &entry.contract {
             Some(contract) => self
-                .gated(&context, gating, |call, _| self.run_contract(contract, call))
+                .gated(&context, gating, |call, _| run_contract(contract, call))
                 .await?
                 .map(with_text),
             None => {

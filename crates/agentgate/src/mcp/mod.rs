@@ -3,9 +3,10 @@
 mod catalogue;
 mod front;
 mod lines;
+mod pipes;
 mod signatures;
+mod stdio;
 mod upstream;
-mod watched;
 
 use serde_json::{Value, json};
 

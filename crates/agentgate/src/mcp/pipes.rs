@@ -7,18 +7,15 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use rmcp::RoleClient;
 use rmcp::model::{
-    ClientJsonRpcMessage, CustomResult, ErrorData, RequestId, ServerJsonRpcMessage, ServerResult,
+    ClientJsonRpcMessage, CustomResult, ErrorData, ServerJsonRpcMessage, ServerResult,
 };
 use rmcp::transport::Transport;
 use serde_json::Value;
-use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
+use tokio::io::AsyncWriteExt;
 use tokio::process::{ChildStdin, ChildStdout};
 use tokio::sync::{Notify, mpsc};
 
-use super::MAX_MESSAGE_BYTES;
-
-/// How much of each end of an unreadable message is searched for its id.
-const END_BYTES: usize = 64;
+use super::lines::{Reader, unreadable};
 
 /// What the pipes and their owner tell each other.
 #[derive(Default)]
@@ -31,15 +28,13 @@ pub struct Signals {
     pub news: Notify,
 }
 
-pub struct Lines {
+pub struct Pipes {
     outgoing: Option<mpsc::Sender<Vec<u8>>>,
-    incoming: BufReader<ChildStdout>,
-    line: Vec<u8>,
-    is_cut: bool,
+    incoming: Reader<ChildStdout>,
     signals: Arc<Signals>,
 }
 
-impl Lines {
+impl Pipes {
     pub fn new(mut input: ChildStdin, output: ChildStdout, signals: Arc<Signals>) -> Self {
         // A task of its own, so that a send that is dropped leaves no half of a message.
         let (outgoing, mut queue) = mpsc::channel::<Vec<u8>>(64);
@@ -48,31 +43,7 @@ impl Lines {
                 && input.write_all(&line).await.is_ok()
             {}
         });
-        Self {
-            outgoing: Some(outgoing),
-            incoming: BufReader::with_capacity(64 << 10, output),
-            line: Vec::new(),
-            is_cut: false,
-            signals,
-        }
-    }
-
-    /// Of a line that is too long, only the two ends are kept. It can be cancelled.
-    async fn read_line(&mut self) -> Option<(Vec<u8>, bool)> {
-        loop {
-            let ready = self.incoming.fill_buf().await.ok().filter(|it| !it.is_empty())?;
-            let end = ready.iter().position(|&byte| byte == b'\n');
-            let length = end.map_or(ready.len(), |at| at + 1);
-            self.line.extend_from_slice(&ready[..length]);
-            self.incoming.consume(length);
-            if self.line.len() > MAX_MESSAGE_BYTES {
-                self.line.drain(END_BYTES..self.line.len() - END_BYTES);
-                self.is_cut = true;
-            }
-            if end.is_some() {
-                return Some((std::mem::take(&mut self.line), std::mem::take(&mut self.is_cut)));
-            }
-        }
+        Self { outgoing: Some(outgoing), incoming: Reader::new(output), signals }
     }
 
     fn parse(&self, mut message: Value) -> Option<ServerJsonRpcMessage> {
@@ -97,28 +68,7 @@ impl Lines {
     }
 }
 
-/// An answer that cannot be read ends its call at once, if its id can be found. Other lines are a server's chatter.
-fn unreadable(line: &[u8]) -> Option<ServerJsonRpcMessage> {
-    let id = |end: &[u8]| {
-        let text = String::from_utf8_lossy(end);
-        let digits = text
-            .rsplit_once("\"id\":")?
-            .1
-            .trim_start()
-            .split(|c: char| !c.is_ascii_digit())
-            .next()?;
-        digits.parse().ok().map(RequestId::Number)
-    };
-    let (head, tail) =
-        (&line[..line.len().min(END_BYTES)], &line[line.len().saturating_sub(END_BYTES)..]);
-    let id = id(head).or_else(|| id(tail)).filter(|_| line.starts_with(b"{"))?;
-    let why = format!(
-        "its answer is not JSON, is nested too deeply, or is over {MAX_MESSAGE_BYTES} bytes"
-    );
-    Some(ServerJsonRpcMessage::error(ErrorData::internal_error(why, None), Some(id)))
-}
-
-impl Transport<RoleClient> for Lines {
+impl Transport<RoleClient> for Pipes {
     type Error = io::Error;
 
     fn send(
@@ -135,10 +85,14 @@ impl Transport<RoleClient> for Lines {
     }
 
     async fn receive(&mut self) -> Option<ServerJsonRpcMessage> {
-        while let Some((line, is_cut)) = self.read_line().await {
-            let message = match serde_json::from_slice(&line) {
-                Ok(message @ Value::Object(_)) if !is_cut => self.parse(message),
-                _ => unreadable(&line),
+        while let Some(line) = self.incoming.next().await {
+            let message = match line.parse() {
+                Some(message @ Value::Object(_)) => self.parse(message),
+                // A line with no id is a server's chatter.
+                _ => line.id().map(|id| {
+                    let why = ErrorData::internal_error(unreadable("its answer"), None);
+                    ServerJsonRpcMessage::error(why, Some(id))
+                }),
             };
             if message.is_some() {
                 return message;

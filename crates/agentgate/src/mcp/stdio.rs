@@ -1,34 +1,59 @@
-//! A transport that says when its input ends. `rmcp` tells no handler, and goes on answering for some seconds.
+//! The client on standard input and output.
+//!
+//! `rmcp`'s own reader tells no handler when the input ends, and gives no answer to a request that it cannot parse.
+
+use std::io;
 
 use rmcp::RoleServer;
-use rmcp::model::{ClientJsonRpcMessage, ServerJsonRpcMessage};
+use rmcp::model::{ClientJsonRpcMessage, ErrorData, ServerJsonRpcMessage};
 use rmcp::transport::Transport;
+use rmcp::transport::async_rw::AsyncRwTransport;
+use rmcp::transport::io::{StdioReader, StdioWriter, stdio_pipes};
+use tokio::io::{Empty, empty};
 use tokio::sync::watch;
 
-pub struct Watched<T> {
-    pub transport: T,
-    pub has_ended: watch::Sender<bool>,
+use super::lines::{Reader, unreadable};
+
+pub struct Stdio {
+    incoming: Reader<StdioReader>,
+    outgoing: AsyncRwTransport<RoleServer, Empty, StdioWriter>,
+    has_ended: watch::Sender<bool>,
 }
 
-impl<T: Transport<RoleServer>> Transport<RoleServer> for Watched<T> {
-    type Error = T::Error;
+impl Stdio {
+    pub fn new(has_ended: watch::Sender<bool>) -> Self {
+        let (input, output) = stdio_pipes();
+        let outgoing = AsyncRwTransport::new_server(empty(), output);
+        Self { incoming: Reader::new(input), outgoing, has_ended }
+    }
+}
+
+impl Transport<RoleServer> for Stdio {
+    type Error = io::Error;
 
     fn send(
         &mut self,
         message: ServerJsonRpcMessage,
-    ) -> impl Future<Output = Result<(), T::Error>> + Send + 'static {
-        self.transport.send(message)
+    ) -> impl Future<Output = io::Result<()>> + Send + 'static {
+        self.outgoing.send(message)
     }
 
     async fn receive(&mut self) -> Option<ClientJsonRpcMessage> {
-        let message = self.transport.receive().await;
-        if message.is_none() {
-            self.has_ended.send_replace(true);
+        while let Some(line) = self.incoming.next().await {
+            if let Some(message) = line.parse() {
+                return Some(message);
+            }
+            if let Some(id) = line.id() {
+                let why = ErrorData::invalid_request(unreadable("the request"), None);
+                // In a task, since this function can be cancelled.
+                tokio::spawn(self.send(ServerJsonRpcMessage::error(why, Some(id))));
+            }
         }
-        message
+        self.has_ended.send_replace(true);
+        None
     }
 
-    async fn close(&mut self) -> Result<(), T::Error> {
-        self.transport.close().await
+    async fn close(&mut self) -> io::Result<()> {
+        self.outgoing.close().await
     }
 }

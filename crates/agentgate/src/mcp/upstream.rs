@@ -24,7 +24,7 @@ use tokio::process::Child;
 use tokio::sync::mpsc;
 use tokio::time::timeout;
 
-use super::lines::{Lines, Signals};
+use super::pipes::{Pipes, Signals};
 
 /// `npx` and `uvx` may have to fetch the server first.
 const START_TIME: Duration = Duration::from_secs(120);
@@ -157,7 +157,7 @@ impl Upstream {
             refused: Mutex::default(),
         };
         let service =
-            serve_client_with_lifecycle(client, Lines::new(input, output, signals.clone()), mode)
+            serve_client_with_lifecycle(client, Pipes::new(input, output, signals.clone()), mode)
                 .await;
         signals.is_ready.store(true, Relaxed);
         Ok(service.map(|service| Self { service, process: Some((child, group)).into(), signals }))

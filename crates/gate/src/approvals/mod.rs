@@ -100,8 +100,7 @@ impl Approvals {
             decision: None,
         };
         let _lock = files::lock(&self.folder)?;
-        if let Some((found, _)) =
-            self.read(&self.path(&request))?.filter(|it| !it.0.has_lapsed(now()))
+        if let Some((found, _)) = self.read(&self.path(&request))?.filter(|it| !it.0.is_over(now()))
         {
             return Ok(found);
         }
@@ -120,15 +119,29 @@ impl Approvals {
         Ok(request)
     }
 
+    /// Whether `asked` is still to be decided, in time.
+    pub(crate) fn is_open(&self, asked: &Request) -> Result<bool, Error> {
+        let _lock = files::lock(&self.folder)?;
+        Ok(self.find(asked)?.is_some_and(|(it, _)| it.decision.is_none() && !it.has_lapsed(now())))
+    }
+
+    fn find(&self, asked: &Request) -> Result<Option<(Request, String)>, Error> {
+        let found = self.read(&self.path(asked))?;
+        Ok(found.filter(|(it, _)| it.id == asked.id && !it.is_over(now())))
+    }
+
     /// Takes the answer to `asked`. It is spent on the disk before it is handed out, so a crash can lose an
     /// approval that was about to be used, and can never use one twice.
     pub(crate) fn claim(&self, asked: &Request) -> Result<Answer, Error> {
         let (_lock, path) = (files::lock(&self.folder)?, self.path(asked));
-        let found = self.read(&path)?.filter(|(it, _)| it.id == asked.id && !it.has_lapsed(now()));
-        Ok(match found {
+        Ok(match self.find(asked)? {
             None if asked.has_lapsed(now()) => Answer::TimedOut,
             None => Answer::Gone,
             Some((request, tag)) => match request.decision.clone() {
+                None if request.has_lapsed(now()) => {
+                    fs::remove_file(&path).map_err(Error::at(&path))?;
+                    Answer::TimedOut
+                }
                 None => Answer::Waiting,
                 Some(decision) => {
                     files::replace(&self.spent(&request), b"")?;
@@ -158,9 +171,8 @@ impl Approvals {
             let name = path.file_name().and_then(|it| it.to_str()).unwrap_or_default();
             let is_over = match name.split_once('.') {
                 Some((_, "request")) => {
-                    let request =
-                        self.read(&path)?.map(|it| it.0).filter(|it| !it.has_lapsed(now()));
-                    live.extend(request.clone());
+                    let request = self.read(&path)?.map(|it| it.0).filter(|it| !it.is_over(now()));
+                    live.extend(request.clone().filter(|it| !it.has_lapsed(now())));
                     request.is_none()
                 }
                 Some((expiry, _)) => expiry.parse().is_ok_and(|it: i64| it < now() - 24 * 3600),

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use crate::{Arguments, Cause, Refusal};
 
-/// How long a decision outlives its request, for a call that comes back just too late.
+/// How long a decision or a time-out outlives its request, for a call that comes back just too late.
 const GRACE_SECONDS: i64 = 60;
 
 /// Something that waits for a person. Its texts come from an agent or a server, and are not safe to print.
@@ -37,8 +37,10 @@ pub struct Request {
 #[allow(missing_docs, reason = "each variant describes its members")]
 pub enum Subject {
     /// A call by `agent`, with the `arguments` that would run in `folder`, of a tool whose `definition` has this hash.
+    #[non_exhaustive]
     Call { agent: String, arguments: Arguments, folder: String, definition: Option<String> },
     /// A tool's definition as it is `now`, and as it `was` pinned.
+    #[non_exhaustive]
     Definition { was: Option<Value>, now: Value },
 }
 
@@ -93,12 +95,15 @@ impl Request {
         if let Subject::Call { agent, .. } = &self.subject { Some(agent) } else { None }
     }
 
+    /// Whether it can no longer be decided, or its decision used.
     pub(super) fn has_lapsed(&self, now: i64) -> bool {
-        now >= self.expires_at.saturating_add(if self.decision.is_some() {
-            GRACE_SECONDS
-        } else {
-            0
-        })
+        if self.decision.is_some() { self.is_over(now) } else { now >= self.expires_at }
+    }
+
+    /// Whether asking the same makes a new request. Until then, a caller that polls learns of the time-out.
+    pub(super) fn is_over(&self, now: i64) -> bool {
+        let has_grace = self.decision.is_some() || self.agent().is_some();
+        now >= self.expires_at.saturating_add(if has_grace { GRACE_SECONDS } else { 0 })
     }
 }
 

@@ -50,6 +50,11 @@ impl Spending {
         }
     }
 
+    /// For a call that still waits, and will be counted when it is made again. The rate keeps its count.
+    pub fn refund(&mut self, caller: &str) {
+        self.0.get_mut(caller).into_iter().for_each(|account| account.calls -= 1);
+    }
+
     /// The time that a call could still take.
     pub fn room(&self, caller: &str, budgets: &Budgets, now: Instant) -> Result<Duration, Refusal> {
         let account = self.0.get(caller);

@@ -17,7 +17,9 @@ const LONGEST_PATH: usize = 4096;
 const PLACE_WORDS: [&str; 12] = [
     "path", "dir", "file", "folder", "source", "src", "dest", "dst", "root", "cwd", "target", "uri",
 ];
-
+/// Under these names, `.` or `/` is a sign or a piece of text. Under any other it is a folder.
+const SIGN_WORDS: &str = "operator operation op separator sep delimiter char character symbol key \
+    prefix suffix pattern regex query expression filter text content message string str old new";
 const COMMAND_WORDS: [&str; 7] = ["cmd", "command", "commands", "script", "code", "args", "argv"];
 
 pub(crate) struct Places {
@@ -57,16 +59,16 @@ impl Places {
     }
 
     /// Refuses a call that names something of the gate's. Any string may be a path, whatever it is called.
-    /// `paths` are those that the intent's rules found.
+    /// `paths` are those that the intent's rules found, and `declared` those that a contract says are paths.
     pub fn check_reserved(
         &self,
         arguments: &Arguments,
         paths: &[&str],
+        declared: &[String],
         access: Access,
     ) -> Result<(), Refusal> {
-        // Alone, `/` or `.` is as likely an operator or a separator.
-        let is_telling = |path: &str| path.contains(|c: char| c.is_alphanumeric() || c == '~');
-        let mut texts = BTreeSet::from_iter(paths.iter().map(|&path| (path, is_telling(path))));
+        let mut texts = BTreeSet::from_iter(paths.iter().map(|&path| (path, !is_bare(path))));
+        texts.extend(declared.iter().map(|path| (path.as_str(), true)));
         collect(arguments, false, &mut texts);
         for (text, is_place) in texts {
             if self.is_written_in(text) {
@@ -147,9 +149,13 @@ impl Places {
     }
 
     fn is_written_in(&self, text: &str) -> bool {
-        let goes_on =
-            |rest: &str| rest.starts_with(|c: char| c.is_alphanumeric() || "-_".contains(c));
-        let is_whole = |(at, found): (usize, &str)| !goes_on(&text[at + found.len()..]);
+        let is_of_name = |c: char| c.is_alphanumeric() || "-_".contains(c);
+        let is_whole = |(at, found): (usize, &str)| {
+            // `/srv/tools` is not `/tools`, but `-f/tools` is.
+            let before = text[..at].rsplit(|c| !is_of_name(c)).next().unwrap_or_default();
+            (before.is_empty() || before.starts_with('-'))
+                && !text[at + found.len()..].starts_with(is_of_name)
+        };
         self.spellings.iter().any(|it| text.match_indices(it.as_str()).any(is_whole))
     }
 
@@ -172,18 +178,27 @@ fn ends(found: &Resolved) -> impl Iterator<Item = &PathBuf> {
     found.links.iter().filter(|(_, is_last)| *is_last).map(|(link, _)| link).chain([&found.end])
 }
 
+/// Whether it is such as `.`, `..` or `/`, which only its argument's name can tell from a sign.
+fn is_bare(text: &str) -> bool {
+    text.contains(['.', '/']) && text.trim().chars().all(|c| "./\\".contains(c))
+}
+
 /// Each string and each word of a command, and whether its argument is named as a place.
 fn collect<'a>(members: &'a Arguments, is_place: bool, texts: &mut BTreeSet<(&'a str, bool)>) {
     for (name, value) in members {
         let words = names::snake_case(name);
         let last = words.rsplit('_').next().unwrap_or_default();
         let names_place = PLACE_WORDS.iter().any(|word| last.starts_with(word));
-        texts.insert((name, is_place && name.contains('/')));
+        let names_sign = SIGN_WORDS.split_whitespace().any(|word| word == last);
+        // A name can be a path, in a map of files. One such as `state` is a parameter's.
+        if is_place || name.contains(['/', '\\', '.']) {
+            texts.insert((name, is_place && name.contains('/')));
+        }
         let mut ahead = vec![value];
         while let Some(value) = ahead.pop() {
             match value {
                 Value::String(text) => {
-                    texts.insert((text, names_place));
+                    texts.insert((text, names_place || (is_bare(text) && !names_sign)));
                     let words =
                         text.split(|c: char| c.is_whitespace() || "\"'`=,;|&<>()[]".contains(c));
                     texts.extend(

@@ -33,7 +33,9 @@ impl Rewrite {
         arguments.extend(self.set.clone());
         for (name, most) in &self.at_most {
             // To a server, a missing limit or one in words can mean no limit.
-            let given = arguments.get(name).and_then(|value| value.as_f64());
+            let given = arguments.get(name).and_then(|value| {
+                value.as_f64().or_else(|| value.as_str()?.parse::<Number>().ok()?.as_f64())
+            });
             if given.is_none() || given > most.as_f64() {
                 arguments.insert(name.clone(), most.clone().into());
             }

@@ -4,10 +4,11 @@
 
 use std::convert::Infallible;
 use std::fmt;
+use std::path::PathBuf;
 
 use super::manifest::Command;
 use super::template::{Filled, Piece, Values, fill, pieces, text};
-use crate::{Cause, Error, Refusal};
+use crate::{Cause, Error, Refusal, child};
 
 const INTERPRETERS: &str =
     "sh bash zsh dash ksh fish cmd powershell pwsh python node perl ruby php";
@@ -37,6 +38,24 @@ fn split(template: &str) -> Option<Vec<String>> {
     Some(words.iter().map(|word| word.replace('\0', "#")).collect())
 }
 
+/// With the placeholders still in them.
+fn words(command: &Command) -> Option<Vec<String>> {
+    match command {
+        Command { executor: Some(program), .. } => Some(vec![program.clone()]),
+        Command { exec: Some(words), .. } => Some(words.clone()),
+        Command { template, .. } => split(template.as_deref().unwrap_or_default()),
+    }
+}
+
+/// The program and the scripts that the author names, in any part of `command`.
+pub(super) fn own_code(command: &Command) -> Vec<PathBuf> {
+    let mapped = command.mappings.values().flat_map(|table| table.values().cloned());
+    let conditional = command.conditionals.values().map(|it| it.template.clone());
+    let parts = mapped.chain(conditional).chain(command.defaults.values().map(text));
+    let all = words(command).into_iter().chain(parts.filter_map(|it| split(&it))).flatten();
+    child::own_code(&Vec::from_iter(all)).collect()
+}
+
 /// What can be found wrong with no values.
 pub(super) fn check(command: &Command) -> Result<(), Error> {
     for (name, conditional) in &command.conditionals {
@@ -47,12 +66,7 @@ pub(super) fn check(command: &Command) -> Result<(), Error> {
         };
         holds(&conditional.when, &|_| String::new()).ok_or_else(wrong)?;
     }
-    let words = match command {
-        Command { executor: Some(program), .. } => Some(vec![program.clone()]),
-        Command { exec: Some(words), .. } => Some(words.clone()),
-        Command { template, .. } => split(template.as_deref().unwrap_or_default()),
-    };
-    match words.as_deref() {
+    match words(command).as_deref() {
         None => Err(Error::new("command.template has a quote that is not closed")),
         Some([program, ..]) if !program.is_empty() => Ok(()),
         Some(_) => Err(Error::new("[command] needs an executor, exec or a template")),
@@ -229,7 +243,7 @@ fn holds(when: &str, variable: &dyn Fn(&str) -> String) -> Option<bool> {
         match (test.split_once("!="), test.split_once("==")) {
             (Some(sides), _) => equals(sides).map(|it| !it),
             (_, Some(sides)) => equals(sides),
-            _ => read(test).map(|it| !it.is_empty()),
+            _ => read(test).map(|it| !["", "false"].contains(&&*it)),
         }
     };
     let all = |tests: &str| tests.split(" and ").try_fold(true, |all, it| Some(all & test(it)?));

@@ -68,12 +68,16 @@ fn within_url(filled: &Filled<'_>, start: &str, host_goes_on: bool) -> Result<St
     let follows_host = !host_goes_on
         && authority.is_some_and(|it| it.ends_with(|c: char| c.is_alphanumeric() || c == ']'));
     let is_query = start.contains(['?', '#']);
+    // `/items/` is not one of the items.
+    let empties_segment = filled.text.as_deref() == Some("") && start.ends_with('/');
     match () {
         () if filled.is_authored && !is_query || start.is_empty() => Ok(value.into()),
         () if follows_host && !value.starts_with('/') => {
             refuse("must start with /, or it would change the host")
         }
-        () if !is_query && value.split('/').any(|it| matches!(it, "." | "..")) => {
+        () if !is_query
+            && (empties_segment || value.split('/').any(|it| matches!(it, "." | ".."))) =>
+        {
             refuse("would lead to another path")
         }
         () if follows_host || (authority.is_none() && argument.kind == Kind::Path) => {

@@ -71,10 +71,9 @@ impl Contract {
         };
         let mut arguments: Vec<_> = manifest.args.iter().map(argument).collect::<Result<_, _>>()?;
         arguments.sort_by_key(|it| it.position);
-        let executor = manifest.command.as_ref().and_then(|it| it.executor.as_ref());
         Ok(Self {
             parser: Parser::new(manifest.output.as_ref())?,
-            files: executor.filter(|it| it.contains('/')).map(PathBuf::from).into_iter().collect(),
+            files: manifest.command.iter().flat_map(command::own_code).collect(),
             warnings: slips::find(&files::parse_toml(text)?, &manifest)?,
             digest,
             arguments,
@@ -120,22 +119,17 @@ impl Contract {
         self.describe(&self.values(&self.check(arguments)?, &Run::preview(self)))
     }
 
-    /// Runs a call, and gives its evidence envelope. The child gets the variables that `passed` names.
-    pub async fn run(&self, call: Permitted, passed: &[String]) -> Value {
+    /// Runs a call, and gives its evidence envelope. The child gets the variables in the gate's `env`.
+    pub async fn run(&self, call: Permitted) -> Value {
         let run = Run::start(self);
-        let outcome = self.execute(&call, &run, passed).await;
+        let outcome = self.execute(&call, &run).await;
         run.envelope(
             self,
             outcome.unwrap_or_else(|why| Outcome::failed(String::new(), why.reason())),
         )
     }
 
-    async fn execute(
-        &self,
-        call: &Permitted,
-        run: &Run,
-        passed: &[String],
-    ) -> Result<Outcome, Refusal> {
+    async fn execute(&self, call: &Permitted, run: &Run) -> Result<Outcome, Refusal> {
         if call.digest() != Some(self.digest) {
             return Err(Cause::NotAllowed.because("the gate passed a call of another tool"));
         }
@@ -146,7 +140,7 @@ impl Contract {
             Backend::Command(given) => {
                 let plan = command::plan(given, &values)?;
                 run.prepare(&plan)?;
-                process::run(&plan, passed, shown, self.time_limit()).await?
+                process::run(&plan, call.variables(), shown, self.time_limit()).await?
             }
             Backend::Mcp(mcp) => {
                 let renamed = |name: &String| mcp.field_map.get(name).unwrap_or(name).clone();
@@ -213,10 +207,10 @@ impl Contract {
     }
 
     /// The values that it declares to be paths.
-    pub(crate) fn paths(&self, checked: &Arguments) -> Vec<Value> {
+    pub(crate) fn paths(&self, checked: &Arguments) -> Vec<String> {
         let paths =
             self.arguments.iter().filter(|it| matches!(it.kind, Kind::Path | Kind::CredentialFile));
-        paths.filter_map(|it| checked.get(&it.name)).cloned().collect()
+        paths.filter_map(|it| checked.get(&it.name)).map(template::text).collect()
     }
 
     /// The host that a call's request goes to.

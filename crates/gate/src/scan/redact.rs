@@ -84,8 +84,12 @@ pub struct Redactor {
 }
 
 impl Redactor {
-    /// One that looks for keys, tokens and passwords; for personal data; or for both.
-    pub fn new(secrets: bool, personal_data: bool) -> Self {
+    /// One that looks for keys, tokens and passwords, and for personal data.
+    pub fn of_all_kinds() -> Self {
+        Self::new(true, true)
+    }
+
+    pub(crate) fn new(secrets: bool, personal_data: bool) -> Self {
         Self { secrets, personal_data, found: BTreeMap::new() }
     }
 
@@ -205,7 +209,7 @@ mod tests {
 
     fn redacted(text: &str) -> String {
         let mut text = text.to_owned();
-        Redactor::new(true, true).redact(&mut text);
+        Redactor::of_all_kinds().redact(&mut text);
         text
     }
 
@@ -249,7 +253,7 @@ mod tests {
     #[test]
     fn structure_is_kept_and_no_entry_is_lost() {
         let mut value = json!({"a@b.org": 1, "c@d.org": [{"password": "hunter 2 hunter"}]});
-        Redactor::new(true, true).redact_json(&mut value);
+        Redactor::of_all_kinds().redact_json(&mut value);
         let expected = json!({"[REDACTED:email]": 1, "[REDACTED:email] 1": [{"password": "[REDACTED:password]"}]});
         assert_eq!(value, expected);
     }
