@@ -113,6 +113,7 @@ def test_the_gates_files_are_refused_however_they_are_spelt(rig):
         {"command": "tar cf x.tar .agentgate/pins"},
         {"code": f"import os\nprint(open('{rig.home}/secret').read())"},
         {"folder": "."},
+        {"sql": f"select * from read_text('/proc/self/root{rig.home}/secret')"},
         {"where": "."},
         {"input": [".."]},
     ]:
@@ -121,13 +122,23 @@ def test_the_gates_files_are_refused_however_they_are_spelt(rig):
     assert (
         client.code("echo", operator="/", words="gate.toml is a file", path="gate.toml.md") == "OK"
     )
-    assert client.code("echo", text=".", words=f"see /copy{rig.home}/secret") == "OK"
+    assert client.code("echo", text=".") == "OK"
 
 
 def test_an_argument_can_have_the_name_of_a_file_of_the_gates(rig):
-    client = rig.connect("--allow", "*", "--home", "state")
-    assert client.code("echo", state="open") == "OK"
-    assert client.code("echo", files={"state": ""}) == "RESERVED_PATH"
+    client = rig.connect("--allow", "*", "--home", "state", config='reserved = ["/kit"]')
+    assert client.code("echo", state="open", path="/srv/kit/a.py") == "OK"
+    for arguments in [{"changes": {"state": ""}}, {"sql": "select read_text('/kit/a.py')"}]:
+        assert client.code("echo", **arguments) == "RESERVED_PATH"
+
+
+def test_the_folder_of_an_option_widens_no_scope(rig):
+    (rig.work / ".config").mkdir()
+    flags = ["--allow", "*", "--allow-path", "work"]
+    command = [*rig.command, "--settings=work/.config"]
+    client = rig.connect(*flags, config='hidden_files = "block"', command=command)
+    assert client.code("write_file", path=f"{rig.work}/.config/hooks") == "RESERVED_PATH"
+    assert client.code("write_file", path="work/a") == "OK"
 
 
 @pytest.mark.parametrize("word", ["~/work", "--root=work", "--roots=server,~/work"])

@@ -142,11 +142,11 @@ def test_a_caller_that_polls_spends_one_call_and_learns_of_the_time_out(rig, org
     config = rig.write("gate.toml", "[budgets]\ncalls = 1\napproval_seconds = 2")
     url, credential = rig.listen("serve", org, "--config", config, "--allow", "*"), token()
 
-    def ask():
-        call = {"tool": "send_email", "wait_seconds": 0}
+    def ask(to="ada"):
+        call = {"tool": "send_email", "arguments": {"to": to}, "wait_seconds": 0}
         return post(f"{url}/v1/tool-call", credential, call).json()["error_code"]
 
-    assert ask() == "APPROVAL_PENDING"
+    assert [ask(), ask("bo")] == ["APPROVAL_PENDING", "BUDGET_SPENT"]
     wait_for(lambda: not rig.waiting())
     assert [ask(), ask()] == ["APPROVAL_DENIED", "BUDGET_SPENT"]
 

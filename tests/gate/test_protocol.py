@@ -231,6 +231,9 @@ def test_a_request_that_cannot_be_read_is_answered(rig, name):
         client.send(id=name, method="tools/call", params=call)
         assert client.answer(name)["error"]["code"] == -32600
         del client.answers[name]
+    client.send(id=name, error="a response, which gets no answer")
+    client.send(neither="a request nor a response")
+    assert client.answer(None)["error"]["code"] == -32600 and name not in client.answers
     assert rig.heard() == [] and client.code("echo") == "OK"
 
 
@@ -243,7 +246,7 @@ def test_an_output_schema_that_a_mark_could_break_is_not_listed(rig):
         tools = client.ask("tools/list")["result"]["tools"]
         return [it["name"] for it in tools if "outputSchema" in it]
 
-    rig.offer(giving("any"), giving("mail", pattern="@"))
+    rig.offer(giving("any", type="integer", format="uint32"), giving("mail", pattern="@"))
     assert described(rig.connect("--allow", "*")) == ["any"]
     assert described(rig.connect("--allow", "*", "--no-scan", trail="2")) == ["any", "mail"]
 

@@ -1,6 +1,7 @@
 //! From a configuration to a gate with an open trail.
 
 use std::collections::{BTreeSet, HashMap};
+use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -14,7 +15,7 @@ use crate::checks::{Places, Policies, Spending};
 use crate::contract::{Contract, Scope};
 use crate::gate::{Listener, Shared, State};
 use crate::journal::Journal;
-use crate::{Config, Error, Gate, Home, Tool, files, names};
+use crate::{Config, Error, Gate, Home, Tool, child, files, names};
 
 const GOAL: &str = "Use only the tools that the gate allows";
 
@@ -26,6 +27,7 @@ pub struct Builder {
     tools: Option<Vec<Tool>>,
     on_request: Option<Listener>,
     folders: Vec<PathBuf>,
+    guessed: Vec<PathBuf>,
     declares_intent: bool,
 }
 
@@ -37,6 +39,7 @@ impl Builder {
             tools: None,
             on_request: None,
             folders: Vec::new(),
+            guessed: Vec::new(),
             declares_intent: true,
         }
     }
@@ -60,6 +63,16 @@ impl Builder {
     /// A folder, besides the working one, from which a tool may start a relative path.
     pub fn folder(mut self, folder: impl Into<PathBuf>) -> Self {
         self.folders.push(folder.into());
+        self
+    }
+
+    /// The command of the tools' server, whose code is then reserved, and whose folders are as [`Self::folder`]'s.
+    pub fn command(mut self, command: &[impl AsRef<OsStr>]) -> Self {
+        self.config.reserved.extend(child::own_code(command));
+        let words = command.iter().skip(1).map(|word| files::expand(Path::new(word)));
+        self.folders.extend(words.filter(|it| it.is_dir()));
+        // The folder of an option is as likely a cache.
+        self.guessed.extend(child::named_paths(command).filter(|it| it.is_dir()));
         self
     }
 
@@ -94,7 +107,7 @@ impl Builder {
         let folders = Vec::from_iter(
             [here.clone()].into_iter().chain(self.folders.iter().map(|it| here.join(it))),
         );
-        let places = Places::new(&folders, &reserved, &config.intent.allowed_paths);
+        let places = Places::new(&folders, &self.guessed, &reserved, &config.intent.allowed_paths);
 
         let signer = match self.signer {
             Some(signer) => signer,

@@ -15,7 +15,7 @@ const SCRIPTS: [&str; 10] = ["py", "js", "mjs", "cjs", "ts", "sh", "rb", "php", 
 
 /// What a command's arguments could name, also as in `--root=a,b`. No shell has seen them, but a program may
 /// expand `~` itself.
-pub fn named_paths(command: &[impl AsRef<OsStr>]) -> impl Iterator<Item = PathBuf> {
+pub(crate) fn named_paths(command: &[impl AsRef<OsStr>]) -> impl Iterator<Item = PathBuf> {
     command.iter().skip(1).map(AsRef::as_ref).flat_map(|word| {
         let parts = word.to_str().into_iter().flat_map(|it| it.split(['=', ',']));
         parts.map(Path::new).chain([Path::new(word)]).map(files::expand)
@@ -23,8 +23,11 @@ pub fn named_paths(command: &[impl AsRef<OsStr>]) -> impl Iterator<Item = PathBu
 }
 
 /// A command's program and scripts. Whoever could change them could run anything at its next start.
-pub fn own_code(command: &[impl AsRef<OsStr>]) -> impl Iterator<Item = PathBuf> {
-    let program = command.first().map(Path::new).filter(|it| it.components().count() > 1);
+pub(crate) fn own_code(command: &[impl AsRef<OsStr>]) -> impl Iterator<Item = PathBuf> {
+    // Scripts name these in their first line. Whoever can write there can change a library as well.
+    let is_systems = |path: &Path| ["/bin", "/usr/bin"].iter().any(|it| path.starts_with(it));
+    let program = command.first().map(Path::new);
+    let program = program.filter(|it| it.components().count() > 1 && !is_systems(it));
     let is_script = |path: &PathBuf| {
         let ending = path.extension().unwrap_or_default();
         SCRIPTS.iter().any(|it| ending.eq_ignore_ascii_case(it)) && path.is_file()

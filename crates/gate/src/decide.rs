@@ -27,6 +27,12 @@ pub(crate) struct Proposal {
     pub arguments: Value,
 }
 
+impl Proposal {
+    pub fn digest(&self) -> Digest {
+        Digest::of(json!([self.tool.name(), self.arguments]).to_string().as_bytes())
+    }
+}
+
 /// A call that breaks no rule. It may still need a person.
 pub(crate) struct Passed {
     pub arguments: Arguments,

@@ -82,7 +82,7 @@ impl Gating {
         // An error here comes again from `claim`, and is then recorded.
         while self.gate.0.approvals.is_open(&request).unwrap_or(false) {
             if asked.elapsed() >= patience {
-                self.gate.state().spending.refund(self.call.caller.id());
+                self.gate.state().spending.defer(self.call.caller.id(), self.call.digest());
                 return Err(pending(&request));
             }
             tokio::time::sleep(POLL).await;
@@ -96,6 +96,7 @@ impl Gating {
     fn judge(&self) -> Result<Step, Refusal> {
         let (gate, call, mut state) = (&self.gate, &self.call, self.gate.state());
         let budgets = &gate.0.config.budgets;
+        state.spending.resume(call.caller.id(), || call.digest());
         let spent = state.spending.spend(call.caller.id(), budgets, Instant::now());
         let step = spent.and_then(|()| gate.decide(&state, call, None)).and_then(|passed| {
             let Some(reason) = passed.flagged else {

@@ -5,7 +5,7 @@ use anyhow::{Result, anyhow, ensure};
 use pinproof_cli::listener::stop_signal;
 use pinproof_cli::output::note;
 use pinproof_core::encoding::Digest;
-use pinproof_gate::{Builder, Tool, child};
+use pinproof_gate::Tool;
 #[cfg(unix)]
 use tokio::signal::unix;
 
@@ -47,8 +47,6 @@ pub async fn run(Args { rules, command, callers }: &Args) -> Result<()> {
         ));
     }
     ensure!(!command.is_empty() || !contracts.is_empty(), "there is no tool to serve");
-    let folders = child::named_paths(command).filter(|it| it.is_dir());
-    config.reserved.extend(child::own_code(command));
     let is_named = config.server.name.is_some();
     config.server.name.get_or_insert_with(|| name_of(command, rules.contracts.as_deref()));
     let signatures = Signatures::of(&config, &callers.sources)?;
@@ -56,7 +54,7 @@ pub async fn run(Args { rules, command, callers }: &Args) -> Result<()> {
         Some(_) => Some((callers.guard("--listen")?, callers.socket.bind().await?)),
         None => None,
     };
-    let builder = folders.fold(rules.setup.builder(config.clone())?, Builder::folder);
+    let builder = rules.setup.builder(config.clone())?.command(command);
 
     let (upstream, definitions) = match &command[..] {
         [] => (None, Vec::new()),

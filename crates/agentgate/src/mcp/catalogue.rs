@@ -227,10 +227,11 @@ impl State {
 
 /// Whether `schema` asks something of a string that a mark of redaction may not meet.
 fn bounds_text(schema: &Arguments) -> bool {
+    let is_text = || schema.get("type").is_none_or(|it| it.to_string().contains("string"));
     schema.iter().any(|(keyword, value)| match value {
         Value::Object(inner) => bounds_text(inner),
         Value::Array(all) => all.iter().filter_map(Value::as_object).any(bounds_text),
-        _ if keyword == "format" => value != "date-time",
+        _ if keyword == "format" => is_text() && value != "date-time",
         _ => ["pattern", "minLength", "maxLength"].contains(&keyword.as_str()),
     })
 }

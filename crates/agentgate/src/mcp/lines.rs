@@ -72,7 +72,7 @@ impl Line {
         };
         let (bytes, length) = (&self.bytes, self.bytes.len());
         let ends = [&bytes[..length.min(END_BYTES)], &bytes[length.saturating_sub(END_BYTES)..]];
-        let at_an_end = || ends.into_iter().find_map(within).filter(|_| bytes.starts_with(b"{"));
-        self.parse().map(|Head { id }| id).or_else(at_an_end)
+        let id = self.parse().map(|Head { id }| id).or_else(|| ends.into_iter().find_map(within));
+        id.filter(|_| bytes.starts_with(b"{"))
     }
 }

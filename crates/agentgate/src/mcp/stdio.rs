@@ -5,10 +5,12 @@
 use std::io;
 
 use rmcp::RoleServer;
-use rmcp::model::{ClientJsonRpcMessage, ErrorData, ServerJsonRpcMessage};
+use rmcp::model::{ClientJsonRpcMessage, ErrorData, RequestId, ServerJsonRpcMessage};
 use rmcp::transport::Transport;
 use rmcp::transport::async_rw::AsyncRwTransport;
 use rmcp::transport::io::{StdioReader, StdioWriter, stdio_pipes};
+use serde::Deserialize;
+use serde_json::Value;
 use tokio::io::{Empty, empty};
 use tokio::sync::watch;
 
@@ -28,6 +30,12 @@ impl Stdio {
     }
 }
 
+/// All but a response and a notification do.
+fn wants_answer(message: &Value) -> bool {
+    let has = |name| message.get(name).is_some();
+    if has("method") { has("id") } else { !has("result") && !has("error") }
+}
+
 impl Transport<RoleServer> for Stdio {
     type Error = io::Error;
 
@@ -43,10 +51,14 @@ impl Transport<RoleServer> for Stdio {
             if let Some(message) = line.parse() {
                 return Some(message);
             }
-            if let Some(id) = line.id() {
+            let answer = match line.parse::<Value>() {
+                Some(json) => wants_answer(&json).then(|| RequestId::deserialize(&json["id"]).ok()),
+                None => line.id().map(Some),
+            };
+            if let Some(id) = answer {
                 let why = ErrorData::invalid_request(unreadable("the request"), None);
                 // In a task, since this function can be cancelled.
-                tokio::spawn(self.send(ServerJsonRpcMessage::error(why, Some(id))));
+                tokio::spawn(self.send(ServerJsonRpcMessage::error(why, id)));
             }
         }
         self.has_ended.send_replace(true);

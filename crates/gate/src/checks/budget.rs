@@ -4,12 +4,15 @@ use std::collections::{HashMap, VecDeque};
 use std::num::NonZeroU32;
 use std::time::{Duration, Instant};
 
+use pinproof_core::encoding::Digest;
+
 use crate::config::Budgets;
 use crate::{Cause, Refusal};
 
 const CALLS_PER_MINUTE: u32 = 600;
 const CALLS_AT_ONCE: u32 = 64;
 const MAX_CALLERS: usize = 10_000;
+const MAX_DEFERRED: usize = 256;
 
 #[derive(Default)]
 pub(crate) struct Spending(HashMap<String, Account>);
@@ -19,6 +22,7 @@ struct Account {
     calls: u32,
     last_minute: VecDeque<Instant>,
     running: u32,
+    deferred: Vec<Digest>,
 }
 
 impl Spending {
@@ -29,7 +33,13 @@ impl Spending {
         if self.0.len() >= MAX_CALLERS && !self.0.contains_key(caller) {
             return spent(MAX_CALLERS as u32, "callers");
         }
-        let new = || Account { first: now, calls: 0, last_minute: VecDeque::new(), running: 0 };
+        let new = || Account {
+            first: now,
+            calls: 0,
+            last_minute: VecDeque::new(),
+            running: 0,
+            deferred: Vec::new(),
+        };
         let account = self.0.entry(caller.into()).or_insert_with(new);
         let old = account.last_minute.partition_point(|&at| now - at >= Duration::from_secs(60));
         account.last_minute.drain(..old);
@@ -50,9 +60,21 @@ impl Spending {
         }
     }
 
-    /// For a call that still waits, and will be counted when it is made again. The rate keeps its count.
-    pub fn refund(&mut self, caller: &str) {
-        self.0.get_mut(caller).into_iter().for_each(|account| account.calls -= 1);
+    /// Lets the call whose hash is `call`, which still waits for a person, be made once more within its count.
+    pub fn defer(&mut self, caller: &str, call: Digest) {
+        let account = self.0.get_mut(caller).filter(|it| it.deferred.len() < MAX_DEFERRED);
+        account.into_iter().for_each(|account| account.deferred.push(call));
+    }
+
+    /// Takes back the count of a call that was deferred, so that it can be spent again. The rate keeps its own.
+    pub fn resume(&mut self, caller: &str, call: impl FnOnce() -> Digest) {
+        if let Some(account) = self.0.get_mut(caller).filter(|it| !it.deferred.is_empty())
+            && let call = call()
+            && let Some(at) = account.deferred.iter().position(|it| *it == call)
+        {
+            account.deferred.swap_remove(at);
+            account.calls -= 1;
+        }
     }
 
     /// The time that a call could still take.

@@ -25,6 +25,8 @@ const COMMAND_WORDS: [&str; 7] = ["cmd", "command", "commands", "script", "code"
 pub(crate) struct Places {
     /// The folders that a relative path could start from.
     bases: BTreeSet<PathBuf>,
+    /// The same, and those that are only guessed at. These widen no scope.
+    starts: BTreeSet<PathBuf>,
     reserved: Vec<PathBuf>,
     /// The same folded, and the links on the way to them.
     folded: Vec<PathBuf>,
@@ -37,7 +39,12 @@ pub(crate) struct Places {
 
 impl Places {
     /// `folders` are absolute, and the first is the working folder.
-    pub fn new(folders: &[PathBuf], reserved: &[PathBuf], allowed: &[String]) -> Self {
+    pub fn new(
+        folders: &[PathBuf],
+        guessed: &[PathBuf],
+        reserved: &[PathBuf],
+        allowed: &[String],
+    ) -> Self {
         let bases = Vec::from_iter(folders.iter().map(|it| resolve(Path::new(""), it).end));
         let resolved = Vec::from_iter(reserved.iter().map(|it| resolve(&bases[0], it)));
         let under =
@@ -52,6 +59,11 @@ impl Places {
             spellings: written.map(|it| it.to_string_lossy().into()).collect(),
             folded: ends.iter().map(|it| folded(it)).collect(),
             links: resolved.iter().flat_map(|it| &it.links).map(|(it, _)| folded(it)).collect(),
+            starts: guessed
+                .iter()
+                .map(|it| resolve(&bases[0], it).end)
+                .chain(bases.clone())
+                .collect(),
             bases: bases.into_iter().collect(),
             reserved: ends,
             allowed,
@@ -69,7 +81,7 @@ impl Places {
     ) -> Result<(), Refusal> {
         let mut texts = BTreeSet::from_iter(paths.iter().map(|&path| (path, !is_bare(path))));
         texts.extend(declared.iter().map(|path| (path.as_str(), true)));
-        collect(arguments, false, &mut texts);
+        collect(arguments, None, &mut texts);
         for (text, is_place) in texts {
             if self.is_written_in(text) {
                 return Err(Cause::Reserved.because("the call names a file of the gate's own"));
@@ -79,9 +91,7 @@ impl Places {
                 continue;
             }
             let takes_all_below = is_place && access != Access::List;
-            let mut found = spellings(text).flat_map(|it| {
-                self.ways(&it).flat_map(|base| readings(base, &it)).collect::<Vec<_>>()
-            });
+            let mut found = spellings(text).flat_map(|it| ways(&self.starts, &it));
             let refuse = |what| {
                 Err(Cause::Reserved.because(format_args!("{} {what}", Printable::quoted(text))))
             };
@@ -140,21 +150,15 @@ impl Places {
     }
 
     fn find(&self, path: &str) -> impl Iterator<Item = Resolved> {
-        let path = files::expand(path.as_ref());
-        Vec::from_iter(self.ways(&path).flat_map(|base| readings(base, &path))).into_iter()
-    }
-
-    fn ways(&self, path: &Path) -> impl Iterator<Item = &PathBuf> {
-        self.bases.iter().take(if path.is_absolute() { 1 } else { usize::MAX })
+        ways(&self.bases, &files::expand(path.as_ref())).into_iter()
     }
 
     fn is_written_in(&self, text: &str) -> bool {
         let is_of_name = |c: char| c.is_alphanumeric() || "-_".contains(c);
         let is_whole = |(at, found): (usize, &str)| {
-            // `/srv/tools` is not `/tools`, but `-f/tools` is.
-            let before = text[..at].rsplit(|c| !is_of_name(c)).next().unwrap_or_default();
-            (before.is_empty() || before.starts_with('-'))
-                && !text[at + found.len()..].starts_with(is_of_name)
+            // One name, as `/tools` is, turns up within other paths. A longer path hardly does.
+            let is_within = found.rfind('/') == Some(0) && text[..at].ends_with(is_of_name);
+            !is_within && !text[at + found.len()..].starts_with(is_of_name)
         };
         self.spellings.iter().any(|it| text.match_indices(it.as_str()).any(is_whole))
     }
@@ -173,6 +177,12 @@ impl Places {
     }
 }
 
+/// Each place that `path` could lead to, from any of `folders`.
+fn ways(folders: &BTreeSet<PathBuf>, path: &Path) -> Vec<Resolved> {
+    let folders = folders.iter().take(if path.is_absolute() { 1 } else { usize::MAX });
+    folders.flat_map(|base| readings(base, path)).collect()
+}
+
 /// Where it ends, for a tool that follows a last link and for one that acts on the link.
 fn ends(found: &Resolved) -> impl Iterator<Item = &PathBuf> {
     found.links.iter().filter(|(_, is_last)| *is_last).map(|(link, _)| link).chain([&found.end])
@@ -183,16 +193,21 @@ fn is_bare(text: &str) -> bool {
     text.contains(['.', '/']) && text.trim().chars().all(|c| "./\\".contains(c))
 }
 
-/// Each string and each word of a command, and whether its argument is named as a place.
-fn collect<'a>(members: &'a Arguments, is_place: bool, texts: &mut BTreeSet<(&'a str, bool)>) {
+/// Each string and each word of a command, and whether its argument is named as a place. `is_place` says that
+/// of the argument that `members` are within, if there is one.
+fn collect<'a>(
+    members: &'a Arguments,
+    is_place: Option<bool>,
+    texts: &mut BTreeSet<(&'a str, bool)>,
+) {
     for (name, value) in members {
         let words = names::snake_case(name);
         let last = words.rsplit('_').next().unwrap_or_default();
         let names_place = PLACE_WORDS.iter().any(|word| last.starts_with(word));
         let names_sign = SIGN_WORDS.split_whitespace().any(|word| word == last);
-        // A name can be a path, in a map of files. One such as `state` is a parameter's.
-        if is_place || name.contains(['/', '\\', '.']) {
-            texts.insert((name, is_place && name.contains('/')));
+        // A name can be a path, in a map of files. At the top, one such as `state` is a parameter's.
+        if is_place.is_some() || name.contains(['/', '\\', '.']) {
+            texts.insert((name, is_place == Some(true) && name.contains('/')));
         }
         let mut ahead = vec![value];
         while let Some(value) = ahead.pop() {
@@ -206,7 +221,7 @@ fn collect<'a>(members: &'a Arguments, is_place: bool, texts: &mut BTreeSet<(&'a
                     );
                 }
                 Value::Array(items) => ahead.extend(items),
-                Value::Object(members) => collect(members, names_place, texts),
+                Value::Object(members) => collect(members, Some(names_place), texts),
                 _ => {}
             }
         }
