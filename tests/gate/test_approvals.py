@@ -98,6 +98,16 @@ def test_a_cancelled_call_does_not_run_when_it_is_approved(rig):
     assert [it["name"] for it in rig.heard()] == ["echo"]
 
 
+def test_a_call_that_is_cancelled_in_its_wait_and_made_again_counts_once(rig):
+    client = rig.connect(*ALLOW, config="[budgets]\ncalls = 1")
+    call = client.begin("delete_file")
+    wait_for(rig.waiting)
+    client.send(method="notifications/cancelled", params={"requestId": call})
+    client.ask("ping")
+    rig.decide("approve")
+    assert [client.code("delete_file") for _ in range(2)] == ["OK", "BUDGET_SPENT"]
+
+
 def test_the_gate_closes_its_trail_when_its_client_goes_in_mid_wait(rig):
     client = rig.connect(*ALLOW)
     client.begin("delete_file")

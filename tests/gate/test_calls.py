@@ -115,6 +115,7 @@ def test_the_gates_files_are_refused_however_they_are_spelt(rig):
         {"folder": "."},
         {"sql": f"select * from read_text('/proc/self/root{rig.home}/secret')"},
         {"where": "."},
+        {"path_str": "."},
         {"input": [".."]},
     ]:
         assert client.code("echo", **arguments) == "RESERVED_PATH", arguments
@@ -122,14 +123,19 @@ def test_the_gates_files_are_refused_however_they_are_spelt(rig):
     assert (
         client.code("echo", operator="/", words="gate.toml is a file", path="gate.toml.md") == "OK"
     )
-    assert client.code("echo", text=".") == "OK"
+    assert client.code("echo", text=".", old_str="/", source_string=".") == "OK"
 
 
 def test_an_argument_can_have_the_name_of_a_file_of_the_gates(rig):
     client = rig.connect("--allow", "*", "--home", "state", config='reserved = ["/kit"]')
-    assert client.code("echo", state="open", path="/srv/kit/a.py") == "OK"
-    for arguments in [{"changes": {"state": ""}}, {"sql": "select read_text('/kit/a.py')"}]:
-        assert client.code("echo", **arguments) == "RESERVED_PATH"
+    assert client.code("echo", state="open", path="/srv/kit/a.py", also="/root/kit") == "OK"
+    for arguments in [
+        {"changes": {"state": ""}},
+        {"sql": "select read_text('/kit/a.py')"},
+        {"sql": "select read_text('/proc/self/root/kit/a.py')"},
+        {"args": ["-o/kit"]},
+    ]:
+        assert client.code("echo", **arguments) == "RESERVED_PATH", arguments
 
 
 def test_the_folder_of_an_option_widens_no_scope(rig):
@@ -141,7 +147,37 @@ def test_the_folder_of_an_option_widens_no_scope(rig):
     assert client.code("write_file", path="work/a") == "OK"
 
 
-@pytest.mark.parametrize("word", ["~/work", "--root=work", "--roots=server,~/work"])
+def test_links_are_followed_from_the_folder_of_an_option(rig):
+    (rig.work / "out").symlink_to("/etc")
+    (rig.work / "notes.txt").symlink_to(rig.write("work/.env", "A=1"))
+    client = rig.connect("--allow", "*", "--allow-path", ".", command=[*rig.command, "--root=work"])
+    for path, outcome in [
+        ("out/hosts", "OUTSIDE_INTENT"),
+        ("notes.txt", "OUTSIDE_INTENT"),
+        ("a.txt", "OK"),
+    ]:
+        assert client.code("read_file", path=path) == outcome, path
+
+
+@pytest.mark.parametrize(
+    ("words", "outcome"),
+    [
+        (["--directory", "work", "run", "serve.py"], "RESERVED_PATH"),
+        (["-c", "cd work && exec python serve.py"], "RESERVED_PATH"),
+        (["-c", "python 'work/serve.py' --quiet"], "RESERVED_PATH"),
+        (["serve.py", "work"], "OK"),
+    ],
+)
+def test_a_servers_script_is_found_from_a_folder_before_it(rig, words, outcome):
+    script = rig.write("work/serve.py", "pass")
+    client = rig.connect("--allow", "*", command=[*rig.command, *words])
+    assert client.code("write_file", path=str(script)) == outcome
+    assert client.code("write_file", path="work/other.py") == "OK"
+
+
+@pytest.mark.parametrize(
+    "word", ["~/work", "--root=work", "--roots=server,~/work", "exec serve work"]
+)
 def test_a_servers_folder_is_found_however_its_command_line_gives_it(rig, word):
     config = rig.write("work/rules.toml", 'allow = ["*"]')
     client = rig.connect("--config", config, command=[*rig.command, word])

@@ -1,5 +1,6 @@
 //! Child processes, which get a clean environment and a process group of their own.
 
+use std::collections::BTreeSet;
 use std::ffi::OsStr;
 use std::io;
 use std::path::{Path, PathBuf};
@@ -12,12 +13,15 @@ use crate::{Error, files};
 const HARMLESS: &str = "PATH HOME USER LOGNAME LANG LC_ALL LC_CTYPE TZ TMPDIR \
     APPDATA LOCALAPPDATA PATHEXT SYSTEMDRIVE SYSTEMROOT TEMP USERPROFILE";
 const SCRIPTS: [&str; 10] = ["py", "js", "mjs", "cjs", "ts", "sh", "rb", "php", "pl", "jar"];
+/// Where a word may part into paths: as an option's values, at a shell's quotes, and at all of a shell's signs.
+const PARTINGS: [&str; 3] = ["=,", "'\"", "=,'\" \t\n;&|<>()"];
 
-/// What a command's arguments could name, also as in `--root=a,b`. No shell has seen them, but a program may
-/// expand `~` itself.
+/// What a command's arguments could name, also as in `--root=a,b` or `sh -c "serve a"`. No shell has seen them,
+/// but a program may expand `~` itself.
 pub(crate) fn named_paths(command: &[impl AsRef<OsStr>]) -> impl Iterator<Item = PathBuf> {
     command.iter().skip(1).map(AsRef::as_ref).flat_map(|word| {
-        let parts = word.to_str().into_iter().flat_map(|it| it.split(['=', ',']));
+        let text = word.to_str().unwrap_or_default();
+        let parts = PARTINGS.iter().flat_map(|signs| text.split(|c| signs.contains(c)));
         parts.map(Path::new).chain([Path::new(word)]).map(files::expand)
     })
 }
@@ -32,7 +36,14 @@ pub(crate) fn own_code(command: &[impl AsRef<OsStr>]) -> impl Iterator<Item = Pa
         let ending = path.extension().unwrap_or_default();
         SCRIPTS.iter().any(|it| ending.eq_ignore_ascii_case(it)) && path.is_file()
     };
-    program.map(PathBuf::from).into_iter().chain(named_paths(command).filter(is_script))
+    let mut code = BTreeSet::from_iter(program.map(PathBuf::from));
+    // A folder that comes before a script may be where it is, as in `uv --directory a run b.py`.
+    let mut folders = BTreeSet::from([PathBuf::new()]);
+    for path in named_paths(command) {
+        code.extend(folders.iter().map(|it| it.join(&path)).filter(is_script));
+        folders.extend(path.is_dir().then_some(path));
+    }
+    code.into_iter()
 }
 
 /// Refuses to pass on a variable that holds a secret of the gate's.

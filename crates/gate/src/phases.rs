@@ -65,6 +65,16 @@ enum Step {
     Wait(Box<Request>, Arguments),
 }
 
+/// Dropped when a caller stops waiting or cancels, so that its repeat of the call costs no second one.
+struct Unanswered<'a>(&'a Gating);
+
+impl Drop for Unanswered<'_> {
+    fn drop(&mut self) {
+        let Gating { gate, call } = self.0;
+        gate.state().spending.defer(call.caller.id(), call.digest());
+    }
+}
+
 impl Gating {
     /// The checkpoint of a call. A flagged one waits here for a person.
     pub async fn check(self) -> Result<Acting, Refusal> {
@@ -78,17 +88,17 @@ impl Gating {
             Step::Act(acting) => return Ok(acting),
             Step::Wait(request, arguments) => (request, arguments),
         };
-        let asked = Instant::now();
+        let (asked, unanswered) = (Instant::now(), Unanswered(&self));
         // An error here comes again from `claim`, and is then recorded.
         while self.gate.0.approvals.is_open(&request).unwrap_or(false) {
             if asked.elapsed() >= patience {
-                self.gate.state().spending.defer(self.call.caller.id(), self.call.digest());
                 return Err(pending(&request));
             }
             tokio::time::sleep(POLL).await;
         }
         // First, so that an agent whose credential has run out keeps its approval for the next one.
         let confirmed = self.call.caller.confirm().await;
+        std::mem::forget(unanswered);
         let answer = confirmed.and_then(|()| Ok(self.gate.0.approvals.claim(&request)?));
         self.settle(&request, answer, &arguments)
     }

@@ -17,6 +17,8 @@ const LONGEST_PATH: usize = 4096;
 const PLACE_WORDS: [&str; 12] = [
     "path", "dir", "file", "folder", "source", "src", "dest", "dst", "root", "cwd", "target", "uri",
 ];
+/// These name a place even in front of another word.
+const SURE_WORDS: [&str; 6] = ["path", "dir", "file", "folder", "root", "cwd"];
 /// Under these names, `.` or `/` is a sign or a piece of text. Under any other it is a folder.
 const SIGN_WORDS: &str = "operator operation op separator sep delimiter char character symbol key \
     prefix suffix pattern regex query expression filter text content message string str old new";
@@ -109,9 +111,14 @@ impl Places {
 
     /// Refuses a path that is in scope as it is written, and leaves it through a link.
     pub fn check_links(&self, paths: &[&str]) -> Result<(), Refusal> {
+        if self.allowed.is_empty() {
+            return Ok(());
+        }
         let is_inside = |found: &Resolved| self.allowed.iter().any(|it| found.end.starts_with(it));
-        let leaves =
-            |path: &&&str| !self.allowed.is_empty() && !self.find(path).all(|it| is_inside(&it));
+        let leaves = |path: &&&str| {
+            let mut found = self.find(path).chain(self.guess_links(path));
+            !found.all(|it| is_inside(&it))
+        };
         paths.iter().find(leaves).map_or(Ok(()), |path| {
             let path = Printable::quoted(path);
             Err(Cause::Intent.because(format_args!("{path} leads out of the allowed paths")))
@@ -120,9 +127,8 @@ impl Places {
 
     /// Refuses a path that is a link to a secret's file.
     pub fn check_secrets(&self, paths: &[&str]) -> Result<(), Refusal> {
-        let is_secret =
-            |it: Resolved| !it.links.is_empty() && is_secret_file(&it.end.to_string_lossy());
-        paths.iter().find(|path| self.find(path).any(is_secret)).map_or(Ok(()), |path| {
+        let is_secret = |it: Resolved| is_secret_file(&it.end.to_string_lossy());
+        paths.iter().find(|path| self.guess_links(path).any(is_secret)).map_or(Ok(()), |path| {
             let path = Printable::quoted(path);
             Err(Cause::Intent
                 .because(format_args!("{path} leads to a file that is named as a secret")))
@@ -153,11 +159,16 @@ impl Places {
         ways(&self.bases, &files::expand(path.as_ref())).into_iter()
     }
 
+    /// Each place that `path` could reach through a link, from a folder that is known or guessed at.
+    fn guess_links(&self, path: &str) -> impl Iterator<Item = Resolved> {
+        let found = ways(&self.starts, &files::expand(path.as_ref()));
+        found.into_iter().filter(|it| !it.links.is_empty())
+    }
+
     fn is_written_in(&self, text: &str) -> bool {
-        let is_of_name = |c: char| c.is_alphanumeric() || "-_".contains(c);
         let is_whole = |(at, found): (usize, &str)| {
             // One name, as `/tools` is, turns up within other paths. A longer path hardly does.
-            let is_within = found.rfind('/') == Some(0) && text[..at].ends_with(is_of_name);
+            let is_within = found.rfind('/') == Some(0) && ends_in_folder(&text[..at]);
             !is_within && !text[at + found.len()..].starts_with(is_of_name)
         };
         self.spellings.iter().any(|it| text.match_indices(it.as_str()).any(is_whole))
@@ -188,6 +199,17 @@ fn ends(found: &Resolved) -> impl Iterator<Item = &PathBuf> {
     found.links.iter().filter(|(_, is_last)| *is_last).map(|(link, _)| link).chain([&found.end])
 }
 
+fn is_of_name(c: char) -> bool {
+    c.is_alphanumeric() || "-_".contains(c)
+}
+
+/// Whether `text` ends in the name of a folder. An option's letter is none, and a process's `root` is `/`.
+fn ends_in_folder(text: &str) -> bool {
+    let (before, name) = text.split_at(text.trim_end_matches(is_of_name).len());
+    let is_process_root = name == "root" && before.rsplit('/').take(5).any(|it| it == "proc");
+    !name.is_empty() && !name.starts_with('-') && !is_process_root
+}
+
 /// Whether it is such as `.`, `..` or `/`, which only its argument's name can tell from a sign.
 fn is_bare(text: &str) -> bool {
     text.contains(['.', '/']) && text.trim().chars().all(|c| "./\\".contains(c))
@@ -204,7 +226,11 @@ fn collect<'a>(
         let words = names::snake_case(name);
         let last = words.rsplit('_').next().unwrap_or_default();
         let names_place = PLACE_WORDS.iter().any(|word| last.starts_with(word));
-        let names_sign = SIGN_WORDS.split_whitespace().any(|word| word == last);
+        // `path_str` is a path, though `old_str` and `source_string` are text.
+        let before = words.rsplit('_').nth(1).unwrap_or_default();
+        let is_before = |word: &&str| before.starts_with(word) || before.ends_with(word);
+        let spells_place = last.starts_with("str") && SURE_WORDS.iter().any(is_before);
+        let names_sign = !spells_place && SIGN_WORDS.split_whitespace().any(|word| word == last);
         // A name can be a path, in a map of files. At the top, one such as `state` is a parameter's.
         if is_place.is_some() || name.contains(['/', '\\', '.']) {
             texts.insert((name, is_place == Some(true) && name.contains('/')));
