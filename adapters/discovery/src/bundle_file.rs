@@ -9,7 +9,7 @@ use pinproof_core::agent::{
     Bundle, BundleTrust, DocumentError, Documents, Domain, PublicKey, SourceError,
 };
 
-use crate::local::{read_if_present, unblocked};
+use crate::local::{read_if_present, run_blocking};
 use crate::{Freshness, Source};
 
 /// A bundle that is read again whenever its file changes, so that a service hears of revocations. While
@@ -20,11 +20,11 @@ pub struct BundleFile(Arc<Inner>);
 struct Inner {
     path: PathBuf,
     key: Option<PublicKey>,
-    last: Mutex<Option<(Stamp, Parsed)>>,
+    last: Mutex<Option<(FileVersion, Parsed)>>,
 }
 
 /// When the file was changed, and its length.
-type Stamp = (SystemTime, u64);
+type FileVersion = (SystemTime, u64);
 type Parsed = Result<Arc<Bundle>, DocumentError>;
 
 impl BundleFile {
@@ -37,9 +37,9 @@ impl BundleFile {
     pub fn current(&self) -> Result<Arc<Bundle>, SourceError> {
         let Inner { path, key, last } = &*self.0;
         let failed = |error| SourceError::Unavailable(format!("{}: {error}", path.display()));
-        let stamp = self.stamp().map_err(failed)?;
+        let version = self.version().map_err(failed)?;
         let mut last = last.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some((_, bundle)) = last.as_ref().filter(|(seen, _)| *seen == stamp) {
+        if let Some((_, bundle)) = last.as_ref().filter(|(seen, _)| *seen == version) {
             return Ok(bundle.clone()?);
         }
         let file = read_if_present(path, Bundle::MAX_BYTES).map_err(failed)?.unwrap_or_default();
@@ -49,18 +49,18 @@ impl BundleFile {
                 format!("the bundle {} {}", path.display(), error.member).trim_end().into();
             error
         });
-        Ok(last.insert((stamp, bundle)).1.clone()?)
+        Ok(last.insert((version, bundle)).1.clone()?)
     }
 
-    fn stamp(&self) -> io::Result<Stamp> {
+    fn version(&self) -> io::Result<FileVersion> {
         self.0.path.metadata().and_then(|file| Ok((file.modified()?, file.len())))
     }
 
-    /// The bundle, if it is sound and need not be read again. This costs less than a change of thread.
+    /// The bundle, if it is valid and unchanged. Checking costs less than moving to a blocking thread.
     fn unchanged(&self) -> Option<Arc<Bundle>> {
-        let stamp = self.stamp().ok()?;
+        let version = self.version().ok()?;
         let last = self.0.last.try_lock().ok()?;
-        last.as_ref().filter(|(seen, _)| *seen == stamp)?.1.clone().ok()
+        last.as_ref().filter(|(seen, _)| *seen == version)?.1.clone().ok()
     }
 }
 
@@ -74,7 +74,7 @@ impl Source for BundleFile {
     ) -> Result<Option<Documents>, SourceError> {
         let bundle = match (self.unchanged(), self.clone()) {
             (Some(bundle), _) => bundle,
-            (None, file) => unblocked(move || file.current()).await?,
+            (None, file) => run_blocking(move || file.current()).await?,
         };
         Bundle::documents(&bundle, domain, now)
     }

@@ -13,7 +13,7 @@ use crate::SetupError;
 
 const TIMEOUT: Duration = Duration::from_secs(5);
 
-/// Holds discovery documents against DNS. Answers are cached for their time to live. DNSSEC is left to
+/// Checks discovery documents against DNS. Answers are cached for their time to live. DNSSEC is left to
 /// the resolver that is asked.
 pub struct Dns(TokioResolver);
 

@@ -4,8 +4,8 @@
 //! [`pinproof_core::agent::verify`] judge what they return, and keeps the pins in a [`PinStore`].
 //! [`SchemaVerifier`] does the same for tool schemas and skills.
 
-mod accepted;
 mod bundle_file;
+mod credential_cache;
 #[cfg(feature = "dns")]
 mod dns;
 mod https;
@@ -20,7 +20,7 @@ pub use bundle_file::BundleFile;
 #[cfg(feature = "dns")]
 pub use dns::Dns;
 pub use https::{ConnectTo, Https, HttpsOptions, SetupError};
-pub use local::{Directory, GivenKeys, WithVectorKeys};
+pub use local::{Directory, StaticKeyDirectory, WithVectorKeys};
 pub use pin_store::{PinStore, PinStoreError};
 pub use schemas::{SchemaError, SchemaPins, SchemaVerifier};
 pub use skill::{read_signed_skill, read_skill};

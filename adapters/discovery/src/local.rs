@@ -9,7 +9,7 @@ use async_trait::async_trait;
 use pinproof_core::UnixTime;
 use pinproof_core::agent::wba::{DirectoryUrl, KeyDirectory};
 use pinproof_core::agent::{
-    Bundle, Discovery, Documents, Domain, Listing, Revocations, SourceError, VectorKeys,
+    Bundle, Discovery, Documents, Domain, RevocationLookup, Revocations, SourceError, VectorKeys,
 };
 use pinproof_core::schema::{self, Location, Published};
 
@@ -83,9 +83,9 @@ impl<S: Source> Source for WithVectorKeys<S> {
 
 /// A copy of one Web Bot Auth key directory, for a verifier that does not fetch it.
 #[derive(Clone, Debug)]
-pub struct GivenKeys(DirectoryUrl, Arc<KeyDirectory>);
+pub struct StaticKeyDirectory(DirectoryUrl, Arc<KeyDirectory>);
 
-impl GivenKeys {
+impl StaticKeyDirectory {
     /// `directory` stands for the one at `url`.
     pub fn new(url: DirectoryUrl, directory: KeyDirectory) -> Self {
         Self(url, directory.into())
@@ -93,7 +93,7 @@ impl GivenKeys {
 }
 
 #[async_trait]
-impl Source for GivenKeys {
+impl Source for StaticKeyDirectory {
     async fn documents(
         &self,
         _: &Domain,
@@ -144,9 +144,9 @@ impl Directory {
             read_in(&self.lists, &format!("{domain}.revocations.json"), Revocations::MAX_BYTES);
         let revocations =
             match list.and_then(|list| Ok(list.as_deref().map(Revocations::parse).transpose()?)) {
-                Ok(Some(list)) => Listing::Present(Arc::new(list)),
-                Ok(None) => Listing::Missing,
-                Err(error) => Listing::Failed(error),
+                Ok(Some(list)) => RevocationLookup::Present(Arc::new(list)),
+                Ok(None) => RevocationLookup::Missing,
+                Err(error) => RevocationLookup::Failed(error),
             };
         Ok(Some(Documents { discovery: Arc::new(Discovery::parse_local(&document)?), revocations }))
     }
@@ -182,7 +182,7 @@ impl Source for Directory {
         _: UnixTime,
     ) -> Result<Option<Documents>, SourceError> {
         let (directory, domain) = (self.clone(), domain.clone());
-        unblocked(move || directory.read(&domain)).await
+        run_blocking(move || directory.read(&domain)).await
     }
 
     async fn vector_keys(
@@ -191,7 +191,7 @@ impl Source for Directory {
         _: Freshness,
     ) -> Result<Option<Arc<VectorKeys>>, SourceError> {
         let (folder, name) = (self.documents.clone(), VectorKeys::file_name(domain));
-        let file = unblocked(move || read_in(&folder, &name, VectorKeys::MAX_BYTES)).await?;
+        let file = run_blocking(move || read_in(&folder, &name, VectorKeys::MAX_BYTES)).await?;
         Ok(file.as_deref().map(VectorKeys::parse).transpose()?.map(Arc::new))
     }
 
@@ -201,11 +201,11 @@ impl Source for Directory {
         _: Freshness,
     ) -> Result<Option<Published>, SourceError> {
         let (directory, domain) = (self.clone(), at.domain().clone());
-        unblocked(move || directory.read_tool_keys(&domain)).await
+        run_blocking(move || directory.read_tool_keys(&domain)).await
     }
 }
 
-pub(crate) async fn unblocked<T: Send + 'static>(
+pub(crate) async fn run_blocking<T: Send + 'static>(
     read: impl FnOnce() -> Result<T, SourceError> + Send + 'static,
 ) -> Result<T, SourceError> {
     let read = tokio::task::spawn_blocking(read).await;

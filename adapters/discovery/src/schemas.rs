@@ -10,7 +10,7 @@ use pinproof_core::encoding::decode_text;
 use pinproof_core::schema::{Location, Pins, Rejection, Subject, Tool, Verified, verify};
 
 use crate::local::read_if_present;
-use crate::pin_store::{at, invalid, lock, replace};
+use crate::pin_store::{error_at, invalid, lock, replace};
 use crate::{Freshness, PinStoreError, Sources};
 
 /// Why a schema or a skill was not accepted.
@@ -25,37 +25,37 @@ pub enum SchemaError {
 
 /// Where a verifier keeps its [`Pins`]. Clones share them.
 #[derive(Clone, Debug)]
-pub struct SchemaPins(Place);
+pub struct SchemaPins(Backend);
 
 #[derive(Clone, Debug)]
-enum Place {
-    Process(Arc<Mutex<Pins>>),
+enum Backend {
+    InMemory(Arc<Mutex<Pins>>),
     File { path: PathBuf, stores_pins: bool },
 }
 
 impl SchemaPins {
     /// Pins that start as `pins`, and last as long as the process.
     pub fn in_memory(pins: Pins) -> Self {
-        Self(Place::Process(Arc::new(pins.into())))
+        Self(Backend::InMemory(Arc::new(pins.into())))
     }
 
     /// A pin file, which need not exist yet. Beside it go `FILE.state` and `FILE.lock`.
     pub fn file(path: impl Into<PathBuf>) -> Self {
-        Self(Place::File { path: path.into(), stores_pins: true })
+        Self(Backend::File { path: path.into(), stores_pins: true })
     }
 
     /// A pin file that is obeyed and never written. Revocations are still remembered beside it.
     pub fn fixed_file(path: impl Into<PathBuf>) -> Self {
-        Self(Place::File { path: path.into(), stores_pins: false })
+        Self(Backend::File { path: path.into(), stores_pins: false })
     }
 
     /// Runs `change` with other threads and processes shut out, and stores the result. This blocks.
     pub fn update<T>(&self, change: impl FnOnce(&mut Pins) -> T) -> Result<T, PinStoreError> {
         match &self.0 {
-            Place::Process(pins) => {
+            Backend::InMemory(pins) => {
                 Ok(change(&mut pins.lock().unwrap_or_else(PoisonError::into_inner)))
             }
-            Place::File { path, stores_pins } => update_files(path, *stores_pins, change),
+            Backend::File { path, stores_pins } => update_files(path, *stores_pins, change),
         }
     }
 }
@@ -65,27 +65,28 @@ fn update_files<T>(
     stores_pins: bool,
     change: impl FnOnce(&mut Pins) -> T,
 ) -> Result<T, PinStoreError> {
-    let (_lock, [pins, state]) = lock(path).map_err(at(path))?;
-    let read = |path| read_if_present(path, Pins::MAX_BYTES).map_err(at(path));
+    let (_lock, [pins, state]) = lock(path).map_err(error_at(path))?;
+    let read = |path| read_if_present(path, Pins::MAX_BYTES).map_err(error_at(path));
     let file = read(&pins)?.unwrap_or_default();
     let mut old = match file.is_empty() {
         true => Pins::default(),
-        false => Pins::parse(&file).map_err(invalid).map_err(at(&pins))?,
+        false => Pins::parse(&file).map_err(invalid).map_err(error_at(&pins))?,
     };
     if let Some(file) = read(&state)? {
-        old = old.with_state(&file).map_err(invalid).map_err(at(&state))?;
+        old = old.with_state(&file).map_err(invalid).map_err(error_at(&state))?;
     }
     let mut new = old.clone();
     let outcome = change(&mut new);
-    let write = |path, json| replace(path, format!("{json:#}\n").as_bytes()).map_err(at(path));
+    let write =
+        |path, json| replace(path, format!("{json:#}\n").as_bytes()).map_err(error_at(path));
     if new.state_json() != old.state_json() {
         write(&state, new.state_json())?;
     }
     if stores_pins && new.pins_json() != old.pins_json() {
         // The Rust reference's array has dates and trust levels, which the object has no room for.
         if decode_text(&file).is_ok_and(|text| text.trim_start().starts_with('[')) {
-            let kept = pins.with_added_extension("old");
-            replace(&kept, &file).map_err(at(&kept))?;
+            let backup = pins.with_added_extension("old");
+            replace(&backup, &file).map_err(error_at(&backup))?;
         }
         write(&pins, new.pins_json())?;
     }
@@ -125,9 +126,9 @@ impl SchemaVerifier {
 
     async fn endpoint(&self, domain: &Domain, now: UnixTime) -> Result<Location, SourceError> {
         let unavailable =
-            |why: String| SourceError::Unavailable(format!("its AgentPin document {why}"));
+            |reason: String| SourceError::Unavailable(format!("its AgentPin document {reason}"));
         let documents = self.sources.documents(domain, Freshness::Cached, now).await;
-        let discovery = documents.map_err(|why| unavailable(why.to_string()))?.discovery;
+        let discovery = documents.map_err(|error| unavailable(error.to_string()))?.discovery;
         match discovery.entity() {
             entity if entity != domain => Err(unavailable(format!("is that of {entity}"))),
             _ => discovery
@@ -149,9 +150,9 @@ impl SchemaVerifier {
             let published =
                 published.map_err(|error| Rejection::Discovery { domain: host.clone(), error })?;
             let (pins, subject, tool) = (self.pins.clone(), subject.clone(), tool.clone());
-            let judge =
+            let check =
                 move || pins.update(|pins| verify(&subject, &tool, (&host, &published), pins));
-            let outcome = tokio::task::spawn_blocking(judge).await;
+            let outcome = tokio::task::spawn_blocking(check).await;
             Ok(outcome
                 .unwrap_or_else(|failure| std::panic::resume_unwind(failure.into_panic()))??)
         };

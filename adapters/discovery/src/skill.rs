@@ -10,30 +10,30 @@ use pinproof_core::schema::{Rejection, SignedSkill, Skill, Subject};
 use crate::local::read_if_present;
 
 const MAX_ENTRIES: usize = 100_000;
-const PART_BYTES: u64 = 256 << 10;
+const CHUNK_BYTES: u64 = 256 << 10;
 
 /// Hashes every file under `folder`. No link is followed.
 pub fn read_skill(folder: &Path) -> io::Result<Skill> {
     let (mut skill, mut folders, mut count) = (Skill::default(), vec![String::new()], 0);
-    while let Some(above) = folders.pop() {
-        let path = folder.join(&above);
-        for entry in path.read_dir().map_err(at(&path))? {
-            let entry = entry.map_err(at(&path))?;
-            let (name, kind) = (entry.file_name(), entry.file_type().map_err(at(&path))?);
-            let relative = format!("{above}{}", name.to_string_lossy());
+    while let Some(prefix) = folders.pop() {
+        let path = folder.join(&prefix);
+        for entry in path.read_dir().map_err(error_at(&path))? {
+            let entry = entry.map_err(error_at(&path))?;
+            let (name, kind) = (entry.file_name(), entry.file_type().map_err(error_at(&path))?);
+            let relative = format!("{prefix}{}", name.to_string_lossy());
             count += 1;
             if count > MAX_ENTRIES {
-                return Err(at(folder)(io::Error::other(format!(
+                return Err(error_at(folder)(io::Error::other(format!(
                     "it has over {MAX_ENTRIES} entries"
                 ))));
             }
             match name.to_str() {
                 Some(_) if kind.is_dir() => folders.push(relative + "/"),
-                Some(Skill::SIGNATURE) if kind.is_file() && above.is_empty() => {}
+                Some(Skill::SIGNATURE) if kind.is_file() && prefix.is_empty() => {}
                 Some(name) if kind.is_file() && name != Skill::SIGNATURE => {
                     let file = File::open(entry.path());
-                    file.and_then(|file| skill.add_file(&relative, parts(file)))
-                        .map_err(at(&entry.path()))?;
+                    file.and_then(|file| skill.add_file(&relative, chunks(file)))
+                        .map_err(error_at(&entry.path()))?;
                 }
                 _ => skill.add_uncovered(&relative),
             }
@@ -48,22 +48,22 @@ pub fn read_signed_skill(folder: &Path) -> io::Result<Result<Subject, Rejection>
     // Opening a pipe of that name would never return.
     let file = match path.symlink_metadata() {
         Ok(found) if found.is_file() => {
-            read_if_present(&path, Skill::MAX_SIGNATURE_BYTES).map_err(at(&path))?
+            read_if_present(&path, Skill::MAX_SIGNATURE_BYTES).map_err(error_at(&path))?
         }
         _ => None,
     };
     Ok(SignedSkill::parse(skill, file.as_deref()).map(|signed| Subject::Skill(signed.into())))
 }
 
-fn parts(file: File) -> impl Iterator<Item = io::Result<Vec<u8>>> {
+fn chunks(file: File) -> impl Iterator<Item = io::Result<Vec<u8>>> {
     std::iter::from_fn(move || {
-        let mut part = Vec::new();
-        let read = (&file).take(PART_BYTES).read_to_end(&mut part);
-        read.map(|count| (count > 0).then_some(part)).transpose()
+        let mut chunk = Vec::new();
+        let read = (&file).take(CHUNK_BYTES).read_to_end(&mut chunk);
+        read.map(|count| (count > 0).then_some(chunk)).transpose()
     })
 }
 
-fn at(path: &Path) -> impl Fn(io::Error) -> io::Error {
+fn error_at(path: &Path) -> impl Fn(io::Error) -> io::Error {
     move |cause| {
         io::Error::new(
             cause.kind(),

@@ -88,7 +88,7 @@ impl Sources {
         self
     }
 
-    /// Also holds each discovery document, whatever its source, against its domain's TXT record.
+    /// Also checks each discovery document, whatever its source, against its domain's TXT record.
     #[cfg(feature = "dns")]
     #[must_use]
     pub fn checked_by(self, dns: crate::Dns) -> Self {
@@ -104,7 +104,7 @@ impl Sources {
         rules: &Rules,
         now: UnixTime,
     ) -> Result<SignedRequest, Fault> {
-        let (since, mut worst) = (Freshness::Since(Instant::now()), Fault::Unsigned);
+        let (since, mut reported_fault) = (Freshness::Since(Instant::now()), Fault::Unsigned);
         for signature in Signature::all(request) {
             let attempt = async |freshness| {
                 let signature = signature.as_ref().map_err(Clone::clone)?;
@@ -121,11 +121,11 @@ impl Sources {
             };
             match outcome {
                 Ok(signed) => return Ok(signed),
-                Err(fault) if !worst.is_invalid() => worst = fault,
+                Err(fault) if !reported_fault.is_invalid() => reported_fault = fault,
                 Err(_) => {}
             }
         }
-        Err(worst)
+        Err(reported_fault)
     }
 
     pub(crate) async fn key_directory(

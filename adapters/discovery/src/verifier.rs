@@ -6,13 +6,13 @@ use futures::future::join_all;
 use pinproof_core::UnixTime;
 use pinproof_core::agent::wba::{Fault, HttpRequest};
 use pinproof_core::agent::{
-    Card, Credential, Documents, Domain, Evidence, Memory, Policy, Possession, Rejection,
+    Card, Credential, Documents, Domain, Evidence, PinState, Policy, Possession, Rejection,
     SourceError, Verified, VerifiedCard, verify_card, verify_request, verify_vector_keys,
 };
 use pinproof_core::encoding::Digest;
 use pinproof_core::keys::KeyRing;
 
-use crate::accepted::Accepted;
+use crate::credential_cache::CredentialCache;
 use crate::{Freshness, PinStore, PinStoreError, Source, Sources};
 
 /// Why a credential, a card or a key ring was not accepted.
@@ -32,16 +32,16 @@ pub struct Verifier {
     sources: Sources,
     policy: Arc<Policy>,
     pins: PinStore,
-    accepted: Accepted,
+    cache: CredentialCache,
 }
 
 impl Verifier {
     /// A verifier that asks `sources` for documents.
     pub fn new(sources: Sources, policy: Policy, pins: PinStore) -> Self {
-        Self { sources, policy: Arc::new(policy), pins, accepted: Accepted::new() }
+        Self { sources, policy: Arc::new(policy), pins, cache: CredentialCache::new() }
     }
 
-    /// What it demands.
+    /// Its policy.
     pub fn policy(&self) -> &Policy {
         &self.policy
     }
@@ -87,7 +87,7 @@ impl Verifier {
         };
         match self.run(token, Some(proof), now).await {
             Ok(agent) => Ok(Ok(agent)),
-            Err(Error::Rejected(why)) => Ok(Err(why)),
+            Err(Error::Rejected(error)) => Ok(Err(error)),
             Err(Error::PinStore(error)) => Err(error),
         }
     }
@@ -100,18 +100,18 @@ impl Verifier {
     ) -> Result<Verified, Error> {
         // One that is too long is refused by the parser, unhashed.
         let hash = (token.len() <= Credential::MAX_BYTES).then(|| Digest::of(token.as_bytes()));
-        let credential = match hash.and_then(|hash| self.accepted.get(&hash)) {
+        let credential = match hash.and_then(|hash| self.cache.get(&hash)) {
             Some(credential) => credential,
             None => Arc::new(Credential::parse(token)?),
         };
-        let verified = self.judge(&credential, possession, now).await?;
+        let verified = self.fetch_and_verify(&credential, possession, now).await?;
         if let Some(hash) = hash {
-            self.accepted.keep(hash, token.len(), credential);
+            self.cache.insert(hash, token.len(), credential);
         }
         Ok(verified)
     }
 
-    async fn judge(
+    async fn fetch_and_verify(
         &self,
         credential: &Arc<Credential>,
         mut possession: Option<Possession>,
@@ -121,7 +121,7 @@ impl Verifier {
             (Instant::now(), Evidence::new(), HashSet::new());
         // Each round adds or refetches a domain or a directory, of which a request names a dozen at most.
         loop {
-            let outcome = self.round(credential, &possession, &evidence, now).await?;
+            let outcome = self.run_steps(credential, &possession, &evidence, now).await?;
             let (domains, directory, freshness) = match outcome {
                 Ok(verified) => return Ok(verified),
                 Err(Rejection::NotFetched(domains)) => (domains, None, Freshness::Cached),
@@ -135,7 +135,7 @@ impl Verifier {
                 }
                 Err(rejection) => match rejection.may_be_stale() {
                     Some(domain) if refetched.insert(domain.to_string()) => {
-                        (vec![domain.clone()], None, newer(&rejection, start))
+                        (vec![domain.clone()], None, retry_freshness(&rejection, start))
                     }
                     _ => return Err(rejection.into()),
                 },
@@ -153,29 +153,29 @@ impl Verifier {
     }
 
     /// Runs the steps as far as `evidence` goes.
-    async fn round(
+    async fn run_steps(
         &self,
         credential: &Arc<Credential>,
         possession: &Option<Possession>,
         evidence: &Evidence,
         now: UnixTime,
     ) -> Result<Result<Verified, Rejection>, PinStoreError> {
-        let steps = |memory: &mut _| {
-            verify_request(credential, possession.as_ref(), evidence, &self.policy, memory, now)
+        let steps = |pin_state: &mut _| {
+            verify_request(credential, possession.as_ref(), evidence, &self.policy, pin_state, now)
         };
-        // No step reads the memory before there are documents, and none passes without them.
+        // No step reads the pin state before there are documents, and none passes without them.
         if evidence.is_empty() {
-            return Ok(steps(&mut Memory::default()));
+            return Ok(steps(&mut PinState::default()));
         }
         if !self.pins.is_on_disk() {
             return self.pins.update(steps);
         }
         let owned = (credential.clone(), possession.clone(), evidence.clone(), self.policy.clone());
-        let steps = move |memory: &mut _| {
+        let steps = move |pin_state: &mut _| {
             let (credential, possession, evidence, policy) = owned;
-            verify_request(&credential, possession.as_ref(), &evidence, &policy, memory, now)
+            verify_request(&credential, possession.as_ref(), &evidence, &policy, pin_state, now)
         };
-        self.with_memory(steps).await
+        self.with_pin_state(steps).await
     }
 
     /// The keys that `domain` publishes for its pins and seals, with their revocations.
@@ -187,35 +187,35 @@ impl Verifier {
             let ring = source.vector_keys(domain, freshness).await.and_then(published);
             let ring = ring.map_err(|error| Rejection::Ring { domain: domain.clone(), error })?;
             let (domain, policy) = (domain.clone(), self.policy.clone());
-            let judge = move |memory: &mut _| {
-                verify_vector_keys(&domain, &documents, &ring, &policy, memory, now)
+            let check = move |pin_state: &mut _| {
+                verify_vector_keys(&domain, &documents, &ring, &policy, pin_state, now)
             };
-            Ok(self.with_memory(judge).await??)
+            Ok(self.with_pin_state(check).await??)
         };
-        twice_if_stale(attempt).await
+        retry_if_stale(attempt).await
     }
 
     /// Checks `card` against the domain that it names. Make sure that this is a domain that you expect.
     pub async fn verify_card(&self, card: &Card, now: UnixTime) -> Result<VerifiedCard, Error> {
-        twice_if_stale(|freshness| async move {
+        retry_if_stale(|freshness| async move {
             let (_, documents) = self.look_up(card.domain(), freshness, now).await?;
-            self.judge_card(card.domain(), documents, Arc::new(card.clone()), now).await
+            self.check_card(card.domain(), documents, Arc::new(card.clone()), now).await
         })
         .await
     }
 
     /// Fetches and checks the card that `domain` serves.
     pub async fn card(&self, domain: &Domain, now: UnixTime) -> Result<VerifiedCard, Error> {
-        twice_if_stale(|freshness| async move {
+        retry_if_stale(|freshness| async move {
             let (source, documents) = self.look_up(domain, freshness, now).await?;
             let card = source.card(domain, freshness).await.and_then(published);
             let card = card.map_err(|error| Rejection::Card { domain: domain.clone(), error })?;
-            self.judge_card(domain, documents, card, now).await
+            self.check_card(domain, documents, card, now).await
         })
         .await
     }
 
-    async fn judge_card(
+    async fn check_card(
         &self,
         domain: &Domain,
         documents: Documents,
@@ -224,8 +224,8 @@ impl Verifier {
     ) -> Result<VerifiedCard, Error> {
         let (domain, policy) = (domain.clone(), self.policy.clone());
         Ok(self
-            .with_memory(move |memory| {
-                verify_card(&domain, &documents, &card, &policy, memory, now)
+            .with_pin_state(move |pin_state| {
+                verify_card(&domain, &documents, &card, &policy, pin_state, now)
             })
             .await??)
     }
@@ -241,9 +241,9 @@ impl Verifier {
         found.map_err(|error| Rejection::Discovery { domain: domain.clone(), error })
     }
 
-    async fn with_memory<T: Send + 'static>(
+    async fn with_pin_state<T: Send + 'static>(
         &self,
-        change: impl FnOnce(&mut Memory) -> T + Send + 'static,
+        change: impl FnOnce(&mut PinState) -> T + Send + 'static,
     ) -> Result<T, PinStoreError> {
         if !self.pins.is_on_disk() {
             return self.pins.update(change);
@@ -261,7 +261,7 @@ fn published<T>(document: Option<T>) -> Result<T, SourceError> {
 }
 
 /// How new documents must be to be worth another try, in a verification that began at `start`.
-fn newer(rejection: &Rejection, start: Instant) -> Freshness {
+fn retry_freshness(rejection: &Rejection, start: Instant) -> Freshness {
     match rejection.cause() {
         // The domain may have changed between our fetches of its document and its list.
         Rejection::List { .. } | Rejection::ListRolledBack { .. } => {
@@ -272,14 +272,14 @@ fn newer(rejection: &Rejection, start: Instant) -> Freshness {
 }
 
 /// Tries with cached documents, and again with new ones if those could change the outcome.
-async fn twice_if_stale<T, F>(attempt: impl Fn(Freshness) -> F) -> Result<T, Error>
+async fn retry_if_stale<T, F>(attempt: impl Fn(Freshness) -> F) -> Result<T, Error>
 where
     F: Future<Output = Result<T, Error>>,
 {
     let start = Instant::now();
     match attempt(Freshness::Cached).await {
         Err(Error::Rejected(rejection)) if rejection.may_be_stale().is_some() => {
-            attempt(newer(&rejection, start)).await
+            attempt(retry_freshness(&rejection, start)).await
         }
         outcome => outcome,
     }

@@ -8,7 +8,7 @@ use async_trait::async_trait;
 use pinproof_core::UnixTime;
 use pinproof_core::agent::{
     Agent, Audience, Claims, Credential, Discovery, Documents, Domain, EntityType, Evidence,
-    Issuer, Issuers, Listing, Memory, Policy, PrivateKey, Reason, Revocations, Revoked,
+    Issuer, Issuers, PinState, Policy, PrivateKey, Reason, RevocationLookup, Revocations, Revoked,
     SourceError, Status, verify,
 };
 use pinproof_core::encoding::Digest;
@@ -73,7 +73,8 @@ async fn a_verifier_that_keeps_tokens_agrees_with_one_that_keeps_nothing() {
     let policy = Policy::new(Issuers::Any, Audience::Required("api.test".into()));
     let mut codes = std::collections::BTreeSet::new();
     for seed in 0..60_u8 {
-        let (site, pins, mut memory) = (Site::default(), PinStore::in_memory(), Memory::default());
+        let (site, pins, mut pin_state) =
+            (Site::default(), PinStore::in_memory(), PinState::default());
         let verifier =
             Verifier::new(Sources::new().then(site.clone()), policy.clone(), pins.clone());
         // The first step accepts the first token, and the others are drawn.
@@ -84,7 +85,7 @@ async fn a_verifier_that_keeps_tokens_agrees_with_one_that_keeps_nothing() {
             let now = UnixTime::from_seconds(NOW.seconds() + if draw > 215 { 4000 } else { 0 });
             let documents = |list| Documents {
                 discovery: discovery.clone().into(),
-                revocations: Listing::Present(list),
+                revocations: RevocationLookup::Present(list),
             };
             *site.0.lock().unwrap() = Some(documents(list.clone()));
             let fast = verifier.verify(token, now).await.map_err(|error| match error {
@@ -95,9 +96,9 @@ async fn a_verifier_that_keeps_tokens_agrees_with_one_that_keeps_nothing() {
             let list = Revocations::parse(list.to_json().to_string().as_bytes()).unwrap();
             let evidence = Evidence::from([(domain.clone(), Ok(documents(list.into())))]);
             let credential = Credential::parse(token).unwrap();
-            assert_eq!(fast, verify(&credential, &evidence, &policy, &mut memory, now));
-            assert_eq!(pins.update(|kept| kept.clone()).unwrap(), memory);
-            codes.insert(fast.map_or_else(|why| why.code(), |_| "OK"));
+            assert_eq!(fast, verify(&credential, &evidence, &policy, &mut pin_state, now));
+            assert_eq!(pins.update(|kept| kept.clone()).unwrap(), pin_state);
+            codes.insert(fast.map_or_else(|error| error.code(), |_| "OK"));
         }
     }
     let met = "AGENT_INACTIVE AUDIENCE_MISMATCH CREDENTIAL_EXPIRED CREDENTIAL_REVOKED \
@@ -110,11 +111,12 @@ fn a_pin_file_is_read_again_once_another_process_has_changed_it() {
     let (folder, document) = (tempfile::tempdir().unwrap(), discovery(1));
     let (domain, path) = (document.entity(), folder.path().join("pins.json"));
     let [ours, theirs] = [&path; 2].map(PinStore::file);
-    let is_pinned = |store: &PinStore| store.update(|memory| memory.pins().count() == 1).unwrap();
+    let is_pinned =
+        |store: &PinStore| store.update(|pin_state| pin_state.pins().count() == 1).unwrap();
     for _ in 0..2 {
-        ours.update(|memory| memory.repin(domain, &[&document.keys()[0]], NOW)).unwrap();
+        ours.update(|pin_state| pin_state.repin(domain, &[&document.keys()[0]], NOW)).unwrap();
         assert!(is_pinned(&ours) && is_pinned(&theirs));
-        theirs.update(|memory| memory.forget_pins(domain)).unwrap();
+        theirs.update(|pin_state| pin_state.forget_pins(domain)).unwrap();
         assert!(!is_pinned(&ours));
     }
     std::fs::write(&path, "damaged").unwrap();

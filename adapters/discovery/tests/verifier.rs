@@ -7,8 +7,8 @@ use std::sync::{Arc, Mutex};
 use async_trait::async_trait;
 use pinproof_core::UnixTime;
 use pinproof_core::agent::{
-    Agent, Audience, Claims, Discovery, Documents, Domain, EntityType, Issuer, Issuers, Listing,
-    Policy, PrivateKey, SourceError,
+    Agent, Audience, Claims, Discovery, Documents, Domain, EntityType, Issuer, Issuers, Policy,
+    PrivateKey, RevocationLookup, SourceError,
 };
 use pinproof_discovery::{Error, Freshness, PinStore, Source, Sources, Verifier};
 
@@ -43,7 +43,7 @@ impl Source for Rotating {
         let new = old.with_key("k2", &issuer(2).public_key(), &[issuer(1)], NOW).unwrap();
         Ok(Some(Documents {
             discovery: if is_refetch { new } else { old }.into(),
-            revocations: Listing::NotPublished,
+            revocations: RevocationLookup::NotPublished,
         }))
     }
 }

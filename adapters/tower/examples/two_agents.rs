@@ -14,7 +14,7 @@ use pinproof_core::agent::{
     Issuers, Policy, PrivateKey, Response, ResponseForms, Revocations,
 };
 use pinproof_core::keys;
-use pinproof_discovery::{GivenKeys, PinStore, Sources, Verifier};
+use pinproof_discovery::{PinStore, Sources, StaticKeyDirectory, Verifier};
 use pinproof_tower::{Agent, AgentGuard, BoxError, Presenter, Rules, now};
 use serde_json::{Value, json};
 
@@ -52,7 +52,7 @@ impl Party {
     /// How `other` verifies this party's agent.
     fn verifier_for(&self, other: &Self) -> Result<Verifier, BoxError> {
         let domain = self.issuer.domain();
-        let keys = GivenKeys::new(
+        let keys = StaticKeyDirectory::new(
             DirectoryUrl::of(domain),
             KeyDirectory::new([self.signer.public_key()])?,
         );
@@ -80,8 +80,9 @@ async fn serve(librarian: Party, scout: &Party) -> Result<SocketAddr, BoxError> 
         .public("POST /hello")?
         .refuse_replays();
     let guard = AgentGuard::new(scout.verifier_for(&librarian)?, rules)?;
-    let hello =
-        async move |challenge: String| librarian.introduce(&challenge).map_err(|it| it.to_string());
+    let hello = async move |challenge: String| {
+        librarian.introduce(&challenge).map_err(|error| error.to_string())
+    };
     let app = Router::new()
         .route("/hello", post(hello))
         .route(

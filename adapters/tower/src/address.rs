@@ -20,7 +20,8 @@ pub(crate) fn client(
     let (mut nearest, mut earlier) = (peer?, forwarded.rsplit(|&byte| byte == b','));
     while is_proxy(nearest, proxies) {
         let text = str::from_utf8(earlier.next()?).ok()?.trim();
-        nearest = text.parse().or_else(|_| text.parse().map(|it: SocketAddr| it.ip())).ok()?;
+        nearest =
+            text.parse().or_else(|_| text.parse().map(|address: SocketAddr| address.ip())).ok()?;
         // A client on a proxy's own network is the last that there is to name.
         if earlier.clone().next().is_none() {
             break;

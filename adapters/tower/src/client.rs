@@ -11,7 +11,7 @@ use pinproof_core::agent::{Claims, Credential, DocumentError, Issuer, Rejection}
 use pinproof_core::encoding::Printable;
 use tower::{Layer, Service};
 
-use crate::layer::{Outcome, is_grpc};
+use crate::layer::{BoxFuture, is_grpc};
 use crate::{BoxError, GRPC_HEADER, now};
 
 /// Why a request was not given a credential.
@@ -22,7 +22,7 @@ pub enum PresentError {
     #[error(transparent)]
     Url(#[from] DocumentError),
     #[error("a credential is not sent in clear to {}; use https", Printable::quoted(.0))]
-    InClear(String),
+    Cleartext(String),
     #[error("this credential is not for {}", Printable::quoted(.0))]
     OtherOrigin(String),
     #[error("no credential could be had: {0}")]
@@ -42,10 +42,10 @@ pub struct Presenter {
     origin: HttpRequest,
     source: Arc<Source>,
     /// The token, and when to replace it.
-    held: Arc<Mutex<Option<(String, UnixTime)>>>,
+    cached_token: Arc<Mutex<Option<(String, UnixTime)>>>,
     signer: Option<RequestSigner>,
     is_single_use: bool,
-    allows_clear: bool,
+    allows_cleartext: bool,
 }
 
 impl Presenter {
@@ -59,10 +59,10 @@ impl Presenter {
         Ok(Self {
             origin,
             source,
-            held: Arc::default(),
+            cached_token: Arc::default(),
             signer: None,
             is_single_use: false,
-            allows_clear: false,
+            allows_cleartext: false,
         })
     }
 
@@ -83,14 +83,14 @@ impl Presenter {
 
     /// Sends the credential over plain HTTP beyond loopback, as within a mesh that encrypts by itself.
     pub fn allow_clear(self) -> Self {
-        Self { allows_clear: true, ..self }
+        Self { allows_cleartext: true, ..self }
     }
 
     /// A current token, such as for MCP or a WebSocket's message.
     pub fn token(&self, now: UnixTime) -> Result<String, PresentError> {
-        let held = || self.held.lock().unwrap_or_else(PoisonError::into_inner);
+        let cached_token = || self.cached_token.lock().unwrap_or_else(PoisonError::into_inner);
         if let Some((token, _)) =
-            held().clone().filter(|(_, until)| now < *until && !self.is_single_use)
+            cached_token().clone().filter(|(_, until)| now < *until && !self.is_single_use)
         {
             return Ok(token);
         }
@@ -99,13 +99,13 @@ impl Presenter {
         let credential = Credential::parse(&token)?;
         let [start, end] =
             ["iat", "exp"].map(|name| credential.unverified_claims()[name].as_i64().unwrap_or(0));
-        *held() = Some((token.clone(), UnixTime::from_seconds(end - (end - start) / 5)));
+        *cached_token() = Some((token.clone(), UnixTime::from_seconds(end - (end - start) / 5)));
         Ok(token)
     }
 
     /// Makes the next request get a new token, as after a 401.
     pub fn forget(&self) {
-        *self.held.lock().unwrap_or_else(PoisonError::into_inner) = None;
+        *self.cached_token.lock().unwrap_or_else(PoisonError::into_inner) = None;
     }
 
     /// The headers to add to a request for `url`, which is spelled as it will be sent.
@@ -128,8 +128,8 @@ impl Presenter {
         if (scheme, authority) != (self.origin.scheme(), self.origin.authority()) {
             return Err(PresentError::OtherOrigin(format!("{scheme}://{authority}")));
         }
-        if scheme != "https" && !self.allows_clear && !is_loopback(authority) {
-            return Err(PresentError::InClear(authority.into()));
+        if scheme != "https" && !self.allows_cleartext && !is_loopback(authority) {
+            return Err(PresentError::Cleartext(authority.into()));
         }
         let token = self.token(now)?;
         let (name, value) = if is_grpc {
@@ -139,7 +139,7 @@ impl Presenter {
         };
         let Some(signer) = &self.signer else { return Ok(vec![(name, value)]) };
         let mut coverage = Coverage::default();
-        // Also when there is none, or one could be added.
+        // Cover the query even when there is none, so that none can be added.
         (coverage.headers, coverage.query, coverage.validity) = (vec![name.into()], true, 60);
         let nonce = random().map_err(PresentError::Source)?;
         let signature = signer.sign(&request.header(name, &value), &coverage, now, &nonce)?;
@@ -149,10 +149,10 @@ impl Presenter {
     /// tonic's channel adds the origin only after its layers.
     fn attach<B>(&self, mut request: Request<B>) -> Result<Request<B>, BoxError> {
         let (uri, origin) = (request.uri(), &self.origin);
-        let authority = uri.authority().map_or(origin.authority(), |it| it.as_str());
+        let authority = uri.authority().map_or(origin.authority(), |authority| authority.as_str());
         let (scheme, target) = (
             uri.scheme_str().unwrap_or(origin.scheme()),
-            uri.path_and_query().map_or("/", |it| it.as_str()),
+            uri.path_and_query().map_or("/", |path| path.as_str()),
         );
         let sent = HttpRequest::new(request.method().as_str(), scheme, authority, target);
         for (name, value) in self.present(sent, is_grpc(request.headers()), now())? {
@@ -198,7 +198,7 @@ where
 {
     type Response = S::Response;
     type Error = BoxError;
-    type Future = Outcome<S::Response, BoxError>;
+    type Future = BoxFuture<S::Response, BoxError>;
 
     fn poll_ready(&mut self, context: &mut Context<'_>) -> Poll<Result<(), BoxError>> {
         self.inner.poll_ready(context).map_err(Into::into)

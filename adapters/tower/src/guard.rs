@@ -6,9 +6,9 @@ use pinproof_core::agent::wba::HttpRequest;
 use pinproof_core::agent::{Audience, Capability, Fact, Issuers, Policy, Request, Verified};
 use pinproof_discovery::{Https, HttpsOptions, PinStore, Sources, Verifier};
 
-use crate::ledger::{Ledger, Use};
 use crate::route::{self, Target};
 use crate::rules::{self, Rules, SetupError};
+use crate::tracker::{ReplayKey, RequestTracker};
 use crate::{Agent, GRPC_HEADER, Refusal, address};
 
 /// Decides which agents get in. It is a tower layer. Clones share its caches, rates and memory of replays.
@@ -23,7 +23,7 @@ pub struct AgentGuard {
 struct Shared {
     verifier: Arc<Verifier>,
     rules: Rules,
-    ledger: Mutex<Ledger>,
+    tracker: Mutex<RequestTracker>,
 }
 
 impl AgentGuard {
@@ -34,8 +34,10 @@ impl AgentGuard {
         audience: &str,
         rules: Rules,
     ) -> Result<Self, SetupError> {
-        let issuers =
-            issuers.into_iter().map(|it| rules::parse(it.as_ref())).collect::<Result<_, _>>()?;
+        let issuers = issuers
+            .into_iter()
+            .map(|issuer| rules::parse(issuer.as_ref()))
+            .collect::<Result<_, _>>()?;
         let policy = Policy::new(Issuers::Only(issuers), Audience::Required(audience.into()));
         let https =
             Https::new(HttpsOptions::default()).map_err(|error| SetupError(error.to_string()))?;
@@ -46,7 +48,7 @@ impl AgentGuard {
     pub fn new(verifier: impl Into<Arc<Verifier>>, rules: Rules) -> Result<Self, SetupError> {
         let verifier = verifier.into();
         rules.check(verifier.policy().issuers())?;
-        let shared = Shared { verifier, rules, ledger: Ledger::new().into() };
+        let shared = Shared { verifier, rules, tracker: RequestTracker::new().into() };
         Ok(Self { shared: shared.into(), needed: [].into(), root: [].into() })
     }
 
@@ -80,15 +82,15 @@ impl AgentGuard {
     ) -> Result<Option<Agent>, Refusal> {
         let Shared { verifier, rules, .. } = &*self.shared;
         let target = Target::of(request, &self.root);
-        if self.needed.is_empty() && target.as_ref().is_some_and(|it| rules.is_public(it)) {
+        if self.needed.is_empty() && target.as_ref().is_some_and(|target| rules.is_public(target)) {
             return Ok(None);
         }
         let is_proxied = peer.is_some_and(|peer| self.trusts_proxy(peer));
         let scheme = request.values("x-forwarded-proto").last().filter(|_| is_proxied);
-        let scheme = scheme.and_then(|it| str::from_utf8(it).ok());
-        let restated =
-            scheme.map(|it| request.clone().as_sent(request.method(), it, request.target()));
-        let request = restated.as_ref().unwrap_or(request);
+        let scheme = scheme.and_then(|scheme| str::from_utf8(scheme).ok());
+        let original = scheme
+            .map(|scheme| request.clone().as_sent(request.method(), scheme, request.target()));
+        let request = original.as_ref().unwrap_or(request);
 
         let (header, token) = credential(request).ok_or_else(Refusal::no_credential)?;
         let verified = verifier.verify_request(token, request, header, now).await?;
@@ -97,7 +99,7 @@ impl AgentGuard {
         }
         let agent = self.agent(token, verified);
         agent.check(rules.needs(target.as_ref())?)?;
-        self.enter(
+        self.enforce_limits(
             agent,
             address::client(request, peer, &rules.proxies),
             rules.refuses_replays,
@@ -115,7 +117,7 @@ impl AgentGuard {
         now: UnixTime,
     ) -> Result<Agent, Refusal> {
         let agent = self.verify(token, now).await?;
-        self.enter(agent, address, self.shared.rules.refuses_replays, now)
+        self.enforce_limits(agent, address, self.shared.rules.refuses_replays, now)
     }
 
     /// As [`Self::admit_token`], for a credential that this very connection has shown before.
@@ -125,10 +127,10 @@ impl AgentGuard {
         address: Option<IpAddr>,
         now: UnixTime,
     ) -> Result<Agent, Refusal> {
-        self.enter(self.verify(token, now).await?, address, false, now)
+        self.enforce_limits(self.verify(token, now).await?, address, false, now)
     }
 
-    pub(crate) fn is(&self, other: &Self) -> bool {
+    pub(crate) fn shares_state_with(&self, other: &Self) -> bool {
         Arc::ptr_eq(&self.shared, &other.shared)
     }
 
@@ -142,11 +144,11 @@ impl AgentGuard {
         Agent::new(verified, granted, token, verifier.clone())
     }
 
-    fn enter(
+    fn enforce_limits(
         &self,
         agent: Agent,
         address: Option<IpAddr>,
-        is_once: bool,
+        refuses_replays: bool,
         now: UnixTime,
     ) -> Result<Agent, Refusal> {
         agent.check(self.needed.iter())?;
@@ -154,9 +156,9 @@ impl AgentGuard {
         request.address = address.map_or(Fact::Unknown, Fact::Is);
         // Only the handler knows which domains and data a request touches.
         (request.domain, request.classification) = (Fact::None, Fact::None);
-        let once = is_once.then(|| Use::of(agent.credential())).transpose()?;
-        let mut ledger = self.shared.ledger.lock().unwrap_or_else(PoisonError::into_inner);
-        ledger.enter(agent.credential(), &request, once)?;
+        let replay_key = refuses_replays.then(|| ReplayKey::of(agent.credential())).transpose()?;
+        let mut tracker = self.shared.tracker.lock().unwrap_or_else(PoisonError::into_inner);
+        tracker.check_and_record(agent.credential(), &request, replay_key)?;
         Ok(agent)
     }
 }

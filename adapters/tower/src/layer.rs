@@ -14,7 +14,7 @@ use tower::{Layer, Service};
 
 use crate::{Agent, AgentGuard, Refusal, now};
 
-pub(crate) type Outcome<T, E> = Pin<Box<dyn Future<Output = Result<T, E>> + Send>>;
+pub(crate) type BoxFuture<T, E> = Pin<Box<dyn Future<Output = Result<T, E>> + Send>>;
 
 impl<S> Layer<S> for AgentGuard {
     type Service = Guarded<S>;
@@ -35,23 +35,26 @@ pub struct Guarded<S> {
 #[derive(Clone)]
 struct AdmittedBy(AgentGuard, Agent);
 
-impl<S, Given, Answer> Service<Request<Given>> for Guarded<S>
+impl<S, RequestBody, ResponseBody> Service<Request<RequestBody>> for Guarded<S>
 where
-    S: Service<Request<Given>, Response = Response<Answer>, Future: Send> + Clone + Send + 'static,
-    Given: Send + 'static,
+    S: Service<Request<RequestBody>, Response = Response<ResponseBody>, Future: Send>
+        + Clone
+        + Send
+        + 'static,
+    RequestBody: Send + 'static,
 {
-    type Response = Response<Either<Answer, Full<Bytes>>>;
+    type Response = Response<Either<ResponseBody, Full<Bytes>>>;
     type Error = S::Error;
-    type Future = Outcome<Self::Response, S::Error>;
+    type Future = BoxFuture<Self::Response, S::Error>;
 
     fn poll_ready(&mut self, context: &mut Context<'_>) -> Poll<Result<(), S::Error>> {
         self.inner.poll_ready(context)
     }
 
-    fn call(&mut self, request: Request<Given>) -> Self::Future {
+    fn call(&mut self, request: Request<RequestBody>) -> Self::Future {
         // The service that was polled is the one that is ready, and a clone of it may not be.
-        let spare = self.clone();
-        let Self { guard, mut inner } = std::mem::replace(self, spare);
+        let replacement = self.clone();
+        let Self { guard, mut inner } = std::mem::replace(self, replacement);
         Box::pin(async move {
             let (mut parts, body) = request.into_parts();
             Ok(match admit(guard, &mut parts).await {
@@ -66,8 +69,10 @@ where
 }
 
 async fn admit(guard: AgentGuard, parts: &mut Parts) -> Result<(), Refusal> {
-    if let Some(AdmittedBy(_, agent)) =
-        parts.extensions.get().filter(|it: &&AdmittedBy| it.0.is(&guard))
+    if let Some(AdmittedBy(_, agent)) = parts
+        .extensions
+        .get()
+        .filter(|admitted_by: &&AdmittedBy| admitted_by.0.shares_state_with(&guard))
     {
         return agent.check(guard.needed.iter());
     }
@@ -81,10 +86,11 @@ async fn admit(guard: AgentGuard, parts: &mut Parts) -> Result<(), Refusal> {
 impl AgentGuard {
     /// A request as [`Self::admit`] takes it. Its scheme is `https` unless its URI has one.
     pub fn read(parts: &Parts) -> HttpRequest {
-        let uri = whole_uri(parts);
+        let uri = original_uri(parts);
         let host = parts.headers.get(HOST).and_then(|host| host.to_str().ok());
-        let authority = uri.authority().map(|it| it.as_str()).or(host).unwrap_or_default();
-        let target = uri.path_and_query().map_or("/", |it| it.as_str());
+        let authority =
+            uri.authority().map(|authority| authority.as_str()).or(host).unwrap_or_default();
+        let target = uri.path_and_query().map_or("/", |path| path.as_str());
         let request = HttpRequest::new(
             parts.method.as_str(),
             uri.scheme_str().unwrap_or("https"),
@@ -103,7 +109,7 @@ pub(crate) fn is_grpc(headers: &HeaderMap) -> bool {
 }
 
 /// A nested router is given only the rest of the path, and the client signed all of it.
-fn whole_uri(parts: &Parts) -> &Uri {
+fn original_uri(parts: &Parts) -> &Uri {
     #[cfg(feature = "axum")]
     if let Some(axum::extract::OriginalUri(uri)) = parts.extensions.get() {
         return uri;

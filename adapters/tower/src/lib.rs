@@ -8,11 +8,11 @@ mod agent;
 mod client;
 mod guard;
 mod layer;
-mod ledger;
 pub mod mcp;
 mod refusal;
 mod route;
 mod rules;
+mod tracker;
 pub mod websocket;
 
 use std::time::{SystemTime, UNIX_EPOCH};

@@ -52,8 +52,8 @@ impl Refusal {
     /// The body for the client. Why a check failed to run is for the log alone, since it can name the service's
     /// own files and network.
     pub fn to_json(&self) -> Value {
-        let is_ours = self.status == StatusCode::SERVICE_UNAVAILABLE;
-        let message = if is_ours {
+        let is_server_error = self.status == StatusCode::SERVICE_UNAVAILABLE;
+        let message = if is_server_error {
             "the credential could not be checked; try again later"
         } else {
             &self.cause

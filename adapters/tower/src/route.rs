@@ -15,7 +15,7 @@ pub(crate) struct Pattern {
     method: Option<String>,
     segments: Vec<String>,
     /// The same, not decoded, and with an empty one for a final slash.
-    spelled: Vec<String>,
+    raw_segments: Vec<String>,
     is_open_ended: bool,
 }
 
@@ -23,7 +23,7 @@ pub(crate) struct Pattern {
 pub(crate) struct Target<'a> {
     method: &'a str,
     segments: Vec<String>,
-    spelled: Vec<&'a str>,
+    raw_segments: Vec<&'a str>,
     /// How many segments the application's router skips.
     depth: usize,
 }
@@ -32,8 +32,8 @@ impl<'a> Target<'a> {
     pub fn of(request: &'a HttpRequest, root: &[String]) -> Option<Self> {
         let segments = segments(request.path())?;
         let depth = if segments.starts_with(root) { root.len() } else { 0 };
-        let spelled = request.path().split('/').skip(1 + depth).collect();
-        Some(Self { method: request.method(), segments, spelled, depth })
+        let raw_segments = request.path().split('/').skip(1 + depth).collect();
+        Some(Self { method: request.method(), segments, raw_segments, depth })
     }
 }
 
@@ -60,9 +60,10 @@ impl Pattern {
         self.has_method(target.method) && (fits(0) || fits(target.depth))
     }
 
-    /// Whether every router must. Some decode a path before they match it, and some do not.
+    /// Whether every router matches `target` to this. Some decode a path before they match it, and some do not.
     pub fn must_match(&self, target: &Target) -> bool {
-        self.has_method(target.method) && self.fits(&self.spelled, &target.spelled, str::eq)
+        self.has_method(target.method)
+            && self.fits(&self.raw_segments, &target.raw_segments, str::eq)
     }
 
     /// Whether every request for `other` is one for this too.
@@ -74,8 +75,10 @@ impl Pattern {
 
     /// Servers answer HEAD with the handler for GET.
     fn has_method(&self, method: &str) -> bool {
-        let is = |name| method.eq_ignore_ascii_case(name);
-        self.method.as_deref().is_none_or(|own| is(own) || (own == "GET" && is("HEAD")))
+        let is_method = |name| method.eq_ignore_ascii_case(name);
+        self.method
+            .as_deref()
+            .is_none_or(|own| is_method(own) || (own == "GET" && is_method("HEAD")))
     }
 
     fn fits(
@@ -102,18 +105,18 @@ impl FromStr for Pattern {
             let mut segments = segments(path)?;
             let is_open_ended = segments.pop_if(|last| last == "**").is_some();
             let kept = if is_open_ended { segments.len() } else { usize::MAX };
-            let spelled = path.split('/').skip(1).take(kept).map(String::from).collect();
+            let raw_segments = path.split('/').skip(1).take(kept).map(String::from).collect();
             // Such as `/files/*.pdf` or `/users/{id}`, which would silently match nothing.
             let is_literal = |segment: &String| {
                 segment == "*" || !(segment.contains(['*', '?', '{']) || segment.starts_with(':'))
             };
             let is_method =
-                |name: &str| !name.is_empty() && name.bytes().all(|it| it.is_ascii_uppercase());
-            let is_sound = segments.iter().all(is_literal) && method.is_none_or(is_method);
-            is_sound.then(|| Self {
+                |name: &str| !name.is_empty() && name.bytes().all(|byte| byte.is_ascii_uppercase());
+            let is_valid = segments.iter().all(is_literal) && method.is_none_or(is_method);
+            is_valid.then(|| Self {
                 method: method.map(String::from),
                 segments,
-                spelled,
+                raw_segments,
                 is_open_ended,
             })
         };

@@ -104,14 +104,15 @@ impl Rules {
     pub(crate) fn check(&self, issuers: &Issuers) -> Result<(), SetupError> {
         let mut granted = self.grants.iter().filter_map(|(issuer, _)| issuer.as_ref());
         if let Issuers::Only(accepted) = issuers
-            && let Some(stranger) = granted.find(|issuer| !accepted.contains(issuer))
+            && let Some(unaccepted) = granted.find(|issuer| !accepted.contains(issuer))
         {
             return Err(SetupError(format!(
-                "{stranger} has a grant, and is not an accepted issuer"
+                "{unaccepted} has a grant, and is not an accepted issuer"
             )));
         }
-        let is_public =
-            |route: &Pattern| self.public.iter().any(|it| it.includes(route) && route.includes(it));
+        let is_public = |route: &Pattern| {
+            self.public.iter().any(|public| public.includes(route) && route.includes(public))
+        };
         match self.routes.iter().any(|(route, _)| is_public(route)) {
             true => Err(SetupError("a route is also public, and would need no credential".into())),
             false => Ok(()),
@@ -134,7 +135,8 @@ impl Rules {
     }
 
     pub(crate) fn needs(&self, target: Option<&Target>) -> Result<Vec<&Capability>, Refusal> {
-        let matches = |(route, _): &&(Pattern, _)| target.is_some_and(|it| route.may_match(it));
+        let matches =
+            |(route, _): &&(Pattern, _)| target.is_some_and(|target| route.may_match(target));
         let routes: Vec<_> = self.routes.iter().filter(matches).collect();
         if routes.is_empty() && !self.routes.is_empty() {
             return Err(Refusal::forbidden(

@@ -34,7 +34,7 @@ impl Directory {
         }
         let authorities = others
             .iter()
-            .map(|it| it.trim_end_matches(":443").to_ascii_lowercase())
+            .map(|authority| authority.trim_end_matches(":443").to_ascii_lowercase())
             .chain([entity.to_string()])
             .collect();
         let body = KeyDirectory::new(listed)?.to_json().to_string();

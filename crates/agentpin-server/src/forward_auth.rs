@@ -11,8 +11,8 @@ use axum::http::{HeaderName, HeaderValue, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{any, get};
 use percent_encoding::{AsciiSet, CONTROLS, percent_decode_str, utf8_percent_encode};
-use pinproof_cli::demands::Demands;
 use pinproof_cli::guard::{GuardArgs, list};
+use pinproof_cli::policy::PolicyArgs;
 use pinproof_cli::sources::SourceArgs;
 use pinproof_core::agent::wba::HttpRequest;
 use pinproof_core::encoding::Printable;
@@ -51,19 +51,20 @@ impl Args {
     pub fn router(
         &self,
         guard: &GuardArgs,
-        demands: &Demands,
+        policy_args: &PolicyArgs,
         sources: &SourceArgs,
     ) -> Result<Router> {
-        let (guard, warnings) = guard.load("--forward-auth", self.rules()?, demands, sources)?;
+        let (guard, warnings) =
+            guard.load("--forward-auth", self.rules()?, policy_args, sources)?;
         warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
         Ok(Router::new()
             .route(
                 "/health",
                 get(([(header::CONTENT_TYPE, "application/json")], r#"{"status":"ok"}"#)),
             )
-            .route(PATH, any(answer))
-            .route("/verify/", any(answer))
-            .route("/verify/{*original}", any(answer))
+            .route(PATH, any(handle))
+            .route("/verify/", any(handle))
+            .route("/verify/{*original}", any(handle))
             .with_state(Arc::new(guard)))
     }
 }
@@ -80,14 +81,14 @@ fn original(parts: &Parts) -> (HttpRequest, Vec<String>) {
         return (request.as_sent(&method, scheme, &rest), Vec::new());
     }
     // A proxy that sets the one name passes on the client's forgery of the other, so they must agree.
-    let stated = |part| {
+    let forwarded = |part| {
         let names = [format!("x-original-{part}"), format!("x-forwarded-{part}")];
         let mut all = names.into_iter().flat_map(|name| parts.headers.get_all(name));
         let first = all.next()?;
         Some(first.to_str().ok().filter(|_| all.all(|other| other == first)))
     };
     // With no path, no route matches and none is public.
-    let (method, target) = match (stated("method").unwrap_or(Some(&method)), stated("uri")) {
+    let (method, target) = match (forwarded("method").unwrap_or(Some(&method)), forwarded("uri")) {
         (Some(method), Some(Some(target))) => (method, target),
         _ => (&*method, "*"),
     };
@@ -95,20 +96,22 @@ fn original(parts: &Parts) -> (HttpRequest, Vec<String>) {
     let values = parts
         .uri
         .query()
-        .filter(|it| !it.is_empty())
+        .filter(|query| !query.is_empty())
         .into_iter()
         .flat_map(|query| query.split('&'));
-    let values = values.map(|it| {
-        percent_decode_str(it.strip_prefix("capability=").unwrap_or(it)).decode_utf8_lossy()
+    let values = values.map(|parameter| {
+        percent_decode_str(parameter.strip_prefix("capability=").unwrap_or(parameter))
+            .decode_utf8_lossy()
     });
     let needed = values.flat_map(|value| Vec::from_iter(value.split(',').map(String::from)));
     (request.as_sent(method, scheme, target), needed.collect())
 }
 
-async fn answer(State(guard): State<Arc<AgentGuard>>, request: Request) -> Response {
+async fn handle(State(guard): State<Arc<AgentGuard>>, request: Request) -> Response {
     let (parts, _) = request.into_parts();
-    let has_needs = parts.uri.query().is_some_and(|query| query.contains("capability="));
-    if parts.uri.path() == "/verify/" && (has_needs || parts.headers.contains_key("x-original-uri"))
+    let has_capabilities = parts.uri.query().is_some_and(|query| query.contains("capability="));
+    if parts.uri.path() == "/verify/"
+        && (has_capabilities || parts.headers.contains_key("x-original-uri"))
     {
         tracing::error!("the proxy must ask for /verify, with no final slash");
         return StatusCode::SERVICE_UNAVAILABLE.into_response();

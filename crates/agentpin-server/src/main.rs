@@ -1,10 +1,10 @@
 //! `agentpin-server`: serves a domain's AgentPin documents, or verifies agents for a proxy.
 
 mod directory;
-mod extra;
 mod forward_auth;
 mod log;
 mod metrics;
+mod optional_document;
 mod routes;
 mod site;
 
@@ -16,10 +16,10 @@ use anyhow::{Context, Result};
 use axum::Router;
 use clap::Parser;
 use pinproof_cli::completions::{self, Shell};
-use pinproof_cli::demands::Demands;
 use pinproof_cli::guard::GuardArgs;
 use pinproof_cli::listener::{self, Limits};
-use pinproof_cli::output::without_pin;
+use pinproof_cli::output::redact_pin;
+use pinproof_cli::policy::PolicyArgs;
 use pinproof_cli::sources::SourceArgs;
 use pinproof_core::agent::{Discovery, Revocations};
 use pinproof_core::encoding::Printable;
@@ -39,7 +39,7 @@ const SOURCES: [&str; 5] =
 /// error, one JSON object a line.
 #[derive(Parser)]
 #[command(name = "agentpin-server", version)]
-#[command(mut_group("Demands", |flags| flags.requires("forward_auth")))]
+#[command(mut_group("PolicyArgs", |flags| flags.requires("forward_auth")))]
 #[command(mut_group("GuardArgs", |flags| flags.requires("forward_auth")))]
 #[command(group = clap::ArgGroup::new("sources").multiple(true).requires("forward_auth").args(SOURCES))]
 struct Args {
@@ -97,7 +97,7 @@ struct Args {
     #[command(flatten)]
     guard: GuardArgs,
     #[command(flatten)]
-    demands: Demands,
+    policy_args: PolicyArgs,
     #[command(flatten)]
     sources: SourceArgs,
 }
@@ -109,7 +109,7 @@ async fn main() -> ExitCode {
     match run(args).await {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
-            tracing::error!(error = %Printable::new(&without_pin(format!("{error:#}"))), "cannot serve");
+            tracing::error!(error = %Printable::new(&redact_pin(format!("{error:#}"))), "cannot serve");
             ExitCode::FAILURE
         }
     }
@@ -143,7 +143,7 @@ async fn run(args: Args) -> Result<()> {
         return Ok(completions::print::<Args>(shell)?);
     }
     let (router, entity) = match args.forward_auth {
-        true => (args.routes.router(&args.guard, &args.demands, &args.sources)?, None),
+        true => (args.routes.router(&args.guard, &args.policy_args, &args.sources)?, None),
         false => args.documents().map(|(router, entity)| (router, Some(entity)))?,
     };
     let tls = args

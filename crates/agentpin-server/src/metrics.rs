@@ -42,11 +42,11 @@ impl Metrics {
         let reloads = [("ok", &site.reloads), ("failed", &site.failed_reloads)];
         let reloads = reloads
             .map(|(outcome, count)| (format!("{{outcome=\"{outcome}\"}}"), count.load(Relaxed)));
-        let alone = |value| (String::new(), value);
+        let unlabelled = |value| (String::new(), value);
         let dated = site
             .current()
             .revocations
-            .map(|list| alone(list.parsed.updated_at().seconds().max(0).unsigned_abs()));
+            .map(|list| unlabelled(list.parsed.updated_at().seconds().max(0).unsigned_abs()));
         let families: [(_, _, _, Vec<_>); 4] = [
             ("requests_total", "counter", "Requests answered.", requests.collect()),
             ("reloads_total", "counter", "Changes to the files.", reloads.into()),
@@ -54,7 +54,7 @@ impl Metrics {
                 "files_refused",
                 "gauge",
                 "1 while older files are served.",
-                vec![alone(site.is_behind.load(Relaxed).into())],
+                vec![unlabelled(site.is_stale.load(Relaxed).into())],
             ),
             (
                 "revocations_updated_seconds",

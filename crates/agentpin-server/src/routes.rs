@@ -16,7 +16,7 @@ use pinproof_core::schema;
 
 use crate::directory::Directory;
 use crate::metrics::{Metrics, Route};
-use crate::site::{Pair, Served, Site};
+use crate::site::{Served, Site, Snapshot};
 
 const METHODS: &str = "GET, HEAD, OPTIONS";
 const JSON: (HeaderName, &str) = (header::CONTENT_TYPE, "application/json");
@@ -68,27 +68,27 @@ impl Service {
             sends_hsts,
         };
         // One handler, since the list's path is the document's to choose and can change on a reload.
-        Ok(Router::new().fallback(answer).with_state(Arc::new(service)))
+        Ok(Router::new().fallback(handle).with_state(Arc::new(service)))
     }
 
-    fn get(&self, route: Route, pair: &Pair, headers: &HeaderMap) -> Response {
+    fn get(&self, route: Route, snapshot: &Snapshot, headers: &HeaderMap) -> Response {
         let (discovery_caching, list_caching) = (&self.discovery_caching, &self.list_caching);
         let found = match route {
-            Route::Discovery => Some(document(&pair.discovery, discovery_caching, headers)),
+            Route::Discovery => Some(document(&snapshot.discovery, discovery_caching, headers)),
             Route::Revocations => {
-                pair.revocations.as_ref().map(|it| document(it, list_caching, headers))
+                snapshot.revocations.as_ref().map(|list| document(list, list_caching, headers))
             }
             Route::VectorKeys => {
-                self.site.ring.current().map(|it| document(&it, list_caching, headers))
+                self.site.ring.current().map(|ring| document(&ring, list_caching, headers))
             }
             Route::Card => {
-                self.site.card.current().map(|it| document(&it, discovery_caching, headers))
+                self.site.card.current().map(|card| document(&card, discovery_caching, headers))
             }
             Route::SchemaPin => {
-                self.site.tool_key.current().map(|it| document(&it, list_caching, headers))
+                self.site.tool_key.current().map(|key| document(&key, list_caching, headers))
             }
             Route::SchemaPinRevocations => {
-                self.site.tool_list.current().map(|it| document(&it, list_caching, headers))
+                self.site.tool_list.current().map(|list| document(&list, list_caching, headers))
             }
             Route::KeyDirectory => self.directory.as_ref().map(|directory| {
                 directory.response(headers).unwrap_or_else(|error| {
@@ -109,12 +109,12 @@ impl Service {
     }
 }
 
-async fn answer(State(service): State<Arc<Service>>, request: Request) -> Response {
-    let (pair, path) = (service.site.current(), request.uri().path());
-    let route = route(path, &pair.discovery.parsed);
+async fn handle(State(service): State<Arc<Service>>, request: Request) -> Response {
+    let (snapshot, path) = (service.site.current(), request.uri().path());
+    let route = route(path, &snapshot.discovery.parsed);
     let mut response = match *request.method() {
-        _ if route == Route::Other => service.get(route, &pair, request.headers()),
-        Method::GET | Method::HEAD => service.get(route, &pair, request.headers()),
+        _ if route == Route::Other => service.get(route, &snapshot, request.headers()),
+        Method::GET | Method::HEAD => service.get(route, &snapshot, request.headers()),
         Method::OPTIONS => (StatusCode::NO_CONTENT, [(header::ALLOW, METHODS)]).into_response(),
         _ => (StatusCode::METHOD_NOT_ALLOWED, [(header::ALLOW, METHODS)]).into_response(),
     };
@@ -170,7 +170,7 @@ fn document<T>(served: &Served<T>, caching: &HeaderValue, request: &HeaderMap) -
         false => Response::new(served.body.clone().into()),
     };
     let headers = response.headers_mut();
-    // Also for those that every answer gets.
+    // Leave room for the headers that every response gets.
     headers.reserve(16);
     headers.insert(header::ETAG, served.etag.clone());
     headers.insert(header::CACHE_CONTROL, caching.clone());

@@ -13,7 +13,7 @@ use pinproof_core::agent::{Card, Discovery, Revocations, VectorKeys};
 use pinproof_core::encoding::{Digest, Printable, decode_text};
 use pinproof_core::schema;
 
-use crate::extra::Extra;
+use crate::optional_document::OptionalDocument;
 
 /// Polling the contents sees every kind of change: an edit, a rename, a link that is switched.
 const POLL: Duration = Duration::from_millis(500);
@@ -37,46 +37,50 @@ pub struct Served<T> {
 
 /// A discovery document, and a list that belongs with it.
 #[derive(Clone)]
-pub struct Pair {
+pub struct Snapshot {
     pub discovery: Arc<Served<Discovery>>,
     pub revocations: Option<Arc<Served<Revocations>>>,
 }
 
 pub struct Site {
     files: Files,
-    current: RwLock<Pair>,
-    pub ring: Extra<VectorKeys>,
-    pub card: Extra<Card>,
-    pub tool_key: Extra<schema::Discovery>,
-    pub tool_list: Extra<schema::Revocations>,
+    current: RwLock<Snapshot>,
+    pub ring: OptionalDocument<VectorKeys>,
+    pub card: OptionalDocument<Card>,
+    pub tool_key: OptionalDocument<schema::Discovery>,
+    pub tool_list: OptionalDocument<schema::Revocations>,
     pub reloads: AtomicU64,
     pub failed_reloads: AtomicU64,
     /// Whether the files on disk are refused, so that older ones are being served.
-    pub is_behind: AtomicBool,
+    pub is_stale: AtomicBool,
 }
 
 impl Site {
     pub fn load(files: Files) -> Result<Self> {
         let revocations =
             files.revocations.as_deref().map(|path| load_list(path, None)).transpose()?;
-        let pair = Pair { discovery: load_discovery(&files.discovery, None)?, revocations };
-        pair.check()?;
-        if pair.revocations.is_none() {
+        let snapshot = Snapshot { discovery: load_discovery(&files.discovery, None)?, revocations };
+        snapshot.check()?;
+        if snapshot.revocations.is_none() {
             tracing::warn!(
                 "there is no --revocation, so nothing can be revoked and strict verifiers refuse every agent"
             );
         }
-        let (path, discovery) = (&files.discovery, &pair.discovery.parsed);
+        let (path, discovery) = (&files.discovery, &snapshot.discovery.parsed);
         let site = Self {
-            ring: Extra::load(files.vector_keys.as_deref(), path, discovery)?,
-            card: Extra::load(files.card.as_deref(), path, discovery)?,
-            tool_key: Extra::load(files.tool_key.as_deref(), path, discovery)?,
-            tool_list: Extra::load(None, files.tool_key.as_ref().unwrap_or(path), discovery)?,
+            ring: OptionalDocument::load(files.vector_keys.as_deref(), path, discovery)?,
+            card: OptionalDocument::load(files.card.as_deref(), path, discovery)?,
+            tool_key: OptionalDocument::load(files.tool_key.as_deref(), path, discovery)?,
+            tool_list: OptionalDocument::load(
+                None,
+                files.tool_key.as_ref().unwrap_or(path),
+                discovery,
+            )?,
             files,
-            current: pair.into(),
+            current: snapshot.into(),
             reloads: 0.into(),
             failed_reloads: 0.into(),
-            is_behind: false.into(),
+            is_stale: false.into(),
         };
         site.check_tool_list();
         Ok(site)
@@ -84,7 +88,7 @@ impl Site {
 
     fn check_tool_list(&self) {
         let is_named =
-            self.tool_key.current().is_some_and(|it| it.parsed.revocation_endpoint().is_some());
+            self.tool_key.current().is_some_and(|key| key.parsed.revocation_endpoint().is_some());
         if self.tool_list.current().is_some() && !is_named {
             tracing::warn!(
                 "schemapin.json has no revocation_endpoint, so no verifier will read the list of revoked keys for tools"
@@ -92,7 +96,7 @@ impl Site {
         }
     }
 
-    pub fn current(&self) -> Pair {
+    pub fn current(&self) -> Snapshot {
         self.current.read().unwrap_or_else(PoisonError::into_inner).clone()
     }
 
@@ -103,7 +107,7 @@ impl Site {
             loop {
                 std::thread::sleep(POLL);
                 let error = site.reload().err().map(|error| format!("{error:#}"));
-                site.is_behind.store(error.is_some(), Relaxed);
+                site.is_stale.store(error.is_some(), Relaxed);
                 if let Some(error) = error.as_ref().filter(|_| error != last_error) {
                     site.failed_reloads.fetch_add(1, Relaxed);
                     tracing::error!(error = %Printable::new(error), "cannot reload; serving the last good copy");
@@ -115,23 +119,23 @@ impl Site {
     }
 
     fn reload(&self) -> Result<()> {
-        let (pair, discovery) = (self.reload_pair(), self.current().discovery);
+        let (snapshot, discovery) = (self.reload_snapshot(), self.current().discovery);
         let own = &discovery.parsed;
-        let extras = [
+        let outcomes = [
             self.ring.reload(own),
             self.card.reload(own),
             self.tool_key.reload(own),
             self.tool_list.reload(own),
         ];
-        if extras.iter().any(|extra| matches!(extra, Ok(true))) {
+        if outcomes.iter().any(|outcome| matches!(outcome, Ok(true))) {
             self.reloads.fetch_add(1, Relaxed);
             tracing::info!("reloaded");
             self.check_tool_list();
         }
-        pair.and(extras.into_iter().try_for_each(|extra| extra.map(drop)))
+        snapshot.and(outcomes.into_iter().try_for_each(|outcome| outcome.map(drop)))
     }
 
-    fn reload_pair(&self) -> Result<()> {
+    fn reload_snapshot(&self) -> Result<()> {
         let old = self.current();
         let discovery = load_discovery(&self.files.discovery, Some(&old.discovery));
         let list = self
@@ -140,28 +144,30 @@ impl Site {
             .as_deref()
             .map(|path| load_list(path, old.revocations.as_ref()))
             .transpose();
-        let new = Pair {
+        let new = Snapshot {
             discovery: discovery.as_ref().unwrap_or(&old.discovery).clone(),
             revocations: list.as_ref().unwrap_or(&old.revocations).clone(),
         };
-        if new.is(&old) {
+        if new.is_same(&old) {
             return discovery.and(list).map(drop);
         }
         // One broken file must not hold back the other, least of all a revocation.
-        let choices = [
+        let candidates = [
             new.clone(),
-            Pair { discovery: old.discovery.clone(), ..new.clone() },
-            Pair { revocations: old.revocations.clone(), ..new.clone() },
+            Snapshot { discovery: old.discovery.clone(), ..new.clone() },
+            Snapshot { revocations: old.revocations.clone(), ..new.clone() },
         ];
-        if let Some(pair) = choices.into_iter().find(|pair| !pair.is(&old) && pair.check().is_ok())
+        if let Some(snapshot) = candidates
+            .into_iter()
+            .find(|snapshot| !snapshot.is_same(&old) && snapshot.check().is_ok())
         {
-            let lists = pair.revocations.as_ref().zip(old.revocations.as_ref());
-            if lists.is_some_and(|(new, old)| goes_back(&new.parsed, &old.parsed)) {
+            let lists = snapshot.revocations.as_ref().zip(old.revocations.as_ref());
+            if lists.is_some_and(|(new, old)| is_rollback(&new.parsed, &old.parsed)) {
                 tracing::warn!(
                     "the new list is older than the last, or unsigned; verifiers that saw the last will refuse it"
                 );
             }
-            *self.current.write().unwrap_or_else(PoisonError::into_inner) = pair;
+            *self.current.write().unwrap_or_else(PoisonError::into_inner) = snapshot;
             self.reloads.fetch_add(1, Relaxed);
             tracing::info!("reloaded");
         }
@@ -169,9 +175,9 @@ impl Site {
     }
 }
 
-impl Pair {
-    fn is(&self, other: &Self) -> bool {
-        let list = |pair: &Self| pair.revocations.as_ref().map(Arc::as_ptr);
+impl Snapshot {
+    fn is_same(&self, other: &Self) -> bool {
+        let list = |snapshot: &Self| snapshot.revocations.as_ref().map(Arc::as_ptr);
         Arc::ptr_eq(&self.discovery, &other.discovery) && list(self) == list(other)
     }
 
@@ -182,7 +188,7 @@ impl Pair {
     }
 }
 
-fn goes_back(new: &Revocations, old: &Revocations) -> bool {
+fn is_rollback(new: &Revocations, old: &Revocations) -> bool {
     new.updated_at() < old.updated_at() || (new.signed_by().is_none() && old.signed_by().is_some())
 }
 

@@ -18,9 +18,9 @@ pub const MAX_MESSAGE_BYTES: usize = 4 * Credential::MAX_BYTES;
 pub fn token(value: &str) -> Result<String> {
     let has_parts = value.matches('.').count() >= 2;
     // A name such as `my.agent.jwt` has three parts too, but does not start with `{"` in base64.
-    let is_nowhere =
+    let is_not_a_path =
         || !value.contains(['/', '\\']) && !Path::new(value).exists() && !value.ends_with(".jwt");
-    if value.trim_start().starts_with("eyJ") || (has_parts && is_nowhere()) {
+    if value.trim_start().starts_with("eyJ") || (has_parts && is_not_a_path()) {
         return Ok(value.trim().into());
     }
     token_file(Path::new(value))

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result, bail, ensure};
 use pinproof_cli::files::{self, Access};
 use pinproof_cli::output::say;
-use pinproof_cli::secret::{KeyPlace, P256, generate_p256};
+use pinproof_cli::secret::{KeySource, P256, generate_p256};
 use pinproof_core::UnixTime;
 use pinproof_core::agent::{
     Card, Compat, Discovery, Domain, Issuer, PrivateKey, Revocations, Signer, VectorKeys,
@@ -34,7 +34,7 @@ pub struct Site {
 
 /// Where a private key is kept, which says what it is for.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Shelf {
+pub enum KeyRole {
     Signing,
     Standby,
 }
@@ -61,9 +61,9 @@ impl Site {
         self.discovery_path().with_file_name(Path::new(well_known).file_name().unwrap_or_default())
     }
 
-    pub fn key_path(&self, shelf: Shelf, kid: &str) -> Result<PathBuf> {
+    pub fn key_path(&self, role: KeyRole, kid: &str) -> Result<PathBuf> {
         files::check_key_id(kid)?;
-        let folder = if shelf == Shelf::Signing { "keys" } else { "standby" };
+        let folder = if role == KeyRole::Signing { "keys" } else { "standby" };
         Ok(self.path(folder).join(format!("{kid}.private.pem")))
     }
 
@@ -133,26 +133,26 @@ impl Site {
         let paths = discovery
             .keys()
             .iter()
-            .filter_map(|key| Some((self.key_path(Shelf::Signing, &key.kid).ok()?, key)));
+            .filter_map(|key| Some((self.key_path(KeyRole::Signing, &key.kid).ok()?, key)));
         paths
             .filter(|(path, _)| path.exists())
-            .map(|(path, key)| issuer(&KeyPlace::file(path), Some(&key.kid), discovery))
+            .map(|(path, key)| issuer(&KeySource::file(path), Some(&key.kid), discovery))
             .collect()
     }
 
     /// Takes the `given` key or makes one, under an id that `is_taken` does not claim. Nothing is written yet.
     pub fn new_key(
         &self,
-        given: Option<&KeyPlace>,
+        given: Option<&KeySource>,
         domain: &Domain,
-        shelf: Shelf,
+        role: KeyRole,
         now: UnixTime,
         is_taken: impl Fn(&str) -> bool,
     ) -> Result<NewKey> {
         let year: String = now.to_string().chars().take(4).collect();
-        let middle = if shelf == Shelf::Signing { year } else { format!("{year}-standby") };
+        let middle = if role == KeyRole::Signing { year } else { format!("{year}-standby") };
         let is_free = |kid: &String| {
-            !is_taken(kid) && self.key_path(shelf, kid).is_ok_and(|path| !path.exists())
+            !is_taken(kid) && self.key_path(role, kid).is_ok_and(|path| !path.exists())
         };
         // An id has at most 128 characters.
         let kid =
@@ -161,7 +161,7 @@ impl Site {
         if let Some(given) = given {
             return Ok(NewKey { kid, key: given.p256()?, made: None });
         }
-        let (path, key) = (self.key_path(shelf, &kid)?, Arc::new(generate_p256()?));
+        let (path, key) = (self.key_path(role, &kid)?, Arc::new(generate_p256()?));
         Ok(NewKey { kid, key: key.clone().into(), made: Some((path, key)) })
     }
 }
@@ -181,7 +181,7 @@ impl NewKey {
     }
 
     /// Says what to do with the key's file, if it has one.
-    pub fn advise(&self, before: &str, after: &str) -> io::Result<()> {
+    pub fn print_advice(&self, before: &str, after: &str) -> io::Result<()> {
         let line =
             |(path, _): &(PathBuf, _)| say(format_args!("  {before:12} {}{after}", path.display()));
         self.made.as_ref().map_or(Ok(()), line)
@@ -192,14 +192,14 @@ pub fn save(path: &Path, document: &Value) -> Result<()> {
     files::replace(path, format!("{document:#}\n").as_bytes(), Access::Public)
 }
 
-/// The key in `place`, as `discovery` lists it.
-pub fn issuer(place: &KeyPlace, kid: Option<&str>, discovery: &Discovery) -> Result<Issuer> {
-    let key = place.p256()?;
+/// The key in `source`, as `discovery` lists it.
+pub fn issuer(source: &KeySource, kid: Option<&str>, discovery: &Discovery) -> Result<Issuer> {
+    let key = source.p256()?;
     let mut listed = discovery.keys().iter().filter(|listed| listed.key == key.public_key());
     let Some(listed) = listed.find(|listed| kid.is_none_or(|kid| kid == listed.kid)) else {
         let under =
             kid.map(|kid| format!(" under the id {}", Printable::quoted(kid))).unwrap_or_default();
-        bail!("the discovery document does not list the key in {place}{under}");
+        bail!("the discovery document does not list the key in {source}{under}");
     };
     Ok(Issuer::new(discovery.entity().clone(), &listed.kid, key))
 }
@@ -210,7 +210,7 @@ pub fn issuer(place: &KeyPlace, kid: Option<&str>, discovery: &Discovery) -> Res
 pub struct Signing {
     /// The key: a file, env:VARIABLE or a pkcs11: URI [default: the newest listed key under keys/]
     #[arg(long, value_name = "KEY")]
-    private_key: Option<KeyPlace>,
+    private_key: Option<KeySource>,
     /// Its id [default: as the discovery document has it]
     #[arg(long, value_name = "ID")]
     kid: Option<String>,
@@ -224,8 +224,8 @@ impl Signing {
         discovery: &Discovery,
         except: Option<&str>,
     ) -> Result<Option<Issuer>> {
-        if let Some(place) = &self.private_key {
-            return issuer(place, self.kid.as_deref(), discovery).map(Some);
+        if let Some(source) = &self.private_key {
+            return issuer(source, self.kid.as_deref(), discovery).map(Some);
         }
         let is_wanted = |issuer: &Issuer| {
             self.kid.as_ref().is_none_or(|kid| kid == issuer.kid()) && except != Some(issuer.kid())
@@ -236,7 +236,7 @@ impl Signing {
 
 /// For the commands that sign a message for others, with or without a discovery document.
 #[derive(clap::Args)]
-pub struct Speaker {
+pub struct IssuerArgs {
     #[command(flatten)]
     signing: Signing,
     /// Your domain [default: the discovery document's]
@@ -256,13 +256,13 @@ pub struct Speaker {
     pub site: Site,
 }
 
-impl Speaker {
+impl IssuerArgs {
     pub fn load(&self) -> Result<(Issuer, Option<Discovery>)> {
         let discovery = self.site.discovery_if_any(self.issuer.as_ref())?;
         let issuer = match (&discovery, &self.issuer, &self.signing) {
             (Some(discovery), ..) => self.signing.find(&self.site, discovery, None)?,
-            (None, Some(domain), Signing { private_key: Some(place), kid: Some(kid) }) => {
-                Some(Issuer::new(domain.clone(), kid, place.p256()?))
+            (None, Some(domain), Signing { private_key: Some(source), kid: Some(kid) }) => {
+                Some(Issuer::new(domain.clone(), kid, source.p256()?))
             }
             _ => bail!("with no discovery document, give --private-key and --kid"),
         };

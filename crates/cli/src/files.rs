@@ -58,8 +58,8 @@ fn read_into(path: &Path, limit: usize, bytes: &mut Vec<u8>) -> Result<()> {
 }
 
 /// Whether a file's name has this extension, in any case.
-pub fn has_ending(path: &Path, ending: &str) -> bool {
-    path.extension().is_some_and(|found| found.eq_ignore_ascii_case(ending))
+pub fn has_extension(path: &Path, extension: &str) -> bool {
+    path.extension().is_some_and(|found| found.eq_ignore_ascii_case(extension))
 }
 
 /// Checks that a key's id can be the start of a file's name.
@@ -82,7 +82,8 @@ pub fn create_private_folder(path: &Path) -> Result<()> {
 
 /// Writes a file that appears whole or not at all, and never in place of another.
 pub fn write_new(path: &Path, bytes: &[u8], access: Access) -> Result<()> {
-    let written = draft(path, bytes, access).and_then(|draft| Ok(draft.persist_noclobber(path)?));
+    let written = write_temp(path, bytes, access)
+        .and_then(|temp_file| Ok(temp_file.persist_noclobber(path)?));
     written.map(drop).with_context(|| format!("cannot write {}", path.display()))
 }
 
@@ -92,21 +93,22 @@ pub fn replace(path: &Path, bytes: &[u8], access: Access) -> Result<()> {
     let written = match target.metadata() {
         // Such as /dev/stdout, which is written to and not replaced.
         Ok(found) if !found.is_file() => fs::write(path, bytes),
-        _ => {
-            draft(&target, bytes, access).and_then(|draft| Ok(draft.persist(&target).map(drop)?))
-        }
+        _ => write_temp(&target, bytes, access)
+            .and_then(|temp_file| Ok(temp_file.persist(&target).map(drop)?)),
     };
     written.with_context(|| format!("cannot write {}", path.display()))
 }
 
 /// It is private until all of it is written.
-fn draft(path: &Path, bytes: &[u8], access: Access) -> io::Result<NamedTempFile> {
-    let mut draft = NamedTempFile::new_in(path.parent().unwrap_or(path))?;
-    draft.write_all(bytes)?;
+fn write_temp(path: &Path, bytes: &[u8], access: Access) -> io::Result<NamedTempFile> {
+    let mut temp_file = NamedTempFile::new_in(path.parent().unwrap_or(path))?;
+    temp_file.write_all(bytes)?;
     #[cfg(unix)]
-    draft.as_file().set_permissions(std::os::unix::fs::PermissionsExt::from_mode(access as u32))?;
+    temp_file
+        .as_file()
+        .set_permissions(std::os::unix::fs::PermissionsExt::from_mode(access as u32))?;
     #[cfg(not(unix))]
     let _ = access;
-    draft.as_file().sync_all()?;
-    Ok(draft)
+    temp_file.as_file().sync_all()?;
+    Ok(temp_file)
 }

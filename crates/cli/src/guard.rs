@@ -8,7 +8,7 @@ use pinproof_core::agent::{Audience, Issuers};
 use pinproof_discovery::{PinStore, Verifier};
 use pinproof_tower::{AgentGuard, Rules};
 
-use crate::demands::Demands;
+use crate::policy::PolicyArgs;
 use crate::sources::{DocumentArgs, SourceArgs};
 
 /// All of a guard but its routes.
@@ -50,7 +50,7 @@ impl GuardArgs {
         &self,
         wanted_by: &str,
         mut rules: Rules,
-        demands: &Demands,
+        policy_args: &PolicyArgs,
         sources: &SourceArgs,
     ) -> Result<(AgentGuard, Vec<String>)> {
         let mut names = Vec::new();
@@ -81,7 +81,7 @@ impl GuardArgs {
         let sources = sources.load(&DocumentArgs::default(), &mut warnings)?;
         let pins = self.pin_store.as_ref().map_or_else(PinStore::in_memory, PinStore::file);
         pins.update(|_| ())?;
-        let verifier = Verifier::new(sources, demands.policy(issuers, audience), pins);
+        let verifier = Verifier::new(sources, policy_args.policy(issuers, audience), pins);
         Ok((AgentGuard::new(verifier, rules)?, warnings))
     }
 

@@ -2,14 +2,14 @@
 
 pub mod arguments;
 pub mod completions;
-#[cfg(feature = "verifier")]
-pub mod demands;
 pub mod files;
 #[cfg(feature = "server")]
 pub mod guard;
 #[cfg(feature = "server")]
 pub mod listener;
 pub mod output;
+#[cfg(feature = "verifier")]
+pub mod policy;
 pub mod secret;
 #[cfg(feature = "verifier")]
 pub mod sources;

@@ -26,9 +26,9 @@ use crate::files;
 
 const MAX_CONNECTIONS: u32 = 4096;
 /// For a TLS handshake, for a request's head, for idling, and for finishing once told to close.
-const PATIENCE: Duration = Duration::from_secs(10);
+const IO_TIMEOUT: Duration = Duration::from_secs(10);
 /// After this a connection is asked to close, which also ends one whose client has stopped reading.
-const LIFETIME: Duration = Duration::from_secs(60);
+const MAX_CONNECTION_AGE: Duration = Duration::from_secs(60);
 
 /// What one connection may take.
 #[derive(Clone, Copy)]
@@ -41,9 +41,9 @@ pub struct Limits {
 
 impl Limits {
     /// For public files.
-    pub const DOCUMENTS: Self = Self { head_bytes: 16 << 10, answer_time: PATIENCE };
+    pub const DOCUMENTS: Self = Self { head_bytes: 16 << 10, answer_time: IO_TIMEOUT };
     /// For the longest token, and all of a client's cookies.
-    pub const CREDENTIALS: Self = Self { head_bytes: 96 << 10, answer_time: PATIENCE };
+    pub const CREDENTIALS: Self = Self { head_bytes: 96 << 10, answer_time: IO_TIMEOUT };
 }
 
 /// Reads a chain of certificates and its key.
@@ -91,10 +91,10 @@ pub async fn serve(
     limits: Limits,
     stop: impl Future<Output = ()>,
 ) {
-    let (places, (closing, _)) =
+    let (permits, (closing, _)) =
         (Arc::new(Semaphore::new(MAX_CONNECTIONS as usize)), watch::channel(false));
     let accept = async {
-        while let Ok(place) = places.clone().acquire_owned().await {
+        while let Ok(permit) = permits.clone().acquire_owned().await {
             match socket.accept().await {
                 Ok((stream, client)) => {
                     let connection = Connection {
@@ -106,7 +106,7 @@ pub async fn serve(
                     let tls = tls.clone();
                     tokio::spawn(async move {
                         connection.open(stream, tls).await;
-                        drop(place);
+                        drop(permit);
                     });
                 }
                 // Such as having no file descriptor left, which passes as connections close.
@@ -124,7 +124,7 @@ pub async fn serve(
     drop(socket);
     tracing::info!("stopping");
     closing.send_replace(true);
-    let _ = timeout(PATIENCE, places.acquire_many(MAX_CONNECTIONS)).await;
+    let _ = timeout(IO_TIMEOUT, permits.acquire_many(MAX_CONNECTIONS)).await;
 }
 
 struct Connection {
@@ -138,17 +138,17 @@ impl Connection {
     async fn open(self, stream: TcpStream, tls: Option<TlsAcceptor>) {
         let _ = stream.set_nodelay(true);
         match tls {
-            None => self.answer(stream).await,
+            None => self.serve_http(stream).await,
             Some(tls) => {
-                if let Ok(Ok(stream)) = timeout(PATIENCE, tls.accept(stream)).await {
-                    self.answer(stream).await;
+                if let Ok(Ok(stream)) = timeout(IO_TIMEOUT, tls.accept(stream)).await {
+                    self.serve_http(stream).await;
                 }
             }
         }
     }
 
     /// An error here is the client's, and ends only its connection.
-    async fn answer(mut self, stream: impl AsyncRead + AsyncWrite + Unpin) {
+    async fn serve_http(mut self, stream: impl AsyncRead + AsyncWrite + Unpin) {
         let router = TowerToHyperService::new(self.router);
         let service = service_fn(|mut request| {
             hyper::Request::extensions_mut(&mut request).insert(ConnectInfo(self.client));
@@ -156,12 +156,12 @@ impl Connection {
         });
         let mut http = http1::Builder::new();
         http.timer(TokioTimer::new())
-            .header_read_timeout(PATIENCE)
+            .header_read_timeout(IO_TIMEOUT)
             .max_buf_size(self.limits.head_bytes);
         let mut connection = pin!(http.serve_connection(TokioIo::new(stream), service));
         tokio::select! {
             _ = &mut connection => return,
-            _ = timeout(LIFETIME, self.closing.changed()) => {}
+            _ = timeout(MAX_CONNECTION_AGE, self.closing.changed()) => {}
         }
         connection.as_mut().graceful_shutdown();
         let _ = timeout(self.limits.answer_time, connection).await;

@@ -14,11 +14,11 @@ pub fn say(line: impl Display) -> io::Result<()> {
 
 /// Prints one line to standard error. If that is closed, the exit code still tells.
 pub fn note(line: impl Display) {
-    let _ = writeln!(io::stderr(), "{}", Printable::new(&without_pin(line.to_string())));
+    let _ = writeln!(io::stderr(), "{}", Printable::new(&redact_pin(line.to_string())));
 }
 
 /// A PKCS#11 URI that was given where a path belongs is quoted like any path. Nothing says where its PIN ends.
-pub fn without_pin(mut line: String) -> String {
+pub fn redact_pin(mut line: String) -> String {
     if let Some(at) = line.find("pin-value=") {
         line.replace_range(at.., "pin-value=… (the rest is not shown)");
     }
@@ -27,7 +27,7 @@ pub fn without_pin(mut line: String) -> String {
 
 /// Prints the result as JSON.
 pub fn say_json(value: &impl Serialize) -> io::Result<()> {
-    print(harmless(&serde_json::to_string_pretty(value)?))
+    print(escape_json(&serde_json::to_string_pretty(value)?))
 }
 
 fn print(text: impl Display) -> io::Result<()> {
@@ -39,7 +39,7 @@ fn print(text: impl Display) -> io::Result<()> {
 }
 
 /// `json` with escapes for the characters that JSON allows raw and a terminal acts on.
-pub fn harmless(json: &str) -> String {
+pub fn escape_json(json: &str) -> String {
     let mut out = String::with_capacity(json.len());
     for c in json.chars() {
         if c > '~' && Printable::escapes(c) {

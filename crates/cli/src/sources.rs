@@ -10,11 +10,12 @@ use async_trait::async_trait;
 use pinproof_core::UnixTime;
 use pinproof_core::agent::wba::KeyDirectory;
 use pinproof_core::agent::{
-    Discovery, DocumentError, Documents, Domain, Listing, PublicKey, Revocations, SourceError,
+    Discovery, DocumentError, Documents, Domain, PublicKey, RevocationLookup, Revocations,
+    SourceError,
 };
 use pinproof_discovery::{
-    BundleFile, ConnectTo, Directory, Dns, Freshness, GivenKeys, Https, HttpsOptions, Source,
-    Sources,
+    BundleFile, ConnectTo, Directory, Dns, Freshness, Https, HttpsOptions, Source, Sources,
+    StaticKeyDirectory,
 };
 
 use crate::files;
@@ -127,7 +128,7 @@ impl SourceArgs {
     /// The files and folders that are trusted.
     pub fn files(&self) -> impl Iterator<Item = &Path> {
         let named = [&self.trust_bundle, &self.bundle_key, &self.discovery_dir];
-        let copies = self.wba_directory.iter().filter_map(|it| it.split_once('='));
+        let copies = self.wba_directory.iter().filter_map(|copy| copy.split_once('='));
         let paths = named.into_iter().flatten().chain(&self.network.ca_cert).map(PathBuf::as_path);
         paths.chain(copies.map(|(_, file)| Path::new(file)))
     }
@@ -157,7 +158,7 @@ impl SourceArgs {
         if let Some(path) = &self.trust_bundle {
             let file = self.bundle(path)?;
             if self.bundle_key.is_none()
-                && file.current().is_ok_and(|it| it.to_json().get("signature").is_some())
+                && file.current().is_ok_and(|bundle| bundle.to_json().get("signature").is_some())
             {
                 warnings.push("the bundle's signature was not checked; give --bundle-key".into());
             }
@@ -169,7 +170,7 @@ impl SourceArgs {
         if !documents.discovery.is_empty() {
             sources = match documents.given(!self.online)? {
                 Ok(given) => sources.then(given),
-                Err(error) => sources.then(Broken(error)),
+                Err(error) => sources.then(InvalidSource(error)),
             };
         }
         for given in &self.wba_directory {
@@ -177,7 +178,7 @@ impl SourceArgs {
             let directory =
                 KeyDirectory::parse(&files::read(path.as_ref(), KeyDirectory::MAX_BYTES)?);
             let directory = directory.with_context(|| format!("{path} is not a key directory"))?;
-            sources = sources.then(GivenKeys::new(url.parse()?, directory));
+            sources = sources.then(StaticKeyDirectory::new(url.parse()?, directory));
         }
         let is_online = self.online || !is_local;
         Ok(if is_online { sources.then(self.network.https()?) } else { sources })
@@ -185,7 +186,7 @@ impl SourceArgs {
 }
 
 impl DocumentArgs {
-    fn given(&self, is_only_source: bool) -> Result<Result<Given, DocumentError>> {
+    fn given(&self, is_only_source: bool) -> Result<Result<DocumentFiles, DocumentError>> {
         let read = |paths: &[PathBuf]| -> Result<Vec<_>> {
             paths.iter().map(|path| files::read(path, Discovery::MAX_BYTES)).collect()
         };
@@ -195,7 +196,7 @@ impl DocumentArgs {
             match Discovery::parse_local(&file) {
                 Ok(discovery) => all.push(Documents {
                     discovery: Arc::new(discovery),
-                    revocations: Listing::NotPublished,
+                    revocations: RevocationLookup::NotPublished,
                 }),
                 Err(error) => return Ok(Err(error)),
             }
@@ -208,7 +209,7 @@ impl DocumentArgs {
             // A list that fits no document must not go unused, so it fails them all.
             let has_owner = all.iter().any(is_for);
             for documents in all.iter_mut().filter(|documents| !has_owner || is_for(documents)) {
-                let is_first = matches!(documents.revocations, Listing::NotPublished);
+                let is_first = matches!(documents.revocations, RevocationLookup::NotPublished);
                 ensure!(
                     is_first,
                     "{} is a second list for {}",
@@ -216,23 +217,23 @@ impl DocumentArgs {
                     documents.discovery.entity()
                 );
                 documents.revocations = list.clone().map_or_else(
-                    |error| Listing::Failed(error.into()),
-                    |list| Listing::Present(list.into()),
+                    |error| RevocationLookup::Failed(error.into()),
+                    |list| RevocationLookup::Present(list.into()),
                 );
             }
         }
-        Ok(Ok(Given { is_only_source, all }))
+        Ok(Ok(DocumentFiles { is_only_source, all }))
     }
 }
 
 /// The documents named by `--discovery`.
-struct Given {
+struct DocumentFiles {
     all: Vec<Documents>,
     is_only_source: bool,
 }
 
 #[async_trait]
-impl Source for Given {
+impl Source for DocumentFiles {
     async fn documents(
         &self,
         domain: &Domain,
@@ -250,10 +251,10 @@ impl Source for Given {
     }
 }
 
-struct Broken(DocumentError);
+struct InvalidSource(DocumentError);
 
 #[async_trait]
-impl Source for Broken {
+impl Source for InvalidSource {
     async fn documents(
         &self,
         _: &Domain,

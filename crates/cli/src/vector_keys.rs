@@ -5,12 +5,12 @@ use std::path::Path;
 use anyhow::{Context, Result, ensure};
 use pinproof_core::keys::{PublicKey, TrustedKey};
 
-use crate::files::{has_ending, read_key};
+use crate::files::{has_extension, read_key};
 
 /// A public key's file.
 pub fn read_public(path: &Path) -> Result<PublicKey> {
     ensure!(
-        !has_ending(path, "priv"),
+        !has_extension(path, "priv"),
         "{} is named as a private key; verifying needs the .pub file",
         path.display()
     );

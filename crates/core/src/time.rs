@@ -94,6 +94,6 @@ mod tests {
             assert_eq!(UnixTime(seconds).to_string(), plain);
             assert_eq!(UnixTime::parse_exact(&plain), Some(UnixTime(seconds)));
         }
-        assert_eq!([first - 1, last + 1].map(|it| UnixTime(it).to_exact()), [None, None]);
+        assert_eq!([first - 1, last + 1].map(|seconds| UnixTime(seconds).to_exact()), [None, None]);
     }
 }

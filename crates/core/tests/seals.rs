@@ -65,25 +65,26 @@ fn only_an_entitled_key_seals_and_only_its_own_collection() {
     let first = seal("a b", None);
     assert_eq!((first.kid(), first.count(), first.covers_text()), ("sealer", 2, true));
     let code = |seal: &Seal, verifier: Verifier, collection| {
-        seal.clone().verify(&verifier, collection).map_or_else(|why| why.code(), |_| "OK")
+        seal.clone().verify(&verifier, collection).map_or_else(|error| error.code(), |_| "OK")
     };
-    let changed = |change: fn(&mut TrustedKey)| code(&first, verifier(|it, _| change(it)), "docs");
+    let changed =
+        |change: fn(&mut TrustedKey)| code(&first, verifier(|sealer, _| change(sealer)), "docs");
     assert_eq!(changed(|_| {}), "OK");
-    assert_eq!(changed(|it| it.kid = "another".into()), "UNKNOWN_KEY");
-    assert_eq!(changed(|it| it.seals = false), "KEY_NOT_ALLOWED");
-    assert_eq!(changed(|it| it.collections = Some(vec!["logs".into()])), "KEY_NOT_ALLOWED");
-    assert_eq!(changed(|it| it.revoked = Some(Revoked::From(NOW))), "KEY_REVOKED");
-    assert_eq!(changed(|it| it.validity.until = Some(NOW)), "KEY_EXPIRED");
+    assert_eq!(changed(|sealer| sealer.kid = "another".into()), "UNKNOWN_KEY");
+    assert_eq!(changed(|sealer| sealer.seals = false), "KEY_NOT_ALLOWED");
+    assert_eq!(changed(|sealer| sealer.collections = Some(vec!["logs".into()])), "KEY_NOT_ALLOWED");
+    assert_eq!(changed(|sealer| sealer.revoked = Some(Revoked::From(NOW))), "KEY_REVOKED");
+    assert_eq!(changed(|sealer| sealer.validity.until = Some(NOW)), "KEY_EXPIRED");
     assert_eq!(code(&first, verifier(|_, _| {}), "logs"), "COLLECTION_MISMATCH");
 
     let forged =
-        Seal::parse(&edited(first.to_json(), |it| it["covers_text"] = false.into())).unwrap();
+        Seal::parse(&edited(first.to_json(), |json| json["covers_text"] = false.into())).unwrap();
     assert!(!forged.covers_text());
     assert_eq!(code(&forged, verifier(|_, _| {}), "docs"), "SIGNATURE_INVALID");
     let edits: [fn(&mut Value); 3] = [
-        |it| it["sequence"] = 2.into(),
-        |it| it["previous"] = it["root"].clone(),
-        |it| drop(it.as_object_mut().unwrap().remove("previous")),
+        |json| json["sequence"] = 2.into(),
+        |json| json["previous"] = json["root"].clone(),
+        |json| drop(json.as_object_mut().unwrap().remove("previous")),
     ];
     for edit in edits {
         assert_eq!(Seal::parse(&edited(first.to_json(), edit)).unwrap_err().code(), "SEAL_INVALID");
@@ -117,10 +118,10 @@ fn a_proof_holds_for_one_row_of_one_seal() {
     let json = Proof::new(&tree("a b c"), "b", hash("b")).unwrap().to_json();
     let proof = Proof::parse(&edited(&json, |_| {})).unwrap();
     assert_eq!(proof.verify(&ours), Ok(("b", hash("b"))));
-    assert_eq!(proof.verify(&another), Err(Rejection::ProofDoesNotHold));
+    assert_eq!(proof.verify(&another), Err(Rejection::ProofInvalid));
     for (name, value) in [("id", json!("a")), ("hash", json!(hash("a"))), ("index", json!(3))] {
-        let proof = Proof::parse(&edited(&json, |it| it[name] = value)).unwrap();
-        assert_eq!(proof.verify(&ours), Err(Rejection::ProofDoesNotHold), "{name}");
+        let proof = Proof::parse(&edited(&json, |json| json[name] = value)).unwrap();
+        assert_eq!(proof.verify(&ours), Err(Rejection::ProofInvalid), "{name}");
     }
 }
 
@@ -140,5 +141,7 @@ fn a_seal_stands_in_only_for_signatures_that_its_sealer_could_have_checked() {
     assert!(presumes(pin("a", UnixTime::from_seconds(NOW.seconds() + 1)), |_, _| {}).is_none());
     assert!(presumes(pin("a", NOW), |_, rows| rows.key = key("other").public_key()).is_none());
     assert!(presumes(pin("a", NOW), |_, rows| rows.revoked = Some(Revoked::Always)).is_none());
-    assert!(presumes(pin("a", NOW), |it, _| it.models = Some(vec!["other".into()])).is_none());
+    assert!(
+        presumes(pin("a", NOW), |sealer, _| sealer.models = Some(vec!["other".into()])).is_none()
+    );
 }

@@ -3,8 +3,8 @@
 #![allow(clippy::unwrap_used)]
 
 use pinproof_core::agent::{
-    self, Audience, Bundle, BundleTrust, Credential, Evidence, Issuers, Memory, Policy, PublicKey,
-    Rejection, SourceError, VectorKeys,
+    self, Audience, Bundle, BundleTrust, Credential, Evidence, Issuers, PinState, Policy,
+    PublicKey, Rejection, SourceError, VectorKeys,
 };
 use pinproof_core::keys::KeyRing;
 use pinproof_core::schema::{self, Pins, SignedSchema, SignedSkill, Skill, Subject, Tool};
@@ -40,8 +40,8 @@ fn pins_and_key_rings() {
         let f32s: Vec<_> = bytes.as_chunks().0.iter().copied().map(f32::from_le_bytes).collect();
         let f64s: Vec<_> = bytes.as_chunks().0.iter().copied().map(f64::from_le_bytes).collect();
         let vector = case["vector"]["dtype"].as_str();
-        let vector =
-            vector.map(|it| if it == "f32" { Vector::F32(&f32s) } else { Vector::F64(&f64s) });
+        let vector = vector
+            .map(|dtype| if dtype == "f32" { Vector::F32(&f32s) } else { Vector::F64(&f64s) });
         let mut expected = vector.into_iter().fold(Expected::signature_only(), Expected::vector);
         expected = case["source"].as_str().into_iter().fold(expected, Expected::source);
         expected = policy["model"].as_str().into_iter().fold(expected, Expected::model);
@@ -49,23 +49,25 @@ fn pins_and_key_rings() {
             let id = policy[format!("{scope}_id")].as_str();
             expected = expected.binding(scope, id.map_or(Binding::Unchecked, Binding::Exactly));
         }
-        let ring = KeyRing::from_jwks(text(&case["ring"]).as_bytes()).map_err(|why| why.code())?;
+        let ring =
+            KeyRing::from_jwks(text(&case["ring"]).as_bytes()).map_err(|error| error.code())?;
         let versions = if policy["accept_v1"] == true { Versions::V1AndV2 } else { Versions::V2 };
         Verifier::new(ring)
             .accepting(versions)
             .verify(pin, &expected)
             .map(drop)
-            .map_err(|why| why.code())
+            .map_err(|error| error.code())
     });
 }
 
 fn policy(asked: &Value) -> Policy {
     let domains = |list: &Value| {
         list.as_array()
-            .map(|all| all.iter().map(|it| text(it).parse().unwrap()).collect::<Vec<_>>())
+            .map(|all| all.iter().map(|name| text(name).parse().unwrap()).collect::<Vec<_>>())
     };
-    let audience =
-        asked["audience"].as_str().map_or(Audience::Unchecked, |it| Audience::Required(it.into()));
+    let audience = asked["audience"]
+        .as_str()
+        .map_or(Audience::Unchecked, |name| Audience::Required(name.into()));
     let mut policy =
         Policy::new(domains(&asked["issuers"]).map_or(Issuers::Any, Issuers::Only), audience);
     policy =
@@ -92,19 +94,23 @@ fn credentials_delegation_revocation_and_bundles() {
             Bundle::parse(text(&case["bundle"]).as_bytes(), trust),
             text(&case["now"]).parse().unwrap(),
         );
-        let credential = Credential::parse(text(&case["credential"])).map_err(|why| why.code())?;
+        let credential =
+            Credential::parse(text(&case["credential"])).map_err(|error| error.code())?;
         let (policy, mut evidence) = (policy(&case["policy"]), Evidence::new());
         loop {
             let domains =
-                match agent::verify(&credential, &evidence, &policy, &mut Memory::default(), now) {
+                match agent::verify(&credential, &evidence, &policy, &mut PinState::default(), now)
+                {
                     Err(Rejection::NotFetched(domains)) => domains,
-                    outcome => return outcome.map(drop).map_err(|why| why.code()),
+                    outcome => return outcome.map(drop).map_err(|error| error.code()),
                 };
             for domain in domains {
-                let found =
-                    bundle.clone().map_err(Into::into).and_then(|it| it.documents(&domain, now));
+                let found = bundle
+                    .clone()
+                    .map_err(Into::into)
+                    .and_then(|bundle| bundle.documents(&domain, now));
                 let absent = || SourceError::Unavailable("the bundle lacks it".into());
-                evidence.insert(domain, found.and_then(|it| it.ok_or_else(absent)));
+                evidence.insert(domain, found.and_then(|documents| documents.ok_or_else(absent)));
             }
         }
     });
@@ -114,8 +120,8 @@ fn credentials_delegation_revocation_and_bundles() {
 fn signed_reports() {
     run(&[("reports", 13)], |case| {
         let ring = KeyRing::from_jwks(text(&case["ring"]).as_bytes()).unwrap();
-        let report =
-            Report::verify(text(&case["report"]).as_bytes(), &ring).map_err(|why| why.code())?;
+        let report = Report::verify(text(&case["report"]).as_bytes(), &ring)
+            .map_err(|error| error.code())?;
         assert_eq!(hex::encode(report.signed_bytes()), case["signed_hex"]);
         Ok(())
     });
@@ -126,12 +132,13 @@ fn published_key_rings() {
     run(&[("domain-keys", 29)], |case| {
         let (domain, now) =
             (text(&case["domain"]).parse().unwrap(), text(&case["now"]).parse().unwrap());
-        let ring =
-            |step: &Value| step["vector_keys"].as_str().map(|it| VectorKeys::parse(it.as_bytes()));
+        let ring = |step: &Value| {
+            step["vector_keys"].as_str().map(|file| VectorKeys::parse(file.as_bytes()))
+        };
         let signed = ring(case).and_then(Result::ok).map(|ring| hex::encode(ring.signed_bytes()));
         assert_eq!(signed.as_deref(), case["signed_hex"].as_str(), "{}", case["name"]);
 
-        let mut memory = Memory::default();
+        let mut pin_state = PinState::default();
         let mut keys = |step: &Value| {
             let bundle = Bundle::parse(text(&step["bundle"]).as_bytes(), BundleTrust::Delivery);
             let documents = bundle.unwrap().documents(&domain, now).unwrap();
@@ -139,17 +146,19 @@ fn published_key_rings() {
             let ring = ring.map_err(|_| "DISCOVERY_INVALID")?;
             let policy = policy(&Value::Null);
             let keys =
-                agent::verify_vector_keys(&domain, &documents, &ring, &policy, &mut memory, now);
+                agent::verify_vector_keys(&domain, &documents, &ring, &policy, &mut pin_state, now);
             // What is remembered must survive its files.
-            let (pins, state) = (memory.pins_json().to_string(), memory.state_json().to_string());
-            let stored = Memory::parse_pins(pins.as_bytes()).unwrap().with_state(state.as_bytes());
-            assert_eq!(stored.unwrap(), memory);
-            keys.map_err(|why| why.code())
+            let (pins, state) =
+                (pin_state.pins_json().to_string(), pin_state.state_json().to_string());
+            let stored =
+                PinState::parse_pins(pins.as_bytes()).unwrap().with_state(state.as_bytes());
+            assert_eq!(stored.unwrap(), pin_state);
+            keys.map_err(|error| error.code())
         };
         case["earlier"].as_array().unwrap().iter().for_each(|step| drop(keys(step).unwrap()));
         let verdict =
             Verifier::new(keys(case)?).verify(text(&case["pin"]), &Expected::signature_only());
-        verdict.map(drop).map_err(|why| why.code())
+        verdict.map(drop).map_err(|error| error.code())
     });
 }
 
@@ -171,14 +180,14 @@ fn subject(case: &Value) -> Result<Subject, schema::Rejection> {
 #[test]
 fn schemas_and_skills() {
     run(&[("schemas", 32)], |case| {
-        let code = |why: schema::Rejection| &*why.code().to_uppercase().leak();
+        let code = |error: schema::Rejection| &*error.code().to_uppercase().leak();
         let bundle = schema::Bundle::parse(text(&case["bundle"]).as_bytes());
         let (bundle, domain) =
             (bundle.map_err(|_| "DISCOVERY_INVALID")?, text(&case["domain"]).parse().unwrap());
         let published = bundle.get(&domain).ok_or("DISCOVERY_FETCH_FAILED")?;
         let before = case["pins"]
             .as_str()
-            .map_or_else(Pins::default, |it| Pins::parse(it.as_bytes()).unwrap());
+            .map_or_else(Pins::default, |file| Pins::parse(file.as_bytes()).unwrap());
         let (mut pins, tool) =
             (before.clone(), Tool::new(domain.clone(), case["tool_id"].as_str()));
         let outcome =

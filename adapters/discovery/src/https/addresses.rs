@@ -71,13 +71,13 @@ type Lookup = dyn Fn(String, u16) -> BoxFuture<'static, io::Result<Vec<SocketAdd
 /// Resolves names for the connector, which dials only what this returns. So the address that is
 /// checked is the one that is used, however the name's records change.
 #[derive(Clone)]
-pub(super) struct Guard {
+pub(super) struct FilteringResolver {
     rules: Arc<[ConnectTo]>,
     allows_private: bool,
     lookup: Arc<Lookup>,
 }
 
-impl Guard {
+impl FilteringResolver {
     pub fn new(rules: Vec<ConnectTo>, allows_private: bool) -> Self {
         let lookup = |host, port| {
             async move { Ok(tokio::net::lookup_host((host, port)).await?.collect()) }.boxed()
@@ -108,10 +108,10 @@ impl Guard {
     }
 }
 
-impl Resolve for Guard {
+impl Resolve for FilteringResolver {
     fn resolve(&self, name: Name) -> Resolving {
-        let guard = self.clone();
-        async move { Ok(Box::new(guard.addresses(name.as_str()).await?.into_iter()) as Addrs) }
+        let resolver = self.clone();
+        async move { Ok(Box::new(resolver.addresses(name.as_str()).await?.into_iter()) as Addrs) }
             .boxed()
     }
 }
@@ -125,7 +125,7 @@ mod tests {
     use super::*;
 
     /// Answers each look-up with the next group of addresses.
-    fn guard(rules: &[&str], answers: &[&str]) -> Guard {
+    fn resolver(rules: &[&str], answers: &[&str]) -> FilteringResolver {
         let answers: Vec<String> = answers.iter().rev().map(ToString::to_string).collect();
         let answers = Mutex::new(answers);
         let lookup = move |_, port| {
@@ -134,9 +134,12 @@ mod tests {
                 answer.split(' ').map(|address| SocketAddr::new(address.parse().unwrap(), port));
             std::future::ready(Ok(addresses.collect())).boxed()
         };
-        Guard {
+        FilteringResolver {
             lookup: Arc::new(lookup),
-            ..Guard::new(rules.iter().map(|rule| rule.parse().unwrap()).collect(), false)
+            ..FilteringResolver::new(
+                rules.iter().map(|rule| rule.parse().unwrap()).collect(),
+                false,
+            )
         }
     }
 
@@ -156,11 +159,11 @@ mod tests {
 
     #[tokio::test]
     async fn each_connection_gets_only_addresses_that_were_checked_for_it() {
-        let guard = guard(&[], &["1.2.3.4", "10.0.0.1", "1.2.3.4 10.0.0.1"]);
-        assert_eq!(guard.addresses("a.test").await.unwrap(), ["1.2.3.4:443".parse().unwrap()]);
+        let resolver = resolver(&[], &["1.2.3.4", "10.0.0.1", "1.2.3.4 10.0.0.1"]);
+        assert_eq!(resolver.addresses("a.test").await.unwrap(), ["1.2.3.4:443".parse().unwrap()]);
         for _ in 0..2 {
             assert_eq!(
-                guard.addresses("a.test").await.unwrap_err().kind(),
+                resolver.addresses("a.test").await.unwrap_err().kind(),
                 io::ErrorKind::PermissionDenied
             );
         }
@@ -168,11 +171,11 @@ mod tests {
 
     #[tokio::test]
     async fn only_a_host_that_the_operator_named_may_be_private() {
-        let guard =
-            guard(&["a.test:80:x:1", "A.test:443:[::1]:8443", ":::8443"], &["::1", "10.0.0.1"]);
-        assert_eq!(guard.addresses("a.test").await.unwrap(), ["[::1]:8443".parse().unwrap()]);
+        let resolver =
+            resolver(&["a.test:80:x:1", "A.test:443:[::1]:8443", ":::8443"], &["::1", "10.0.0.1"]);
+        assert_eq!(resolver.addresses("a.test").await.unwrap(), ["[::1]:8443".parse().unwrap()]);
         assert_eq!(
-            guard.addresses("b.test").await.unwrap_err().kind(),
+            resolver.addresses("b.test").await.unwrap_err().kind(),
             io::ErrorKind::PermissionDenied
         );
     }

@@ -11,23 +11,23 @@ use tokio::time::Instant;
 use crate::Freshness;
 
 const MAX_ENTRIES: NonZeroUsize = NonZeroUsize::new(4096).unwrap();
-/// By the [`weight`] of the documents.
+/// By the [`parsed_size`] of the documents.
 const MAX_BYTES: usize = 64 << 20;
 /// For a response that does not say how long it lasts.
-const DEFAULT_AGE: Duration = Duration::from_secs(300);
+const DEFAULT_MAX_AGE: Duration = Duration::from_secs(300);
 /// The longest that a 404 is believed.
-const ABSENT_AGE: Duration = Duration::from_secs(60);
+const NOT_FOUND_MAX_AGE: Duration = Duration::from_secs(60);
 /// The least time between two fetches that tokens ask for, by naming an unknown key.
-const REFETCH_GAP: Duration = Duration::from_secs(30);
-/// How long a server that failed is left alone.
-const RETRY_GAP: Duration = Duration::from_secs(5);
+const MIN_REFETCH_INTERVAL: Duration = Duration::from_secs(30);
+/// How long to wait before retrying a server that failed.
+const RETRY_DELAY: Duration = Duration::from_secs(5);
 
 /// The bounds on one kind of document, whatever its server says.
 #[derive(Clone, Copy)]
 pub(super) struct Lifetimes {
-    pub longest: Duration,
+    pub max_age_cap: Duration,
     /// How much longer a copy may serve while its server is down.
-    pub in_outage: Duration,
+    pub stale_if_error: Duration,
 }
 
 /// What a response says about keeping it (RFC 9111).
@@ -57,7 +57,7 @@ impl Directives {
             max_age = Some(max_age.unwrap_or(u64::MAX).min(seconds));
         }
         Self {
-            max_age: max_age.map_or(DEFAULT_AGE, Duration::from_secs),
+            max_age: max_age.map_or(DEFAULT_MAX_AGE, Duration::from_secs),
             age: Duration::from_secs(age),
             may_be_stale,
         }
@@ -65,7 +65,7 @@ impl Directives {
 }
 
 /// About the memory that `json` takes once it is parsed. For tiny values that is seventy times its length.
-pub(crate) fn weight(json: &[u8]) -> usize {
+pub(crate) fn parsed_size(json: &[u8]) -> usize {
     let values = json.iter().filter(|byte| b",:[{".contains(byte)).count();
     2 * json.len() + 128 * values
 }
@@ -87,18 +87,18 @@ pub(super) struct Cache<T> {
 struct Entry<T> {
     state: Mutex<State<T>>,
     /// Held while fetching. Callers whom the cached copy serves never wait for it.
-    turn: tokio::sync::Mutex<()>,
+    fetch_lock: tokio::sync::Mutex<()>,
 }
 
 struct State<T> {
-    copy: Option<Kept<T>>,
+    copy: Option<CachedCopy<T>>,
     /// How many fetches have ended, and the error of the last if it failed.
     fetches: u64,
     failure: Option<(Instant, SourceError)>,
     refetched: Option<Instant>,
 }
 
-struct Kept<T> {
+struct CachedCopy<T> {
     value: Option<Arc<T>>,
     bytes: usize,
     requested: Instant,
@@ -125,28 +125,28 @@ impl<T> Cache<T> {
         let entry = Arc::clone(lock(&self.entries).get_or_insert_ref(url, Entry::new));
         let fetches = {
             let state = lock(&entry.state);
-            if let Some(outcome) = state.without_fetching(freshness) {
+            if let Some(outcome) = state.cached_outcome(freshness) {
                 return outcome;
             }
             state.fetches
         };
-        let _turn = entry.turn.lock().await;
+        let _fetch_guard = entry.fetch_lock.lock().await;
         let is_needed = |state: &State<T>| {
             // A fetch that ended meanwhile will do, unless it began too early.
             let is_too_old =
-                freshness != Freshness::Cached && state.without_fetching(freshness).is_none();
+                freshness != Freshness::Cached && state.cached_outcome(freshness).is_none();
             state.fetches == fetches || is_too_old
         };
         if is_needed(&lock(&entry.state)) {
             let requested = Instant::now();
             let fetched = fetch.await;
             lock(&entry.state).record(fetched, requested, freshness, self.lifetimes);
-            self.shrink();
+            self.evict();
         }
-        lock(&entry.state).after_fetching()
+        lock(&entry.state).last_outcome()
     }
 
-    fn shrink(&self) {
+    fn evict(&self) {
         let size = |entry: &Entry<T>| lock(&entry.state).copy.as_ref().map_or(0, |copy| copy.bytes);
         let mut entries = lock(&self.entries);
         let mut total: usize = entries.iter().map(|(_, entry)| size(entry)).sum();
@@ -161,27 +161,28 @@ impl<T> Cache<T> {
 impl<T> Entry<T> {
     fn new() -> Arc<Self> {
         let state = State { copy: None, fetches: 0, failure: None, refetched: None };
-        Arc::new(Self { state: Mutex::new(state), turn: tokio::sync::Mutex::default() })
+        Arc::new(Self { state: Mutex::new(state), fetch_lock: tokio::sync::Mutex::default() })
     }
 }
 
 impl<T> State<T> {
-    fn without_fetching(&self, freshness: Freshness) -> Option<Outcome<T>> {
+    fn cached_outcome(&self, freshness: Freshness) -> Option<Outcome<T>> {
         let now = Instant::now();
-        let will_do = |copy: &&Kept<T>| match freshness {
+        let is_acceptable = |copy: &&CachedCopy<T>| match freshness {
             Freshness::Cached => now < copy.fresh_until,
             Freshness::Since(moment) => {
-                let is_too_soon = self.refetched.is_some_and(|last| now < last + REFETCH_GAP);
+                let is_too_soon =
+                    self.refetched.is_some_and(|last| now < last + MIN_REFETCH_INTERVAL);
                 copy.requested >= moment.into() || (is_too_soon && now < copy.fresh_until)
             }
         };
-        if let Some(copy) = self.copy.as_ref().filter(will_do) {
+        if let Some(copy) = self.copy.as_ref().filter(is_acceptable) {
             return Some(Ok(copy.value.clone()));
         }
-        self.failure.as_ref().filter(|(at, _)| now < *at + RETRY_GAP).map(|_| self.after_fetching())
+        self.failure.as_ref().filter(|(at, _)| now < *at + RETRY_DELAY).map(|_| self.last_outcome())
     }
 
-    fn after_fetching(&self) -> Outcome<T> {
+    fn last_outcome(&self) -> Outcome<T> {
         let now = Instant::now();
         match (&self.failure, &self.copy) {
             (None, Some(copy)) => Ok(copy.value.clone()),
@@ -209,16 +210,21 @@ impl<T> State<T> {
             Ok(fetched) => fetched,
             Err(error) => return self.failure = Some((Instant::now(), error)),
         };
-        let longest = if value.is_some() { lifetimes.longest } else { ABSENT_AGE };
+        let max_age_cap = if value.is_some() { lifetimes.max_age_cap } else { NOT_FOUND_MAX_AGE };
         let fresh_until =
-            requested + directives.max_age.min(longest).saturating_sub(directives.age);
+            requested + directives.max_age.min(max_age_cap).saturating_sub(directives.age);
         let grace = if directives.may_be_stale && value.is_some() {
-            lifetimes.in_outage
+            lifetimes.stale_if_error
         } else {
             Duration::ZERO
         };
-        self.copy =
-            Some(Kept { value, bytes, requested, fresh_until, usable_until: fresh_until + grace });
+        self.copy = Some(CachedCopy {
+            value,
+            bytes,
+            requested,
+            fresh_until,
+            usable_until: fresh_until + grace,
+        });
         self.failure = None;
     }
 }

@@ -10,18 +10,18 @@ use pinproof_core::agent::{DocumentError, Domain, SourceError};
 use reqwest::header::{ACCEPT, AGE, CACHE_CONTROL, CONTENT_TYPE, HeaderMap};
 use reqwest::{Certificate, ClientBuilder, StatusCode, redirect};
 
-use super::addresses::Guard;
-use super::cache::{Directives, Fetched, weight};
+use super::addresses::FilteringResolver;
+use super::cache::{Directives, Fetched, parsed_size};
 use super::{HttpsOptions, SetupError};
 
 pub(super) struct Client {
     direct: reqwest::Client,
-    /// A proxy's own address is the operator's choice, so it is not resolved by the guard. It is
+    /// A proxy's own address is the operator's choice, so it skips the filtering resolver. It is
     /// built on first use, since each client loads the system's certificates.
     proxied: OnceLock<Result<reqwest::Client, String>>,
     roots: Vec<Certificate>,
     proxies: Matcher,
-    guard: Guard,
+    resolver: FilteringResolver,
     timeout: Duration,
 }
 
@@ -34,14 +34,14 @@ impl Client {
                 found.ok_or_else(|| SetupError("a CA file holds no PEM certificate".into()))?,
             );
         }
-        let guard = Guard::new(options.connect_to, options.allow_private_addresses);
-        let direct = builder(&roots).no_proxy().dns_resolver(guard.clone()).build();
+        let resolver = FilteringResolver::new(options.connect_to, options.allow_private_addresses);
+        let direct = builder(&roots).no_proxy().dns_resolver(resolver.clone()).build();
         Ok(Self {
             direct: direct.map_err(|error| SetupError(describe(error)))?,
             proxied: OnceLock::new(),
             roots,
             proxies: Matcher::from_env(),
-            guard,
+            resolver,
             timeout: options.timeout,
         })
     }
@@ -71,7 +71,7 @@ impl Client {
             outcome.map_err(|cause| SourceError::Unavailable(format!("{url}: {cause}")))?;
         let value = body.as_deref().map(|body| parse(&headers, body)).transpose()?.map(Arc::new);
         let directives = directives(&headers);
-        Ok(Fetched { value, bytes: body.map_or(0, |body| weight(&body)), directives })
+        Ok(Fetched { value, bytes: body.map_or(0, |body| parsed_size(&body)), directives })
     }
 
     /// The body, or `None` for a 404.
@@ -120,12 +120,12 @@ impl Client {
 
     async fn route(&self, host: &Domain, url: &str) -> Result<&reqwest::Client, String> {
         let has_proxy = url.parse().is_ok_and(|url| self.proxies.intercept(&url).is_some());
-        if !has_proxy || self.guard.rule_for(host.as_str()).is_some() {
+        if !has_proxy || self.resolver.rule_for(host.as_str()).is_some() {
             return Ok(&self.direct);
         }
-        // The proxy resolves the name again, so this is only a first line. Behind a proxy, names
+        // The proxy resolves the name again, so this check is only a first line of defence. Behind a proxy, names
         // often do not resolve here at all.
-        match self.guard.addresses(host.as_str()).await {
+        match self.resolver.addresses(host.as_str()).await {
             Err(refusal) if refusal.kind() == ErrorKind::PermissionDenied => {
                 Err(refusal.to_string())
             }
@@ -151,7 +151,7 @@ fn builder(roots: &[Certificate]) -> ClientBuilder {
 /// The innermost cause, since the outer ones only say that a request failed.
 fn describe(error: reqwest::Error) -> String {
     let cause = causes(&error).last().map_or_else(|| error.to_string(), ToString::to_string);
-    // Which is what `openssl req -x509` makes unless it is told otherwise.
+    // `openssl req -x509` makes a CA certificate by default.
     match cause.contains("CaUsedAsEndEntity") {
         true => {
             "the server's certificate is marked as a CA; make it with basicConstraints=CA:FALSE"

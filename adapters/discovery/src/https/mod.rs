@@ -11,22 +11,22 @@ use async_trait::async_trait;
 use pinproof_core::UnixTime;
 use pinproof_core::agent::wba::{DirectoryUrl, KeyDirectory};
 use pinproof_core::agent::{
-    Card, Discovery, Documents, Domain, Listing, Revocations, SourceError, VectorKeys,
+    Card, Discovery, Documents, Domain, RevocationLookup, Revocations, SourceError, VectorKeys,
 };
 use pinproof_core::schema::{self, Location, Published};
 use reqwest::header::HeaderMap;
 
 pub use self::addresses::ConnectTo;
-pub(crate) use self::cache::weight;
+pub(crate) use self::cache::parsed_size;
 use self::cache::{Cache, Lifetimes};
 use self::client::Client;
 use crate::{Freshness, Source};
 
 const DISCOVERY: Lifetimes =
-    Lifetimes { longest: Duration::from_secs(3600), in_outage: Duration::from_secs(3600) };
+    Lifetimes { max_age_cap: Duration::from_secs(3600), stale_if_error: Duration::from_secs(3600) };
 /// A stale list is never used: an outage must not keep a revoked credential alive.
 const REVOCATIONS: Lifetimes =
-    Lifetimes { longest: Duration::from_secs(300), in_outage: Duration::ZERO };
+    Lifetimes { max_age_cap: Duration::from_secs(300), stale_if_error: Duration::ZERO };
 
 /// How [`Https`] reaches servers. `HTTPS_PROXY`, `ALL_PROXY` and `NO_PROXY` are obeyed too.
 #[derive(Clone, Debug)]
@@ -103,17 +103,17 @@ impl Source for Https {
         };
         // The verifier refuses such a document, and its endpoint would be on another host.
         if discovery.entity() != domain {
-            return Ok(Some(Documents { discovery, revocations: Listing::Missing }));
+            return Ok(Some(Documents { discovery, revocations: RevocationLookup::Missing }));
         }
         let declared = discovery.revocation_endpoint();
         let url =
             declared.map_or_else(|| format!("https://{domain}{}", Revocations::PATH), String::from);
         let fetch = self.client.get(domain, &url, Revocations::MAX_BYTES, Revocations::parse);
         let revocations = match self.lists.get(&url, freshness, fetch).await {
-            Ok(Some(list)) => Listing::Present(list),
-            Ok(None) if declared.is_none() => Listing::NotPublished,
-            Ok(None) => Listing::Missing,
-            Err(error) => Listing::Failed(error),
+            Ok(Some(list)) => RevocationLookup::Present(list),
+            Ok(None) if declared.is_none() => RevocationLookup::NotPublished,
+            Ok(None) => RevocationLookup::Missing,
+            Err(error) => RevocationLookup::Failed(error),
         };
         Ok(Some(Documents { discovery, revocations }))
     }

@@ -13,7 +13,7 @@ use pinproof_core::agent::{
     PrivateKey, Revocations,
 };
 use pinproof_core::keys;
-use pinproof_discovery::{GivenKeys, PinStore, Sources, Verifier};
+use pinproof_discovery::{PinStore, Sources, StaticKeyDirectory, Verifier};
 use pinproof_tower::{AgentGuard, Refusal, Rules};
 
 /// 2027-01-15T08:00:00Z.
@@ -55,7 +55,7 @@ fn guard_for(issuers: Issuers, rules: Rules) -> AgentGuard {
         document = document.with_agent(&agent, then).unwrap();
     }
     let list = Revocations::new(domain, then).unwrap().signed(&issuer, then).unwrap();
-    let keys = GivenKeys::new(
+    let keys = StaticKeyDirectory::new(
         DirectoryUrl::of(domain),
         KeyDirectory::new([signer().public_key()]).unwrap(),
     );

@@ -106,7 +106,10 @@ async fn any_issuer_gets_only_what_it_is_granted() {
     assert!(agent.capabilities().is_empty());
     let rules = Rules::new().grant("*", ["read:a", "write:a"]).unwrap();
     let agent = guard_for(Issuers::Any, rules).admit_token(&token, None, NOW).await.unwrap();
-    assert_eq!(["read:a", "read:b", "write:a"].map(|it| agent.may(it)), [true, false, false]);
+    assert_eq!(
+        ["read:a", "read:b", "write:a"].map(|needed| agent.may(needed)),
+        [true, false, false]
+    );
 }
 
 #[tokio::test]

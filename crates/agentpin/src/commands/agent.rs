@@ -20,15 +20,15 @@ enum Command {
     Add(Add),
     /// Refuse an agent's credentials until it is resumed. Verifiers may cache the old status for an
     /// hour; `revoke --agent` is quicker
-    Suspend(Named),
+    Suspend(AgentArgs),
     /// Put a suspended agent back in service
-    Resume(Named),
+    Resume(AgentArgs),
     /// Show the agents
     List(Site),
 }
 
 #[derive(clap::Args)]
-struct Named {
+struct AgentArgs {
     /// The agent's short name, such as scout, or its URN
     agent: String,
     #[command(flatten)]
@@ -55,7 +55,7 @@ struct Add {
     #[command(flatten)]
     constraints: ConstraintArgs,
     #[command(flatten)]
-    named: Named,
+    named: AgentArgs,
 }
 
 pub fn run(args: &Args) -> Result<()> {
@@ -68,7 +68,7 @@ pub fn run(args: &Args) -> Result<()> {
 }
 
 fn add(args: &Add) -> Result<()> {
-    let Named { agent: name, site } = &args.named;
+    let AgentArgs { agent: name, site } = &args.named;
     let _lock = site.lock()?;
     let discovery = site.discovery()?;
     let id = inputs::agent_id(discovery.entity(), name);
@@ -100,7 +100,7 @@ fn add(args: &Add) -> Result<()> {
     Ok(say(format_args!("Declared {id}."))?)
 }
 
-fn set_status(Named { agent, site }: &Named, status: Status) -> Result<()> {
+fn set_status(AgentArgs { agent, site }: &AgentArgs, status: Status) -> Result<()> {
     let _lock = site.lock()?;
     let discovery = site.discovery()?;
     let id = inputs::agent_id(discovery.entity(), agent);

@@ -5,7 +5,7 @@ use pinproof_core::UnixTime;
 use pinproof_core::agent::{Grant, Revoked, Role, Status};
 
 use crate::inputs::{self, Capabilities};
-use crate::site::Speaker;
+use crate::site::IssuerArgs;
 
 /// Vouch for another domain's agent, and print the link for its delegation chain
 #[derive(clap::Args)]
@@ -26,11 +26,11 @@ pub struct Args {
     #[arg(long, value_name = "TIME")]
     expires: Option<UnixTime>,
     #[command(flatten)]
-    speaker: Speaker,
+    issuer_args: IssuerArgs,
 }
 
 pub fn run(args: &Args) -> Result<()> {
-    let (issuer, discovery) = args.speaker.load()?;
+    let (issuer, discovery) = args.issuer_args.load()?;
     let (agent_id, now) = (inputs::agent_id(issuer.domain(), &args.agent_id), now()?);
     ensure!(args.expires.is_none_or(|time| time > now), "--expires is in the past");
     if let Some(discovery) = &discovery {
@@ -38,7 +38,7 @@ pub fn run(args: &Args) -> Result<()> {
         let agent =
             discovery.agent(&agent_id).with_context(|| format!("{agent_id} is not declared"))?;
         ensure!(agent.status == Status::Active, "{agent_id} is {}", agent.status);
-        let list = args.speaker.site.revocations_if_any()?;
+        let list = args.issuer_args.site.revocations_if_any()?;
         ensure!(
             list.is_none_or(|list| list.reason(Revoked::Agent, &agent_id).is_none()),
             "{agent_id} is revoked"

@@ -3,7 +3,7 @@ use std::path::PathBuf;
 use anyhow::{Context, Result};
 use pinproof_cli::now;
 use pinproof_cli::output::{note, say_json};
-use pinproof_cli::secret::KeyPlace;
+use pinproof_cli::secret::KeySource;
 use pinproof_core::UnixTime;
 use pinproof_core::agent::{Bundle, Signer, VectorKeys};
 
@@ -29,7 +29,7 @@ pub struct Args {
     expires: Option<UnixTime>,
     /// Sign it with this key, which verifiers then give as --bundle-key
     #[arg(long, value_name = "KEY")]
-    private_key: Option<KeyPlace>,
+    private_key: Option<KeySource>,
     /// That key's id [default: its thumbprint]
     #[arg(long, value_name = "ID", requires = "private_key")]
     kid: Option<String>,
@@ -41,8 +41,8 @@ pub fn run(args: &Args) -> Result<()> {
     let lists: Vec<_> =
         args.revocation.iter().map(|path| inputs::revocations(path)).collect::<Result<_>>()?;
     let mut bundle = Bundle::new(&documents, &lists, args.expires, now()?)?;
-    if let Some(place) = &args.private_key {
-        let key = place.p256()?;
+    if let Some(source) = &args.private_key {
+        let key = source.p256()?;
         bundle = bundle.signed(
             &args.kid.clone().unwrap_or_else(|| key.public_key().thumbprint().to_string()),
             &key,

@@ -3,8 +3,8 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result, ensure};
 use clap::Subcommand;
-use pinproof_cli::demands::Demands;
 use pinproof_cli::output::{note, say_json};
+use pinproof_cli::policy::PolicyArgs;
 use pinproof_cli::sources::{DocumentArgs, SourceArgs};
 use pinproof_cli::{files, now};
 use pinproof_core::UnixTime;
@@ -12,7 +12,7 @@ use pinproof_core::agent::{Audience, Card, CardDetails, Domain, Issuers, Status}
 use pinproof_discovery::{Error, PinStore, Verifier};
 use serde_json::json;
 
-use crate::site::{self, Speaker};
+use crate::site::{self, IssuerArgs};
 use crate::{explain, inputs};
 
 /// Make and verify A2A agent cards
@@ -64,12 +64,12 @@ struct Output {
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
     #[command(flatten)]
-    speaker: Speaker,
+    issuer_args: IssuerArgs,
 }
 
 impl Output {
     fn save(&self, card: &Card) -> Result<ExitCode> {
-        match self.output.clone().unwrap_or_else(|| self.speaker.site.card_path()) {
+        match self.output.clone().unwrap_or_else(|| self.issuer_args.site.card_path()) {
             path if path.as_os_str() == "-" => say_json(card.to_json())?,
             path => site::save(&path, card.to_json())
                 .map(|()| note(format_args!("wrote {}", path.display())))?,
@@ -96,7 +96,7 @@ struct Verify {
     #[arg(long, help_heading = "Policy")]
     refuse_legacy_cards: bool,
     #[command(flatten)]
-    demands: Demands,
+    policy_args: PolicyArgs,
     #[command(flatten)]
     sources: SourceArgs,
     #[command(flatten)]
@@ -107,7 +107,7 @@ pub async fn run(args: &Args) -> Result<ExitCode> {
     match &args.command {
         Command::Create(create) => create.output.save(&create.card()?),
         Command::Sign { card, output } => {
-            let (issuer, _) = output.speaker.load()?;
+            let (issuer, _) = output.issuer_args.load()?;
             output.save(&Card::sign(&files::read(card, Card::MAX_BYTES)?, &issuer)?)
         }
         Command::Verify(verify) => verify.run().await,
@@ -116,7 +116,7 @@ pub async fn run(args: &Args) -> Result<ExitCode> {
 
 impl Create {
     fn card(&self) -> Result<Card> {
-        let (issuer, discovery) = self.output.speaker.load()?;
+        let (issuer, discovery) = self.output.issuer_args.load()?;
         let (discovery, id) = (
             discovery.context("give --discovery")?,
             inputs::agent_id(issuer.domain(), &self.agent),
@@ -133,10 +133,10 @@ impl Create {
 impl Verify {
     async fn run(&self) -> Result<ExitCode> {
         ensure!(
-            !self.demands.concern_a_credential(),
+            !self.policy_args.has_credential_rules(),
             "a card has no delegation chain, and is bound to no key"
         );
-        let policy = self.demands.policy(Issuers::Any, Audience::Unchecked);
+        let policy = self.policy_args.policy(Issuers::Any, Audience::Unchecked);
         let policy = if self.refuse_legacy_cards { policy.refuse_legacy_cards() } else { policy };
         let pins = self.pin_store.as_ref().map_or_else(PinStore::in_memory, PinStore::file);
         let (mut warnings, now) = (Vec::new(), self.at.map_or_else(now, Ok)?);

@@ -8,16 +8,16 @@ use pinproof_cli::sources::{DnsCheck, Network};
 use pinproof_cli::{files, now};
 use pinproof_core::UnixTime;
 use pinproof_core::agent::{
-    Card, Discovery, Documents, Domain, Listing, Reason, Revocations, Revoked, SourceError, Status,
-    VectorKeys,
+    Card, Discovery, Documents, Domain, Reason, RevocationLookup, Revocations, Revoked,
+    SourceError, Status, VectorKeys,
 };
 use pinproof_discovery::{Freshness, Source};
 
 use crate::explain::address_hint;
 use crate::inputs;
-use crate::site::{Shelf, Site};
+use crate::site::{KeyRole, Site};
 
-const NOTICE_SECONDS: i64 = 30 * 86_400;
+const EXPIRY_WARNING_SECONDS: i64 = 30 * 86_400;
 
 /// Look for mistakes in your files, or in what a domain serves
 ///
@@ -120,24 +120,27 @@ impl Report {
             }
             Err(error) => self.warnings.push(format!("{error:#}")),
         }
-        let standbys =
-            discovery.keys().iter().filter_map(|key| site.key_path(Shelf::Standby, &key.kid).ok());
+        let standbys = discovery
+            .keys()
+            .iter()
+            .filter_map(|key| site.key_path(KeyRole::Standby, &key.kid).ok());
         for path in standbys.filter(|path| path.exists()) {
             self.warnings
                 .push(format!("the standby key is still at {}; move it offline", path.display()));
         }
-        let revocations = list.map_or(Listing::NotPublished, |list| Listing::Present(list.into()));
+        let revocations = list
+            .map_or(RevocationLookup::NotPublished, |list| RevocationLookup::Present(list.into()));
         Ok(Some(Documents { discovery: Arc::new(discovery), revocations }))
     }
 
     fn list<'a>(
         &mut self,
-        listing: &'a Listing,
+        lookup: &'a RevocationLookup,
         discovery: &Discovery,
         now: UnixTime,
     ) -> Option<&'a Revocations> {
-        match listing {
-            Listing::Present(list) => {
+        match lookup {
+            RevocationLookup::Present(list) => {
                 match list.check(discovery, now) {
                     Ok(Some(key)) if list.revokes(key) => {
                         self.errors.push(format!(
@@ -155,13 +158,15 @@ impl Report {
                 }
                 return Some(list);
             }
-            Listing::NotPublished => {
+            RevocationLookup::NotPublished => {
                 self.warnings.push("there is no revocation list to check".into())
             }
-            Listing::Missing => {
+            RevocationLookup::Missing => {
                 self.errors.push("the declared revocation list is not served".into())
             }
-            Listing::Failed(error) => self.errors.push(format!("the revocation list {error}")),
+            RevocationLookup::Failed(error) => {
+                self.errors.push(format!("the revocation list {error}"))
+            }
         }
         None
     }
@@ -174,13 +179,16 @@ impl Report {
                 _ if list.is_some_and(|list| list.revokes(key)) => {
                     "is revoked, and still listed".into()
                 }
-                _ if list.is_some_and(|list| rests_on_compromised(&key.kid, discovery, list)) => {
+                _ if list
+                    .is_some_and(|list| depends_on_compromised_key(&key.kid, discovery, list)) =>
+                {
                     "is endorsed only by way of a compromised key".into()
                 }
                 Some(at) if at < now => format!("expired at {at}"),
                 soon => {
                     usable += 1;
-                    let Some(at) = soon.filter(|at| at.seconds() < now.seconds() + NOTICE_SECONDS)
+                    let Some(at) =
+                        soon.filter(|at| at.seconds() < now.seconds() + EXPIRY_WARNING_SECONDS)
                     else {
                         continue;
                     };
@@ -241,19 +249,19 @@ impl Report {
 }
 
 /// Whether every line of endorsements for `kid` goes through a compromised key.
-pub fn rests_on_compromised(kid: &str, discovery: &Discovery, list: &Revocations) -> bool {
+pub fn depends_on_compromised_key(kid: &str, discovery: &Discovery, list: &Revocations) -> bool {
     let endorsements: Vec<_> = discovery.endorsements().collect();
-    let (mut waiting, mut seen) = (vec![kid], HashSet::new());
-    while let Some(key) = waiting.pop() {
+    let (mut pending, mut seen) = (vec![kid], HashSet::new());
+    while let Some(key) = pending.pop() {
         let is_compromised = list
             .reason(Revoked::Key, key)
             .is_some_and(|reason| reason.parse() == Ok(Reason::KeyCompromise));
         if is_compromised || !seen.insert(key) {
             continue;
         }
-        let before = waiting.len();
-        waiting.extend(endorsements.iter().filter(|(_, of)| *of == key).map(|(by, _)| by));
-        if waiting.len() == before {
+        let before = pending.len();
+        pending.extend(endorsements.iter().filter(|(_, of)| *of == key).map(|(by, _)| by));
+        if pending.len() == before {
             return false;
         }
     }

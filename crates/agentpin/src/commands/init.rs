@@ -1,10 +1,10 @@
 use anyhow::{Result, ensure};
 use pinproof_cli::now;
 use pinproof_cli::output::say;
-use pinproof_cli::secret::KeyPlace;
+use pinproof_cli::secret::KeySource;
 use pinproof_core::agent::{Discovery, Domain, EntityType, Issuer, Revocations, Signer};
 
-use crate::site::{Shelf, Site};
+use crate::site::{KeyRole, Site};
 
 /// Make a domain's keys, discovery document and revocation list
 #[derive(clap::Args)]
@@ -20,7 +20,7 @@ pub struct Args {
     max_delegation_depth: u8,
     /// Publish this signing key, and make none: a file, env:VARIABLE or a pkcs11: URI
     #[arg(long, value_name = "KEY")]
-    private_key: Option<KeyPlace>,
+    private_key: Option<KeySource>,
     #[command(flatten)]
     site: Site,
 }
@@ -44,11 +44,11 @@ pub fn run(
             path.display()
         );
     }
-    let signing = site.new_key(private_key.as_ref(), domain, Shelf::Signing, now, |_| false)?;
-    let standby = site.new_key(None, domain, Shelf::Standby, now, |_| false)?;
+    let signing = site.new_key(private_key.as_ref(), domain, KeyRole::Signing, now, |_| false)?;
+    let standby = site.new_key(None, domain, KeyRole::Standby, now, |_| false)?;
     let first_key = (signing.kid.as_str(), &signing.key.public_key());
     let discovery = Discovery::new(domain, *entity_type, *max_delegation_depth, first_key, now)?;
-    // With no endorsement: its worth is that it does not rest on the signing key.
+    // Not endorsed, so that it stays trusted if the signing key is compromised.
     let discovery = discovery.with_key(&standby.kid, &standby.key.public_key(), &[], now)?;
     let issuer = Issuer::new(domain.clone(), &signing.kid, signing.key.clone());
     let list = Revocations::new(domain, now)?.signed(&issuer, now)?;
@@ -59,7 +59,7 @@ pub fn run(
 
     say(format_args!("Made the identity of {domain}."))?;
     paths.iter().try_for_each(|path| say(format_args!("  to publish   {}", path.display())))?;
-    signing.advise("keep secret", "")?;
-    standby.advise("move offline", ", with which you can recover from a stolen key")?;
+    signing.print_advice("keep secret", "")?;
+    standby.print_advice("move offline", ", with which you can recover from a stolen key")?;
     Ok(say("Next: agentpin agent add NAME --capabilities read:codebase")?)
 }

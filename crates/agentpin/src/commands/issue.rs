@@ -6,12 +6,12 @@ use pinproof_cli::output::say;
 use pinproof_cli::{now, random};
 use pinproof_core::UnixTime;
 use pinproof_core::agent::{
-    Audience, Claims, Credential, Discovery, Documents, Evidence, Issuers, Link, Listing, Memory,
-    Policy, Rejection, verify,
+    Audience, Claims, Credential, Discovery, Documents, Evidence, Issuers, Link, PinState, Policy,
+    Rejection, RevocationLookup, verify,
 };
 
 use crate::inputs::{self, Capabilities, ConstraintArgs};
-use crate::site::{Site, Speaker};
+use crate::site::{IssuerArgs, Site};
 
 /// Print a credential for one of your agents
 ///
@@ -42,11 +42,11 @@ pub struct Args {
     #[command(flatten)]
     constraints: ConstraintArgs,
     #[command(flatten)]
-    speaker: Speaker,
+    issuer_args: IssuerArgs,
 }
 
 pub fn run(args: &Args) -> Result<()> {
-    let (issuer, discovery) = args.speaker.load()?;
+    let (issuer, discovery) = args.issuer_args.load()?;
     let id = inputs::agent_id(issuer.domain(), &args.agent_id);
     let agent = discovery
         .as_ref()
@@ -79,22 +79,22 @@ pub fn run(args: &Args) -> Result<()> {
     }
     let token = issuer.issue(&claims, now, *random()?)?;
     if let Some(discovery) = discovery {
-        rehearse(&token, discovery, &args.speaker.site, now)?;
+        verify_locally(&token, discovery, &args.issuer_args.site, now)?;
     }
     Ok(say(token)?)
 }
 
 /// Verifies the token as far as the domain's own documents can.
-fn rehearse(token: &str, discovery: Discovery, site: &Site, now: UnixTime) -> Result<()> {
+fn verify_locally(token: &str, discovery: Discovery, site: &Site, now: UnixTime) -> Result<()> {
     let revocations = site
         .revocations_if_any()?
-        .map_or(Listing::NotPublished, |list| Listing::Present(list.into()));
+        .map_or(RevocationLookup::NotPublished, |list| RevocationLookup::Present(list.into()));
     let evidence = Evidence::from([(
         discovery.entity().clone(),
         Ok(Documents { discovery: Arc::new(discovery), revocations }),
     )]);
     let policy = Policy::new(Issuers::Any, Audience::Unchecked);
-    match verify(&Credential::parse(token)?, &evidence, &policy, &mut Memory::default(), now) {
+    match verify(&Credential::parse(token)?, &evidence, &policy, &mut PinState::default(), now) {
         Ok(_) | Err(Rejection::NotFetched(_) | Rejection::PossessionNotProved) => Ok(()),
         Err(rejection) => {
             bail!("verifiers would refuse this credential with {}: {rejection}", rejection.code())

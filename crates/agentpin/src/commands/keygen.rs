@@ -47,8 +47,8 @@ pub fn run(Args { domain, kid, output_dir, format, force }: &Args) -> Result<()>
         (*format != Format::Pem, "public.jwk.json", &jwk, Access::Public),
     ];
     let mut wanted = Vec::new();
-    for (is_wanted, ending, text, access) in all {
-        let path = output_dir.join(format!("{kid}.{ending}"));
+    for (is_wanted, suffix, text, access) in all {
+        let path = output_dir.join(format!("{kid}.{suffix}"));
         let exists = path.symlink_metadata().is_ok();
         ensure!(*force || !exists, "{} exists; --force replaces it", path.display());
         // A public key left over from the old pair would no longer match.

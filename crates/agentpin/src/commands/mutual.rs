@@ -8,7 +8,7 @@ use pinproof_cli::{now, random};
 use pinproof_core::agent::Challenge;
 
 use crate::inputs;
-use crate::site::Speaker;
+use crate::site::IssuerArgs;
 
 /// Print a challenge, which an agent has 60 seconds to answer
 #[derive(clap::Args)]
@@ -25,7 +25,7 @@ pub struct RespondArgs {
     #[arg(long, value_name = "FILE")]
     challenge: PathBuf,
     #[command(flatten)]
-    speaker: Speaker,
+    issuer_args: IssuerArgs,
 }
 
 pub fn challenge(args: &ChallengeArgs) -> Result<()> {
@@ -36,6 +36,6 @@ pub fn challenge(args: &ChallengeArgs) -> Result<()> {
 pub fn respond(args: &RespondArgs) -> Result<()> {
     let challenge =
         Challenge::parse(&inputs::message(&args.challenge)?).context("the challenge is invalid")?;
-    let (issuer, _) = args.speaker.load()?;
+    let (issuer, _) = args.issuer_args.load()?;
     Ok(say_json(&issuer.respond(&challenge)?.to_json())?)
 }

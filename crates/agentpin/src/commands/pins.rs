@@ -5,7 +5,7 @@ use clap::Subcommand;
 use pinproof_cli::now;
 use pinproof_cli::output::{note, say, say_json};
 use pinproof_cli::sources::{DocumentArgs, SourceArgs};
-use pinproof_core::agent::{Domain, Listing, Memory, PublishedKey, Thumbprint};
+use pinproof_core::agent::{Domain, PinState, PublishedKey, RevocationLookup, Thumbprint};
 use pinproof_discovery::{Freshness, PinStore};
 
 /// Show and change the keys that a verifier has pinned
@@ -57,11 +57,14 @@ pub async fn run(args: &Args) -> Result<()> {
         _ if !path.exists() && !path.with_added_extension("state").exists() => {
             bail!("there is no {}", path.display())
         }
-        Command::List { json: true } => Ok(say_json(&store.update(|memory| memory.pins_json())?)?),
-        Command::List { json: false } => list(&store.update(|memory| memory.clone())?),
+        Command::List { json: true } => {
+            Ok(say_json(&store.update(|pin_state| pin_state.pins_json())?)?)
+        }
+        Command::List { json: false } => list(&store.update(|pin_state| pin_state.clone())?),
         Command::Forget { domain, revocations_too } => {
-            let forget = |memory: &mut Memory| {
-                memory.forget_pins(domain) | (*revocations_too && memory.forget_revocations(domain))
+            let forget = |pin_state: &mut PinState| {
+                pin_state.forget_pins(domain)
+                    | (*revocations_too && pin_state.forget_revocations(domain))
             };
             ensure!(store.update(forget)?, "{domain} is not pinned");
             Ok(say(format_args!(
@@ -72,13 +75,13 @@ pub async fn run(args: &Args) -> Result<()> {
     }
 }
 
-fn list(memory: &Memory) -> Result<()> {
-    for (domain, keys) in memory.pins() {
+fn list(pin_state: &PinState) -> Result<()> {
+    for (domain, keys) in pin_state.pins() {
         say(domain)?;
         for key in keys {
             let state = match (
-                memory.is_revoked(domain, key.thumbprint),
-                memory.is_void(domain, key.thumbprint),
+                pin_state.is_revoked(domain, key.thumbprint),
+                pin_state.is_void(domain, key.thumbprint),
             ) {
                 (true, _) => "revoked",
                 (_, true) => "void",
@@ -118,16 +121,16 @@ async fn repin(
     }
     let is_wanted = |key: &&PublishedKey| {
         (confirmed.is_empty() || confirmed.contains(&key.key.thumbprint()))
-            && !matches!(&documents.revocations, Listing::Present(list) if list.revokes(key))
+            && !matches!(&documents.revocations, RevocationLookup::Present(list) if list.revokes(key))
     };
-    let pinned = store.update(|memory| {
+    let pinned = store.update(|pin_state| {
         let keys: Vec<_> = published
             .iter()
             .filter(is_wanted)
-            .filter(|key| !memory.is_revoked(domain, key.key.thumbprint()))
+            .filter(|key| !pin_state.is_revoked(domain, key.key.thumbprint()))
             .collect();
         if !keys.is_empty() {
-            memory.repin(domain, &keys, now);
+            pin_state.repin(domain, &keys, now);
         }
         keys
     })?;

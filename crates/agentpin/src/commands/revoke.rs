@@ -8,7 +8,7 @@ use pinproof_core::agent::{
 };
 use pinproof_core::keys::TrustedKey;
 
-use super::check::rests_on_compromised;
+use super::check::depends_on_compromised_key;
 use crate::inputs;
 use crate::site::{Signing, Site};
 
@@ -99,11 +99,11 @@ pub fn run(args: &Args) -> Result<()> {
     }
     if let Some(ring) = ring.filter(|ring| args.key.as_deref() == Some(ring.signed_by())) {
         // A thief could have signed this very ring.
-        let is_sound = reason != Reason::KeyCompromise && ring.check(&discovery).is_ok();
-        move_ring(site, &ring, signer.as_ref().filter(|_| is_sound))?;
+        let is_trusted = reason != Reason::KeyCompromise && ring.check(&discovery).is_ok();
+        resign_ring(site, &ring, signer.as_ref().filter(|_| is_trusted))?;
     }
     if let Some(signer) =
-        signer.filter(|signer| rests_on_compromised(signer.kid(), &discovery, &list))
+        signer.filter(|signer| depends_on_compromised_key(signer.kid(), &discovery, &list))
     {
         let kid = signer.kid();
         note(format_args!(
@@ -115,7 +115,7 @@ pub fn run(args: &Args) -> Result<()> {
 }
 
 /// Has `signer` take over a vector key ring whose own signer was revoked, or says how to.
-fn move_ring(site: &Site, ring: &VectorKeys, signer: Option<&Issuer>) -> Result<()> {
+fn resign_ring(site: &Site, ring: &VectorKeys, signer: Option<&Issuer>) -> Result<()> {
     let Some(signer) = signer else {
         note("warning: that key signed the vector key ring, so verifiers will refuse it");
         note(

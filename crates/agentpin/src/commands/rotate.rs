@@ -1,10 +1,10 @@
 use anyhow::{Result, ensure};
 use pinproof_cli::now;
 use pinproof_cli::output::say;
-use pinproof_cli::secret::KeyPlace;
+use pinproof_cli::secret::KeySource;
 use pinproof_core::agent::{Revoked, Signer};
 
-use crate::site::{self, Shelf, Site};
+use crate::site::{self, KeyRole, Site};
 
 /// Publish a new signing key, endorsed by the keys that you hold
 ///
@@ -14,10 +14,10 @@ use crate::site::{self, Shelf, Site};
 pub struct Args {
     /// Also endorse with this listed key. After a theft, give the standby key
     #[arg(long, visible_alias = "private-key", value_name = "KEY")]
-    endorse_with: Vec<KeyPlace>,
+    endorse_with: Vec<KeySource>,
     /// Publish this key, and make none: a file, env:VARIABLE or a pkcs11: URI
     #[arg(long, value_name = "KEY")]
-    new_key: Option<KeyPlace>,
+    new_key: Option<KeySource>,
     /// Make a new standby key, and not a signing key
     #[arg(long)]
     standby: bool,
@@ -31,12 +31,12 @@ pub struct Args {
 pub fn run(Args { endorse_with, new_key, standby, unendorsed, site }: &Args) -> Result<()> {
     let _lock = site.lock()?;
     let (discovery, list, now) = (site.discovery()?, site.revocations_if_any()?, now()?);
-    // A standby key must outlive the theft of a signing key, so it may not rest on one.
+    // A standby key must outlive the theft of a signing key, so no signing key endorses it.
     let mut endorsers =
         if *standby || *unendorsed { Vec::new() } else { site.signers(&discovery)? };
     let old: Vec<_> = endorsers.iter().map(|issuer| issuer.kid().to_owned()).collect();
-    for place in endorse_with {
-        endorsers.push(site::issuer(place, None, &discovery)?);
+    for source in endorse_with {
+        endorsers.push(site::issuer(source, None, &discovery)?);
     }
     let is_revoked =
         |kid: &str| list.as_ref().is_some_and(|list| list.reason(Revoked::Key, kid).is_some());
@@ -46,8 +46,8 @@ pub fn run(Args { endorse_with, new_key, standby, unendorsed, site }: &Args) -> 
         "no key is here to endorse the new one; give --endorse-with"
     );
 
-    let shelf = if *standby { Shelf::Standby } else { Shelf::Signing };
-    let new = site.new_key(new_key.as_ref(), discovery.entity(), shelf, now, |kid| {
+    let role = if *standby { KeyRole::Standby } else { KeyRole::Signing };
+    let new = site.new_key(new_key.as_ref(), discovery.entity(), role, now, |kid| {
         is_revoked(kid) || discovery.key(kid).is_some()
     })?;
     let thumbprint = new.key.public_key().thumbprint();
@@ -62,7 +62,7 @@ pub fn run(Args { endorse_with, new_key, standby, unendorsed, site }: &Args) -> 
         true => say(format_args!("Listed {}. Verifiers must pin {thumbprint}.", new.kid))?,
         false => say(format_args!("Listed {}, endorsed by {}.", new.kid, endorsers.join(" and ")))?,
     }
-    new.advise(if *standby { "move offline" } else { "keep secret" }, "")?;
+    new.print_advice(if *standby { "move offline" } else { "keep secret" }, "")?;
     for kid in old {
         say(format_args!(
             "If {kid} was stolen, revoke it now: agentpin revoke --key {kid} --reason key_compromise"

@@ -31,7 +31,7 @@ enum Command {
         /// The key's id
         id: String,
         #[command(flatten)]
-        editor: Editor,
+        edit_args: EditArgs,
     },
     /// Sign the ring again, with your newest key
     Resign {
@@ -39,7 +39,7 @@ enum Command {
         #[arg(long)]
         unverified: bool,
         #[command(flatten)]
-        editor: Editor,
+        edit_args: EditArgs,
     },
     /// Show the keys
     List(Site),
@@ -69,11 +69,11 @@ struct Add {
     #[arg(long, value_name = "TIME")]
     valid_until: Option<UnixTime>,
     #[command(flatten)]
-    editor: Editor,
+    edit_args: EditArgs,
 }
 
 #[derive(clap::Args)]
-struct Editor {
+struct EditArgs {
     #[command(flatten)]
     signing: Signing,
     #[command(flatten)]
@@ -117,7 +117,7 @@ impl Loaded {
     }
 }
 
-impl Editor {
+impl EditArgs {
     fn edit(&self, change: impl FnOnce(&Loaded) -> Result<VectorKeys>) -> Result<()> {
         let site = &self.site;
         let _lock = site.lock()?;
@@ -138,8 +138,8 @@ impl Editor {
 
 pub fn run(args: &Args) -> Result<()> {
     match &args.command {
-        Command::Add(add) => add.editor.edit(|loaded| add.to(loaded)),
-        Command::Remove { id, editor } => editor.edit(|loaded| {
+        Command::Add(add) => add.edit_args.edit(|loaded| add.apply(loaded)),
+        Command::Remove { id, edit_args } => edit_args.edit(|loaded| {
             loaded.check_signature()?;
             let ring = loaded.ring()?;
             let key = ring
@@ -153,7 +153,7 @@ pub fn run(args: &Args) -> Result<()> {
             );
             Ok(ring.without_key(id, &loaded.issuer, loaded.now)?)
         }),
-        Command::Resign { unverified, editor } => editor.edit(|loaded| {
+        Command::Resign { unverified, edit_args } => edit_args.edit(|loaded| {
             if !unverified {
                 loaded.check_signature()?;
             }
@@ -169,7 +169,7 @@ pub fn run(args: &Args) -> Result<()> {
 }
 
 impl Add {
-    fn to(&self, loaded: &Loaded) -> Result<VectorKeys> {
+    fn apply(&self, loaded: &Loaded) -> Result<VectorKeys> {
         loaded.check_signature()?;
         let kid = key_id(self.key_id.as_deref(), &self.public_key);
         let limit = |names: &Vec<String>| Some(names.clone()).filter(|names| !names.is_empty());

@@ -3,9 +3,10 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result};
 use clap::builder::NonEmptyStringValueParser as NonEmpty;
+use pinproof_cli::now;
 use pinproof_cli::output::say_json;
+use pinproof_cli::policy::PolicyArgs;
 use pinproof_cli::sources::{DocumentArgs, SourceArgs};
-use pinproof_cli::{demands, now};
 use pinproof_core::UnixTime;
 use pinproof_core::agent::{
     Audience, Challenge, Challenger, Domain, Issuers, Link, Policy, Response, ResponseForms,
@@ -36,9 +37,9 @@ pub struct Args {
     #[arg(long)]
     explain: bool,
     #[command(flatten)]
-    demands: Expectations,
+    policy_args: VerifyPolicyArgs,
     #[command(flatten)]
-    answer: Answer,
+    answer: ChallengeResponseArgs,
     #[command(flatten)]
     request: RequestArgs,
     #[command(flatten)]
@@ -49,7 +50,7 @@ pub struct Args {
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Policy")]
-struct Expectations {
+struct VerifyPolicyArgs {
     /// This verifier's name, which a credential's audience must match
     #[arg(long, value_name = "DOMAIN", value_parser = NonEmpty::new())]
     audience: Option<String>,
@@ -60,12 +61,12 @@ struct Expectations {
     #[arg(long, value_name = "DOMAIN", value_delimiter = ',')]
     allow_issuer: Vec<Domain>,
     #[command(flatten)]
-    others: demands::Demands,
+    others: PolicyArgs,
 }
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Mutual authentication")]
-struct Answer {
+struct ChallengeResponseArgs {
     /// Your own copy of a challenge, which the agent must have answered. Use each one once
     #[arg(long, value_name = "FILE")]
     challenge: Option<PathBuf>,
@@ -77,7 +78,7 @@ struct Answer {
     accept_legacy_response: bool,
 }
 
-impl Expectations {
+impl VerifyPolicyArgs {
     fn policy(&self) -> Policy {
         let issuers = if self.allow_issuer.is_empty() {
             Issuers::Any
@@ -89,7 +90,7 @@ impl Expectations {
     }
 }
 
-impl Answer {
+impl ChallengeResponseArgs {
     /// A test that says why an agent has not answered the challenge, if there is a challenge.
     fn load(&self, now: UnixTime) -> Result<Option<impl Fn(&Verified) -> Option<String> + use<>>> {
         let Some(path) = &self.challenge else { return Ok(None) };
@@ -127,8 +128,10 @@ pub async fn run(args: &Args) -> Result<ExitCode> {
     let mut warnings = Vec::new();
     let now = args.at.map_or_else(now, Ok)?;
     let answer = args.answer.load(now)?;
-    let request =
-        args.request.load()?.map(|it| it.header("authorization", format!("AgentPin {token}")));
+    let request = args
+        .request
+        .load()?
+        .map(|request| request.header("authorization", format!("AgentPin {token}")));
     let verify = async |verifier: &Verifier| match &request {
         Some(request) => verifier.verify_request(&token, request, "authorization", now).await,
         None => verifier.verify(&token, now).await,
@@ -138,10 +141,10 @@ pub async fn run(args: &Args) -> Result<ExitCode> {
     // there is a trial on a copy of the pins, and the real ones are used only if it finds no fault.
     if let Some(fault) = answer.as_ref().filter(|_| args.pin_store.is_some()) {
         let copy = PinStore::in_memory();
-        copy.update(|copy| pins.update(|memory| copy.clone_from(memory)))??;
+        copy.update(|copy| pins.update(|pin_state| copy.clone_from(pin_state)))??;
         let trial = Verifier::new(
             args.sources.load(&args.documents, &mut Vec::new())?,
-            args.demands.policy(),
+            args.policy_args.policy(),
             copy.clone(),
         );
         if verify(&trial).await.is_ok_and(|agent| fault(&agent).is_some()) {
@@ -150,7 +153,7 @@ pub async fn run(args: &Args) -> Result<ExitCode> {
     }
     let verifier = Verifier::new(
         args.sources.load(&args.documents, &mut warnings)?,
-        args.demands.policy(),
+        args.policy_args.policy(),
         pins,
     );
     let outcome = match verify(&verifier).await {

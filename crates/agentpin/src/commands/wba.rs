@@ -5,7 +5,7 @@ use anyhow::{Context, Result, ensure};
 use clap::Subcommand;
 use pinproof_cli::files::{self, Access};
 use pinproof_cli::output::{note, say, say_json};
-use pinproof_cli::secret::KeyPlace;
+use pinproof_cli::secret::KeySource;
 use pinproof_cli::sources::Network;
 use pinproof_cli::{now, random};
 use pinproof_core::UnixTime;
@@ -13,7 +13,7 @@ use pinproof_core::agent::wba::{
     Coverage, DirectoryUrl, HttpRequest, KeyDirectory, PublicKey, RequestSigner, Rules, Signature,
 };
 use pinproof_core::keys::{PrivateKey, Signer};
-use pinproof_discovery::{GivenKeys, Sources};
+use pinproof_discovery::{Sources, StaticKeyDirectory};
 use serde_json::json;
 
 /// Sign and verify HTTP requests with Web Bot Auth (RFC 9421)
@@ -41,7 +41,7 @@ enum Command {
     Directory {
         /// An Ed25519 or RSA private key, as for `sign`. It can be repeated
         #[arg(long, value_name = "KEY", required = true)]
-        key: Vec<KeyPlace>,
+        key: Vec<KeySource>,
     },
     /// Print the three headers that sign a request. Each --header is covered
     Sign(Sign),
@@ -88,7 +88,7 @@ impl RequestArgs {
 struct Sign {
     /// The Ed25519 key: a file, env:VARIABLE or a pkcs11: URI
     #[arg(long, value_name = "KEY")]
-    key: KeyPlace,
+    key: KeySource,
     /// The URL of the directory that lists it
     #[arg(long, value_name = "URL")]
     signature_agent: DirectoryUrl,
@@ -154,7 +154,7 @@ pub async fn run(args: &Args) -> Result<ExitCode> {
             say(PublicKey::from(key.public_key()).id())?;
         }
         Command::Directory { key } => {
-            let keys = key.iter().map(KeyPlace::request_key).collect::<Result<Vec<_>>>()?;
+            let keys = key.iter().map(KeySource::request_key).collect::<Result<Vec<_>>>()?;
             say_json(&KeyDirectory::new(keys)?.to_json())?;
         }
         Command::Sign(sign) => sign.run()?,
@@ -195,7 +195,7 @@ impl Verify {
         )?;
         let named = Signature::all(request).into_iter().flatten();
         Ok(named
-            .map(|it| GivenKeys::new(it.directory().clone(), keys.clone()))
+            .map(|signature| StaticKeyDirectory::new(signature.directory().clone(), keys.clone()))
             .fold(Sources::new(), Sources::then))
     }
 

@@ -13,13 +13,13 @@ const MAX_SCRYPT_BYTES: u128 = 1 << 30;
 const ADVICE: &str = "`openssl pkcs8 -topk8 -v2 aes-256-cbc` writes one that can be read";
 
 /// `file`, decrypted if it is encrypted.
-pub fn opened(
+pub fn decrypt_if_needed(
     file: Zeroizing<Vec<u8>>,
     passphrase: impl FnOnce() -> Result<Zeroizing<String>>,
 ) -> Result<Zeroizing<Vec<u8>>> {
     let Ok(block) = pem_block(&file, &["ENCRYPTED PRIVATE KEY"]) else {
         let is_legacy =
-            pem_block(&file, &["EC PRIVATE KEY"]).is_ok_and(|it| it.contains("DEK-Info"));
+            pem_block(&file, &["EC PRIVATE KEY"]).is_ok_and(|pem| pem.contains("DEK-Info"));
         ensure!(!is_legacy, "it is encrypted in OpenSSL's old form; {ADVICE}");
         return Ok(file);
     };

@@ -21,7 +21,7 @@ use self::token::TokenKey;
 use self::uri::Uri;
 use crate::files;
 
-pub(crate) const IN_A_COMMAND: &str = "an argument is a key itself, which other users can see; \
+pub(crate) const KEY_IN_ARGUMENT: &str = "an argument is a key itself, which other users can see; \
     put it in a variable, and give env:NAME";
 
 /// A new P-256 key.
@@ -37,65 +37,69 @@ pub fn generate_p256() -> Result<agent::PrivateKey> {
 ///
 /// Any value makes one, and a fault shows when it is used: clap would quote a value that it refused.
 #[derive(Clone)]
-pub struct KeyPlace(Place);
+pub struct KeySource(Source);
 
 #[derive(Clone)]
-enum Place {
+enum Source {
     File(PathBuf),
     Variable(String),
     Token(Box<Uri>),
-    Refused(String),
+    Invalid(String),
 }
 
-impl From<OsString> for KeyPlace {
+impl From<OsString> for KeySource {
     fn from(value: OsString) -> Self {
         let text = Zeroizing::new(value.to_string_lossy().into_owned());
         let after = |scheme: &str| {
-            text.split_once(':').filter(|it| it.0.eq_ignore_ascii_case(scheme)).map(|it| it.1)
+            text.split_once(':')
+                .filter(|(prefix, _)| prefix.eq_ignore_ascii_case(scheme))
+                .map(|(_, rest)| rest)
         };
         let is_name = |name: &str| {
-            let is_word = name.bytes().all(|it| it.is_ascii_alphanumeric() || it == b'_');
+            let is_word = name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_');
             is_word && !name.is_empty() && !is_key(name)
         };
         Self(match (after("pkcs11"), after("env")) {
-            (Some(uri), _) => Uri::parse(uri)
-                .map_or_else(|why| Place::Refused(why.to_string()), |uri| Place::Token(uri.into())),
-            (_, Some(name)) if is_name(name) => Place::Variable(name.into()),
-            (_, Some(_)) => Place::Refused("env: takes the name of a variable, with no $".into()),
+            (Some(uri), _) => Uri::parse(uri).map_or_else(
+                |reason| Source::Invalid(reason.to_string()),
+                |uri| Source::Token(uri.into()),
+            ),
+            (_, Some(name)) if is_name(name) => Source::Variable(name.into()),
+            (_, Some(_)) => Source::Invalid("env: takes the name of a variable, with no $".into()),
             _ if is_key(&text) && !Path::new(&value).exists() => {
-                Place::Refused(IN_A_COMMAND.into())
+                Source::Invalid(KEY_IN_ARGUMENT.into())
             }
-            _ if may_be_secret(&text) && !Path::new(&value).exists() => Place::Refused(
+            _ if may_be_secret(&text) && !Path::new(&value).exists() => Source::Invalid(
                 "there is no such file, and its name is not shown, since it may be a key".into(),
             ),
-            _ => Place::File(value.into()),
+            _ => Source::File(value.into()),
         })
     }
 }
 
-impl KeyPlace {
+impl KeySource {
     /// A file, whatever its name looks like.
     pub fn file(path: impl Into<PathBuf>) -> Self {
-        Self(Place::File(path.into()))
+        Self(Source::File(path.into()))
     }
 
     /// Its file, if it is one.
     pub fn path(&self) -> Option<&Path> {
-        if let Place::File(path) = &self.0 { Some(path) } else { None }
+        if let Source::File(path) = &self.0 { Some(path) } else { None }
     }
 
     /// Its variable, if it is in one.
     pub fn variable(&self) -> Option<&str> {
-        if let Place::Variable(name) = &self.0 { Some(name) } else { None }
+        if let Source::Variable(name) = &self.0 { Some(name) } else { None }
     }
 
     /// The id that was `given`, or else the stem of the file or the label of the token's key.
     pub fn key_id(&self, given: Option<&str>) -> Result<String> {
         match (given, &self.0) {
-            (_, Place::Refused(why)) => bail!("cannot use {self}: {why}"),
+            (_, Source::Invalid(reason)) => bail!("cannot use {self}: {reason}"),
             (Some(given), _) => Ok(given.into()),
-            (None, Place::File(path)) => Ok(crate::vector_keys::key_id(None, path)),
-            (None, Place::Token(uri)) if let Some(label) = uri.label() => Ok(label),
+            (None, Source::File(path)) => Ok(crate::vector_keys::key_id(None, path)),
+            (None, Source::Token(uri)) if let Some(label) = uri.label() => Ok(label),
             _ => bail!("{self} has no name to take the key's id from; give the id as well"),
         }
     }
@@ -104,9 +108,9 @@ impl KeyPlace {
     pub fn ed25519(&self) -> Result<Ed25519> {
         let open = || -> Result<Arc<dyn keys::Signer>> {
             Ok(match &self.0 {
-                Place::Token(uri) => Arc::new(TokenKey::ed25519(uri)?),
+                Source::Token(uri) => Arc::new(TokenKey::ed25519(uri)?),
                 // Any 32 bytes are a valid seed, so only the name can tell that this is the wrong half.
-                Place::File(path) if files::has_ending(path, "pub") => {
+                Source::File(path) if files::has_extension(path, "pub") => {
                     bail!("it is named as a public key; signing needs the .priv file")
                 }
                 _ => Arc::new(keys::PrivateKey::decode(&self.read()?)?),
@@ -119,7 +123,7 @@ impl KeyPlace {
     pub fn p256(&self) -> Result<P256> {
         let open = || -> Result<Arc<dyn agent::Signer>> {
             Ok(match &self.0 {
-                Place::Token(uri) => Arc::new(TokenKey::p256(uri)?),
+                Source::Token(uri) => Arc::new(TokenKey::p256(uri)?),
                 _ => Arc::new(agent::PrivateKey::decode(&self.read()?)?),
             })
         };
@@ -129,7 +133,7 @@ impl KeyPlace {
     /// The public half of a key that signs requests: Ed25519, or RSA if it is not in a token.
     pub fn request_key(&self) -> Result<agent::wba::PublicKey> {
         match &self.0 {
-            Place::Token(_) => Ok(keys::Signer::public_key(&self.ed25519()?).into()),
+            Source::Token(_) => Ok(keys::Signer::public_key(&self.ed25519()?).into()),
             _ => (self.read().and_then(|file| Ok(agent::wba::PublicKey::of_private(&file)?)))
                 .with_context(|| format!("cannot use {self}")),
         }
@@ -138,29 +142,29 @@ impl KeyPlace {
     /// The key as an unencrypted file would hold it.
     fn read(&self) -> Result<Zeroizing<Vec<u8>>> {
         let bytes = match &self.0 {
-            Place::File(path) => files::read_key(path)?,
-            Place::Variable(name) => from_variable(name)?,
-            Place::Token(_) => bail!("a key never leaves its token"),
-            Place::Refused(why) => bail!("{why}"),
+            Source::File(path) => files::read_key(path)?,
+            Source::Variable(name) => from_variable(name)?,
+            Source::Token(_) => bail!("a key never leaves its token"),
+            Source::Invalid(reason) => bail!("{reason}"),
         };
-        encrypted::opened(bytes, || passphrase::PASSPHRASE.obtain(self))
+        encrypted::decrypt_if_needed(bytes, || passphrase::PASSPHRASE.obtain(self))
     }
 }
 
-impl fmt::Display for KeyPlace {
+impl fmt::Display for KeySource {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match &self.0 {
-            Place::File(path) => path.display().fmt(f),
-            Place::Variable(name) => write!(f, "env:{name}"),
-            Place::Token(uri) => uri.fmt(f),
-            Place::Refused(_) => f.write_str("the value"),
+            Source::File(path) => path.display().fmt(f),
+            Source::Variable(name) => write!(f, "env:{name}"),
+            Source::Token(uri) => uri.fmt(f),
+            Source::Invalid(_) => f.write_str("the value"),
         }
     }
 }
 
-impl fmt::Debug for KeyPlace {
+impl fmt::Debug for KeySource {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "KeyPlace({self})")
+        write!(f, "KeySource({self})")
     }
 }
 
@@ -173,7 +177,7 @@ fn from_variable(name: &str) -> Result<Zeroizing<Vec<u8>>> {
         }
     })?);
     if text.contains("-----BEGIN") {
-        // Many secret stores hold one line, and spell its line ends so.
+        // Many secret stores hold one line, with its line ends escaped.
         return Ok(Zeroizing::new(text.replace("\\r", "\r").replace("\\n", "\n").into_bytes()));
     }
     ensure!(!text.trim().is_empty(), "the variable is empty");
@@ -203,7 +207,8 @@ fn may_be_secret(text: &str) -> bool {
             has(u8::is_ascii_uppercase) && has(u8::is_ascii_lowercase) && has(u8::is_ascii_digit);
         run.len() >= 43 && (is_base64 || !run.contains(['/', '-', '_']))
     };
-    let is_folder = Path::new(text).parent().is_some_and(|it| it.parent().is_some() && it.is_dir());
+    let is_folder =
+        Path::new(text).parent().is_some_and(|folder| folder.parent().is_some() && folder.is_dir());
     !is_folder
         && text.split(|c: char| !c.is_ascii_alphanumeric() && !"+/-_".contains(c)).any(is_random)
 }
@@ -268,9 +273,9 @@ mod tests {
             hex,
         ];
         for value in values {
-            let place = KeyPlace::from(OsString::from(&value));
-            let errors = [place.ed25519().err(), place.p256().err()].map(Option::unwrap);
-            let shown = format!("{place} {place:?} {errors:?} {:?}", place.key_id(None));
+            let source = KeySource::from(OsString::from(&value));
+            let errors = [source.ed25519().err(), source.p256().err()].map(Option::unwrap);
+            let shown = format!("{source} {source:?} {errors:?} {:?}", source.key_id(None));
             assert!(!shown.contains("5eCrEt") && !shown.contains("5e5e"), "{shown}");
         }
     }

@@ -13,15 +13,16 @@ use crate::files;
 
 const MAX_BYTES: usize = 4096;
 
-pub struct Question {
+pub struct SecretPrompt {
     noun: &'static str,
     variable: &'static str,
 }
 
-pub const PASSPHRASE: Question = Question { noun: "passphrase", variable: "PINPROOF_PASSPHRASE" };
-pub const PIN: Question = Question { noun: "PIN", variable: "PINPROOF_PIN" };
+pub const PASSPHRASE: SecretPrompt =
+    SecretPrompt { noun: "passphrase", variable: "PINPROOF_PASSPHRASE" };
+pub const PIN: SecretPrompt = SecretPrompt { noun: "PIN", variable: "PINPROOF_PIN" };
 
-impl Question {
+impl SecretPrompt {
     /// From the variable, from the file that `VARIABLE_FILE` names, or from the person at the terminal.
     pub fn obtain(&self, subject: &dyn Display) -> Result<Zeroizing<String>> {
         let Self { noun, variable } = self;

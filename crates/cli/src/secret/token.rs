@@ -28,15 +28,15 @@ pub struct TokenKey<P> {
     session: Mutex<Session>,
     private: ObjectHandle,
     public: P,
-    checker: ParsedPublicKey,
+    verifier: ParsedPublicKey,
 }
 
 impl TokenKey<keys::PublicKey> {
     pub fn ed25519(uri: &Uri) -> Result<Self> {
         let (session, private, point) = open::<32>(uri, KeyType::EC_EDWARDS, "Ed25519")?;
         let public = keys::PublicKey::from_bytes(&point)?;
-        let checker = ParsedPublicKey::new(&ED25519, point)?;
-        let key = Self { session: session.into(), private, public, checker };
+        let verifier = ParsedPublicKey::new(&ED25519, point)?;
+        let key = Self { session: session.into(), private, public, verifier };
         keys::Signer::sign(&key, PROBE).map(|_| key).map_err(anyhow::Error::from_boxed)
     }
 }
@@ -56,8 +56,8 @@ impl TokenKey<agent::PublicKey> {
     pub fn p256(uri: &Uri) -> Result<Self> {
         let (session, private, point) = open::<65>(uri, KeyType::EC, "P-256")?;
         let public = agent::PublicKey::from_sec1(&point)?;
-        let checker = ParsedPublicKey::new(&ECDSA_P256_SHA256_FIXED, point)?;
-        let key = Self { session: session.into(), private, public, checker };
+        let verifier = ParsedPublicKey::new(&ECDSA_P256_SHA256_FIXED, point)?;
+        let key = Self { session: session.into(), private, public, verifier };
         agent::Signer::sign(&key, PROBE).map(|_| key).map_err(anyhow::Error::from_boxed)
     }
 }
@@ -83,7 +83,7 @@ impl<P> TokenKey<P> {
     ) -> Result<[u8; 64], SignerError> {
         let session = || self.session.lock().unwrap_or_else(PoisonError::into_inner);
         let signature = session().sign(mechanism, self.private, input)?;
-        self.checker
+        self.verifier
             .verify_sig(message, &signature)
             .map_err(|_| "the token's signature does not fit the public key that it holds")?;
         Ok(signature[..].try_into()?)
@@ -101,7 +101,7 @@ fn open<const N: usize>(
         Pkcs11::new(&module).with_context(|| format!("cannot load {}", module.display()))?;
     let started = library.initialize(CInitializeArgs::new(CInitializeFlags::OS_LOCKING_OK));
     // One command can use two keys of a token.
-    unless(started, RvError::CryptokiAlreadyInitialized)?;
+    ignore_error(started, RvError::CryptokiAlreadyInitialized)?;
     let (slot, token) = find_token(&library, uri)?;
     let session = library.open_ro_session(slot)?;
     if token.login_required() {
@@ -112,7 +112,10 @@ fn open<const N: usize>(
         };
         // Never tried twice: a few wrong PINs lock a token.
         let pin = pin.map(|pin| AuthPin::from(pin.as_str()));
-        match unless(session.login(UserType::User, pin.as_ref()), RvError::UserAlreadyLoggedIn) {
+        match ignore_error(
+            session.login(UserType::User, pin.as_ref()),
+            RvError::UserAlreadyLoggedIn,
+        ) {
             Err(Error::Pkcs11(RvError::PinIncorrect, _)) => bail!("the PIN is wrong"),
             outcome => outcome?,
         }
@@ -147,9 +150,9 @@ fn open<const N: usize>(
     Ok((session, private, point.ok_or_else(|| anyhow!("the key is not for {curve}"))?))
 }
 
-fn unless(outcome: Result<(), Error>, harmless: RvError) -> Result<(), Error> {
+fn ignore_error(outcome: Result<(), Error>, ignored: RvError) -> Result<(), Error> {
     match outcome {
-        Err(Error::Pkcs11(code, _)) if code == harmless => Ok(()),
+        Err(Error::Pkcs11(code, _)) if code == ignored => Ok(()),
         other => other,
     }
 }

@@ -11,7 +11,7 @@ use zeroize::Zeroizing;
 use super::passphrase;
 
 /// The attributes that choose the token and the key. They hold no secret.
-const CHOOSERS: [&str; 8] =
+const SELECTORS: [&str; 8] =
     ["token", "manufacturer", "model", "serial", "slot-id", "object", "id", "type"];
 const SETTINGS: [&str; 3] = ["module-path", "pin-source", "pin-value"];
 const MODULE_VARIABLE: &str = "PINPROOF_PKCS11_MODULE";
@@ -19,7 +19,7 @@ const MODULE_VARIABLE: &str = "PINPROOF_PKCS11_MODULE";
 #[derive(Clone)]
 pub struct Uri {
     attributes: BTreeMap<&'static str, Zeroizing<Vec<u8>>>,
-    /// The choosers, as they were written.
+    /// The selectors, as they were written.
     shown: String,
 }
 
@@ -31,11 +31,11 @@ impl Uri {
         let parts = path.split(';').chain(query.split('&')).filter(|part| !part.is_empty());
         for (number, part) in (1..).zip(parts) {
             let known = part.split_once('=').and_then(|(name, value)| {
-                Some((CHOOSERS.into_iter().chain(SETTINGS).find(|it| *it == name)?, value))
+                Some((SELECTORS.into_iter().chain(SETTINGS).find(|known| *known == name)?, value))
             });
             // Passing over one that is not known could choose another key than was meant.
             let Some((name, value)) = known else {
-                let names = [&CHOOSERS[..], &SETTINGS].concat().join(", ");
+                let names = [&SELECTORS[..], &SETTINGS].concat().join(", ");
                 bail!(
                     "attribute {number} of the PKCS#11 URI is not NAME=VALUE with one of {names}"
                 );
@@ -46,7 +46,7 @@ impl Uri {
             );
             let decoded = Zeroizing::new(percent_decode_str(value).collect());
             ensure!(attributes.insert(name, decoded).is_none(), "the PKCS#11 URI repeats {name}");
-            shown.extend(CHOOSERS.contains(&name).then_some(part));
+            shown.extend(SELECTORS.contains(&name).then_some(part));
         }
         let uri = Self { attributes, shown: shown.join(";") };
         ensure!(

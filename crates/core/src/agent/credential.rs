@@ -7,8 +7,8 @@ use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use serde_json::{Value, json};
 
-use super::attested::Attested;
 use super::json::{self, DocumentError, Node};
+use super::signed_message::SignedMessage;
 use super::{Capability, Constraints, Domain, DomainError, Link, Rejection, VERSION, signed};
 use crate::UnixTime;
 
@@ -77,7 +77,7 @@ impl Claims {
 /// A well-formed credential. Nothing in it is true until [`verify`](super::verify) says so.
 ///
 /// One credential has several valid spellings, so know it by its issuer and id, never by its text.
-/// Verifying the same value again runs every step, but works no signature out twice.
+/// Verifying the same value again runs every step, but checks no signature twice.
 #[derive(Clone)]
 pub struct Credential {
     pub(super) kid: String,
@@ -93,7 +93,7 @@ pub struct Credential {
     /// `Some(None)` if it is bound in a way that is not understood, which nothing can prove.
     pub(super) bound_key: Option<Option<String>>,
     /// The signature is empty if its segment is not strict base64url.
-    pub(super) signed: Attested,
+    pub(super) signed: SignedMessage,
     /// What later steps read from the claims. A fault in it is that step's to report.
     pub(super) domain: Result<Domain, DomainError>,
     constraints: OnceLock<Result<Constraints, DocumentError>>,
@@ -104,8 +104,8 @@ pub struct Credential {
 /// A link of a credential's chain, in the 0.4 form and, if that can bind it, the 0.3 form.
 #[derive(Clone)]
 pub(super) struct Attestation {
-    pub current: Attested,
-    pub legacy: Option<Attested>,
+    pub current: SignedMessage,
+    pub legacy: Option<SignedMessage>,
 }
 
 impl Credential {
@@ -128,7 +128,7 @@ impl Credential {
             json::parse(&decode(header)?).and_then(|header| read_header(&Node::root(&header)));
         let kid = kid.map_err(Rejection::NotAToken)?;
         let signed = token[..header.len() + 1 + claims.len()].into();
-        let signed = Attested::new(signed, decode(signature).unwrap_or_default());
+        let signed = SignedMessage::new(signed, decode(signature).unwrap_or_default());
         let read = json::parse(&decode(claims)?).and_then(|claims| Self::read(kid, claims, signed));
         read.map_err(Rejection::Malformed)
     }
@@ -164,17 +164,23 @@ impl Credential {
     pub(super) fn attestations(&self, chain: &[Link], issuer: &Domain) -> &[Attestation] {
         let attestation = |(index, link): (usize, &Link)| {
             let last = (self.issuer.as_str(), self.subject.as_str());
-            let next = chain.get(index + 1).map_or(last, |it| (&it.written_domain, &it.agent_id));
-            let attested = |message| Attested::new(message, link.signature.clone());
+            let next = chain
+                .get(index + 1)
+                .map_or(last, |next_link| (&next_link.written_domain, &next_link.agent_id));
+            let with_signature = |message| SignedMessage::new(message, link.signature.clone());
             Attestation {
-                current: attested(signed::link(link, (issuer, &self.subject), &self.capabilities)),
-                legacy: signed::legacy_link(link, next, &self.capabilities).map(attested),
+                current: with_signature(signed::link(
+                    link,
+                    (issuer, &self.subject),
+                    &self.capabilities,
+                )),
+                legacy: signed::legacy_link(link, next, &self.capabilities).map(with_signature),
             }
         };
         self.attestations.get_or_init(|| chain.iter().enumerate().map(attestation).collect())
     }
 
-    fn read(kid: String, claims: Value, signed: Attested) -> Result<Self, DocumentError> {
+    fn read(kid: String, claims: Value, signed: SignedMessage) -> Result<Self, DocumentError> {
         let root = Node::root(&claims);
         root.get("agentpin_version")?.exactly(VERSION)?;
         let (issued, expires) = (root.get("iat")?.seconds()?, root.get("exp")?.seconds()?);

@@ -38,7 +38,7 @@ pub enum IssueError {
     Signer(SignerError),
 }
 
-/// Not as its source, which would be printed a second time.
+/// Not `#[from]`, which would make the error a source and print it twice.
 impl From<DocumentError> for IssueError {
     fn from(error: DocumentError) -> Self {
         Self::Invalid(error)

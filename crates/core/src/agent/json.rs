@@ -9,7 +9,7 @@ use crate::encoding::Printable;
 pub(super) use crate::encoding::document::{Node, parse, parse_file};
 
 /// A time in a document. Fractions count, since they order two lists made in one second.
-pub(super) type Moment = DateTime<Utc>;
+pub(super) type Timestamp = DateTime<Utc>;
 
 /// `object` less its null members, which stand for what was not given.
 pub(super) fn without_nulls(mut object: Value) -> Value {
@@ -19,21 +19,21 @@ pub(super) fn without_nulls(mut object: Value) -> Value {
     object
 }
 
-pub(super) fn moment(time: UnixTime) -> Moment {
+pub(super) fn timestamp(time: UnixTime) -> Timestamp {
     DateTime::from_timestamp(time.seconds(), 0).unwrap_or_default()
 }
 
-pub(super) fn unix(moment: Moment) -> UnixTime {
-    UnixTime::from_seconds(moment.timestamp())
+pub(super) fn unix_time(timestamp: Timestamp) -> UnixTime {
+    UnixTime::from_seconds(timestamp.timestamp())
 }
 
-pub(super) fn write_moment(moment: Moment) -> String {
-    moment.to_rfc3339_opts(SecondsFormat::AutoSi, true)
+pub(super) fn format_timestamp(timestamp: Timestamp) -> String {
+    timestamp.to_rfc3339_opts(SecondsFormat::AutoSi, true)
 }
 
 impl Node<'_> {
     /// A string of at most `limit` characters.
-    pub fn short(&self, limit: usize) -> Result<String, DocumentError> {
+    pub fn bounded_text(&self, limit: usize) -> Result<String, DocumentError> {
         match self.text()? {
             text if text.chars().count() > limit => {
                 Err(self.error(format_args!("over {limit} characters")))
@@ -55,10 +55,10 @@ impl Node<'_> {
     }
 
     /// A time in RFC 3339.
-    pub fn moment(&self) -> Result<Moment, DocumentError> {
+    pub fn timestamp(&self) -> Result<Timestamp, DocumentError> {
         self.parsed::<UnixTime>()?;
         DateTime::parse_from_rfc3339(self.text()?)
-            .map(|moment| moment.to_utc())
+            .map(|timestamp| timestamp.to_utc())
             .map_err(|error| self.error(error))
     }
 }

@@ -1,9 +1,8 @@
 //! AgentPin: a domain publishes keys and agents, and signs short-lived credentials for them.
 //!
 //! An [`Issuer`] signs. [`verify`] checks a [`Credential`] against the [`Evidence`] that the caller
-//! fetched, a [`Policy`], and the [`Memory`] of what each domain has shown before.
+//! fetched, a [`Policy`], and the [`PinState`] of what each domain has shown before.
 
-mod attested;
 mod capability;
 mod constraints;
 mod credential;
@@ -13,9 +12,10 @@ mod issuer;
 mod json;
 mod key;
 mod link;
-mod memory;
 mod mutual;
+mod pin_state;
 mod signed;
+mod signed_message;
 mod verify;
 pub mod wba;
 
@@ -36,12 +36,12 @@ pub(crate) use json::words;
 pub(crate) use key::to_der;
 pub use key::{KeyError, PrivateKey, PublicKey, Signer, Thumbprint};
 pub use link::{Grant, Link, Role};
-pub use memory::{Memory, PinnedKey};
 pub use mutual::{Challenge, Challenger, Response, ResponseError, ResponseForms};
+pub use pin_state::{PinState, PinnedKey};
 pub use verify::{
-    Audience, ChainFault, Documents, Evidence, Issuers, Listing, PinStatus, Policy, Possession,
-    Rejection, SourceError, Verified, VerifiedCard, Warning, verify, verify_card, verify_request,
-    verify_vector_keys,
+    Audience, ChainFault, Documents, Evidence, Issuers, PinStatus, Policy, Possession, Rejection,
+    RevocationLookup, SourceError, Verified, VerifiedCard, Warning, verify, verify_card,
+    verify_request, verify_vector_keys,
 };
 
 /// How far clocks may differ, in seconds. The specification allows no more.

@@ -56,7 +56,7 @@ impl FromStr for Digest {
     fn from_str(text: &str) -> Result<Self, DigestError> {
         let digits = text.strip_prefix("sha256:").ok_or(DigestError)?;
         if digits.len() != 64
-            || !all_bytes(digits, |it| it.is_ascii_digit() | matches!(it, b'a'..=b'f'))
+            || !all_bytes(digits, |byte| byte.is_ascii_digit() | matches!(byte, b'a'..=b'f'))
         {
             return Err(DigestError);
         }

@@ -49,7 +49,7 @@ impl Json {
 
     /// The member `name`, or null.
     pub fn get(&self, name: &str) -> &Self {
-        self.members().iter().find(|it| it.0 == name).map_or(&Self::Null, |it| &it.1)
+        self.members().iter().find(|(key, _)| key == name).map_or(&Self::Null, |(_, value)| value)
     }
 
     pub fn text(&self) -> Option<&str> {
@@ -76,9 +76,13 @@ impl Json {
             Self::Integer(digits) => out.push_str(digits),
             Self::Float(float) => out.push_str(&spell(*float)),
             Self::Text(text) => push_string(out, text, Charset::Utf8),
-            Self::List(items) => layout.push(out, ['[', ']'], items.iter().map(|it| (None, it))),
+            Self::List(items) => {
+                layout.push(out, ['[', ']'], items.iter().map(|item| (None, item)))
+            }
             Self::Object(members) => {
-                let mut members = Vec::from_iter(members.iter().map(|it| (Some(&*it.0), &it.1)));
+                let mut members = Vec::from_iter(
+                    members.iter().map(|(name, value)| (Some(name.as_str()), value)),
+                );
                 if layout == Layout::Canonical {
                     members.sort_unstable_by_key(|&(name, _)| name);
                 }

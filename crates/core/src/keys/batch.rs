@@ -20,17 +20,19 @@ use super::multiples::Multiples;
 /// One size of table. A key gets it after about as many signatures as it takes to earn back.
 struct Tier {
     width: usize,
-    after: usize,
+    min_uses: usize,
     /// Keys past this many stay in the tier below, or on the plain path.
-    most_keys: usize,
+    max_keys: usize,
 }
 
 /// With the base point's, the tables of one verifier take at most 17 times 0.66 MB and 3 times 3.9 MB.
-const TIERS: [Tier; 2] =
-    [Tier { width: 8, after: 128, most_keys: 16 }, Tier { width: 11, after: 4096, most_keys: 2 }];
+const TIERS: [Tier; 2] = [
+    Tier { width: 8, min_uses: 128, max_keys: 16 },
+    Tier { width: 11, min_uses: 4096, max_keys: 2 },
+];
 
 /// As many sums as stay in the processor's cache.
-const RUN: usize = 1024;
+const CHUNK_SIZE: usize = 1024;
 
 /// A signature to check, under the key at position `key` of the verifier's list.
 pub(crate) struct Signed<'a> {
@@ -42,7 +44,7 @@ pub(crate) struct Signed<'a> {
 pub(crate) struct BatchVerifier {
     keys: Vec<Slot>,
     base: [OnceLock<Multiples>; TIERS.len()],
-    tables_asked_for: [AtomicUsize; TIERS.len()],
+    table_requests: [AtomicUsize; TIERS.len()],
     small_order: OnceLock<[CompressedEdwardsY; 8]>,
 }
 
@@ -58,7 +60,7 @@ impl BatchVerifier {
         Self {
             keys: keys.map(slot).collect(),
             base: Default::default(),
-            tables_asked_for: Default::default(),
+            table_requests: Default::default(),
             small_order: OnceLock::new(),
         }
     }
@@ -69,12 +71,12 @@ impl BatchVerifier {
         by_key.sort_by_key(|(_, signed)| signed.key);
         let mut valid = vec![false; batch.len()];
         let groups = by_key.chunk_by(|(_, one), (_, other)| one.key == other.key);
-        for run in groups.flat_map(|group| group.chunks(RUN)) {
-            let slot = &self.keys[run[0].1.key];
+        for chunk in groups.flat_map(|group| group.chunks(CHUNK_SIZE)) {
+            let slot = &self.keys[chunk[0].1.key];
             let accept = |position: usize| valid[position] = true;
-            match self.tables(slot, run.len()) {
-                Some(tables) => self.verify_run(&slot.key, tables, run).for_each(accept),
-                None => (run.iter())
+            match self.tables(slot, chunk.len()) {
+                Some(tables) => self.verify_chunk(&slot.key, tables, chunk).for_each(accept),
+                None => (chunk.iter())
                     .filter(|(_, signed)| slot.key.accepts(signed.message, signed.signature))
                     .map(|&(position, _)| position)
                     .for_each(accept),
@@ -86,11 +88,11 @@ impl BatchVerifier {
     /// The widest tables of `B` and `-A` that the key has earned, counting `more` signatures.
     fn tables<'a>(&'a self, slot: &'a Slot, more: usize) -> Option<[&'a Multiples; 2]> {
         let uses = slot.uses.fetch_add(more, Relaxed).saturating_add(more);
-        let mut earned = TIERS.iter().enumerate().rev().filter(|(_, tier)| uses > tier.after);
-        earned.find_map(|(level, tier)| {
+        let mut eligible = TIERS.iter().enumerate().rev().filter(|(_, tier)| uses > tier.min_uses);
+        eligible.find_map(|(level, tier)| {
             let build = || {
-                let room = self.tables_asked_for[level].fetch_add(1, Relaxed) < tier.most_keys;
-                room.then(|| Multiples::of(-slot.key.0.to_edwards(), tier.width))
+                let has_capacity = self.table_requests[level].fetch_add(1, Relaxed) < tier.max_keys;
+                has_capacity.then(|| Multiples::of(-slot.key.0.to_edwards(), tier.width))
             };
             let negated_key = slot.negated[level].get_or_init(build).as_ref()?;
             let base = || Multiples::of(ED25519_BASEPOINT_POINT, tier.width);
@@ -99,15 +101,16 @@ impl BatchVerifier {
     }
 
     /// The positions of those signatures of `key` that are valid.
-    fn verify_run(
+    fn verify_chunk(
         &self,
         key: &PublicKey,
         [base, negated_key]: [&Multiples; 2],
-        run: &[(usize, &Signed<'_>)],
+        chunk: &[(usize, &Signed<'_>)],
     ) -> impl Iterator<Item = usize> {
         // A computed point has one encoding, so these are all the bytes that small order can match.
-        let small_order = self.small_order.get_or_init(|| EIGHT_TORSION.map(|it| it.compress()));
-        let open = |&(position, signed): &(usize, &Signed<'_>)| {
+        let small_order =
+            self.small_order.get_or_init(|| EIGHT_TORSION.map(|point| point.compress()));
+        let parse = |&(position, signed): &(usize, &Signed<'_>)| {
             let (r, s) = signed.signature.split_last_chunk::<32>()?;
             let r = <[u8; 32]>::try_from(r).ok()?;
             let s = Scalar::from_canonical_bytes(*s).into_option()?;
@@ -116,11 +119,11 @@ impl BatchVerifier {
                 Scalar::from_bytes_mod_order_wide(&hash.chain_update(signed.message).finalize().0);
             small_order.iter().all(|point| point.0 != r).then_some((position, r, s, k))
         };
-        let claims: Vec<_> = run.iter().filter_map(open).collect();
-        let mut sums = vec![EdwardsPoint::identity(); claims.len()];
-        base.add_to(&mut sums, claims.iter().map(|(_, _, s, _)| s));
-        negated_key.add_to(&mut sums, claims.iter().map(|(.., k)| k));
-        let outcomes = claims.into_iter().zip(EdwardsPoint::compress_batch_alloc(&sums));
+        let parsed: Vec<_> = chunk.iter().filter_map(parse).collect();
+        let mut sums = vec![EdwardsPoint::identity(); parsed.len()];
+        base.add_to(&mut sums, parsed.iter().map(|(_, _, s, _)| s));
+        negated_key.add_to(&mut sums, parsed.iter().map(|(.., k)| k));
+        let outcomes = parsed.into_iter().zip(EdwardsPoint::compress_batch_alloc(&sums));
         outcomes.filter_map(|((position, r, ..), computed)| (computed.0 == r).then_some(position))
     }
 }

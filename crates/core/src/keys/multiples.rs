@@ -33,7 +33,7 @@ impl Multiples {
     /// processor's cache and no addition waits for the one before.
     pub fn add_to<'a>(&self, sums: &mut [EdwardsPoint], scalars: impl Iterator<Item = &'a Scalar>) {
         let (half, mut scalars) =
-            (1 << (self.width - 1), Vec::from_iter(scalars.map(|it| (it, 0))));
+            (1 << (self.width - 1), Vec::from_iter(scalars.map(|scalar| (scalar, 0))));
         let mut copy = Vec::new();
         for (index, mut window) in self.points.chunks_exact(half).enumerate() {
             // Reading a window straight through is much quicker than missing the cache all over it.
@@ -72,8 +72,9 @@ mod tests {
         let point = ED25519_BASEPOINT_POINT + EIGHT_TORSION[1];
         // Each byte fills the scalar, which gives runs of carries and of digits at the boundary.
         let filled = (0..=255).map(|byte| Scalar::from_bytes_mod_order([byte; 32]));
-        let powers = std::iter::successors(Some(Scalar::ONE), |it| Some(it + it)).take(253);
-        let around = powers.flat_map(|it| [it, it - Scalar::ONE, -it]);
+        let powers =
+            std::iter::successors(Some(Scalar::ONE), |power| Some(power + power)).take(253);
+        let around = powers.flat_map(|power| [power, power - Scalar::ONE, -power]);
         let scalars: Vec<_> = filled.chain(around).collect();
         let expected: Vec<_> = scalars.iter().map(|scalar| point * scalar + point).collect();
         for width in [2, 5, 8, 11] {

@@ -88,7 +88,7 @@ impl Discovery {
     }
 
     /// Reads a file that is to be published, whose key must be usable and which must hold no private one.
-    pub fn parse_own(file: &[u8]) -> Result<Self, DocumentError> {
+    pub fn parse_for_publishing(file: &[u8]) -> Result<Self, DocumentError> {
         if decode_text(file).is_ok_and(|text| text.contains("PRIVATE KEY-----")) {
             return Err(DocumentError::whole(
                 "it holds a private key, which must never be published",
@@ -101,7 +101,7 @@ impl Discovery {
 
     /// The key that signs the domain's tools.
     pub fn key(&self) -> Result<&PublicKey, Rejection> {
-        self.key.as_ref().map_err(|why| Rejection::Key(why.clone()))
+        self.key.as_ref().map_err(|error| Rejection::Key(error.clone()))
     }
 
     /// Where there are more revocations.
@@ -113,7 +113,7 @@ impl Discovery {
         let revoked = root.maybe("revoked_keys", |list| list.list(fingerprint))?;
         Ok(Self {
             key: PublicKey::from_pem(root.get("public_key_pem")?.text()?.as_bytes()),
-            developer: root.maybe("developer_name", |it| it.text().map(String::from))?,
+            developer: root.maybe("developer_name", |node| node.text().map(String::from))?,
             revoked: revoked.into_iter().flatten().collect(),
             revocation_endpoint: root.maybe("revocation_endpoint", Node::parsed)?,
         })
@@ -122,7 +122,7 @@ impl Discovery {
 
 /// A revocation that was typed in another case must still count.
 fn fingerprint(node: &Node<'_>) -> Result<Digest, DocumentError> {
-    node.text()?.trim().to_ascii_lowercase().parse().map_err(|why| node.error(why))
+    node.text()?.trim().to_ascii_lowercase().parse().map_err(|error| node.error(error))
 }
 
 /// A list of revoked keys that stands apart from the discovery document.
@@ -174,7 +174,7 @@ impl Published {
         self.discovery
             .revoked
             .iter()
-            .chain(self.revocations.iter().flat_map(|it| &it.keys))
+            .chain(self.revocations.iter().flat_map(|list| &list.keys))
             .copied()
     }
 }
@@ -194,13 +194,13 @@ impl Bundle {
         root.get("schemapin_bundle_version")?.text()?;
         for (domain, discovery) in root
             .get("documents")?
-            .list(|it| Ok((it.get("domain")?.parsed()?, Discovery::read(it)?)))?
+            .list(|document| Ok((document.get("domain")?.parsed()?, Discovery::read(document)?)))?
         {
             all.entry(domain)
                 .or_insert_with(|| Published { discovery: discovery.into(), revocations: None });
         }
         for list in
-            root.maybe("revocations", |it| it.list(Revocations::read))?.into_iter().flatten()
+            root.maybe("revocations", |lists| lists.list(Revocations::read))?.into_iter().flatten()
         {
             match all.get_mut(&list.domain).map(|published| &mut published.revocations) {
                 Some(Some(earlier)) => Arc::make_mut(earlier).keys.extend(list.keys),

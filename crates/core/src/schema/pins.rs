@@ -9,7 +9,7 @@ use crate::agent::Domain;
 use crate::encoding::document::{Node, parse_file};
 use crate::encoding::{Digest, DocumentError};
 
-/// A verifier's memory. It is stored as a pin file, which the Python reference reads too, and a state file.
+/// A verifier's pin state. It is stored as a pin file, which the Python reference reads too, and a state file.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Pins {
     /// By `TOOL@DOMAIN`.
@@ -81,21 +81,21 @@ impl Pins {
     }
 
     pub(super) fn of_domain(&self, domain: &Domain) -> Vec<Digest> {
-        let ending = format!("@{domain}");
-        self.keys.iter().filter(|it| it.0.ends_with(&ending)).map(|it| *it.1).collect()
+        let suffix = format!("@{domain}");
+        self.keys.iter().filter(|(name, _)| name.ends_with(&suffix)).map(|(_, key)| *key).collect()
     }
 
-    /// Past a number, only a key that `matters` is kept, so that a domain cannot fill the file.
+    /// Past the limit, only relevant keys are kept, so that a domain cannot fill the file.
     pub(super) fn remember_revoked(
         &mut self,
         domain: &Domain,
         keys: impl Iterator<Item = Digest>,
-        matters: impl Fn(&Digest) -> bool,
+        is_relevant: impl Fn(&Digest) -> bool,
     ) {
         const PER_DOMAIN: usize = 100;
         for key in keys {
             let known = self.revoked.entry(domain.to_string()).or_default();
-            if known.len() < PER_DOMAIN || matters(&key) {
+            if known.len() < PER_DOMAIN || is_relevant(&key) {
                 known.insert(key);
             }
         }
@@ -107,7 +107,7 @@ impl Pins {
 
     /// Forgets the keys of the tools of `domain`, and says how many pins there were. Revocations stay.
     pub fn unpin(&mut self, domain: &Domain) -> usize {
-        let ending = format!("@{domain}");
-        self.keys.extract_if(.., |name, _| name.ends_with(&ending)).count()
+        let suffix = format!("@{domain}");
+        self.keys.extract_if(.., |name, _| name.ends_with(&suffix)).count()
     }
 }

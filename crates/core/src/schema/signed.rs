@@ -58,9 +58,9 @@ impl Schema {
             ("schema", self.0.clone()),
             ("signature", super::sign(self.hash(), signer)?.into()),
             ("signed_at", now.to_string().into()),
-            ("metadata", metadata.map(|it| Json::parse(&it.to_string())).transpose()?.into()),
+            ("metadata", metadata.map(|value| Json::parse(&value.to_string())).transpose()?.into()),
         ]);
-        // Through its text, so that what is too large or too deep to be read is not written.
+        // Parse it again, so that a file too large or too deep to read is never written.
         let file = file.indented();
         Ok(SignedSchema::parse(file.as_bytes()).map(|_| file)?)
     }
@@ -80,7 +80,8 @@ impl SignedSchema {
         let signature = json.get("signature").text();
         let signature = signature
             .ok_or_else(|| DocumentError::whole("missing, or not a string").within("signature"))?;
-        let schema = Schema::of(json.get("schema").clone()).map_err(|it| it.within("schema"))?;
+        let schema =
+            Schema::of(json.get("schema").clone()).map_err(|error| error.within("schema"))?;
         Ok(Self::new(schema, signature))
     }
 

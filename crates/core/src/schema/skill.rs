@@ -83,7 +83,9 @@ impl Skill {
     }
 
     fn root(&self) -> Digest {
-        Digest::of(String::from_iter(self.files.values().map(|it| hex::encode(it.0))).as_bytes())
+        Digest::of(
+            String::from_iter(self.files.values().map(|hash| hex::encode(hash.0))).as_bytes(),
+        )
     }
 
     fn changes_since(&self, manifest: &BTreeMap<String, Digest>) -> Changes {
@@ -93,7 +95,7 @@ impl Skill {
         let modified = self
             .files
             .iter()
-            .filter(|(path, hash)| manifest.get(*path).is_some_and(|it| it != *hash));
+            .filter(|(path, hash)| manifest.get(*path).is_some_and(|signed| signed != *hash));
         Changes {
             modified: modified.map(|(path, _)| path.clone()).collect(),
             added: absent(&self.files, manifest),
@@ -129,8 +131,8 @@ impl SignedSkill {
     pub fn parse(skill: Skill, file: Option<&[u8]>) -> Result<Self, Rejection> {
         let json = parse_file(file.ok_or(Rejection::Unsigned)?, Skill::MAX_SIGNATURE_BYTES)?;
         let root = Node::root(&json);
-        let text = |name| root.maybe(name, |it| it.text().map(String::from));
-        if text("canonicalization")?.is_some_and(|it| it != "schemapin-v1") {
+        let text = |name| root.maybe(name, |node| node.text().map(String::from));
+        if text("canonicalization")?.is_some_and(|name| name != "schemapin-v1") {
             return Err(DocumentError::whole("only schemapin-v1 is known")
                 .within("canonicalization")
                 .into());

@@ -22,7 +22,7 @@ pub struct Tool {
 impl Tool {
     /// The tool `id` of `domain`. With none, one pin stands for all of the domain's tools.
     pub fn new(domain: Domain, id: Option<&str>) -> Self {
-        Self { domain, id: id.filter(|it| !it.is_empty()).map(String::from) }
+        Self { domain, id: id.filter(|id| !id.is_empty()).map(String::from) }
     }
 
     /// Its domain.
@@ -70,7 +70,7 @@ impl Verified {
         self.developer.as_deref()
     }
 
-    /// How the key stood to the pins, if it came from a domain.
+    /// How the key matched the pins, if it came from a domain.
     pub fn pin_status(&self) -> Option<PinStatus> {
         self.pin_status
     }
@@ -122,19 +122,19 @@ pub fn verify(
     pins: &mut Pins,
 ) -> Result<Verified, Rejection> {
     let invalid =
-        |why| Rejection::Discovery { domain: host.clone(), error: SourceError::Invalid(why) };
+        |error| Rejection::Discovery { domain: host.clone(), error: SourceError::Invalid(error) };
     published.revocations.iter().try_for_each(|list| list.check(host)).map_err(invalid)?;
     let key = published.discovery.key()?;
     let (name, fingerprint) = (tool.to_string(), key.fingerprint());
     let of_domain = pins.of_domain(&tool.domain);
-    let matters = |key: &Digest| *key == fingerprint || of_domain.contains(key);
+    let is_relevant = |key: &Digest| *key == fingerprint || of_domain.contains(key);
     for domain in [&tool.domain, host] {
-        pins.remember_revoked(domain, published.revoked(), matters);
+        pins.remember_revoked(domain, published.revoked(), is_relevant);
     }
     if [&tool.domain, host].iter().any(|domain| pins.is_revoked(domain, &fingerprint)) {
         return Err(Rejection::Revoked(fingerprint));
     }
-    // A new name, or none, must not be a way to a first use.
+    // A new tool name, or none, must not bypass the domain's pins as a first use.
     let pinned = match pins.keys.get(&name) {
         None if !of_domain.contains(&fingerprint) => of_domain.first().copied(),
         own => own.copied(),
@@ -144,7 +144,8 @@ pub fn verify(
     }
     let mut verified = subject.verify(key)?;
     if let Subject::Skill(skill) = subject
-        && let Some(named) = skill.domain.as_ref().filter(|it| it.parse().as_ref() != Ok(host))
+        && let Some(named) =
+            skill.domain.as_ref().filter(|named| named.parse().as_ref() != Ok(host))
     {
         return Err(Rejection::DomainMismatch { named: named.clone(), expected: host.clone() });
     }

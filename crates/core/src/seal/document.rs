@@ -178,7 +178,7 @@ impl VerifiedSeal {
     pub fn presume(&self, pin: &[u8]) -> Option<Presumed> {
         let pin = Pin::parse(pin).ok()?;
         let key = self.verifier.select_key(&pin).ok()?;
-        // Or a sealer could pass off rows that it may not sign as another key's.
+        // Otherwise a sealer could pass off rows that it may not sign as another key's.
         let could_sign = self.sealer.check_model(pin.model()).is_ok()
             && pin.signed_at().is_some_and(|time| time <= self.seal.statement.signed_at);
         (self.shared_keys[key] && could_sign).then_some(Presumed(pin))

@@ -5,7 +5,7 @@
 
 mod document;
 #[cfg(feature = "trail")]
-mod history;
+mod incremental_tree;
 mod proof;
 mod rejection;
 mod report;
@@ -15,7 +15,7 @@ mod tree;
 
 pub use document::{Contents, Presumed, Seal, VerifiedSeal};
 #[cfg(feature = "trail")]
-pub(crate) use history::History;
+pub(crate) use incremental_tree::IncrementalTree;
 pub use proof::Proof;
 pub use rejection::Rejection;
 pub use report::Report;

@@ -49,9 +49,9 @@ impl Proof {
     /// The id and the hash of a row that `seal` holds. Compare them with those of the row at hand.
     pub fn verify(&self, seal: &VerifiedSeal) -> Result<(&str, RowHash), Rejection> {
         let (leaf, seal) = (Leaf::new(&self.id, self.row), seal.seal());
-        match tree::follow(leaf, self.index, seal.count(), &self.path) {
+        match tree::root_from_path(leaf, self.index, seal.count(), &self.path) {
             Some(root) if root == seal.root() => Ok((&self.id, self.row)),
-            _ => Err(Rejection::ProofDoesNotHold),
+            _ => Err(Rejection::ProofInvalid),
         }
     }
 }

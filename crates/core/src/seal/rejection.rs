@@ -13,7 +13,7 @@ pub enum Rejection {
     #[error("the proof is malformed: {0}")]
     ProofMalformed(DocumentError),
     #[error("the proof does not lead to the root of this seal")]
-    ProofDoesNotHold,
+    ProofInvalid,
     #[error("the {what} is not trusted: {cause}")]
     Untrusted { what: &'static str, cause: vector::Rejection },
     #[error(
@@ -34,7 +34,7 @@ impl Rejection {
         match self {
             Self::SealMalformed(_) => "SEAL_INVALID",
             Self::ReportMalformed(_) => "REPORT_INVALID",
-            Self::ProofMalformed(_) | Self::ProofDoesNotHold => "PROOF_INVALID",
+            Self::ProofMalformed(_) | Self::ProofInvalid => "PROOF_INVALID",
             Self::Untrusted { cause, .. } => cause.code(),
             Self::OtherCollection { .. } => "COLLECTION_MISMATCH",
             Self::Stale { .. } => "SEAL_STALE",

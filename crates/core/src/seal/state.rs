@@ -38,7 +38,7 @@ impl SealState {
         self.0.get(collection).copied()
     }
 
-    /// Remembers `seal`, unless it goes back on the newest one.
+    /// Remembers `seal`, unless it is older than the newest one or forks from it.
     pub fn admit(&mut self, seal: &VerifiedSeal) -> Result<(), Rejection> {
         let (seal, sequence) = (seal.seal(), seal.seal().sequence());
         if let Some(&(newest, hash)) = self.0.get(seal.collection()) {

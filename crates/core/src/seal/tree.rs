@@ -101,12 +101,17 @@ fn path(leaves: &[Leaf], index: usize) -> Vec<Digest> {
 }
 
 /// The root that `path` leads to, if it fits the leaf at `index` in a tree of `count`.
-pub(super) fn follow(leaf: Leaf, index: u64, count: u64, path: &[Digest]) -> Option<Digest> {
+pub(super) fn root_from_path(
+    leaf: Leaf,
+    index: u64,
+    count: u64,
+    path: &[Digest],
+) -> Option<Digest> {
     match path.split_last() {
         None if count == 1 && index == 0 => Some(leaf.0),
         Some((&sibling, below)) if count > 1 => match split(count) {
-            left if index < left => Some(node(follow(leaf, index, left, below)?, sibling)),
-            left => Some(node(sibling, follow(leaf, index - left, count - left, below)?)),
+            left if index < left => Some(node(root_from_path(leaf, index, left, below)?, sibling)),
+            left => Some(node(sibling, root_from_path(leaf, index - left, count - left, below)?)),
         },
         _ => None,
     }
@@ -134,7 +139,8 @@ mod tests {
     #[test]
     fn subtrees_make_the_same_root() {
         for count in [0, 1, 1023, 1024, 1025, 2048, 3072, 5121, 7000_u32] {
-            let tree = Tree::new((0..count).map(|it| Leaf::of(&it.to_le_bytes())).collect());
+            let tree =
+                Tree::new((0..count).map(|number| Leaf::of(&number.to_le_bytes())).collect());
             assert_eq!(
                 tree.root_by(|runs, root| runs.into_iter().map(root).collect()),
                 tree.root()
@@ -148,9 +154,12 @@ mod tests {
             let (all, count) = (leaves(count), u64::from(count));
             for (index, &leaf) in (0..).zip(&all) {
                 let path = path(&all, index as usize);
-                let holds = |&at: &u64| follow(leaf, at, count, &path) == Some(root(&all));
+                let holds = |&at: &u64| root_from_path(leaf, at, count, &path) == Some(root(&all));
                 assert_eq!(Vec::from_iter((0..count + 3).filter(holds)), [index]);
-                assert_eq!(follow(leaf, index, count, &[&path[..], &[leaf.0]].concat()), None);
+                assert_eq!(
+                    root_from_path(leaf, index, count, &[&path[..], &[leaf.0]].concat()),
+                    None
+                );
             }
         }
     }

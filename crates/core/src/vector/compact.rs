@@ -12,12 +12,12 @@ pub(super) fn members(json: &[u8]) -> Option<Members<'_>> {
         return None;
     }
     let (mut texts, mut numbers, mut extra) = ([None; 8], [None; 2], None);
-    let mut rest = Rest(text);
+    let mut rest = Cursor(text);
     rest.object(|rest, name| {
         let position = match name {
-            "v" => return once(&mut numbers[0], rest.number()?),
-            "vec_dim" => return once(&mut numbers[1], rest.number()?),
-            "extra" => return once(&mut extra, rest.entries()?),
+            "v" => return set_once(&mut numbers[0], rest.number()?),
+            "vec_dim" => return set_once(&mut numbers[1], rest.number()?),
+            "extra" => return set_once(&mut extra, rest.entries()?),
             "kid" => 0,
             "model" => 1,
             "model_hash" => 2,
@@ -28,7 +28,7 @@ pub(super) fn members(json: &[u8]) -> Option<Members<'_>> {
             "sig" => 7,
             _ => return None,
         };
-        once(&mut texts[position], rest.string()?)
+        set_once(&mut texts[position], rest.string()?)
     })?;
     let [kid, model, model_hash, source_hash, vec_hash, vec_dtype, ts, sig] =
         texts.map(|text| text.map(|text| Text(text.into())));
@@ -48,14 +48,14 @@ pub(super) fn members(json: &[u8]) -> Option<Members<'_>> {
     rest.0.is_empty().then_some(members)
 }
 
-fn once<T>(place: &mut Option<T>, value: T) -> Option<()> {
-    place.replace(value).is_none().then_some(())
+fn set_once<T>(slot: &mut Option<T>, value: T) -> Option<()> {
+    slot.replace(value).is_none().then_some(())
 }
 
 /// What has not been read yet.
-struct Rest<'a>(&'a str);
+struct Cursor<'a>(&'a str);
 
-impl<'a> Rest<'a> {
+impl<'a> Cursor<'a> {
     fn skip(&mut self, mark: char) -> Option<()> {
         self.0 = self.0.strip_prefix(mark)?;
         Some(())
@@ -69,7 +69,8 @@ impl<'a> Rest<'a> {
     }
 
     fn number(&mut self) -> Option<u32> {
-        let (digits, rest) = self.0.split_at(self.0.bytes().position(|it| !it.is_ascii_digit())?);
+        let (digits, rest) =
+            self.0.split_at(self.0.bytes().position(|byte| !byte.is_ascii_digit())?);
         self.0 = rest;
         digits.parse().ok().filter(|_| !digits.starts_with('0'))
     }

@@ -44,7 +44,8 @@ impl RowHash {
             &vector.0,
             text.as_ref().map_or(&[], |text| &text.0),
         ];
-        let parts = Vec::from_iter(fixed.into_iter().chain(fields.iter().map(|it| &it.0[..])));
+        let parts =
+            Vec::from_iter(fixed.into_iter().chain(fields.iter().map(|field| &field.0[..])));
         Self(Digest::of(&frame("pinproof-seal-row-v1", &parts)))
     }
 }
@@ -66,7 +67,9 @@ mod tests {
             [Vector::F16(&half), Vector::F32(&[0.1]), Vector::F64(&[0.5]), Vector::F64(&[0.1])];
         let texts = ["", "plain", "caf\u{e9}", "cafe\u{301}", "q\u{301}", "\u{212b}"];
         for pinner in [narrow.clone(), narrow.always_f64()] {
-            for (vector, text) in vectors.into_iter().flat_map(|it| texts.map(|text| (it, text))) {
+            for (vector, text) in
+                vectors.into_iter().flat_map(|vector| texts.map(|text| (vector, text)))
+            {
                 let pin =
                     pinner.pin(text, vector, Extra::new(), UnixTime::from_seconds(0)).unwrap();
                 assert_eq!(Expected::content(text, vector).check(&pin), Ok(()));

@@ -66,23 +66,23 @@ impl Verifier {
         &self,
         pins: impl IntoIterator<Item = &'a [u8]>,
     ) -> Vec<Result<Authentic, Rejection>> {
-        let admit = |json| {
+        let prepare = |json| {
             let pin = Pin::parse(json)?;
             Ok((self.select_key(&pin)?, wire::signed_bytes(&pin), pin))
         };
-        let admitted: Vec<Result<_, Rejection>> = pins.into_iter().map(admit).collect();
-        let batch: Vec<_> = (admitted.iter().flatten())
+        let prepared: Vec<Result<_, Rejection>> = pins.into_iter().map(prepare).collect();
+        let batch: Vec<_> = (prepared.iter().flatten())
             .map(|(key, message, pin)| Signed { key: *key, message, signature: &pin.signature })
             .collect();
         let mut valid = self.signatures.verify(&batch).into_iter();
-        let conclude = |admitted: Result<(_, _, Pin), Rejection>| {
-            let (.., pin) = admitted?;
+        let finish = |prepared: Result<(_, _, Pin), Rejection>| {
+            let (.., pin) = prepared?;
             match valid.next() {
                 Some(true) => Ok(Authentic(pin)),
                 _ => Err(Rejection::SignatureInvalid { kid: pin.kid.into() }),
             }
         };
-        admitted.into_iter().map(conclude).collect()
+        prepared.into_iter().map(finish).collect()
     }
 
     /// The position in the ring of the key that may have signed `pin`.
@@ -119,7 +119,7 @@ impl Verified {
         &self.0
     }
 
-    /// What was signed, with the proof of that given up.
+    /// The pin, without the type that shows that it was verified.
     pub fn into_pin(self) -> Pin {
         self.0
     }

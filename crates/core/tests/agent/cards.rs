@@ -16,58 +16,61 @@ fn check(
     org: &Org,
     card: &Card,
     policy: &Policy,
-    memory: &mut Memory,
+    pin_state: &mut PinState,
 ) -> Result<VerifiedCard, Rejection> {
     let (discovery, list) = (org.discovery.clone().into(), org.list.clone().into());
-    let documents = Documents { discovery, revocations: Listing::Present(list) };
-    verify_card(org.discovery.entity(), &documents, card, policy, memory, NOW)
+    let documents = Documents { discovery, revocations: RevocationLookup::Present(list) };
+    verify_card(org.discovery.entity(), &documents, card, policy, pin_state, NOW)
 }
 
-fn code(org: &Org, card: &Card, policy: &Policy, memory: &mut Memory) -> &'static str {
-    check(org, card, policy, memory).map_or_else(|why| why.code(), |_| "OK")
+fn code(org: &Org, card: &Card, policy: &Policy, pin_state: &mut PinState) -> &'static str {
+    check(org, card, policy, pin_state).map_or_else(|error| error.code(), |_| "OK")
 }
 
 #[test]
 fn a_card_is_as_good_as_the_listed_key_that_signed_it() {
-    let ([org, other], memory) = (["a.test", "b.test"].map(Org::new), &mut Memory::default());
+    let ([org, other], pin_state) = (["a.test", "b.test"].map(Org::new), &mut PinState::default());
     let honest = card(&org, &org.issuer("k1"));
     let mut edited = honest.to_json().clone();
     edited["url"] = "https://b.test/".into();
     let edited = Card::parse(edited.to_string().as_bytes()).unwrap();
     let only_other =
         Policy::new(Issuers::Only(vec!["b.test".parse().unwrap()]), Audience::Unchecked);
-    assert_eq!(code(&org, &edited, &policy(), memory), "DISCOVERY_INVALID");
+    assert_eq!(code(&org, &edited, &policy(), pin_state), "DISCOVERY_INVALID");
     assert_eq!(
-        code(&org, &card(&org, &org.issuer("unlisted")), &policy(), memory),
+        code(&org, &card(&org, &org.issuer("unlisted")), &policy(), pin_state),
         "KEY_NOT_FOUND"
     );
-    assert_eq!(code(&org, &card(&org, &other.issuer("k1")), &policy(), memory), "DOMAIN_MISMATCH");
-    assert_eq!(code(&org, &honest, &only_other, memory), "ISSUER_NOT_ALLOWED");
-    assert_eq!(memory, &Memory::default());
+    assert_eq!(
+        code(&org, &card(&org, &other.issuer("k1")), &policy(), pin_state),
+        "DOMAIN_MISMATCH"
+    );
+    assert_eq!(code(&org, &honest, &only_other, pin_state), "ISSUER_NOT_ALLOWED");
+    assert_eq!(pin_state, &PinState::default());
 
-    let verified = check(&org, &honest, &policy().refuse_legacy_cards(), memory).unwrap();
+    let verified = check(&org, &honest, &policy().refuse_legacy_cards(), pin_state).unwrap();
     assert_eq!((&*verified.kid, verified.pin_status), ("k1", PinStatus::FirstUse));
     assert!(verified.warnings.is_empty() && verified.card.get("agentpin").is_none());
     let thiefs = org.adding("thief", &[]);
     assert_eq!(
-        code(&thiefs, &card(&org, &org.issuer("thief")), &policy(), memory),
+        code(&thiefs, &card(&org, &org.issuer("thief")), &policy(), pin_state),
         "KEY_PIN_MISMATCH"
     );
 }
 
 #[test]
 fn the_old_form_passes_with_a_warning_unless_it_is_refused() {
-    let (org, memory) = (Org::new("a.test"), &mut Memory::default());
+    let (org, pin_state) = (Org::new("a.test"), &mut PinState::default());
     let old = card(&org, &org.issuer("k1").compat(Compat::Sdk03));
-    assert_eq!(code(&org, &old, &policy().refuse_legacy_cards(), memory), "DISCOVERY_INVALID");
-    assert_eq!(check(&org, &old, &policy(), memory).unwrap().warnings, [Warning::LegacyCard]);
+    assert_eq!(code(&org, &old, &policy().refuse_legacy_cards(), pin_state), "DISCOVERY_INVALID");
+    assert_eq!(check(&org, &old, &policy(), pin_state).unwrap().warnings, [Warning::LegacyCard]);
 }
 
 #[test]
 fn a_revocation_that_a_card_met_is_remembered() {
-    let (org, memory) = (Org::new("a.test"), &mut Memory::default());
+    let (org, pin_state) = (Org::new("a.test"), &mut PinState::default());
     let signed = card(&org, &org.issuer("k1"));
     let revoked = org.revoking(Revoked::Key, "k1", Reason::KeyCompromise, "standby");
-    assert_eq!(code(&revoked, &signed, &policy(), memory), "KEY_REVOKED");
-    assert_eq!(code(&org, &signed, &policy(), memory), "KEY_REVOKED");
+    assert_eq!(code(&revoked, &signed, &policy(), pin_state), "KEY_REVOKED");
+    assert_eq!(code(&org, &signed, &policy(), pin_state), "KEY_REVOKED");
 }

@@ -108,7 +108,8 @@ fn no_window_holds_more_requests_than_the_rate() {
 
 #[test]
 fn a_pattern_includes_itself_and_not_its_sibling() {
-    let [own, other] = ["*.a.test", "*.b.test"].map(|it| read(json!({"allowed_domains": [it]})));
+    let [own, other] =
+        ["*.a.test", "*.b.test"].map(|pattern| read(json!({"allowed_domains": [pattern]})));
     assert_eq!(own.clone().narrowed_by(own.clone()).as_ref(), Ok(&own));
     assert_eq!(own.narrowed_by(other), Err(ConstraintError::Looser("allowed_domains")));
 }

@@ -27,7 +27,7 @@ fn each_form_of_link_follows_its_own_version() {
             &token(&org, &chain, "read:code"),
             &[&maker, &middle, &org],
             &policy,
-            &mut Memory::default(),
+            &mut PinState::default(),
         );
         outcome.map(|verified| verified.chain().len())
     };
@@ -62,8 +62,12 @@ fn a_link_binds_its_capabilities_and_its_expiry() {
         (redated(made(Compat::Standard, Some(later(-1))), None), "read:code", unsigned.clone()),
         (redated(made(Compat::Sdk03, None), Some(later(9))), "read:code", unsigned),
     ] {
-        let outcome =
-            run(&token(&org, &[link], claimed), &[&maker, &org], &policy(), &mut Memory::default());
+        let outcome = run(
+            &token(&org, &[link], claimed),
+            &[&maker, &org],
+            &policy(),
+            &mut PinState::default(),
+        );
         assert_eq!(outcome.err(), fault.map(Rejection::from));
     }
 }
@@ -73,8 +77,8 @@ fn a_maker_can_withdraw_its_word_for_good() {
     let [maker, org] = ["m.test", "a.test"].map(Org::new);
     let token =
         token(&org, &[link(&maker, Role::Maker, &org, Compat::Standard, None)], "read:code");
-    let cause = |maker: &Org, memory: &mut Memory| {
-        let rejection = run(&token, &[maker, &org], &policy(), memory).unwrap_err();
+    let cause = |maker: &Org, pin_state: &mut PinState| {
+        let rejection = run(&token, &[maker, &org], &policy(), pin_state).unwrap_err();
         assert_eq!(rejection.code(), "DELEGATION_INVALID");
         rejection.cause().code()
     };
@@ -83,13 +87,16 @@ fn a_maker_can_withdraw_its_word_for_good() {
         discovery: maker.discovery.with_status(&id, Status::Suspended, NOW).unwrap(),
         ..maker.clone()
     };
-    let mut memory = Memory::default();
-    assert_eq!(cause(&suspended, &mut memory), "AGENT_INACTIVE");
+    let mut pin_state = PinState::default();
+    assert_eq!(cause(&suspended, &mut pin_state), "AGENT_INACTIVE");
     assert_eq!(
-        cause(&maker.revoking(Revoked::Key, "k1", Reason::KeyCompromise, "standby"), &mut memory),
+        cause(
+            &maker.revoking(Revoked::Key, "k1", Reason::KeyCompromise, "standby"),
+            &mut pin_state
+        ),
         "KEY_REVOKED"
     );
-    assert_eq!(cause(&maker, &mut memory), "KEY_REVOKED");
+    assert_eq!(cause(&maker, &mut pin_state), "KEY_REVOKED");
 }
 
 #[test]
@@ -105,7 +112,7 @@ fn a_deployer_cannot_escape_a_required_maker_or_its_declared_type() {
             &token(org, &chain, "read:code"),
             &[&maker, &other, org],
             policy,
-            &mut Memory::default(),
+            &mut PinState::default(),
         )
         .err()
     };
@@ -124,7 +131,7 @@ fn a_chain_that_is_too_deep_is_not_fetched() {
     let [maker, org] = ["m.test", "a.test"].map(Org::new);
     let chain = vec![link(&maker, Role::Maker, &org, Compat::Standard, None); 3];
     assert_eq!(
-        code(&run(&token(&org, &chain, "read:code"), &[&org], &policy(), &mut Memory::default())),
+        code(&run(&token(&org, &chain, "read:code"), &[&org], &policy(), &mut PinState::default())),
         "DELEGATION_DEPTH_EXCEEDED"
     );
 }
@@ -132,12 +139,12 @@ fn a_chain_that_is_too_deep_is_not_fetched() {
 #[test]
 fn a_required_maker_is_pinned() {
     let [maker, org] = ["m.test", "a.test"].map(Org::new);
-    let (required, mut memory) =
-        (policy().require_maker("m.test".parse().unwrap()), Memory::default());
+    let (required, mut pin_state) =
+        (policy().require_maker("m.test".parse().unwrap()), PinState::default());
     let mut check = |maker: &Org, kid| {
         let grant = grant(maker, Role::Maker, &org, None);
         let token = token(&org, &[maker.issuer(kid).attest(&grant).unwrap()], "read:code");
-        run(&token, &[maker, &org], &required, &mut memory)
+        run(&token, &[maker, &org], &required, &mut pin_state)
             .err()
             .map(|rejection| rejection.cause().code())
     };
@@ -149,16 +156,19 @@ fn a_required_maker_is_pinned() {
 #[test]
 fn a_link_that_has_verified_is_judged_anew_each_time() {
     let [maker, org] = ["m.test", "a.test"].map(Org::new);
-    let impostor = maker.editing(|it| it["public_keys"][0] = key("x").public_key().to_jwk("k1"));
+    let impostor =
+        maker.editing(|json| json["public_keys"][0] = key("x").public_key().to_jwk("k1"));
     for (compat, expires) in [(Compat::Standard, Some(later(10))), (Compat::Sdk03, None)] {
         let token = token(&org, &[link(&maker, Role::Maker, &org, compat, expires)], "read:code");
         let kept = Credential::parse(&token).unwrap();
         let strict = policy().refuse_legacy_links();
         let turns = [(&maker, policy(), 0), (&impostor, policy(), 0), (&maker, strict, 11)];
         let passes = turns.map(|(maker, policy, seconds)| {
-            let mut evidence = org.evidence(Listing::NotPublished);
-            evidence.extend(maker.evidence(Listing::NotPublished));
-            let run = |it| verify(it, &evidence, &policy, &mut Memory::default(), later(seconds));
+            let mut evidence = org.evidence(RevocationLookup::NotPublished);
+            evidence.extend(maker.evidence(RevocationLookup::NotPublished));
+            let run = |credential| {
+                verify(credential, &evidence, &policy, &mut PinState::default(), later(seconds))
+            };
             let new = Credential::parse(&token).unwrap();
             assert_eq!(run(&kept), run(&new));
             run(&kept).is_ok()
@@ -172,11 +182,11 @@ fn a_link_is_not_checked_against_another_domains_document() {
     let [maker, org] = ["m.test", "a.test"].map(Org::new);
     let token =
         token(&org, &[link(&maker, Role::Maker, &org, Compat::Standard, None)], "read:code");
-    let mut evidence = org.evidence(Listing::NotPublished);
+    let mut evidence = org.evidence(RevocationLookup::NotPublished);
     let own = evidence.values().next().unwrap().clone();
     evidence.insert("m.test".parse().unwrap(), own);
     let credential = Credential::parse(&token).unwrap();
-    let outcome = verify(&credential, &evidence, &policy(), &mut Memory::default(), NOW);
+    let outcome = verify(&credential, &evidence, &policy(), &mut PinState::default(), NOW);
     let message = outcome.unwrap_err().to_string();
     assert!(message.contains("the document for m.test is that of a.test"), "{message}");
 }
@@ -187,10 +197,10 @@ fn no_attester_but_a_required_maker_is_pinned() {
     let chain = [(&maker, Role::Maker), (&middle, Role::Deployer)]
         .map(|(by, role)| link(by, role, &org, Compat::Standard, None));
     let pinned = |policy: Policy| {
-        let mut memory = Memory::default();
-        run(&token(&org, &chain, "read:code"), &[&maker, &middle, &org], &policy, &mut memory)
+        let mut pin_state = PinState::default();
+        run(&token(&org, &chain, "read:code"), &[&maker, &middle, &org], &policy, &mut pin_state)
             .unwrap();
-        ["m.test", "d.test"].map(|domain| memory.pins_json().to_string().contains(domain))
+        ["m.test", "d.test"].map(|domain| pin_state.pins_json().to_string().contains(domain))
     };
     assert_eq!(pinned(policy()), [false, false]);
     assert_eq!(pinned(policy().require_maker("m.test".parse().unwrap())), [true, false]);
@@ -206,7 +216,7 @@ fn a_deployer_is_held_to_its_declared_type_and_a_fault_names_its_link() {
             &token(&org, &chain, "read:code"),
             &[maker, middle, &org],
             &policy(),
-            &mut Memory::default(),
+            &mut PinState::default(),
         )
         .err()
     };

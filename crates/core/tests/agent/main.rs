@@ -17,8 +17,8 @@ mod vector_keys;
 use pinproof_core::UnixTime;
 use pinproof_core::agent::{
     Agent, Audience, Capability, Claims, Credential, Discovery, Documents, EntityType, Evidence,
-    Issuer, Issuers, Listing, Memory, Policy, PrivateKey, Reason, Rejection, Revocations, Revoked,
-    Verified, verify,
+    Issuer, Issuers, PinState, Policy, PrivateKey, Reason, Rejection, RevocationLookup,
+    Revocations, Revoked, Verified, verify,
 };
 use pinproof_core::encoding::Digest;
 use serde_json::Value;
@@ -110,32 +110,32 @@ impl Org {
         Self { list: Revocations::parse(json.to_string().as_bytes()).unwrap(), ..self.clone() }
     }
 
-    fn evidence(&self, revocations: Listing) -> Evidence {
+    fn evidence(&self, revocations: RevocationLookup) -> Evidence {
         let documents = Documents { discovery: self.discovery.clone().into(), revocations };
         Evidence::from([(self.discovery.entity().clone(), Ok(documents))])
     }
 
     /// The code for a token signed by `kid`.
-    fn check(&self, kid: &str, memory: &mut Memory) -> &'static str {
-        code(&run(&self.token(kid), &[self], &policy(), memory))
+    fn check(&self, kid: &str, pin_state: &mut PinState) -> &'static str {
+        code(&run(&self.token(kid), &[self], &policy(), pin_state))
     }
 }
 
-/// Verifies, and checks on the way that the memory survives its files.
+/// Verifies, and checks on the way that the pin state survives its files.
 fn run(
     token: &str,
     orgs: &[&Org],
     policy: &Policy,
-    memory: &mut Memory,
+    pin_state: &mut PinState,
 ) -> Result<Verified, Rejection> {
     let evidence = orgs
         .iter()
-        .flat_map(|org| org.evidence(Listing::Present(org.list.clone().into())))
+        .flat_map(|org| org.evidence(RevocationLookup::Present(org.list.clone().into())))
         .collect();
-    let outcome = verify(&Credential::parse(token)?, &evidence, policy, memory, NOW);
+    let outcome = verify(&Credential::parse(token)?, &evidence, policy, pin_state, NOW);
     let [pins, state] =
-        [memory.pins_json(), memory.state_json()].map(|file| file.to_string().into_bytes());
-    assert_eq!(&Memory::parse_pins(&pins).unwrap().with_state(&state).unwrap(), memory);
+        [pin_state.pins_json(), pin_state.state_json()].map(|file| file.to_string().into_bytes());
+    assert_eq!(&PinState::parse_pins(&pins).unwrap().with_state(&state).unwrap(), pin_state);
     outcome
 }
 

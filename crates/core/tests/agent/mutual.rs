@@ -23,7 +23,7 @@ fn nothing_but_a_nonce_is_signed() {
 #[test]
 fn a_challenge_takes_one_timely_answer_from_the_credentials_key() {
     let org = Org::new("a.test");
-    let agent = run(&org.token("k1"), &[&org], &policy(), &mut Memory::default()).unwrap();
+    let agent = run(&org.token("k1"), &[&org], &policy(), &mut PinState::default()).unwrap();
     let challenge = Challenge::new([5; 16], NOW, Some("a token".into()));
     let answer = |kid, compat, challenge: &Challenge| {
         let received = Challenge::parse(challenge.to_json().to_string().as_bytes()).unwrap();
@@ -68,7 +68,7 @@ fn a_credential_answers_the_challenge_whose_nonce_it_has_and_only_once() {
         let mut claims = org.claims();
         claims.nonce = nonce.map(String::from);
         let token = org.issuer("k1").issue(&claims, NOW, [1; 16]).unwrap();
-        run(&token, &[&org], &policy(), &mut Memory::default()).unwrap()
+        run(&token, &[&org], &policy(), &mut PinState::default()).unwrap()
     };
     let mut challenger = Challenger::new(challenge.clone());
     let (other, own) = (Err(ResponseError::OtherNonce), Some(challenge.nonce()));

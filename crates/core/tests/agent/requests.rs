@@ -85,7 +85,7 @@ fn a_signature_holds_for_its_own_request_key_and_time() {
 
     for (seconds, holds) in [(-61, false), (-60, true), (360, true), (361, false)] {
         let outcome = check(&signed, &directory(), &Rules::default(), later(seconds));
-        assert_eq!(!matches!(outcome, Err(Fault::OutOfTime { .. })), holds, "{seconds}");
+        assert_eq!(!matches!(outcome, Err(Fault::OutsideValidity { .. })), holds, "{seconds}");
     }
     let mut rules = Rules::default();
     for (limit, fault) in [(300, None), (299, Some(Fault::Validity { seconds: 300, limit: 299 }))] {
@@ -224,9 +224,9 @@ fn a_bound_credential_needs_its_own_keys_signature_over_it() {
     let mut claims = org.claims();
     claims.bound_key = Some(ours.public_key().id());
     let bound = Credential::parse(&org.issuer("k1").issue(&claims, NOW, [1; 16]).unwrap()).unwrap();
-    let evidence = org.evidence(Listing::NotPublished);
+    let evidence = org.evidence(RevocationLookup::NotPublished);
     let run = |credential, possession: Option<&Possession>, policy| {
-        verify_request(credential, possession, &evidence, &policy, &mut Memory::default(), NOW)
+        verify_request(credential, possession, &evidence, &policy, &mut PinState::default(), NOW)
     };
     let with = |request: &HttpRequest, fetched: Result<KeyDirectory, SourceError>| {
         let mut possession = Possession::new(request, "authorization");
@@ -262,7 +262,7 @@ fn a_bound_credential_needs_its_own_keys_signature_over_it() {
     assert_eq!(fault(&request("/7")), Some(Fault::Unsigned));
     assert_eq!(fault(&uncovered), Some(Fault::Uncovered("authorization")));
     assert_eq!(fault(&by_another), Some(Fault::OtherKey));
-    assert_eq!(fault(&elsewhere), Some(Fault::NotVouched(url("b.test"))));
+    assert_eq!(fault(&elsewhere), Some(Fault::UnlistedDirectory(url("b.test"))));
 
     // Another party's signature neither spoils this one's nor hides its fault.
     let then = |request, more| {

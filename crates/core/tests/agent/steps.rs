@@ -20,10 +20,10 @@ fn every_shared_case_gets_its_code_and_a_rejected_one_leaves_no_pin() {
             .as_str()
             .map_or(Audience::Unchecked, |name| Audience::IfPresent(name.into()));
         let policy = Policy::new(Issuers::Any, audience);
-        let mut memory =
-            Memory::parse_pins(case.get("pins").unwrap_or(&json!([])).to_string().as_bytes())
+        let mut pin_state =
+            PinState::parse_pins(case.get("pins").unwrap_or(&json!([])).to_string().as_bytes())
                 .unwrap();
-        let (before, mut evidence) = (memory.pins_json(), Evidence::new());
+        let (before, mut evidence) = (pin_state.pins_json(), Evidence::new());
         let fetch = |domain: Domain| {
             let absent = Err(SourceError::Unavailable("absent".into()));
             (domain.clone(), bundle.documents(&domain, now).transpose().unwrap_or(absent))
@@ -31,7 +31,7 @@ fn every_shared_case_gets_its_code_and_a_rejected_one_leaves_no_pin() {
         let outcome = loop {
             let credential = Credential::parse(case["credential"].as_str().unwrap());
             match credential
-                .and_then(|credential| verify(&credential, &evidence, &policy, &mut memory, now))
+                .and_then(|credential| verify(&credential, &evidence, &policy, &mut pin_state, now))
             {
                 Err(Rejection::NotFetched(domains)) => {
                     evidence.extend(domains.into_iter().map(fetch))
@@ -41,7 +41,7 @@ fn every_shared_case_gets_its_code_and_a_rejected_one_leaves_no_pin() {
         };
         let mut right = case["also"].as_array().into_iter().flatten().chain([&case["expect"]]);
         assert!(right.any(|right| right == code(&outcome)), "{}: {outcome:?}", case["name"]);
-        assert!(outcome.is_ok() || memory.pins_json() == before, "{}", case["name"]);
+        assert!(outcome.is_ok() || pin_state.pins_json() == before, "{}", case["name"]);
     }
 }
 
@@ -84,20 +84,20 @@ fn claims_are_read_strictly() {
         (r#""iat""#, &bound, "POSSESSION_NOT_PROVED"),
         (r#""iat""#, r#""cnf":{"x5t#S256":"x"},"iat""#, "POSSESSION_NOT_PROVED"),
     ] {
-        let mut memory = Memory::default();
+        let mut pin_state = PinState::default();
         assert_eq!(
-            code(&run(&altered(from, to), &[&Org::new("a.test")], &policy, &mut memory)),
+            code(&run(&altered(from, to), &[&Org::new("a.test")], &policy, &mut pin_state)),
             expected,
             "{to}"
         );
-        assert_eq!(memory == Memory::default(), expected != "OK", "{to}");
+        assert_eq!(pin_state == PinState::default(), expected != "OK", "{to}");
     }
 }
 
 #[test]
 fn an_issuer_that_is_not_allowed_is_not_looked_up() {
     let only = Policy::new(Issuers::Only(vec!["b.test".parse().unwrap()]), Audience::Unchecked);
-    let outcome = run(&Org::new("a.test").token("k1"), &[], &only, &mut Memory::default());
+    let outcome = run(&Org::new("a.test").token("k1"), &[], &only, &mut PinState::default());
     assert_eq!(outcome, Err(Rejection::IssuerNotAllowed("a.test".parse().unwrap())));
 }
 
@@ -105,7 +105,12 @@ fn an_issuer_that_is_not_allowed_is_not_looked_up() {
 fn a_missing_audience_warns_unless_one_is_required() {
     let org = Org::new("a.test");
     let check = |audience| {
-        run(&org.token("k1"), &[&org], &Policy::new(Issuers::Any, audience), &mut Memory::default())
+        run(
+            &org.token("k1"),
+            &[&org],
+            &Policy::new(Issuers::Any, audience),
+            &mut PinState::default(),
+        )
     };
     assert_eq!(check(Audience::IfPresent("api".into())).unwrap().warnings(), [Warning::NoAudience]);
     assert_eq!(
@@ -124,11 +129,11 @@ fn every_spelling_of_a_signature_is_one_credential() {
         p256::ecdsa::Signature::from_slice(&URL_SAFE_NO_PAD.decode(signature).unwrap()).unwrap();
     let mirrored = p256::ecdsa::Signature::from_scalars(signature.r(), -signature.s()).unwrap();
     let mirrored = format!("{signed}.{}", URL_SAFE_NO_PAD.encode(mirrored.to_bytes()));
-    let id = run(&raw, &[&org], &policy(), &mut Memory::default()).unwrap().id().to_owned();
+    let id = run(&raw, &[&org], &policy(), &mut PinState::default()).unwrap().id().to_owned();
     let revoked = org.revoking(Revoked::Credential, &id, Reason::Superseded, "k1");
     for token in [&raw, &der, &mirrored] {
         let codes = [&org, &revoked]
-            .map(|org| code(&run(token, &[org], &policy(), &mut Memory::default())));
+            .map(|org| code(&run(token, &[org], &policy(), &mut PinState::default())));
         assert_eq!(codes, ["OK", "CREDENTIAL_REVOKED"]);
     }
 }
@@ -140,6 +145,10 @@ fn no_changed_character_of_a_token_verifies() {
     for at in 0..token.len() {
         let mut changed = token.clone();
         changed.replace_range(at..=at, if &token[at..=at] == "A" { "B" } else { "A" });
-        assert_ne!(code(&run(&changed, &[&org], &policy(), &mut Memory::default())), "OK", "{at}");
+        assert_ne!(
+            code(&run(&changed, &[&org], &policy(), &mut PinState::default())),
+            "OK",
+            "{at}"
+        );
     }
 }

@@ -18,7 +18,7 @@ fn it_must_be_for_trails_and_bound_to_the_first_key() {
     let proof = Possession::of_trail(&read(&written.unwrap().line), NOW);
 
     let org = Org::new("a.test");
-    let evidence = org.evidence(Listing::Present(org.list.clone().into()));
+    let evidence = org.evidence(RevocationLookup::Present(org.list.clone().into()));
     let policy = Policy::new(Issuers::Any, Audience::Required("api.test".into()));
     let check = |audience: &str, key: keys::PublicKey| {
         let mut claims = org.claims();
@@ -26,8 +26,15 @@ fn it_must_be_for_trails_and_bound_to_the_first_key() {
             (Some(audience.into()), Some(wba::PublicKey::from(key).id()));
         let credential =
             Credential::parse(&org.issuer("k1").issue(&claims, NOW, [1; 16]).unwrap()).unwrap();
-        verify_request(&credential, proof.as_ref(), &evidence, &policy, &mut Memory::default(), NOW)
-            .map(|it| it.trail_key())
+        verify_request(
+            &credential,
+            proof.as_ref(),
+            &evidence,
+            &policy,
+            &mut PinState::default(),
+            NOW,
+        )
+        .map(|verified| verified.trail_key())
     };
     assert_eq!(check(AUDIENCE, public), Ok(Some(public)));
     assert_eq!(check(AUDIENCE, stranger), Err(Rejection::NotForTrail));

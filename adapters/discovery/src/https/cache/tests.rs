@@ -107,7 +107,7 @@ async fn a_hundred_unknown_keys_cause_one_refetch_and_hold_up_no_known_key() {
     for _ in 0..99 {
         assert_eq!(site.refetch().await, Some(2));
     }
-    advance(REFETCH_GAP).await;
+    advance(MIN_REFETCH_INTERVAL).await;
     assert_eq!(site.refetch().await, Some(3));
 }
 
@@ -133,7 +133,7 @@ async fn in_an_outage_a_document_serves_for_a_while_and_a_list_does_not() {
 #[tokio::test(start_paused = true)]
 async fn the_cache_is_bounded_in_bytes_and_in_entries() {
     for (bytes, most) in
-        [(4 << 20, 16), (weight(&b"{},".repeat(1 << 16)), 3), (0, MAX_ENTRIES.get())]
+        [(4 << 20, 16), (parsed_size(&b"{},".repeat(1 << 16)), 3), (0, MAX_ENTRIES.get())]
     {
         let site = Site { bytes, ..Site::new(DISCOVERY, "") };
         for url in 0..most + 3 {

@@ -25,7 +25,7 @@ words! {
     }
 }
 
-fn not(text: &str, what: &str) -> DocumentError {
+fn parse_error(text: &str, what: &str) -> DocumentError {
     DocumentError::whole(format_args!("{} is not {what}", Printable::quoted(text)))
 }
 
@@ -101,7 +101,7 @@ impl FromStr for Rate {
             let &(_, seconds) = Self::UNITS.iter().find(|(name, _)| *name == unit)?;
             Some(Self { count: digits(count)?, seconds })
         });
-        rate.ok_or_else(|| not(text, "a rate such as 100/second, 100/minute or 100/hour"))
+        rate.ok_or_else(|| parse_error(text, "a rate such as 100/second, 100/minute or 100/hour"))
     }
 }
 
@@ -120,7 +120,7 @@ impl FromStr for Network {
 
     fn from_str(text: &str) -> Result<Self, DocumentError> {
         let network = text.parse().or_else(|_| text.parse::<IpAddr>().map(IpNet::from));
-        network.map(Self).map_err(|_| not(text, "an address range such as 203.0.113.0/24"))
+        network.map(Self).map_err(|_| parse_error(text, "an address range such as 203.0.113.0/24"))
     }
 }
 
@@ -177,7 +177,7 @@ impl Hours {
     }
 
     pub fn contains(&self, time: UnixTime) -> bool {
-        self.has(json::moment(time).with_timezone(&self.zone).num_seconds_from_midnight() / 60)
+        self.has(json::timestamp(time).with_timezone(&self.zone).num_seconds_from_midnight() / 60)
     }
 
     fn has(&self, minute: u32) -> bool {

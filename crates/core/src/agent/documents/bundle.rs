@@ -8,7 +8,8 @@ use crate::UnixTime;
 use crate::agent::issuer::sign_member;
 use crate::agent::json::{self, DocumentError, Node};
 use crate::agent::{
-    Documents, Domain, IssueError, Listing, PublicKey, Signer, SourceError, VERSION, signed,
+    Documents, Domain, IssueError, PublicKey, RevocationLookup, Signer, SourceError, VERSION,
+    signed,
 };
 
 /// A document that is broken spoils only its own domain.
@@ -103,9 +104,9 @@ impl Bundle {
             return Ok(None);
         };
         let revocations = match self.lists.get(domain).cloned() {
-            Some(Ok(list)) => Listing::Present(list),
-            Some(Err(error)) => Listing::Failed(error.into()),
-            None => Listing::Missing,
+            Some(Ok(list)) => RevocationLookup::Present(list),
+            Some(Err(error)) => RevocationLookup::Failed(error.into()),
+            None => RevocationLookup::Missing,
         };
         Ok(Some(Documents { discovery, revocations }))
     }
@@ -113,7 +114,7 @@ impl Bundle {
     fn from_json(json: Value) -> Result<Self, DocumentError> {
         let root = Node::root(&json);
         root.get("agentpin_bundle_version")?.exactly(VERSION)?;
-        root.get("created_at")?.moment()?;
+        root.get("created_at")?.timestamp()?;
         let lists = root.maybe("revocations", |lists| by_entity(lists, Revocations::from_json))?;
         Ok(Self {
             expires: root.maybe("expires_at", Node::parsed)?,

@@ -126,7 +126,7 @@ impl Card {
 
     pub(in crate::agent) fn is_signed(&self, is_legacy: bool) -> bool {
         let [plain, with_nulls] = signed::card(&self.json, is_legacy);
-        let holds = |message: &[u8]| self.key.accepts(message, &self.signature);
-        holds(&plain) || (with_nulls != plain && holds(&with_nulls))
+        let verifies = |message: &[u8]| self.key.accepts(message, &self.signature);
+        verifies(&plain) || (with_nulls != plain && verifies(&with_nulls))
     }
 }

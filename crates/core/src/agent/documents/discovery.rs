@@ -4,7 +4,7 @@ use serde_json::Value;
 use url::Url;
 
 use crate::UnixTime;
-use crate::agent::json::{self, DocumentError, Moment, Node, words};
+use crate::agent::json::{self, DocumentError, Node, Timestamp, words};
 use crate::agent::wba::DirectoryUrl;
 use crate::agent::{
     Capability, Constraints, Domain, MAX_LIFETIME, PublicKey, Thumbprint, VERSION, signed,
@@ -40,7 +40,7 @@ words! {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Discovery {
     pub(super) json: Value,
-    pub(super) updated: Moment,
+    pub(super) updated: Timestamp,
     pub(in crate::agent) endorsements: Vec<Endorsement>,
     entity: Domain,
     keys: Vec<PublishedKey>,
@@ -86,7 +86,7 @@ pub struct Agent {
     pub agent_type: Option<String>,
 }
 
-/// One key's word that another key is the domain's too.
+/// One key's signed statement that another key belongs to the domain.
 #[derive(Clone, Debug, PartialEq)]
 pub(in crate::agent) struct Endorsement {
     /// The whole key, since it may have left the document and a pin holds only its thumbprint.
@@ -160,8 +160,9 @@ impl Discovery {
 
     /// The ids of the endorser and the endorsed key, for each endorsement that verifies.
     pub fn endorsements(&self) -> impl Iterator<Item = (&str, &str)> {
-        let sound = self.endorsements.iter().filter(|endorsement| endorsement.holds(&self.entity));
-        sound.map(|endorsement| (&*endorsement.endorser_kid, &*endorsement.endorsed_kid))
+        let valid =
+            self.endorsements.iter().filter(|endorsement| endorsement.is_valid(&self.entity));
+        valid.map(|endorsement| (&*endorsement.endorser_kid, &*endorsement.endorsed_kid))
     }
 
     /// The key that has, or once had, this id.
@@ -199,7 +200,7 @@ impl Discovery {
         let endorsements =
             |list: &Node<'_>| list.at_most(MAX_ENDORSEMENTS)?.list(Endorsement::read);
         Ok(Self {
-            updated: root.get("updated_at")?.moment()?,
+            updated: root.get("updated_at")?.timestamp()?,
             endorsements: root.maybe(ENDORSEMENTS, endorsements)?.unwrap_or_default(),
             max_depth: root.get("max_delegation_depth")?.integer(0, 3)? as usize,
             revocation_endpoint: root
@@ -249,7 +250,7 @@ pub(super) fn read_endpoint(node: &Node<'_>, entity: &Domain) -> Result<String, 
 impl PublishedKey {
     fn read(node: &Node<'_>) -> Result<Self, DocumentError> {
         node.get("use")?.exactly("sig")?;
-        node.get("kid")?.short(128)?;
+        node.get("kid")?.bounded_text(128)?;
         let operations = node.maybe("key_ops", |list| list.list(Node::text))?;
         Ok(Self {
             kid: node.get("kid")?.name()?,
@@ -293,8 +294,8 @@ impl Agent {
             node.maybe("credential_ttl_max", |seconds| seconds.integer(60, MAX_LIFETIME))?;
         Ok(Self {
             id: id.name()?,
-            name: node.get("name")?.short(128)?,
-            description: node.maybe("description", |text| text.short(1024))?,
+            name: node.get("name")?.bounded_text(128)?,
+            description: node.maybe("description", |text| text.bounded_text(1024))?,
             capabilities: node
                 .get("capabilities")?
                 .at_most(MAX_CAPABILITIES)?
@@ -308,7 +309,7 @@ impl Agent {
 }
 
 impl Endorsement {
-    pub fn holds(&self, domain: &Domain) -> bool {
+    pub fn is_valid(&self, domain: &Domain) -> bool {
         let message = signed::endorsement(domain, self.endorser.thumbprint(), self.endorsed);
         self.endorser.accepts(&message, &self.signature)
     }

@@ -6,14 +6,14 @@ use serde_json::{Value, json};
 use super::discovery::ENDORSEMENTS;
 use super::{Agent, Discovery, EntityType, Revocations, Status};
 use crate::UnixTime;
-use crate::agent::json::{self, DocumentError, Moment};
+use crate::agent::json::{self, DocumentError, Timestamp};
 use crate::agent::{Domain, IssueError, Issuer, PublicKey, VERSION, signed};
 use crate::encoding::Printable;
 
 /// The `updated_at` of the next version, which is later even within one second.
-pub(super) fn next_update(last: Moment, now: UnixTime) -> Value {
+pub(super) fn next_update(last: Timestamp, now: UnixTime) -> Value {
     let just_after = last.checked_add_signed(TimeDelta::milliseconds(1)).unwrap_or(last);
-    json::write_moment(json::moment(now).max(just_after)).into()
+    json::format_timestamp(json::timestamp(now).max(just_after)).into()
 }
 
 /// The array `name`, which is made if it is absent.
@@ -87,7 +87,7 @@ impl Discovery {
         Self::from_json(json)
     }
 
-    /// Adds a key, with the word of each of `endorsers` that it is the domain's.
+    /// Adds a key, with an endorsement by each of `endorsers`.
     pub fn with_key(
         &self,
         kid: &str,
@@ -169,7 +169,7 @@ impl Discovery {
 
     fn updated_to(&self, mut json: Value, now: UnixTime) -> Result<Self, DocumentError> {
         json["updated_at"] = next_update(self.updated, now);
-        // Through its text, so that what is too large to be read is not written.
+        // Parse it again, so that a document too large to read is never written.
         Self::parse(format!("{json:#}\n").as_bytes())
     }
 }

@@ -5,8 +5,8 @@ use serde_json::{Value, json};
 use super::Discovery;
 use super::editing::{next_update, push, retain};
 use crate::UnixTime;
-use crate::agent::attested::Attested;
-use crate::agent::json::{self, DocumentError, Moment, Node, words};
+use crate::agent::json::{self, DocumentError, Node, Timestamp, words};
+use crate::agent::signed_message::SignedMessage;
 use crate::agent::{Domain, IssueError, Issuer, PublishedKey, SKEW, Thumbprint, VERSION, signed};
 use crate::encoding::{Digest, Printable, nfc};
 use crate::keys::{self, TrustedKey};
@@ -57,11 +57,11 @@ impl Revoked {
 pub struct Revocations {
     json: Value,
     entity: Domain,
-    pub(in crate::agent) updated: Moment,
+    pub(in crate::agent) updated: Timestamp,
     /// For each kind, the reason for each id. An entry counts whatever its reason or date.
     entries: [HashMap<String, String>; 3],
     /// The key's id, and the signature.
-    signature: Option<(String, Attested)>,
+    signature: Option<(String, SignedMessage)>,
     pub(in crate::agent) digest: Digest,
 }
 
@@ -100,7 +100,7 @@ impl Revocations {
 
     /// When it was last changed.
     pub fn updated_at(&self) -> UnixTime {
-        json::unix(self.updated)
+        json::unix_time(self.updated)
     }
 
     /// The id of the key that is said to have signed it.
@@ -158,7 +158,7 @@ impl Revocations {
         }
         let Some((kid, signature)) = &self.signature else { return Ok(None) };
         match discovery.key(kid) {
-            Some(key) if signature.is_by(&key.key) => Ok(Some(key)),
+            Some(key) if signature.is_signed_by(&key.key) => Ok(Some(key)),
             Some(_) => error(
                 "signature",
                 format!("it does not verify under the key {}", Printable::quoted(kid)),
@@ -258,10 +258,10 @@ impl Revocations {
         let message = signed::revocations(&json);
         Ok(Self {
             entity: root.get("entity")?.parsed()?,
-            updated: root.get("updated_at")?.moment()?,
+            updated: root.get("updated_at")?.timestamp()?,
             digest: Digest::of(&message),
             entries,
-            signature: signature.map(|(kid, bytes)| (kid, Attested::new(message, bytes))),
+            signature: signature.map(|(kid, bytes)| (kid, SignedMessage::new(message, bytes))),
             json,
         })
     }

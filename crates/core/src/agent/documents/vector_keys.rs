@@ -45,7 +45,7 @@ impl VectorKeys {
         let json = json::parse_file(document, Self::MAX_BYTES)?;
         let root = Node::root(&json);
         root.check_version("pinproof_key_ring_version")?;
-        root.get("updated_at")?.moment()?;
+        root.get("updated_at")?.timestamp()?;
         let keys = root.get("keys")?;
         let ring = jwks::read(&json!({"keys": keys.value}).to_string());
         Ok(Self {

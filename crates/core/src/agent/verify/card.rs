@@ -2,10 +2,10 @@
 
 use serde_json::Value;
 
-use super::standing::Standing;
+use super::domain_status::DomainStatus;
 use super::{Documents, PinStatus, Policy, Rejection, SourceError, Warning};
 use crate::UnixTime;
-use crate::agent::{Card, DocumentError, Domain, Memory};
+use crate::agent::{Card, DocumentError, Domain, PinState};
 
 /// A card that a valid, unrevoked and pinned key of its domain signed.
 #[derive(Clone, Debug, PartialEq)]
@@ -15,7 +15,7 @@ pub struct VerifiedCard {
     pub domain: Domain,
     /// The key's id in the domain's discovery document.
     pub kid: String,
-    /// How that key stood to the pins.
+    /// How that key matched the pins.
     pub pin_status: PinStatus,
     /// The card, less its member `agentpin`.
     pub card: Value,
@@ -23,14 +23,14 @@ pub struct VerifiedCard {
     pub warnings: Vec<Warning>,
 }
 
-/// Checks that `domain` signed `card`. `memory` changes as it does when a credential is
+/// Checks that `domain` signed `card`. `pin_state` changes as it does when a credential is
 /// [verified](super::verify).
 pub fn verify_card(
     domain: &Domain,
     documents: &Documents,
     card: &Card,
     policy: &Policy,
-    memory: &mut Memory,
+    pin_state: &mut PinState,
     now: UnixTime,
 ) -> Result<VerifiedCard, Rejection> {
     policy.check_issuer(domain)?;
@@ -53,17 +53,17 @@ pub fn verify_card(
         let kid = card.key.thumbprint().to_string();
         return Err(Rejection::KeyNotFound { domain: domain.clone(), kid, is_revoked: false });
     };
-    let mut standing = Standing::new(documents, memory, policy, now);
-    let outcome = standing.key(&listed.kid).and_then(|key| {
-        standing.check_revocations(None, None, key)?;
-        standing.check_pin(key)
+    let mut status = DomainStatus::new(documents, pin_state, policy, now);
+    let outcome = status.key(&listed.kid).and_then(|key| {
+        status.check_revocations(None, None, key)?;
+        status.check_pin(key)
     });
-    let mut warnings = Vec::from_iter(standing.warning());
-    let lesson = standing.lesson_from(outcome.as_ref().err(), memory);
-    lesson.into_iter().for_each(|lesson| lesson.teach(memory));
+    let mut warnings = Vec::from_iter(status.warning());
+    let update = status.into_update_after(outcome.as_ref().err(), pin_state);
+    update.into_iter().for_each(|update| update.apply(pin_state));
     let pin = outcome?;
     let pin_status = pin.status;
-    warnings.extend(pin.store(domain, memory, now).1);
+    warnings.extend(pin.store(domain, pin_state, now).1);
     warnings.extend(is_legacy.then_some(Warning::LegacyCard));
     let mut card = card.to_json().clone();
     card.as_object_mut().map(|members| members.shift_remove("agentpin"));

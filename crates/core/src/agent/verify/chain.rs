@@ -1,10 +1,10 @@
 //! Step 10: the delegation chain, link by link.
 
-use super::{ChainFault, Rejection, Run, granted};
+use super::{ChainFault, Rejection, Verification, granted};
 use crate::agent::credential::Attestation;
 use crate::agent::{Agent, Discovery, Link, Role};
 
-impl Run<'_> {
+impl Verification<'_> {
     pub(super) fn check_chain(
         &mut self,
         issuer: &Discovery,
@@ -32,7 +32,7 @@ impl Run<'_> {
         for (index, link) in chain.iter().enumerate() {
             check_depth(
                 &chain,
-                &self.documents(&link.domain).map_err(blame(index, link))?.discovery,
+                &self.documents(&link.domain).map_err(attester_error(index, link))?.discovery,
             )?;
         }
         for index in 0..chain.len() {
@@ -48,28 +48,32 @@ impl Run<'_> {
         issuer: &Discovery,
     ) -> Result<(), Rejection> {
         let (link, credential) = (&chain[index], self.credential);
-        let (capabilities, blame) = (&credential.capabilities, blame(index, link));
+        let (capabilities, attester_error) =
+            (&credential.capabilities, attester_error(index, link));
         if let Some(at) = link.expires.filter(|&at| at < self.now) {
             return Err(ChainFault::Expired { link: index + 1, at }.into());
         }
         let allows_legacy = self.policy.allows_legacy_links;
-        let attester = self.look_up(&link.domain).map_err(&blame)?;
-        let key = attester.key(&link.kid).map_err(&blame)?;
+        let attester = self.look_up(&link.domain).map_err(&attester_error)?;
+        let key = attester.key(&link.kid).map_err(&attester_error)?;
 
         let Attestation { current, legacy } =
             &credential.attestations(chain, issuer.entity())[index];
-        if !current.is_by(&key.key) {
-            match (legacy.as_ref().is_some_and(|it| it.is_by(&key.key)), allows_legacy) {
+        if !current.is_signed_by(&key.key) {
+            match (
+                legacy.as_ref().is_some_and(|legacy| legacy.is_signed_by(&key.key)),
+                allows_legacy,
+            ) {
                 (true, true) => {}
                 (true, false) => return Err(ChainFault::Legacy { link: index + 1 }.into()),
                 (false, _) => return Err(ChainFault::Signature { link: index + 1 }.into()),
             }
         }
-        attester.check_revocations(None, Some(&link.agent_id), key).map_err(&blame)?;
-        let agent = attester.agent(&link.agent_id).map_err(&blame)?;
-        granted(agent, capabilities).map_err(&blame)?;
+        attester.check_revocations(None, Some(&link.agent_id), key).map_err(&attester_error)?;
+        let agent = attester.agent(&link.agent_id).map_err(&attester_error)?;
+        granted(agent, capabilities).map_err(&attester_error)?;
         // An attester is held to the pins that it has. It gets some only if the verifier relies on it.
-        let pin = attester.check_pin(key).map_err(&blame)?;
+        let pin = attester.check_pin(key).map_err(&attester_error)?;
         if index == 0 && !self.policy.makers.is_empty() && link.domain != *issuer.entity() {
             self.maker = Some((link.domain.clone(), pin));
         }
@@ -77,7 +81,7 @@ impl Run<'_> {
     }
 }
 
-fn blame(index: usize, link: &Link) -> impl Fn(Rejection) -> Rejection {
+fn attester_error(index: usize, link: &Link) -> impl Fn(Rejection) -> Rejection {
     move |cause| {
         ChainFault::Attester { link: index + 1, domain: link.domain.clone(), cause: cause.into() }
             .into()

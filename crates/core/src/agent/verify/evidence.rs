@@ -13,13 +13,13 @@ pub struct Documents {
     /// Its discovery document.
     pub discovery: Arc<Discovery>,
     /// Its revocation list, from the same source.
-    pub revocations: Listing,
+    pub revocations: RevocationLookup,
 }
 
-/// What came of looking for a revocation list.
+/// The result of looking for a revocation list.
 #[derive(Clone, Debug)]
-pub enum Listing {
-    /// Here it is.
+pub enum RevocationLookup {
+    /// The list was found.
     Present(Arc<Revocations>),
     /// The domain declares none and serves none, or a person gave a document without one. That
     /// passes, with a warning, for a domain that has never shown a list.

@@ -2,40 +2,40 @@
 
 mod card;
 mod chain;
+mod domain_status;
 mod evidence;
 mod policy;
 mod possession;
 mod rejection;
-mod standing;
 mod trust;
 mod vector_keys;
 mod verified;
 
 pub use card::{VerifiedCard, verify_card};
-pub use evidence::{Documents, Evidence, Listing, SourceError};
+pub use evidence::{Documents, Evidence, RevocationLookup, SourceError};
 pub use policy::{Audience, Issuers, Policy};
 pub use possession::Possession;
 pub use rejection::{ChainFault, Rejection};
 pub use vector_keys::verify_vector_keys;
 pub use verified::{PinStatus, Verified, Warning};
 
-use self::standing::{Lesson, Standing};
-use super::{Agent, Capability, ConstraintError, Credential, Domain, Memory, SKEW, wba};
+use self::domain_status::{DomainStatus, PinStateUpdate};
+use super::{Agent, Capability, ConstraintError, Credential, Domain, PinState, SKEW, wba};
 use crate::{UnixTime, keys};
 
 /// Runs steps 2 to 12 on a credential that has passed step 1 by being parsed.
 ///
 /// Start with no evidence: [`Rejection::NotFetched`] says what to fetch, and comes only once the
-/// earlier steps have passed. `memory` changes when a credential is accepted. Of a rejected one, all
+/// earlier steps have passed. `pin_state` changes when a credential is accepted. Of a rejected one, all
 /// that is kept is a revocation that its domain has published.
 pub fn verify(
     credential: &Credential,
     evidence: &Evidence,
     policy: &Policy,
-    memory: &mut Memory,
+    pin_state: &mut PinState,
     now: UnixTime,
 ) -> Result<Verified, Rejection> {
-    verify_request(credential, None, evidence, policy, memory, now)
+    verify_request(credential, None, evidence, policy, pin_state, now)
 }
 
 /// As [`verify`], except that a credential with `cnf` passes if `possession` proves that its bearer holds the
@@ -45,48 +45,50 @@ pub fn verify_request(
     possession: Option<&Possession>,
     evidence: &Evidence,
     policy: &Policy,
-    memory: &mut Memory,
+    pin_state: &mut PinState,
     now: UnixTime,
 ) -> Result<Verified, Rejection> {
-    let (standings, maker) = (Vec::new(), None);
-    let mut run = Run { credential, possession, evidence, policy, memory, now, standings, maker };
-    let outcome = run.steps();
-    let (Run { standings, maker, .. }, is_revoked) =
-        (run, outcome.as_ref().is_err_and(Rejection::is_revocation));
-    let last = standings.len().saturating_sub(1);
-    let is_kept = |(index, standing): &(usize, Standing<'_>)| {
-        outcome.is_ok() || (is_revoked && *index == last) || standing.has_news(memory)
+    let (statuses, maker) = (Vec::new(), None);
+    let mut verification =
+        Verification { credential, possession, evidence, policy, pin_state, now, statuses, maker };
+    let outcome = verification.steps();
+    let (Verification { statuses, maker, .. }, is_revoked) =
+        (verification, outcome.as_ref().is_err_and(Rejection::is_revocation));
+    let last = statuses.len().saturating_sub(1);
+    let should_store = |(index, status): &(usize, DomainStatus<'_>)| {
+        outcome.is_ok() || (is_revoked && *index == last) || status.has_new_revocations(pin_state)
     };
-    let kept = standings.into_iter().enumerate().filter(is_kept);
-    let lessons: Vec<Lesson> = kept.filter_map(|(_, standing)| standing.lesson()).collect();
-    lessons.into_iter().for_each(|lesson| lesson.teach(memory));
+    let to_store = statuses.into_iter().enumerate().filter(should_store);
+    let updates: Vec<PinStateUpdate> =
+        to_store.filter_map(|(_, status)| status.into_update()).collect();
+    updates.into_iter().for_each(|update| update.apply(pin_state));
     let (mut verified, pin) = outcome?;
     // Pin last, so that a rejected token leaves no pin.
     if let Some((domain, pin)) = maker {
-        verified.warnings.extend(pin.store(&domain, memory, now).1);
+        verified.warnings.extend(pin.store(&domain, pin_state, now).1);
     }
-    let (first_seen, warnings) = pin.store(&verified.issuer, memory, now);
+    let (first_seen, warnings) = pin.store(&verified.issuer, pin_state, now);
     verified.first_seen = first_seen;
     verified.warnings.extend(warnings);
     Ok(verified)
 }
 
 /// One verification.
-struct Run<'a> {
+struct Verification<'a> {
     credential: &'a Credential,
     possession: Option<&'a Possession>,
     evidence: &'a Evidence,
     policy: &'a Policy,
-    memory: &'a Memory,
+    pin_state: &'a PinState,
     now: UnixTime,
     /// The issuer's, then each attester's as far as they were checked.
-    standings: Vec<Standing<'a>>,
+    statuses: Vec<DomainStatus<'a>>,
     /// The pin for a maker that the policy names.
-    maker: Option<(Domain, trust::Pin)>,
+    maker: Option<(Domain, trust::PendingPin)>,
 }
 
-impl<'a> Run<'a> {
-    fn steps(&mut self) -> Result<(Verified, trust::Pin), Rejection> {
+impl<'a> Verification<'a> {
+    fn steps(&mut self) -> Result<(Verified, trust::PendingPin), Rejection> {
         let credential = self.credential;
         self.check_time()?;
 
@@ -94,7 +96,7 @@ impl<'a> Run<'a> {
         self.policy.check_issuer(&domain)?;
         let issuer = self.look_up(&domain)?;
         let key = issuer.key(&credential.kid)?;
-        if !credential.signed.is_by(&key.key) {
+        if !credential.signed.is_signed_by(&key.key) {
             return Err(Rejection::SignatureInvalid { kid: credential.kid.clone() });
         }
         issuer.check_revocations(Some(&credential.id), Some(&credential.subject), key)?;
@@ -111,8 +113,8 @@ impl<'a> Run<'a> {
 
         let discovery = issuer.discovery;
         let chain = self.check_chain(discovery, agent)?;
-        let pin = self.standings[0].check_pin(key)?;
-        let mut warnings: Vec<_> = self.standings.iter().filter_map(Standing::warning).collect();
+        let pin = self.statuses[0].check_pin(key)?;
+        let mut warnings: Vec<_> = self.statuses.iter().filter_map(DomainStatus::warning).collect();
         let trail_key = self.check_trail()?;
         if trail_key.is_none() {
             warnings.extend(self.check_audience()?);
@@ -148,7 +150,8 @@ impl<'a> Run<'a> {
 
     fn check_time(&self) -> Result<(), Rejection> {
         let Credential { issued, not_before, expires, .. } = self.credential;
-        let now = self.possession.and_then(|it| it.trail).map_or(self.now, |(_, at)| at);
+        let now =
+            self.possession.and_then(|possession| possession.trail).map_or(self.now, |(_, at)| at);
         let from = not_before.map_or(*issued, |not_before| not_before.max(*issued));
         if from.seconds() > now.seconds().saturating_add(SKEW) {
             Err(Rejection::NotYetValid { from, now })
@@ -174,14 +177,15 @@ impl<'a> Run<'a> {
         }
     }
 
-    fn look_up(&mut self, domain: &Domain) -> Result<&mut Standing<'a>, Rejection> {
-        let standing = Standing::new(self.documents(domain)?, self.memory, self.policy, self.now);
-        Ok(self.standings.push_mut(standing))
+    fn look_up(&mut self, domain: &Domain) -> Result<&mut DomainStatus<'a>, Rejection> {
+        let status =
+            DomainStatus::new(self.documents(domain)?, self.pin_state, self.policy, self.now);
+        Ok(self.statuses.push_mut(status))
     }
 
     /// The key of the trail that the credential came in, if it did.
     fn check_trail(&self) -> Result<Option<keys::PublicKey>, Rejection> {
-        match self.possession.and_then(|it| it.trail) {
+        match self.possession.and_then(|possession| possession.trail) {
             Some((key, _)) if !self.credential.is_for_trail_of(&wba::PublicKey::from(key).id()) => {
                 Err(Rejection::NotForTrail)
             }

@@ -57,17 +57,18 @@ impl Possession {
         rules: &Rules,
         now: UnixTime,
     ) -> Result<SignedRequest, Rejection> {
-        if let Some(signed) = self.proved.clone().filter(|it| it.key_id == key_id) {
+        if let Some(signed) = self.proved.clone().filter(|signed| signed.key_id == key_id) {
             return match issuer.key_directories().contains(&signed.directory) {
                 true => Ok(signed),
-                false => Err(Rejection::Possession(Fault::NotVouched(signed.directory))),
+                false => Err(Rejection::Possession(Fault::UnlistedDirectory(signed.directory))),
             };
         }
-        let mut worst = Fault::Unsigned;
+        let mut reported_fault = Fault::Unsigned;
         for signature in &self.signatures {
-            let admitted =
-                signature.clone().and_then(|it| self.admit(it, key_id, issuer, rules, now));
-            let outcome = match admitted {
+            let prechecked = signature
+                .clone()
+                .and_then(|signature| self.precheck(signature, key_id, issuer, rules, now));
+            let outcome = match prechecked {
                 Ok(signature) => match (
                     signature.directory().clone(),
                     self.directories.get(signature.directory()),
@@ -81,15 +82,16 @@ impl Possession {
             match outcome {
                 Ok(signed) => return Ok(signed),
                 // Another party's signature says nothing of this one's.
-                Err(Fault::OtherKey | Fault::Malformed(_)) if worst != Fault::Unsigned => {}
-                Err(fault) => worst = fault,
+                Err(Fault::OtherKey | Fault::Malformed(_)) if reported_fault != Fault::Unsigned => {
+                }
+                Err(fault) => reported_fault = fault,
             }
         }
-        Err(Rejection::Possession(worst))
+        Err(Rejection::Possession(reported_fault))
     }
 
-    /// All that comes before a fetch, so that only the issuer chooses which hosts are asked.
-    fn admit(
+    /// The checks that run before a fetch, so that only the issuer chooses which hosts are asked.
+    fn precheck(
         &self,
         signature: Signature,
         key_id: &str,
@@ -104,7 +106,7 @@ impl Possession {
             return Err(Fault::Uncovered(self.header));
         }
         if !issuer.key_directories().contains(signature.directory()) {
-            return Err(Fault::NotVouched(signature.directory().clone()));
+            return Err(Fault::UnlistedDirectory(signature.directory().clone()));
         }
         signature.check_time(rules, now).map(|()| signature)
     }

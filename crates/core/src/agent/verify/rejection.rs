@@ -131,12 +131,12 @@ pub enum ChainFault {
 impl Rejection {
     /// The stable code. All are AgentPin's but `ISSUER_NOT_ALLOWED` and `POSSESSION_NOT_PROVED`.
     pub fn code(&self) -> &'static str {
-        self.place().1
+        self.step_and_code().1
     }
 
     /// The step of §6.1, from 1 to 12.
     pub fn step(&self) -> u8 {
-        self.place().0
+        self.step_and_code().0
     }
 
     /// Whether the credential could not be checked, as opposed to being wrong.
@@ -174,7 +174,7 @@ impl Rejection {
         )
     }
 
-    fn place(&self) -> (u8, &'static str) {
+    fn step_and_code(&self) -> (u8, &'static str) {
         let of_source = |error: &SourceError| match error {
             SourceError::Unavailable(_) => "DISCOVERY_FETCH_FAILED",
             SourceError::Invalid(_) => "DISCOVERY_INVALID",

@@ -4,10 +4,10 @@ use std::collections::{HashSet, VecDeque};
 
 use super::{PinStatus, Warning};
 use crate::UnixTime;
-use crate::agent::memory::History;
-use crate::agent::{Discovery, Domain, Memory, PinnedKey, PublishedKey, Thumbprint};
+use crate::agent::pin_state::History;
+use crate::agent::{Discovery, Domain, PinState, PinnedKey, PublishedKey, Thumbprint};
 
-pub(super) struct Trust<'a> {
+pub(super) struct PinMatcher<'a> {
     pub discovery: &'a Discovery,
     /// `None` for a domain that has never been pinned. One whose pins are all void is not that.
     pub pins: Option<&'a [PinnedKey]>,
@@ -15,22 +15,22 @@ pub(super) struct Trust<'a> {
 }
 
 /// A key that may sign, and the change to the pins if its credential is accepted.
-pub(super) struct Pin {
+pub(super) struct PendingPin {
     pub status: PinStatus,
     key: Thumbprint,
     new_keys: Vec<PublishedKey>,
-    /// The keys on whose word a rotated key is accepted.
-    rests_on: Vec<Thumbprint>,
+    /// The chain of endorsers through which a rotated key is accepted.
+    endorsers: Vec<Thumbprint>,
     is_unendorsed: bool,
 }
 
-impl Trust<'_> {
-    pub fn admit(&self, key: &PublishedKey, history: &History) -> Option<Pin> {
-        let pin = |status, new_keys, rests_on| Pin {
+impl PinMatcher<'_> {
+    pub fn match_key(&self, key: &PublishedKey, history: &History) -> Option<PendingPin> {
+        let pin = |status, new_keys, endorsers| PendingPin {
             status,
             key: key.key.thumbprint(),
             new_keys,
-            rests_on,
+            endorsers,
             is_unendorsed: false,
         };
         let Some(pins) = self.pins else {
@@ -44,38 +44,38 @@ impl Trust<'_> {
             return Some(pin(PinStatus::Pinned, Vec::new(), Vec::new()));
         }
         let roots: Vec<_> = roots.collect();
-        if let Some(rests_on) = self.follow_endorsements(&roots, key.key.thumbprint(), history) {
-            return Some(pin(PinStatus::Rotated, vec![key.clone()], rests_on));
+        if let Some(endorsers) = self.follow_endorsements(&roots, key.key.thumbprint(), history) {
+            return Some(pin(PinStatus::Rotated, vec![key.clone()], endorsers));
         }
         let is_still_listed =
             self.discovery.keys().iter().any(|key| roots.contains(&key.key.thumbprint()));
-        (self.allows_listed && is_still_listed).then(|| Pin {
+        (self.allows_listed && is_still_listed).then(|| PendingPin {
             is_unendorsed: true,
             ..pin(PinStatus::Rotated, vec![key.clone()], Vec::new())
         })
     }
 
     /// The keys along a shortest path of endorsements from a pinned key to `goal`. Keys that were
-    /// revoked in an ordinary way still count, so a verifier can follow rotations that it slept through.
+    /// revoked in an ordinary way still count, so a verifier can follow rotations that it missed.
     fn follow_endorsements(
         &self,
         roots: &[Thumbprint],
         goal: Thumbprint,
         history: &History,
     ) -> Option<Vec<Thumbprint>> {
-        let below =
-            |root: &Thumbprint| (*root, history.rests_on.get(root).cloned().unwrap_or_default());
-        let mut queue: VecDeque<_> = roots.iter().map(below).collect();
+        let with_endorsers =
+            |root: &Thumbprint| (*root, history.endorsers.get(root).cloned().unwrap_or_default());
+        let mut queue: VecDeque<_> = roots.iter().map(with_endorsers).collect();
         let mut reached: HashSet<_> = roots.iter().copied().collect();
         while let Some((endorser, mut path)) = queue.pop_front() {
             path.push(endorser);
             for endorsement in &self.discovery.endorsements {
                 let key = endorsement.endorsed;
-                let leads_on =
+                let is_next_hop =
                     endorsement.endorser.thumbprint() == endorser && !reached.contains(&key);
-                if leads_on
+                if is_next_hop
                     && !history.is_compromised(key)
-                    && endorsement.holds(self.discovery.entity())
+                    && endorsement.is_valid(self.discovery.entity())
                 {
                     if key == goal {
                         return Some(path);
@@ -89,26 +89,26 @@ impl Trust<'_> {
     }
 }
 
-impl Pin {
+impl PendingPin {
     /// Stores the pin for an accepted credential. Returns when the key was first seen, and warnings.
     pub fn store(
         self,
         domain: &Domain,
-        memory: &mut Memory,
+        pin_state: &mut PinState,
         now: UnixTime,
     ) -> (String, Vec<Warning>) {
-        let pins = memory.pins.entry(domain.clone()).or_default();
-        if let Some(history) = memory.histories.get_mut(domain) {
+        let pins = pin_state.pins.entry(domain.clone()).or_default();
+        if let Some(history) = pin_state.histories.get_mut(domain) {
             pins.retain(|pin| !history.is_void(pin.thumbprint));
-            history.rests_on.retain(|key, _| pins.iter().any(|pin| pin.thumbprint == *key));
+            history.endorsers.retain(|key, _| pins.iter().any(|pin| pin.thumbprint == *key));
         }
-        if !self.rests_on.is_empty() {
-            memory
+        if !self.endorsers.is_empty() {
+            pin_state
                 .histories
                 .entry(domain.clone())
                 .or_default()
-                .rests_on
-                .insert(self.key, self.rests_on);
+                .endorsers
+                .insert(self.key, self.endorsers);
         }
         pins.extend(self.new_keys.iter().map(|key| PinnedKey::new(key, "tofu", now)));
         let first_seen = match pins.iter_mut().find(|pin| pin.thumbprint == self.key) {
@@ -126,7 +126,7 @@ impl Pin {
                 *other != domain && pins.iter().any(|pin| pin.thumbprint == self.key)
             };
             warnings.extend(
-                memory
+                pin_state
                     .pins()
                     .filter(shares)
                     .map(|(other, _)| Warning::KeySharedWith(other.clone())),

@@ -1,39 +1,39 @@
 //! From a domain's documents to the keys that its pins and seals are checked against.
 
-use super::standing::Standing;
-use super::trust::Pin;
-use super::{Documents, Listing, Policy, Rejection};
+use super::domain_status::DomainStatus;
+use super::trust::PendingPin;
+use super::{Documents, Policy, Rejection, RevocationLookup};
 use crate::UnixTime;
-use crate::agent::memory::{History, NewestRing};
-use crate::agent::{Domain, Memory, Revocations, Thumbprint, VectorKeys};
+use crate::agent::pin_state::{History, NewestRing};
+use crate::agent::{Domain, PinState, Revocations, Thumbprint, VectorKeys};
 use crate::keys::{KeyRing, Revoked, TrustedKey};
 
 /// Checks that `domain` published `ring`, and returns its keys with their revocations.
 ///
-/// `memory` changes as it does when a credential is [verified](super::verify). It also keeps the ring's
+/// `pin_state` changes as it does when a credential is [verified](super::verify). It also keeps the ring's
 /// number, which may not go back, and each key that is seen to be revoked.
 pub fn verify_vector_keys(
     domain: &Domain,
     documents: &Documents,
     ring: &VectorKeys,
     policy: &Policy,
-    memory: &mut Memory,
+    pin_state: &mut PinState,
     now: UnixTime,
 ) -> Result<KeyRing, Rejection> {
     policy.check_issuer(domain)?;
     super::check_entities(domain, [documents.discovery.entity(), ring.entity()])?;
-    let mut standing = Standing::new(documents, memory, policy, now);
-    let outcome = check(&mut standing, documents, ring, policy);
-    let lesson = standing.lesson_from(outcome.as_ref().err(), memory);
-    lesson.into_iter().for_each(|lesson| lesson.teach(memory));
+    let mut status = DomainStatus::new(documents, pin_state, policy, now);
+    let outcome = check(&mut status, documents, ring, policy);
+    let update = status.into_update_after(outcome.as_ref().err(), pin_state);
+    update.into_iter().for_each(|update| update.apply(pin_state));
     let (pin, signer) = outcome?;
-    pin.store(domain, memory, now);
+    pin.store(domain, pin_state, now);
 
-    let history = memory.histories.entry(domain.clone()).or_default();
+    let history = pin_state.histories.entry(domain.clone()).or_default();
     history.newest_ring =
         Some(NewestRing { sequence: ring.sequence(), hash: ring.digest(), signer });
     let list = match &documents.revocations {
-        Listing::Present(list) => Some(&**list),
+        RevocationLookup::Present(list) => Some(&**list),
         _ => None,
     };
     for key in ring.unverified_ring().keys() {
@@ -48,24 +48,25 @@ pub fn verify_vector_keys(
 }
 
 fn check(
-    standing: &mut Standing<'_>,
+    status: &mut DomainStatus<'_>,
     documents: &Documents,
     ring: &VectorKeys,
     policy: &Policy,
-) -> Result<(Pin, Thumbprint), Rejection> {
+) -> Result<(PendingPin, Thumbprint), Rejection> {
     let domain = || ring.entity().clone();
-    let key = standing.key(ring.signed_by())?;
+    let key = status.key(ring.signed_by())?;
     if !ring.is_signed_by(key) {
         return Err(Rejection::SignatureInvalid { kid: key.kid.clone() });
     }
-    standing.check_revocations(None, None, key)?;
+    status.check_revocations(None, None, key)?;
     // Pins last for years, so a key that cannot be revoked is not one to trust.
-    if !matches!(documents.revocations, Listing::Present(_)) && !policy.allows_missing_list {
+    if !matches!(documents.revocations, RevocationLookup::Present(_)) && !policy.allows_missing_list
+    {
         return Err(Rejection::ListMissing { domain: domain() });
     }
-    let pin = standing.check_pin(key)?;
+    let pin = status.check_pin(key)?;
     // A thief could have signed a number so high that no honest ring would follow it.
-    let history = standing.history();
+    let history = status.history();
     if let Some(newest) = history.newest_ring.filter(|newest| !history.is_void(newest.signer))
         && ring.sequence() <= newest.sequence
         && ring.digest() != newest.hash
@@ -82,7 +83,7 @@ fn revocation(key: &TrustedKey, list: Option<&Revocations>, history: &History) -
     let listed = list.and_then(|list| list.revokes_vector_key(key));
     let known =
         listed.into_iter().chain(history.revoked_vector_keys.get(&thumbprint).copied()).min();
-    // A list that was read for a credential leaves no date behind.
+    // Revocations recorded while verifying a credential have no date.
     let undated = match history.revoked_keys.get(&thumbprint) {
         Some(&is_compromised) if is_compromised || known.is_none() => Some(Revoked::Always),
         _ => None,

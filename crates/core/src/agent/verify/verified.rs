@@ -5,7 +5,7 @@ use crate::agent::{Capability, Constraints, Domain, Link, PublicKey};
 use crate::encoding::Printable;
 
 words! {
-    /// How the signing key stood to the domain's pins.
+    /// How the signing key matched the domain's pins.
     PinStatus {
         /// The domain was new, and its keys are pinned now:
         FirstUse = "first_use",
@@ -117,7 +117,7 @@ impl Verified {
         self.trail_key
     }
 
-    /// How the key stood to the pins, and when it was first pinned.
+    /// How the key matched the pins, and when it was first pinned.
     pub fn pinning(&self) -> (PinStatus, &str) {
         (self.pin_status, &self.first_seen)
     }

@@ -93,16 +93,16 @@ impl Entry {
         };
         let window = (bound("nbf", i64::MIN)?, bound("exp", i64::MAX)?);
         // Anyone can sign with a key whose private half is published.
-        let is_sound = jwk["d"].is_null() && (jwk["kid"].is_null() || jwk["kid"] == entry.id);
-        is_sound.then_some(Self { window, ..entry })
+        let is_usable = jwk["d"].is_null() && (jwk["kid"].is_null() || jwk["kid"] == entry.id);
+        is_usable.then_some(Self { window, ..entry })
     }
 
     pub fn is_proved(&self, now: UnixTime) -> bool {
-        self.proof.is_some_and(|window| holds(window, now))
+        self.proof.is_some_and(|window| is_in_window(window, now))
     }
 }
 
-fn holds((from, until): (i64, i64), now: UnixTime) -> bool {
+fn is_in_window((from, until): (i64, i64), now: UnixTime) -> bool {
     from <= now.seconds().saturating_add(SKEW) && now.seconds().saturating_sub(SKEW) <= until
 }
 
@@ -149,14 +149,16 @@ impl KeyDirectory {
         if digest != Some(Digest::of(body).as_bytes()) {
             return Ok(directory);
         }
-        let is_whole = |proof: &Input| {
+        let covers_host_and_body = |proof: &Input| {
             proof.covers("\"@authority\";req") && proof.covers("\"content-digest\"")
         };
-        for proof in
-            Input::all(&message, DIRECTORY_TAG, MAX_KEYS).into_iter().flatten().filter(is_whole)
+        for proof in Input::all(&message, DIRECTORY_TAG, MAX_KEYS)
+            .into_iter()
+            .flatten()
+            .filter(covers_host_and_body)
         {
             let signer = directory.0.iter_mut().find(|entry| entry.id == proof.key_id);
-            if let Some(entry) = signer.filter(|entry| proof.is_by(&entry.key)) {
+            if let Some(entry) = signer.filter(|entry| proof.is_signed_by(&entry.key)) {
                 entry.proof = Some((proof.created, proof.expires));
             }
         }
@@ -174,6 +176,6 @@ impl KeyDirectory {
     }
 
     pub(super) fn find(&self, id: &str, now: UnixTime) -> Option<&Entry> {
-        self.0.iter().find(|entry| entry.id == id && holds(entry.window, now))
+        self.0.iter().find(|entry| entry.id == id && is_in_window(entry.window, now))
     }
 }

@@ -91,7 +91,9 @@ impl PublicKey {
 
     pub(super) fn accepts(&self, message: &[u8], signature: &[u8]) -> bool {
         match &self.0 {
-            Kind::Ed25519(key) => signature.try_into().is_ok_and(|it| key.accepts(message, it)),
+            Kind::Ed25519(key) => {
+                signature.try_into().is_ok_and(|bytes| key.accepts(message, bytes))
+            }
             Kind::Rsa { n, e } => {
                 let key = RsaPublicKeyComponents { n, e };
                 key.verify(&RSA_PSS_2048_8192_SHA512, message, signature).is_ok()

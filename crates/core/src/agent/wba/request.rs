@@ -16,11 +16,11 @@ impl HttpRequest {
     /// `target` is the path and the query, exactly as they are sent.
     pub fn new(method: &str, scheme: &str, authority: &str, target: &str) -> Self {
         let (scheme, authority) = (scheme.to_ascii_lowercase(), authority.to_ascii_lowercase());
-        let usual_port = if scheme == "http" { ":80" } else { ":443" };
+        let default_port = if scheme == "http" { ":80" } else { ":443" };
         // A host with a path in it could pass for the start of the path that was signed.
         let is_host = !authority.contains(['/', '?', '#', '@', ' ']);
         let authority =
-            if is_host { authority.strip_suffix(usual_port).unwrap_or(&authority) } else { "" }
+            if is_host { authority.strip_suffix(default_port).unwrap_or(&authority) } else { "" }
                 .into();
         let target = if target.is_empty() || target.starts_with('?') {
             format!("/{target}")
@@ -39,7 +39,7 @@ impl HttpRequest {
         if is_http
             && !authority.is_empty()
             && !authority.contains('@')
-            && url.bytes().all(|it| it.is_ascii_graphic())
+            && url.bytes().all(|byte| byte.is_ascii_graphic())
         {
             return Ok(Self::new(method, scheme, authority, target));
         }

@@ -72,18 +72,19 @@ impl RequestSigner {
         now: UnixTime,
         nonce: &[u8; 64],
     ) -> Result<Headers, SignError> {
-        let refuse = |why: &str| Err(SignError::Input(why.into()));
+        let refuse = |reason: &str| Err(SignError::Input(reason.into()));
         if !(1..=86_400).contains(&coverage.validity) {
             return refuse("a signature lasts from 1 to 86400 seconds");
         }
         if ["signature-agent", "signature-input", "signature"]
             .iter()
-            .any(|it| request.joined(it).is_some())
+            .any(|name| request.joined(name).is_some())
         {
             return refuse("it has a signature already");
         }
         let is_name = |name: &String| {
-            name.bytes().all(|it| it.is_ascii_alphanumeric() || b"!#$%&'*+-.^_`|~".contains(&it))
+            name.bytes()
+                .all(|byte| byte.is_ascii_alphanumeric() || b"!#$%&'*+-.^_`|~".contains(&byte))
         };
         if !coverage.headers.iter().all(is_name) {
             return refuse("a header's name has a character that none may have");
@@ -143,8 +144,10 @@ impl RequestSigner {
 
     /// The member of `Signature` for one of `Signature-Input`, which is read as a verifier would read it.
     fn signature(&self, message: &HttpRequest, input: &str) -> Result<String, SignError> {
-        let parsed =
-            Parser::new(input).parse::<Dictionary>().ok().and_then(|it| it.into_iter().next());
+        let parsed = Parser::new(input)
+            .parse::<Dictionary>()
+            .ok()
+            .and_then(|members| members.into_iter().next());
         let Some((label, ListEntry::InnerList(list))) = parsed else {
             return Err(SignError::Input("its parameters cannot be written".into()));
         };

@@ -22,13 +22,13 @@ pub enum Fault {
     #[error("the request's signature does not cover {0}")]
     Uncovered(&'static str),
     #[error("the request's signature holds from {created} to {expires}, and it is {now}")]
-    OutOfTime { created: UnixTime, expires: UnixTime, now: UnixTime },
+    OutsideValidity { created: UnixTime, expires: UnixTime, now: UnixTime },
     #[error("the request's signature lasts {seconds} seconds, and may last from 1 to {limit}")]
     Validity { seconds: i64, limit: u64 },
     #[error("the request is signed by another key than the one that the credential is bound to")]
     OtherKey,
     #[error("the issuer does not vouch for the key directory {0}")]
-    NotVouched(DirectoryUrl),
+    UnlistedDirectory(DirectoryUrl),
     #[error("the key directory {url} {error}")]
     Directory { url: DirectoryUrl, error: SourceError },
     #[error("the key directory {url} has no valid key {}", Printable::quoted(key_id))]
@@ -77,12 +77,12 @@ pub(super) struct Input {
 }
 
 impl Input {
-    /// The first `most` with this tag.
-    pub fn all(message: &HttpRequest, tag: &str, most: usize) -> Vec<Result<Self, String>> {
+    /// The first `limit` with this tag.
+    pub fn all(message: &HttpRequest, tag: &str, limit: usize) -> Vec<Result<Self, String>> {
         let headers = ["signature-input", "signature"].map(|name| base::dictionary(message, name));
         let (inputs, signatures) = match headers {
             [Ok(inputs), Ok(signatures)] => (inputs, signatures),
-            [Err(why), _] | [_, Err(why)] => return vec![Err(why)],
+            [Err(error), _] | [_, Err(error)] => return vec![Err(error)],
         };
         let tagged = inputs.into_iter().filter_map(|(label, entry)| match entry {
             ListEntry::InnerList(list) if base::text(&list.params, "tag") == Some(tag) => {
@@ -91,7 +91,7 @@ impl Input {
             _ => None,
         });
         tagged
-            .take(most)
+            .take(limit)
             .map(|(label, list)| Self::read(message, list, signatures.get(&label)))
             .collect()
     }
@@ -124,7 +124,7 @@ impl Input {
         self.list.items.iter().any(|component| component.serialize() == id)
     }
 
-    pub fn is_by(&self, key: &PublicKey) -> bool {
+    pub fn is_signed_by(&self, key: &PublicKey) -> bool {
         let named = self.list.params.get("alg").map(|alg| alg.as_string().map(|alg| alg.as_str()));
         named.is_none_or(|alg| alg == Some(key.algorithm()))
             && key.accepts(&self.base, &self.signature)
@@ -132,14 +132,15 @@ impl Input {
 
     /// The directory that the one covered member of `Signature-Agent` names.
     fn directory(&self, request: &HttpRequest) -> Result<DirectoryUrl, Fault> {
-        let mut covered = self.list.items.iter().filter(|it| base::name(it) == "signature-agent");
+        let mut covered =
+            self.list.items.iter().filter(|component| base::name(component) == "signature-agent");
         let (Some(component), None) = (covered.next(), covered.next()) else {
             return Err(Fault::Uncovered("exactly one Signature-Agent"));
         };
         let member = match base::text(&component.params, "key") {
             Some(key) => base::dictionary(request, "signature-agent")
                 .ok()
-                .and_then(|it| it.get(key).cloned()),
+                .and_then(|members| members.get(key).cloned()),
             // The legacy form, in which the header is a bare string.
             None => (request.joined("signature-agent"))
                 .and_then(|value| Parser::new(&value).parse::<Item>().ok().map(ListEntry::from)),
@@ -210,7 +211,7 @@ impl Signature {
         }
         if created - SKEW > now.seconds() || expires + SKEW < now.seconds() {
             let [created, expires] = [created, expires].map(UnixTime::from_seconds);
-            return Err(Fault::OutOfTime { created, expires, now });
+            return Err(Fault::OutsideValidity { created, expires, now });
         }
         Ok(())
     }
@@ -227,7 +228,7 @@ impl Signature {
         let Some(entry) = directory.find(&key_id, now) else {
             return Err(Fault::UnknownKey { url, key_id });
         };
-        if !self.input.is_by(&entry.key) {
+        if !self.input.is_signed_by(&entry.key) {
             return Err(Fault::Invalid);
         }
         if rules.requires_proof && !entry.is_proved(now) {

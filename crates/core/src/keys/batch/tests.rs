@@ -29,7 +29,7 @@ fn verdicts(key: PublicKey, cases: &[(Vec<u8>, [u8; 64])]) -> Vec<bool> {
         cases.iter().map(|(message, signature)| Signed { key: 0, message, signature }).collect();
     for (level, tier) in TIERS.iter().enumerate() {
         let verifier = BatchVerifier::new([key].into_iter());
-        verifier.keys[0].uses.store(tier.after, Relaxed);
+        verifier.keys[0].uses.store(tier.min_uses, Relaxed);
         assert_eq!(verifier.verify(&batch), plain);
         assert_eq!(tables(&verifier.keys[0]), [level == 0, level == 1]);
     }
@@ -119,7 +119,7 @@ fn mixed_order_points_get_the_verdict_of_the_plain_check() {
 fn tables_are_bounded_and_keys_of_every_tier_share_a_batch() {
     let secrets: Vec<_> = (1_000..1_022).map(scalar).collect();
     let verifier = BatchVerifier::new(secrets.iter().map(|secret| key_for(B * secret)));
-    verifier.keys.iter().for_each(|slot| slot.uses.store(TIERS[1].after, Relaxed));
+    verifier.keys.iter().for_each(|slot| slot.uses.store(TIERS[1].min_uses, Relaxed));
     // Each third signature is offered under its neighbour's key.
     let signer = |seed: usize| seed * 7 % secrets.len();
     let key = |seed| (signer(seed) + usize::from(seed % 3 == 0)) % secrets.len();

@@ -9,12 +9,12 @@ use lru::LruCache;
 use pinproof_core::agent::Credential;
 use pinproof_core::encoding::Digest;
 
-use crate::https::weight;
+use crate::https::parsed_size;
 
-/// By their weight once parsed. That is about 8,000 ordinary tokens.
+/// By their size once parsed. That is about 8,000 ordinary tokens.
 const MAX_BYTES: usize = 32 << 20;
 
-pub(crate) struct Accepted(Mutex<Entries>);
+pub(crate) struct CredentialCache(Mutex<Entries>);
 
 struct Entries {
     /// By the hash of the token, so that the time of a look-up says nothing of another's token.
@@ -22,7 +22,7 @@ struct Entries {
     bytes: usize,
 }
 
-impl Accepted {
+impl CredentialCache {
     pub fn new() -> Self {
         Self(Mutex::new(Entries { by_hash: LruCache::unbounded(), bytes: 0 }))
     }
@@ -33,14 +33,14 @@ impl Accepted {
     }
 
     /// Only an accepted token comes in or moves up, so a rejected one pushes none out. `bytes` is its length.
-    pub fn keep(&self, token: Digest, bytes: usize, credential: Arc<Credential>) {
+    pub fn insert(&self, token: Digest, bytes: usize, credential: Arc<Credential>) {
         let mut entries = self.0.lock().unwrap_or_else(PoisonError::into_inner);
         if entries.by_hash.get(&token).is_some() {
             return;
         }
-        let weight = 4 * bytes + weight(credential.unverified_claims().to_string().as_bytes());
-        entries.by_hash.put(token, (credential, weight));
-        entries.bytes += weight;
+        let size = 4 * bytes + parsed_size(credential.unverified_claims().to_string().as_bytes());
+        entries.by_hash.put(token, (credential, size));
+        entries.bytes += size;
         while entries.bytes > MAX_BYTES
             && let Some((_, (_, bytes))) = entries.by_hash.pop_lru()
         {
@@ -62,12 +62,12 @@ mod tests {
         let claims = Claims::new("urn:agentpin:a.test:scout", Vec::new());
         let issuer = Issuer::new("a.test".parse().unwrap(), "k", key);
         let token = issuer.issue(&claims, UnixTime::from_seconds(1), [0; 16]).unwrap();
-        let (accepted, credential) =
-            (Accepted::new(), Arc::new(Credential::parse(&token).unwrap()));
+        let (cache, credential) =
+            (CredentialCache::new(), Arc::new(Credential::parse(&token).unwrap()));
         for name in [0, 1, 2, 0, 0, 3] {
-            accepted.keep(Digest::of(&[name]), MAX_BYTES / 13, credential.clone());
+            cache.insert(Digest::of(&[name]), MAX_BYTES / 13, credential.clone());
         }
-        let is_kept = [0, 1, 2, 3].map(|name| accepted.get(&Digest::of(&[name])).is_some());
+        let is_kept = [0, 1, 2, 3].map(|name| cache.get(&Digest::of(&[name])).is_some());
         assert_eq!(is_kept, [true, false, true, true]);
     }
 }

@@ -1,4 +1,4 @@
-//! A message with its signature, which is worked out once however often it is asked about.
+//! A message with its signature, which caches the key that verified it.
 
 use std::fmt;
 use std::sync::OnceLock;
@@ -6,20 +6,20 @@ use std::sync::OnceLock;
 use super::{PublicKey, Thumbprint};
 
 /// The bytes cannot change, so a key that has accepted them once would accept them again. Nothing
-/// else is remembered: whether that key is still to be trusted is asked anew each time.
+/// else is remembered: callers check each time that the key is still trusted.
 #[derive(Clone)]
-pub(super) struct Attested {
+pub(super) struct SignedMessage {
     message: Vec<u8>,
     signature: Vec<u8>,
     signer: OnceLock<Thumbprint>,
 }
 
-impl Attested {
+impl SignedMessage {
     pub fn new(message: Vec<u8>, signature: Vec<u8>) -> Self {
         Self { message, signature, signer: OnceLock::new() }
     }
 
-    pub fn is_by(&self, key: &PublicKey) -> bool {
+    pub fn is_signed_by(&self, key: &PublicKey) -> bool {
         if self.signer.get() == Some(&key.thumbprint()) {
             return true;
         }
@@ -31,16 +31,16 @@ impl Attested {
     }
 }
 
-impl PartialEq for Attested {
+impl PartialEq for SignedMessage {
     fn eq(&self, other: &Self) -> bool {
         (&self.message, &self.signature) == (&other.message, &other.signature)
     }
 }
 
 /// Leaves out the signature, with which a log could hold a usable token.
-impl fmt::Debug for Attested {
+impl fmt::Debug for SignedMessage {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Attested").finish_non_exhaustive()
+        f.debug_struct("SignedMessage").finish_non_exhaustive()
     }
 }
 
@@ -54,20 +54,20 @@ mod tests {
         let keys = [1, 2].map(|seed| PrivateKey::from_scalar(&[seed; 32]).unwrap());
         let signature = keys[0].sign(b"signed").unwrap().to_vec();
         for message in [b"signed", b"forged"] {
-            let attested = Attested::new(message.to_vec(), signature.clone());
+            let signed_message = SignedMessage::new(message.to_vec(), signature.clone());
             for key in [1, 0, 0, 1, 1, 0].map(|turn| keys[turn].public_key()) {
-                assert_eq!(attested.is_by(&key), key.accepts(message, &signature));
+                assert_eq!(signed_message.is_signed_by(&key), key.accepts(message, &signature));
             }
             let signer = (message == b"signed").then(|| keys[0].public_key().thumbprint());
-            assert_eq!(attested.signer.get().copied(), signer);
-            assert_eq!(attested, Attested::new(message.to_vec(), signature.clone()));
-            assert_ne!(attested, Attested::new(message.to_vec(), Vec::new()));
+            assert_eq!(signed_message.signer.get().copied(), signer);
+            assert_eq!(signed_message, SignedMessage::new(message.to_vec(), signature.clone()));
+            assert_ne!(signed_message, SignedMessage::new(message.to_vec(), Vec::new()));
         }
     }
 }
 
 #[test]
 fn two_are_equal_by_their_bytes_alone() {
-    let of = |message, signature| Attested::new(vec![message], vec![signature]);
+    let of = |message, signature| SignedMessage::new(vec![message], vec![signature]);
     assert!(of(1, 2) == of(1, 2) && of(1, 2) != of(1, 3) && of(1, 2) != of(3, 2));
 }

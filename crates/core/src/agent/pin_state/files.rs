@@ -1,28 +1,28 @@
-//! The two files that hold a [`Memory`]: the reference's pin file, and a state file of our own.
+//! The two files that hold a [`PinState`]: the reference's pin file, and a state file of our own.
 
 use serde_json::{Value, json};
 
-use super::{History, Memory, NewestRing, PinnedKey};
+use super::{History, NewestRing, PinState, PinnedKey};
 use crate::agent::json::{self, DocumentError, Node};
 use crate::agent::{Domain, Thumbprint};
 use crate::keys::Revoked;
 
-impl Memory {
+impl PinState {
     /// The largest pin or state file.
     pub const MAX_BYTES: usize = 256 << 20;
 
     /// Reads a pin file. Records whose domains normalise alike are merged.
     pub fn parse_pins(file: &[u8]) -> Result<Self, DocumentError> {
-        let mut memory = Self::default();
+        let mut pin_state = Self::default();
         Node::root(&json::parse_file(file, Self::MAX_BYTES)?).list(|record| {
             let keys = record.get("pinned_keys")?.list(PinnedKey::read)?;
             match record.get("domain")?.text()?.parse() {
-                Ok(domain) => memory.pins.entry(domain).or_default().extend(keys),
-                Err(_) => memory.others.push(record.value.clone()),
+                Ok(domain) => pin_state.pins.entry(domain).or_default().extend(keys),
+                Err(_) => pin_state.unparsed_pins.push(record.value.clone()),
             }
             Ok(())
         })?;
-        Ok(memory)
+        Ok(pin_state)
     }
 
     /// Adds what the state file holds.
@@ -38,7 +38,7 @@ impl Memory {
     /// The pin file, which the reference SDKs read too.
     pub fn pins_json(&self) -> Value {
         let record = |(domain, keys): (&Domain, &[PinnedKey])| json!({"domain": domain.as_str(), "pinned_keys": keys.iter().map(PinnedKey::to_json).collect::<Value>()});
-        self.pins().map(record).chain(self.others.iter().cloned()).collect()
+        self.pins().map(record).chain(self.unparsed_pins.iter().cloned()).collect()
     }
 
     /// The state file.
@@ -73,8 +73,9 @@ impl PinnedKey {
 
 impl History {
     fn read(node: &Node<'_>) -> Result<Self, DocumentError> {
-        let list =
-            |list: &Node<'_>| Ok((list.get("updated_at")?.moment()?, list.get("hash")?.parsed()?));
+        let list = |list: &Node<'_>| {
+            Ok((list.get("updated_at")?.timestamp()?, list.get("hash")?.parsed()?))
+        };
         let revoked =
             |key: &Node<'_>| Ok((key.get("key")?.parsed()?, key.get("compromised")?.flag()?));
         let endorsed = |key: &Node<'_>| {
@@ -95,14 +96,14 @@ impl History {
             newest_list: node.maybe("newest_list", list)?,
             has_signed_lists: node.get("signs_lists")?.flag()?,
             revoked_keys: node.get("revoked_keys")?.list(revoked)?.into_iter().collect(),
-            rests_on: node.get("endorsed_keys")?.list(endorsed)?.into_iter().collect(),
+            endorsers: node.get("endorsed_keys")?.list(endorsed)?.into_iter().collect(),
         })
     }
 
     fn to_json(&self, domain: &Domain) -> Value {
-        let list = self.newest_list.map(|(date, hash)| json!({"updated_at": json::write_moment(date), "hash": hash.to_string()}));
+        let list = self.newest_list.map(|(date, hash)| json!({"updated_at": json::format_timestamp(date), "hash": hash.to_string()}));
         let revoked = |(key, compromised): (&Thumbprint, _)| json!({"key": key.to_string(), "compromised": compromised});
-        let endorsed = |(key, others): (&Thumbprint, &Vec<Thumbprint>)| json!({"key": key.to_string(), "rests_on": others.iter().map(ToString::to_string).collect::<Value>()});
+        let endorsed = |(key, endorsers): (&Thumbprint, &Vec<Thumbprint>)| json!({"key": key.to_string(), "rests_on": endorsers.iter().map(ToString::to_string).collect::<Value>()});
         let vector_key = |(key, revoked): (&Thumbprint, &Revoked)| match revoked {
             Revoked::Always => json!({"key": key.to_string(), "from": null}),
             Revoked::From(time) => json!({"key": key.to_string(), "from": time.to_string()}),
@@ -112,7 +113,7 @@ impl History {
             "newest_list": list,
             "signs_lists": self.has_signed_lists,
             "revoked_keys": self.revoked_keys.iter().map(revoked).collect::<Value>(),
-            "endorsed_keys": self.rests_on.iter().map(endorsed).collect::<Value>(),
+            "endorsed_keys": self.endorsers.iter().map(endorsed).collect::<Value>(),
         });
         if let Some(NewestRing { sequence, hash, signer }) = self.newest_ring {
             record["newest_vector_keys"] =

@@ -1,53 +1,55 @@
-//! One domain's documents, held against what the verifier remembers of it: steps 4, 6, 7 and 11.
+//! Checks one domain's documents against the pin state: steps 4, 6, 7 and 11.
 
-use super::trust::{Pin, Trust};
-use super::{Documents, Listing, Policy, Rejection, SourceError, Warning};
+use super::trust::{PendingPin, PinMatcher};
+use super::{Documents, Policy, Rejection, RevocationLookup, SourceError, Warning};
 use crate::UnixTime;
-use crate::agent::memory::History;
-use crate::agent::{Agent, Discovery, Domain, Memory, PublishedKey, Reason, Revocations, Revoked};
+use crate::agent::pin_state::History;
+use crate::agent::{
+    Agent, Discovery, Domain, PinState, PublishedKey, Reason, Revocations, Revoked,
+};
 use crate::agent::{SKEW, Status, Thumbprint};
 
-pub(super) struct Standing<'a> {
+pub(super) struct DomainStatus<'a> {
     pub discovery: &'a Discovery,
-    listing: &'a Listing,
-    trust: Trust<'a>,
+    lookup: &'a RevocationLookup,
+    matcher: PinMatcher<'a>,
     policy: &'a Policy,
     now: UnixTime,
     /// What was remembered, with the list added to it once that has been read.
     history: History,
-    /// Whether the list comes with something that a stranger on the web server could not show.
-    is_vouched: bool,
+    /// Whether the list is backed by a trusted key, and not only by control of the web server.
+    is_authenticated: bool,
     /// The id of the list's signer, if a signature is needed and this one is not trusted.
-    stranger: Option<&'a str>,
+    untrusted_signer: Option<&'a str>,
 }
 
-/// What a verifier may remember from a domain's list.
-pub(super) struct Lesson(Domain, History);
+/// A domain's new history, to be stored in the pin state.
+pub(super) struct PinStateUpdate(Domain, History);
 
-impl Lesson {
-    pub fn teach(self, memory: &mut Memory) {
-        memory.histories.insert(self.0, self.1);
+impl PinStateUpdate {
+    pub fn apply(self, pin_state: &mut PinState) {
+        pin_state.histories.insert(self.0, self.1);
     }
 }
 
-impl<'a> Standing<'a> {
+impl<'a> DomainStatus<'a> {
     pub fn new(
         documents: &'a Documents,
-        memory: &'a Memory,
+        pin_state: &'a PinState,
         policy: &'a Policy,
         now: UnixTime,
     ) -> Self {
         let discovery = &*documents.discovery;
-        let pins = memory.pins.get(discovery.entity()).map(Vec::as_slice);
+        let pins = pin_state.pins.get(discovery.entity()).map(Vec::as_slice);
         Self {
             discovery,
-            listing: &documents.revocations,
-            trust: Trust { discovery, pins, allows_listed: policy.allows_listed_rotation },
+            lookup: &documents.revocations,
+            matcher: PinMatcher { discovery, pins, allows_listed: policy.allows_listed_rotation },
             policy,
             now,
-            history: memory.histories.get(discovery.entity()).cloned().unwrap_or_default(),
-            is_vouched: false,
-            stranger: None,
+            history: pin_state.histories.get(discovery.entity()).cloned().unwrap_or_default(),
+            is_authenticated: false,
+            untrusted_signer: None,
         }
     }
 
@@ -67,8 +69,8 @@ impl<'a> Standing<'a> {
             let is_revoked = self.read_list().is_ok_and(|list| {
                 list.is_some_and(|list| list.reason(Revoked::Key, kid).is_some())
             });
-            self.is_vouched |=
-                self.trust.pins.is_some_and(|pins| pins.iter().any(|pin| pin.kid == kid));
+            self.is_authenticated |=
+                self.matcher.pins.is_some_and(|pins| pins.iter().any(|pin| pin.kid == kid));
             return Err(Rejection::KeyNotFound {
                 domain: self.domain(),
                 kid: kid.into(),
@@ -91,7 +93,7 @@ impl<'a> Standing<'a> {
         let thumbprint = key.key.thumbprint();
         let key_revoked = || Err(Rejection::KeyRevoked { kid: key.kid.clone() });
         let was_revoked = self.history.revoked_keys.contains_key(&thumbprint);
-        self.is_vouched |= self.trust.admit(key, &self.history).is_some();
+        self.is_authenticated |= self.matcher.match_key(key, &self.history).is_some();
         let list = match self.read_list() {
             Err(_) | Ok(None) if was_revoked => return key_revoked(),
             list => list?,
@@ -123,36 +125,42 @@ impl<'a> Standing<'a> {
     }
 
     /// Step 11.
-    pub fn check_pin(&self, key: &PublishedKey) -> Result<Pin, Rejection> {
+    pub fn check_pin(&self, key: &PublishedKey) -> Result<PendingPin, Rejection> {
         let mismatch =
             |kid: &str| Rejection::PinMismatch { domain: self.domain(), kid: kid.into() };
-        let pin = self.trust.admit(key, &self.history).ok_or_else(|| mismatch(&key.kid))?;
-        self.stranger.map_or(Ok(pin), |signer| Err(mismatch(signer)))
+        let pin = self.matcher.match_key(key, &self.history).ok_or_else(|| mismatch(&key.kid))?;
+        self.untrusted_signer.map_or(Ok(pin), |signer| Err(mismatch(signer)))
     }
 
     pub fn warning(&self) -> Option<Warning> {
-        (!matches!(self.listing, Listing::Present(_)))
+        (!matches!(self.lookup, RevocationLookup::Present(_)))
             .then(|| Warning::NoRevocationList(self.domain()))
     }
 
-    /// Whether the list revokes a key of a pinned domain that `memory` does not know to be revoked.
-    pub fn has_news(&self, memory: &Memory) -> bool {
+    /// Whether the list revokes a key of a pinned domain that `pin_state` does not know to be revoked.
+    pub fn has_new_revocations(&self, pin_state: &PinState) -> bool {
         let known =
-            memory.histories.get(self.discovery.entity()).map(|history| &history.revoked_keys);
+            pin_state.histories.get(self.discovery.entity()).map(|history| &history.revoked_keys);
         let revoked = &self.history.revoked_keys;
-        self.trust.pins.is_some() && !revoked.is_empty() && known != Some(revoked)
+        self.matcher.pins.is_some() && !revoked.is_empty() && known != Some(revoked)
     }
 
-    /// The lesson of a document that only this domain signed, and that met `rejection` or none.
-    pub fn lesson_from(self, rejection: Option<&Rejection>, memory: &Memory) -> Option<Lesson> {
-        let is_kept = rejection.is_none_or(Rejection::is_revocation) || self.has_news(memory);
-        self.lesson().filter(|_| is_kept)
+    /// The update after checking a document that only this domain signed, if it should be stored.
+    pub fn into_update_after(
+        self,
+        rejection: Option<&Rejection>,
+        pin_state: &PinState,
+    ) -> Option<PinStateUpdate> {
+        let should_store =
+            rejection.is_none_or(Rejection::is_revocation) || self.has_new_revocations(pin_state);
+        self.into_update().filter(|_| should_store)
     }
 
-    pub fn lesson(self) -> Option<Lesson> {
-        let is_sound =
-            self.is_vouched && self.stranger.is_none() && self.history != History::default();
-        is_sound.then(|| Lesson(self.domain(), self.history))
+    pub fn into_update(self) -> Option<PinStateUpdate> {
+        let is_usable = self.is_authenticated
+            && self.untrusted_signer.is_none()
+            && self.history != History::default();
+        is_usable.then(|| PinStateUpdate(self.domain(), self.history))
     }
 
     fn is_expired(&self, key: &PublishedKey) -> bool {
@@ -162,9 +170,11 @@ impl<'a> Standing<'a> {
     /// The list, if it is acceptable, or `None` if it may be absent. Adds it to the history.
     fn read_list(&mut self) -> Result<Option<&'a Revocations>, Rejection> {
         let (domain, policy) = (self.domain(), self.policy);
-        let list = match self.listing {
-            Listing::Present(list) => list,
-            Listing::Failed(error) => return Err(Rejection::List { domain, error: error.clone() }),
+        let list = match self.lookup {
+            RevocationLookup::Present(list) => list,
+            RevocationLookup::Failed(error) => {
+                return Err(Rejection::List { domain, error: error.clone() });
+            }
             _ if self.history.newest_list.is_some() => {
                 return Err(Rejection::ListWithdrawn { domain });
             }
@@ -172,10 +182,10 @@ impl<'a> Standing<'a> {
             _ if policy.requires_signed_list => {
                 return Err(Rejection::ListUnsigned { domain });
             }
-            Listing::Missing if !policy.allows_missing_list => {
+            RevocationLookup::Missing if !policy.allows_missing_list => {
                 return Err(Rejection::ListMissing { domain });
             }
-            Listing::Missing | Listing::NotPublished => return Ok(None),
+            RevocationLookup::Missing | RevocationLookup::NotPublished => return Ok(None),
         };
         let invalid =
             |error| Rejection::List { domain: self.domain(), error: SourceError::Invalid(error) };
@@ -205,7 +215,7 @@ impl<'a> Standing<'a> {
         signer: Option<&'a PublishedKey>,
     ) -> Result<(), Rejection> {
         let history = &self.history;
-        // A list may revoke the very key that it rests on, and stays good after it has done so.
+        // A list may revoke the key that signed it, and stays valid afterwards.
         let is_known =
             history.has_signed_lists && history.newest_list == Some((list.updated, list.digest));
         let is_valid = |key: &&PublishedKey| {
@@ -215,11 +225,11 @@ impl<'a> Standing<'a> {
         };
         let is_needed = history.has_signed_lists || self.policy.requires_signed_list;
         match signer.filter(|key| is_known || is_valid(key)) {
-            Some(key) if is_known || self.trust.admit(key, history).is_some() => {
+            Some(key) if is_known || self.matcher.match_key(key, history).is_some() => {
                 self.history.has_signed_lists = true;
-                self.is_vouched |= self.trust.pins.is_some();
+                self.is_authenticated |= self.matcher.pins.is_some();
             }
-            Some(key) if is_needed => self.stranger = Some(&key.kid),
+            Some(key) if is_needed => self.untrusted_signer = Some(&key.kid),
             None if is_needed => return Err(Rejection::ListUnsigned { domain: self.domain() }),
             _ => {}
         }
@@ -229,7 +239,7 @@ impl<'a> Standing<'a> {
     /// Ids can be changed, so revoked keys are remembered by thumbprint.
     fn revoked_keys<'l>(&self, list: &'l Revocations) -> Vec<(Thumbprint, &'l str)> {
         let mut revoked: Vec<_> = list.thumbprints().collect();
-        let pins = self.trust.pins.unwrap_or_default();
+        let pins = self.matcher.pins.unwrap_or_default();
         // The document is unsigned, and could give an honest key the id of a revoked one. So its ids
         // are believed only for a list that has nothing but ids, and never about a pinned key.
         let has_only_ids = revoked.is_empty();

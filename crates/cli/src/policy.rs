@@ -1,11 +1,11 @@
-//! The flags that say what is demanded of a domain and its credentials.
+//! The flags that say what is required of a domain and its credentials.
 
 use pinproof_core::agent::{Audience, Domain, Issuers, Policy};
 
 /// All of a policy but its issuers and its audience.
 #[derive(clap::Args)]
 #[command(next_help_heading = "Policy")]
-pub struct Demands {
+pub struct PolicyArgs {
     /// Require a delegation chain that starts at one of these makers
     #[arg(long, value_name = "DOMAIN", value_delimiter = ',')]
     require_maker: Vec<Domain>,
@@ -29,9 +29,9 @@ pub struct Demands {
     require_possession: bool,
 }
 
-impl Demands {
+impl PolicyArgs {
     /// Whether any of them is about a credential, and not about its domain.
-    pub fn concern_a_credential(&self) -> bool {
+    pub fn has_credential_rules(&self) -> bool {
         !self.require_maker.is_empty() || self.refuse_legacy_links || self.require_possession
     }
 

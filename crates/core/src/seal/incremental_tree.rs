@@ -5,9 +5,9 @@ use crate::encoding::Digest;
 
 /// The roots of the full subtrees, the largest first, each with its height.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct History(Vec<(u8, Digest)>);
+pub(crate) struct IncrementalTree(Vec<(u8, Digest)>);
 
-impl History {
+impl IncrementalTree {
     pub fn leaf(data: &[u8]) -> Digest {
         Leaf::of(data).0
     }
@@ -32,10 +32,10 @@ mod tests {
 
     #[test]
     fn each_root_is_that_of_the_whole_tree() {
-        let (mut history, mut leaves) = (History::default(), Vec::new());
+        let (mut incremental, mut leaves) = (IncrementalTree::default(), Vec::new());
         for number in 0..70 {
-            assert_eq!(history.root(), super::super::tree::root(&leaves));
-            history.push(History::leaf(&[number]));
+            assert_eq!(incremental.root(), super::super::tree::root(&leaves));
+            incremental.push(IncrementalTree::leaf(&[number]));
             leaves.push(Leaf::of(&[number]));
         }
     }

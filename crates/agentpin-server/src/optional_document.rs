@@ -37,7 +37,7 @@ impl Document for schema::Discovery {
     const NAME: &str = "the key for tools";
     const PATH: &str = Self::PATH;
     const MAX_BYTES: usize = Self::MAX_BYTES;
-    const PARSE: fn(&[u8]) -> Result<Self, DocumentError> = Self::parse_own;
+    const PARSE: fn(&[u8]) -> Result<Self, DocumentError> = Self::parse_for_publishing;
     const CHECK: fn(&Self, &Discovery) -> Result<(), DocumentError> = |_, _| Ok(());
 }
 
@@ -50,13 +50,13 @@ impl Document for schema::Revocations {
         |list, own| list.check(own.entity());
 }
 
-pub struct Extra<T> {
+pub struct OptionalDocument<T> {
     path: PathBuf,
     is_named: bool,
     current: RwLock<Option<Arc<Served<T>>>>,
 }
 
-impl<T: Document> Extra<T> {
+impl<T: Document> OptionalDocument<T> {
     /// The file `named`, or else the one that is or will be beside `discovery_path`.
     pub fn load(
         named: Option<&Path>,
@@ -65,15 +65,15 @@ impl<T: Document> Extra<T> {
     ) -> Result<Self> {
         let beside =
             || discovery_path.with_file_name(Path::new(T::PATH).file_name().unwrap_or_default());
-        let extra = Self {
+        let document = Self {
             path: named.map_or_else(beside, Into::into),
             is_named: named.is_some(),
             current: None.into(),
         };
         // A file that is merely found must not keep revocations from being served. Reloading reports it.
-        match extra.reload(discovery) {
-            Err(error) if extra.is_named => Err(error),
-            _ => Ok(extra),
+        match document.reload(discovery) {
+            Err(error) if document.is_named => Err(error),
+            _ => Ok(document),
         }
     }
 

@@ -4,7 +4,7 @@ mod files;
 
 use std::collections::BTreeMap;
 
-use super::json::Moment;
+use super::json::Timestamp;
 use super::{Domain, PublishedKey, Thumbprint};
 use crate::UnixTime;
 use crate::encoding::Digest;
@@ -12,11 +12,11 @@ use crate::keys::Revoked;
 
 /// Pinned keys, and the revocations that have been seen. It starts empty.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Memory {
+pub struct PinState {
     pub(super) pins: BTreeMap<Domain, Vec<PinnedKey>>,
     pub(super) histories: BTreeMap<Domain, History>,
     /// Records of the pin file whose domain is no DNS name. They are kept, and never match.
-    others: Vec<serde_json::Value>,
+    unparsed_pins: Vec<serde_json::Value>,
 }
 
 /// A key that a domain is known by.
@@ -39,12 +39,12 @@ pub struct PinnedKey {
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(super) struct History {
     /// The date and hash of the newest revocation list, if the domain has ever shown one.
-    pub newest_list: Option<(Moment, Digest)>,
+    pub newest_list: Option<(Timestamp, Digest)>,
     pub has_signed_lists: bool,
     /// Each revoked key, and whether it was compromised.
     pub revoked_keys: BTreeMap<Thumbprint, bool>,
-    /// For each key that was pinned by endorsement, all the keys whose word it rests on.
-    pub rests_on: BTreeMap<Thumbprint, Vec<Thumbprint>>,
+    /// For each key that was pinned by endorsement, the keys in its chain of endorsers.
+    pub endorsers: BTreeMap<Thumbprint, Vec<Thumbprint>>,
     pub newest_ring: Option<NewestRing>,
     pub revoked_vector_keys: BTreeMap<Thumbprint, Revoked>,
 }
@@ -58,11 +58,11 @@ pub(super) struct NewestRing {
 }
 
 impl History {
-    /// Whether `key` was compromised, or is trusted only on the word of one that was.
+    /// Whether `key` was compromised, or has a compromised key in its chain of endorsers.
     pub fn is_void(&self, key: Thumbprint) -> bool {
         self.is_compromised(key)
             || self
-                .rests_on
+                .endorsers
                 .get(&key)
                 .is_some_and(|keys| keys.iter().any(|&key| self.is_compromised(key)))
     }
@@ -84,7 +84,7 @@ impl PinnedKey {
     }
 }
 
-impl Memory {
+impl PinState {
     /// Each domain that has been pinned, with its keys.
     pub fn pins(&self) -> impl Iterator<Item = (&Domain, &[PinnedKey])> {
         self.pins.iter().map(|(domain, keys)| (domain, &keys[..]))
@@ -95,27 +95,28 @@ impl Memory {
         self.histories.get(domain).is_some_and(|history| history.revoked_keys.contains_key(&key))
     }
 
-    /// Whether `key` was pinned on the word of a key that has since been compromised.
+    /// Whether `key` was pinned through an endorsement by a key that has since been compromised.
     pub fn is_void(&self, domain: &Domain, key: Thumbprint) -> bool {
         self.histories.get(domain).is_some_and(|history| history.is_void(key))
     }
 
     /// Whether the two differ in nothing but when their keys were last seen.
     #[doc(hidden)]
-    pub fn is_same_but_for_sightings(&self, other: &Self) -> bool {
-        fn lasting(memory: &Memory) -> impl Iterator<Item = impl PartialEq> {
-            let keys =
-                memory.pins().flat_map(|(domain, keys)| keys.iter().map(move |key| (domain, key)));
+    pub fn eq_ignoring_last_seen(&self, other: &Self) -> bool {
+        fn without_last_seen(pin_state: &PinState) -> impl Iterator<Item = impl PartialEq> {
+            let keys = pin_state
+                .pins()
+                .flat_map(|(domain, keys)| keys.iter().map(move |key| (domain, key)));
             keys.map(
                 |(domain, PinnedKey { kid, thumbprint, first_seen, last_seen: _, trust_level })| {
                     (domain, kid, thumbprint, first_seen, trust_level)
                 },
             )
         }
-        let Self { pins, histories, others } = self;
-        (histories, others) == (&other.histories, &other.others)
+        let Self { pins, histories, unparsed_pins } = self;
+        (histories, unparsed_pins) == (&other.histories, &other.unparsed_pins)
             && pins.keys().eq(other.pins.keys())
-            && lasting(self).eq(lasting(other))
+            && without_last_seen(self).eq(without_last_seen(other))
     }
 
     /// Pins exactly `keys`, which a person has confirmed. Revoked keys stay revoked.
@@ -130,7 +131,7 @@ impl Memory {
     /// Makes the domain's next credential a first use, and says whether it had pins.
     pub fn forget_pins(&mut self, domain: &Domain) -> bool {
         if let Some(history) = self.histories.get_mut(domain) {
-            history.rests_on.clear();
+            history.endorsers.clear();
         }
         self.pins.remove(domain).is_some()
     }
@@ -138,7 +139,7 @@ impl Memory {
     /// Forgets the domain's revoked keys and the date of its list, and says whether it had any.
     pub fn forget_revocations(&mut self, domain: &Domain) -> bool {
         let Some(history) = self.histories.remove(domain) else { return false };
-        // Or they would come back into force.
+        // Without the history, void pins would be trusted again.
         if let Some(pins) = self.pins.get_mut(domain) {
             pins.retain(|pin| !history.is_void(pin.thumbprint));
         }

@@ -12,25 +12,25 @@ use crate::Refusal;
 
 const MAX_AGENTS: NonZeroUsize = NonZeroUsize::new(100_000).unwrap();
 /// One issuer that fills its share shuts out only its own agents.
-const MAX_USES_OF_ISSUER: usize = 1_000_000;
-const MAX_USES: usize = 4 * MAX_USES_OF_ISSUER;
+const MAX_REPLAY_KEYS_PER_ISSUER: usize = 1_000_000;
+const MAX_REPLAY_KEYS: usize = 4 * MAX_REPLAY_KEYS_PER_ISSUER;
 /// How long past its end a credential or a signature still passes, for clocks that differ.
 const SKEW: i64 = 60;
 
-pub(crate) struct Ledger {
+pub(crate) struct RequestTracker {
     allowances: LruCache<Digest, Allowance>,
     used: HashMap<Domain, HashSet<Digest>>,
-    /// The same uses, by the time at which each can be forgotten.
-    ends: BTreeSet<(i64, Digest, Domain)>,
+    /// The same replay keys, by the time at which each can be forgotten.
+    expiries: BTreeSet<(i64, Digest, Domain)>,
 }
 
-/// Something that may happen once.
-pub(crate) struct Use {
+/// Identifies a credential or a signature that may be used only once.
+pub(crate) struct ReplayKey {
     id: Digest,
     expires: UnixTime,
 }
 
-impl Use {
+impl ReplayKey {
     /// A bound credential is used many times, each with a signature of its own. A token has several spellings,
     /// so it is known by its id.
     pub fn of(credential: &Verified) -> Result<Self, Refusal> {
@@ -47,34 +47,36 @@ impl Use {
     }
 }
 
-impl Ledger {
+impl RequestTracker {
     pub fn new() -> Self {
         Self {
             allowances: LruCache::sparse(MAX_AGENTS),
             used: HashMap::new(),
-            ends: BTreeSet::new(),
+            expiries: BTreeSet::new(),
         }
     }
 
     /// Applies the agent's constraints, and notes the request only if it passes. So a replay costs its victim none
     /// of its rate, and a request that is refused can be sent again.
-    pub fn enter(
+    pub fn check_and_record(
         &mut self,
         credential: &Verified,
         request: &Request,
-        once: Option<Use>,
+        replay_key: Option<ReplayKey>,
     ) -> Result<(), Refusal> {
-        self.forget_before(request.time);
+        self.prune(request.time);
         let issuer = credential.issuer();
-        if let Some(once) = &once {
+        if let Some(replay_key) = &replay_key {
             let used = self.used.get(issuer);
-            if used.is_some_and(|used| used.contains(&once.id)) {
+            if used.is_some_and(|used| used.contains(&replay_key.id)) {
                 return Err(Refusal::unauthorized(
                     "REPLAYED",
                     "this credential or signature has been used",
                 ));
             }
-            if used.map_or(0, HashSet::len) >= MAX_USES_OF_ISSUER || self.ends.len() >= MAX_USES {
+            if used.map_or(0, HashSet::len) >= MAX_REPLAY_KEYS_PER_ISSUER
+                || self.expiries.len() >= MAX_REPLAY_KEYS
+            {
                 return Err(Refusal::unavailable(
                     "SYSTEM_ERROR",
                     "there is no room to remember another request",
@@ -87,17 +89,17 @@ impl Ledger {
             let permitted = credential.constraints().permit(request, allowance);
             permitted.map_err(|denial| Refusal::forbidden("CONSTRAINT_VIOLATION", denial))?;
         }
-        if let Some(Use { id, expires }) = once {
+        if let Some(ReplayKey { id, expires }) = replay_key {
             self.used.entry(issuer.clone()).or_default().insert(id);
-            // Twice over, since a request that was verified just in time may reach this point later than another.
-            self.ends.insert((expires.seconds().saturating_add(2 * SKEW), id, issuer.clone()));
+            // Twice the skew, since a request that was verified just in time may reach this point later than another.
+            self.expiries.insert((expires.seconds().saturating_add(2 * SKEW), id, issuer.clone()));
         }
         Ok(())
     }
 
-    fn forget_before(&mut self, now: UnixTime) {
-        while self.ends.first().is_some_and(|(end, ..)| *end < now.seconds())
-            && let Some((_, id, issuer)) = self.ends.pop_first()
+    fn prune(&mut self, now: UnixTime) {
+        while self.expiries.first().is_some_and(|(end, ..)| *end < now.seconds())
+            && let Some((_, id, issuer)) = self.expiries.pop_first()
         {
             if self.used.get_mut(&issuer).is_some_and(|used| used.remove(&id) && used.is_empty()) {
                 self.used.remove(&issuer);
