@@ -15,8 +15,8 @@ fn check(credential: &Credential) -> bool {
     // The second run uses what the credential remembers of the first.
     let (first, again) = (run(), run());
     assert_eq!(first, again);
-    let permit = |it: pinproof_core::agent::Verified| {
-        ok(it.constraints().permit(&Request::at(NOW), &mut Allowance::default()))
+    let permit = |verified: pinproof_core::agent::Verified| {
+        ok(verified.constraints().permit(&Request::at(NOW), &mut Allowance::default()))
     };
     ok(first).map(permit).is_some()
 }

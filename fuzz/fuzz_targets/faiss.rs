@@ -17,7 +17,8 @@ static RUNTIME: LazyLock<Runtime> =
 
 async fn scan(store: IndexStore) -> Result<usize, Error> {
     let snapshot = store.snapshot().await?;
-    let columns = Vec::from_iter(snapshot.schema().fields().iter().map(|it| it.name().clone()));
+    let columns =
+        Vec::from_iter(snapshot.schema().fields().iter().map(|field| field.name().clone()));
     let pages = snapshot.scan(&columns).await?;
     pages.try_fold(0, |rows, page| async move { Ok(rows + page.rows.num_rows()) }).await
 }

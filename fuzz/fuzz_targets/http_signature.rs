@@ -21,6 +21,6 @@ libfuzzer_sys::fuzz_target!(|data: &[u8]| {
     Signature::bases(&request).into_iter().for_each(|(_, base)| drop(ok(base)));
     for signature in Signature::all(&request).into_iter().filter_map(ok) {
         assert!(signature.directory().as_str().starts_with("https://"));
-        directory.as_ref().map(|it| ok(signature.verify(it, &Rules::default(), NOW)));
+        directory.as_ref().map(|directory| ok(signature.verify(directory, &Rules::default(), NOW)));
     }
 });

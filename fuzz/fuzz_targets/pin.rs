@@ -7,8 +7,8 @@ use std::sync::LazyLock;
 use pinproof_core::vector::{Expected, Pin, Vector, Verifier};
 use pinproof_fuzz::{ok, verifier};
 
-/// It soon has tables for its keys, and a new one does not.
-static BUSY: LazyLock<Verifier> = LazyLock::new(verifier);
+/// A reused verifier builds precomputed tables for its keys, which a new one lacks.
+static WARM_VERIFIER: LazyLock<Verifier> = LazyLock::new(verifier);
 
 libfuzzer_sys::fuzz_target!(|data: &[u8]| {
     let Some(pin) = ok(Pin::parse(data)) else { return };
@@ -17,10 +17,11 @@ libfuzzer_sys::fuzz_target!(|data: &[u8]| {
     if stored.len() <= Pin::MAX_BYTES {
         assert_eq!(Pin::parse(&stored).as_ref(), Ok(&pin));
     }
-    let plain = Verifier::new(BUSY.ring().clone()).verify(data, &Expected::signature_only());
+    let plain =
+        Verifier::new(WARM_VERIFIER.ring().clone()).verify(data, &Expected::signature_only());
     if pin.version() == 2 {
-        assert_eq!(BUSY.verify(data, &Expected::signature_only()), plain);
+        assert_eq!(WARM_VERIFIER.verify(data, &Expected::signature_only()), plain);
     }
     let content = Expected::content("no signer has seen this", Vector::F32(&[0.5; 4]));
-    assert!(ok(BUSY.verify(data, &content)).is_none());
+    assert!(ok(WARM_VERIFIER.verify(data, &content)).is_none());
 });

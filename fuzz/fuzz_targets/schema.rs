@@ -18,7 +18,8 @@ libfuzzer_sys::fuzz_target!(|data: &[u8]| {
     }
     let mut skill = Skill::default();
     skill.add_file("SKILL.md", [Ok::<_, ()>(data)]).unwrap();
-    let skill = ok(SignedSkill::parse(skill, Some(data))).map(|it| Subject::Skill(it.into()));
+    let skill =
+        ok(SignedSkill::parse(skill, Some(data))).map(|signed| Subject::Skill(signed.into()));
     for subject in skill.into_iter().chain(ok(SignedSchema::parse(data)).map(Subject::Schema)) {
         assert!(ok(subject.verify(&key().public_key())).is_none());
     }

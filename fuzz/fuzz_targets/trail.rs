@@ -15,9 +15,12 @@ static KEY: LazyLock<Arc<PrivateKey>> = LazyLock::new(|| PrivateKey::from_seed(&
 
 fn judge(trail: &Trail, expected: &Expected) {
     let report = trail.judge(expected);
-    let texts = report.violations().iter().flat_map(|it| [&it.evidence, &it.expected, &it.actual]);
+    let texts = report
+        .violations()
+        .iter()
+        .flat_map(|violation| [&violation.evidence, &violation.expected, &violation.actual]);
     let timeline = trail.timeline(&report);
-    for text in texts.chain(report.warnings()).chain(timeline.iter().map(|it| &it.what)) {
+    for text in texts.chain(report.warnings()).chain(timeline.iter().map(|event| &event.what)) {
         assert!(!text.contains(Printable::escapes), "{text:?}");
     }
 }

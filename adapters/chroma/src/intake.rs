@@ -23,9 +23,9 @@ pub(crate) struct ChromaIntake {
 }
 
 impl ChromaIntake {
-    fn within_quota(&self, what: &str, found: usize, most: usize) -> Result<(), String> {
-        match self.is_cloud && found > most {
-            true => Err(format!("{what} is {found}, and Chroma Cloud allows {most}")),
+    fn within_quota(&self, what: &str, found: usize, limit: usize) -> Result<(), String> {
+        match self.is_cloud && found > limit {
+            true => Err(format!("{what} is {found}, and Chroma Cloud allows {limit}")),
             false => Ok(()),
         }
     }
@@ -57,7 +57,7 @@ impl Intake for ChromaIntake {
         self.new_table.clone()
     }
 
-    fn takes_nested(&self) -> bool {
+    fn supports_nested(&self) -> bool {
         false
     }
 
@@ -76,11 +76,11 @@ impl Intake for ChromaIntake {
     }
 
     /// A build for another processor, or Chroma Cloud, may round in another way or not at all.
-    fn explains(&self, sent: f32, stored: f32) -> bool {
+    fn is_rounding_error(&self, sent: f32, stored: f32) -> bool {
         self.is_cosine && within_rounding(sent, stored)
     }
 
-    fn lag(&self) -> Duration {
+    fn max_read_lag(&self) -> Duration {
         Duration::from_secs(5)
     }
 

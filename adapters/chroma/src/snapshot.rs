@@ -1,16 +1,16 @@
 use arrow_schema::SchemaRef;
 use async_trait::async_trait;
 use futures::stream::{self, BoxStream, Stream, StreamExt, TryStreamExt};
-use pinproof_net::{ahead, parse};
+use pinproof_net::{parse, prefetch};
 use pinproof_store::adapter::{Route, VECTOR, pins_by_id, to_batch, to_hits, to_page};
 use pinproof_store::{Batches, Error, Metric, Nearest, Page, Pages, Pins, Snapshot};
 use serde_json::{Value, json};
 
-use crate::wire::{self, Found, Got};
+use crate::wire::{self, GetResponse, QueryResponse};
 use crate::{ChromaStore, DOCUMENT, METADATA};
 
 /// The cost of an offset grows with it, so ids are listed in long pages and records fetched by id.
-const LISTED_IDS: usize = 20_000;
+const LIST_PAGE_IDS: usize = 20_000;
 const PAGE_RECORDS: usize = 500;
 const PAGES_IN_FLIGHT: usize = 3;
 
@@ -32,9 +32,9 @@ impl Collection {
     /// no deletion has slid a record past the scan.
     async fn list(&self, offset: usize, last: Option<String>) -> Result<Vec<String>, Error> {
         let overlap = usize::from(last.is_some());
-        let limit = self.store.at_most(LISTED_IDS);
+        let limit = self.store.cap_records(LIST_PAGE_IDS);
         let request = json!({"offset": offset - overlap, "limit": limit, "include": []});
-        let mut ids = parse::<Got>(&self.post("get", &request.to_string()).await?)?.ids;
+        let mut ids = parse::<GetResponse>(&self.post("get", &request.to_string()).await?)?.ids;
         if last.is_some() && ids.first() != last.as_ref() {
             return Err(Error::store("records were deleted during the scan; run the job again"));
         }
@@ -44,10 +44,12 @@ impl Collection {
 
     async fn fetch(self, ids: Vec<String>, columns: Vec<String>) -> Result<Page, Error> {
         let parts = [(VECTOR, "embeddings"), (DOCUMENT, "documents"), (METADATA, "metadatas")];
-        let wanted = parts.into_iter().filter(|(column, _)| columns.iter().any(|it| it == column));
+        let wanted =
+            parts.into_iter().filter(|(column, _)| columns.iter().any(|name| name == column));
         let include: Vec<_> = wanted.map(|(_, part)| part).collect();
         let body = self.post("get", &json!({"ids": ids, "include": include}).to_string()).await?;
-        let read = move || to_page(&self.schema, &columns, &parse::<Got>(&body)?.into_records()?);
+        let read =
+            move || to_page(&self.schema, &columns, &parse::<GetResponse>(&body)?.into_records()?);
         tokio::task::spawn_blocking(read).await.map_err(Error::store)?
     }
 
@@ -57,10 +59,10 @@ impl Collection {
         columns: &[String],
     ) -> Pages {
         let (this, columns, size) =
-            (self.clone(), columns.to_vec(), self.store.at_most(PAGE_RECORDS));
+            (self.clone(), columns.to_vec(), self.store.cap_records(PAGE_RECORDS));
         let pages = ids.map_ok(move |ids| stream::iter(ids).chunks(size).map(Ok)).try_flatten();
         let fetches = pages.map_ok(move |ids| this.clone().fetch(ids, columns.clone()));
-        ahead(fetches.try_buffered(PAGES_IN_FLIGHT))
+        prefetch(fetches.try_buffered(PAGES_IN_FLIGHT))
     }
 }
 
@@ -71,8 +73,8 @@ impl Snapshot for Collection {
     }
 
     fn metric(&self) -> Metric {
-        let is_ours = |metric: &Metric| wire::space(*metric) == self.space;
-        [Metric::Cosine, Metric::Dot].into_iter().find(is_ours).unwrap_or(Metric::L2)
+        let is_configured = |metric: &Metric| wire::space(*metric) == self.space;
+        [Metric::Cosine, Metric::Dot].into_iter().find(is_configured).unwrap_or(Metric::L2)
     }
 
     async fn count(&self) -> Result<u64, Error> {
@@ -100,14 +102,14 @@ impl Snapshot for Collection {
 
     async fn nearest(&self, _: &str, query: &Nearest) -> Result<Option<Batches>, Error> {
         let is_other_metric = query.metric.is_some_and(|metric| wire::space(metric) != self.space);
-        if is_other_metric || query.k == 0 || query.k > self.store.at_most(LISTED_IDS) {
+        if is_other_metric || query.k == 0 || query.k > self.store.cap_records(LIST_PAGE_IDS) {
             return Ok(None);
         }
         let include = ["embeddings", "documents", "metadatas", "distances"];
         let request =
             json!({"query_embeddings": [query.vector], "n_results": query.k, "include": include});
         let body = self.post("query", &request.to_string()).await?;
-        let (records, distances) = parse::<Found>(&body)?.into_hits()?;
+        let (records, distances) = parse::<QueryResponse>(&body)?.into_hits()?;
         to_hits(&to_batch(&self.schema, None, &records)?, distances).map(Some)
     }
 
@@ -117,7 +119,8 @@ impl Snapshot for Collection {
         mut pins: BoxStream<'_, Result<Pins, Error>>,
     ) -> Result<u64, Error> {
         let key = Route::of_pin(&self.schema, column)?.key_in(METADATA, column)?;
-        let size = self.store.at_most(self.store.checks().await?.max_batch_size.max(1));
+        let size =
+            self.store.cap_records(self.store.preflight_checks().await?.max_batch_size.max(1));
         let mut commits = 0;
         while let Some(page) = pins.try_next().await? {
             for pins in pins_by_id(&page).chunks(size) {

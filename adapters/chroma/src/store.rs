@@ -4,16 +4,16 @@ use arrow_array::RecordBatch;
 use arrow_schema::{DataType, Field, Schema, SchemaRef};
 use async_trait::async_trait;
 use pinproof_net::{Access, Address, Failure, Http, batches, parse};
-use pinproof_store::adapter::{ID, Intake, Places, Plan, Record, VECTOR, marks, records_of};
+use pinproof_store::adapter::{FieldPaths, ID, Intake, Plan, Record, VECTOR, marks, records_of};
 use pinproof_store::{Columns, Error, Framework, Precision, Snapshot, Store, Write};
 use serde_json::json;
 
 use crate::intake::ChromaIntake;
 use crate::snapshot::Collection;
-use crate::wire::{self, Checks, Described};
+use crate::wire::{self, CollectionInfo, PreflightChecks};
 use crate::{DOCUMENT, METADATA};
 
-const USUAL_PORT: u16 = 8000;
+const DEFAULT_PORT: u16 = 8000;
 const CLOUD_DOMAIN: &str = ".trychroma.com";
 /// The most records that Chroma Cloud reads or writes at once.
 const CLOUD_RECORDS: usize = 300;
@@ -36,7 +36,7 @@ impl ChromaStore {
     /// `database` and `quotas` (`cloud` or `none`). Nothing is sent yet.
     pub fn at(location: &str, collection: &str, access: &Access) -> Result<Self, Error> {
         let mut address = Address::parse(location, "chroma", &["tenant", "database", "quotas"])?;
-        address.port = address.port.or(Some(USUAL_PORT).filter(|_| !address.is_tls));
+        address.port = address.port.or(Some(DEFAULT_PORT).filter(|_| !address.is_tls));
         let is_cloud = match address.option("quotas") {
             None => address.host.ends_with(CLOUD_DOMAIN),
             Some("cloud") => true,
@@ -59,28 +59,27 @@ impl ChromaStore {
     }
 
     /// `records`, or fewer if that is more than one request may have.
-    pub(crate) fn at_most(&self, records: usize) -> usize {
+    pub(crate) fn cap_records(&self, records: usize) -> usize {
         if self.is_cloud { records.min(CLOUD_RECORDS) } else { records }
     }
 
-    pub(crate) async fn checks(&self) -> Result<Checks, Error> {
+    pub(crate) async fn preflight_checks(&self) -> Result<PreflightChecks, Error> {
         parse(&self.http.get(&["api", "v2", "pre-flight-checks"], &[]).await?)
     }
 
     async fn collection(&self) -> Result<Collection, Error> {
-        let described: Described = match self.http.get(&self.path(&[&self.name]), &[]).await {
+        let info: CollectionInfo = match self.http.get(&self.path(&[&self.name]), &[]).await {
             Err(Failure::NotFound(_)) => {
                 // This also fails for a server that is not Chroma, or is older than version 1.
-                let all: Vec<Described> =
+                let all: Vec<CollectionInfo> =
                     parse(&self.http.get(&self.path(&[]), &[("limit", "100")]).await?)?;
                 let present = all.into_iter().map(|collection| collection.name).collect();
                 return Err(Error::NoTable { name: self.name.clone(), present });
             }
             answer => parse(&answer?)?,
         };
-        let (space, schema) =
-            (described.space().into(), schema(described.space(), described.dimension));
-        Ok(Collection { store: self.clone(), id: described.id, space, schema })
+        let (space, schema) = (info.space().into(), schema(info.space(), info.dimension));
+        Ok(Collection { store: self.clone(), id: info.id, space, schema })
     }
 }
 
@@ -105,16 +104,16 @@ impl Store for ChromaStore {
     }
 
     async fn columns(&self, framework: Option<Framework>) -> Result<Columns, Error> {
-        let places = Places { id: ID, vector: VECTOR, text: Some(DOCUMENT), metadata: None };
+        let paths = FieldPaths { id: ID, vector: VECTOR, text: Some(DOCUMENT), metadata: None };
         let plain = || Columns { text: DOCUMENT.into(), ..Columns::default() };
-        Ok(framework.map_or_else(plain, |framework| framework.columns(places)))
+        Ok(framework.map_or_else(plain, |framework| framework.columns(paths)))
     }
 
     async fn intake(&self, plan: &Plan) -> Result<Option<Arc<dyn Intake>>, Error> {
-        plan.precision_among(&[Precision::F32], "Chroma")?;
+        plan.choose_precision(&[Precision::F32], "Chroma")?;
         let (space, new_table) = match self.collection().await {
             Err(Error::NoTable { .. }) => {
-                let space = wire::space(plan.metric.unwrap_or(plan.usual_metric));
+                let space = wire::space(plan.metric.unwrap_or(plan.default_metric));
                 (space.into(), Some(schema(space, Some(plan.dimensions))))
             }
             existing => (existing?.space, None),
@@ -134,11 +133,12 @@ impl Store for ChromaStore {
             let request = json!({"name": self.name, "configuration": {index: {"space": space}}, "get_or_create": true});
             self.http.post(&self.path(&[]), &request.to_string()).await?;
         }
-        let (collection, checks) = (self.collection().await?, self.checks().await?);
-        let most = self.at_most(checks.max_batch_size);
+        let (collection, preflight_checks) =
+            (self.collection().await?, self.preflight_checks().await?);
+        let limit = self.cap_records(preflight_checks.max_batch_size);
         for batch in &rows {
-            for records in batches(records_of(batch)?, most, REQUEST_BYTES, Record::bytes) {
-                let body = wire::upsert(&records, checks.supports_base64_encoding);
+            for records in batches(records_of(batch)?, limit, REQUEST_BYTES, Record::bytes) {
+                let body = wire::upsert(&records, preflight_checks.supports_base64_encoding);
                 collection.post("upsert", &body.map_err(Error::store)?).await?;
             }
         }

@@ -9,7 +9,7 @@ use serde_json::value::RawValue;
 use crate::DOCUMENT;
 
 #[derive(Deserialize)]
-pub(crate) struct Described {
+pub(crate) struct CollectionInfo {
     pub id: String,
     pub name: String,
     /// `None` until the first record is written.
@@ -37,7 +37,7 @@ pub(crate) fn space(metric: Metric) -> &'static str {
     }
 }
 
-impl Described {
+impl CollectionInfo {
     pub fn space(&self) -> &str {
         let Configuration { hnsw, spann } = &self.configuration_json;
         [hnsw, spann].into_iter().find_map(|index| index.as_ref()?.space.as_deref()).unwrap_or("l2")
@@ -45,7 +45,7 @@ impl Described {
 }
 
 #[derive(Deserialize)]
-pub(crate) struct Checks {
+pub(crate) struct PreflightChecks {
     pub max_batch_size: usize,
     #[serde(default)]
     pub supports_base64_encoding: bool,
@@ -56,7 +56,7 @@ type Embedding = Option<Vec<Option<f32>>>;
 
 /// Records, as one list for each part that was asked for.
 #[derive(Deserialize)]
-pub(crate) struct Got<'a> {
+pub(crate) struct GetResponse<'a> {
     pub ids: Vec<String>,
     embeddings: Option<Vec<Embedding>>,
     documents: Option<Vec<Option<String>>>,
@@ -64,7 +64,7 @@ pub(crate) struct Got<'a> {
     metadatas: Option<Vec<&'a RawValue>>,
 }
 
-impl Got<'_> {
+impl GetResponse<'_> {
     pub fn into_records(self) -> Result<Vec<Record>, Error> {
         let Self { ids, embeddings, documents, metadatas } = self;
         let lengths = [
@@ -83,7 +83,7 @@ impl Got<'_> {
         let record = |id| Record {
             id,
             vectors: Vec::from_iter(
-                embeddings.next().flatten().map(|it| (VECTOR.into(), floats(it))),
+                embeddings.next().flatten().map(|vector| (VECTOR.into(), floats(vector))),
             ),
             texts: Vec::from_iter(documents.next().flatten().map(|text| (DOCUMENT.into(), text))),
             rest: metadatas.next().map_or("null", RawValue::get).into(),
@@ -94,7 +94,7 @@ impl Got<'_> {
 
 /// The answer to one query vector.
 #[derive(Deserialize)]
-pub(crate) struct Found<'a> {
+pub(crate) struct QueryResponse<'a> {
     ids: (Vec<String>,),
     embeddings: (Vec<Embedding>,),
     documents: (Vec<Option<String>>,),
@@ -103,18 +103,22 @@ pub(crate) struct Found<'a> {
     distances: (Vec<Option<f32>>,),
 }
 
-impl Found<'_> {
+impl QueryResponse<'_> {
     pub fn into_hits(self) -> Result<(Vec<Record>, Vec<f32>), Error> {
         let Self { ids, embeddings, documents, metadatas, distances } = self;
         let (embeddings, documents) = (Some(embeddings.0), Some(documents.0));
-        let got = Got { ids: ids.0, embeddings, documents, metadatas: Some(metadatas.0) };
-        Ok((got.into_records()?, distances.0.iter().map(|it| it.unwrap_or(f32::NAN)).collect()))
+        let response =
+            GetResponse { ids: ids.0, embeddings, documents, metadatas: Some(metadatas.0) };
+        Ok((
+            response.into_records()?,
+            distances.0.iter().map(|distance| distance.unwrap_or(f32::NAN)).collect(),
+        ))
     }
 }
 
 #[derive(Serialize)]
 #[serde(untagged)]
-enum Sent<'a> {
+enum EncodedVector<'a> {
     Floats(&'a [f32]),
     Base64(String),
 }
@@ -122,7 +126,7 @@ enum Sent<'a> {
 #[derive(Serialize)]
 struct Upsert<'a> {
     ids: Vec<&'a str>,
-    embeddings: Vec<Sent<'a>>,
+    embeddings: Vec<EncodedVector<'a>>,
     documents: Option<Vec<&'a str>>,
     metadatas: Vec<&'a RawValue>,
 }
@@ -136,12 +140,18 @@ pub(crate) fn upsert(records: &[Record], in_base64: bool) -> Result<String, serd
     serde_json::to_string(&Upsert {
         ids: records.iter().map(|record| &*record.id).collect(),
         embeddings: vectors
-            .map(|it| if in_base64 { Sent::Base64(encode(it)) } else { Sent::Floats(it) })
+            .map(|vector| {
+                if in_base64 {
+                    EncodedVector::Base64(encode(vector))
+                } else {
+                    EncodedVector::Floats(vector)
+                }
+            })
             .collect(),
         documents: records.iter().map(|record| record.text(DOCUMENT)).collect(),
         metadatas: records
             .iter()
-            .map(|it| serde_json::from_str(&it.rest))
+            .map(|record| serde_json::from_str(&record.rest))
             .collect::<Result<_, _>>()?,
     })
 }

@@ -43,7 +43,7 @@ impl Element {
     pub fn for_floats(data_type: &DataType) -> Self {
         [Self::F16, Self::F64]
             .into_iter()
-            .find(|it| it.data_type() == *data_type)
+            .find(|element| element.data_type() == *data_type)
             .unwrap_or(Self::F32)
     }
 

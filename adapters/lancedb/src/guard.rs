@@ -40,8 +40,8 @@ fn flatten<T, E: Into<BoxError>>(
 
 /// Lance ends its messages with the place in its own source, which tells a user nothing.
 fn without_source_paths(message: &str) -> String {
-    let is_place = |part: &&str| {
+    let is_source_path = |part: &&str| {
         part.contains(".rs:") && (part.starts_with('/') || part.starts_with("location:"))
     };
-    message.split(", ").filter(|part| !is_place(part)).collect::<Vec<_>>().join(", ")
+    message.split(", ").filter(|part| !is_source_path(part)).collect::<Vec<_>>().join(", ")
 }

@@ -69,7 +69,7 @@ async fn rewrite(
     let merged = stream::try_unfold((old, queue, id << 32), |(mut old, queue, start)| async move {
         let Some(batch) = old.try_next().await? else { return Ok::<_, Error>(None) };
         let end = start + batch.num_rows() as u64;
-        Ok(Some((queue.lay_over(batch, start).await?, (old, queue, end))))
+        Ok(Some((queue.overlay(batch, start).await?, (old, queue, end))))
     });
     // Lance takes only its own errors, so ours waits here.
     let mut failure = None;
@@ -79,11 +79,11 @@ async fn rewrite(
     });
     let file = guard::call(fragment.write_columns(merged, schema)).await;
     let file = failure.map_or(file, Err)?;
-    check_whole(dataset, &file).await.map(|()| (file, rows))
+    check_file_size(dataset, &file).await.map(|()| (file, rows))
 }
 
 /// Lance's writer of local files drops the error of a file's last write, such as a full disk gives.
-async fn check_whole(
+async fn check_file_size(
     dataset: &Dataset,
     DataReplacementGroup(_, file): &DataReplacementGroup,
 ) -> Result<(), Error> {
@@ -152,7 +152,7 @@ impl<'a> Queue<'a> {
     }
 
     /// `old`, whose first row has the address `start`, with the pins that belong to its rows.
-    async fn lay_over(&mut self, old: RecordBatch, start: u64) -> Result<RecordBatch, Error> {
+    async fn overlay(&mut self, old: RecordBatch, start: u64) -> Result<RecordBatch, Error> {
         let (mut new, mut taken) = (StringBuilder::new(), 0);
         let mut picks: Vec<_> = (0..old.num_rows()).map(|row| (0, row)).collect();
         let span = start..start + old.num_rows() as u64;

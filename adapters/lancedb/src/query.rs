@@ -42,7 +42,7 @@ where
         };
         let fields = hits.rows.schema_ref().fields().iter().enumerate();
         let kept: Vec<_> =
-            fields.filter(|(_, field)| is_kept(field.name())).map(|(at, _)| at).collect();
+            fields.filter(|(_, field)| is_kept(field.name())).map(|(index, _)| index).collect();
         hits.rows = hits.rows.project(&kept)?;
         Ok(hits)
     };

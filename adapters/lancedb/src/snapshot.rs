@@ -17,8 +17,8 @@ const ROW_ADDRESS: &str = "_rowaddr";
 
 // These bound a scan's memory, whatever the size of the table.
 const BATCH_ROWS: usize = 1024;
-const BATCHES_AHEAD: usize = 2;
-const FRAGMENTS_AHEAD: usize = 2;
+const BATCH_READAHEAD: usize = 2;
+const FRAGMENT_READAHEAD: usize = 2;
 const IO_BUFFER_BYTES: u64 = 24 << 20;
 
 const CANDIDATES_PER_HIT: u32 = 4;
@@ -65,8 +65,8 @@ impl Snapshot for LanceSnapshot {
         let batches = guard::call(async {
             let mut scanner = self.dataset.scan();
             scanner.project(columns)?.with_row_address().scan_in_order(true);
-            scanner.batch_size(BATCH_ROWS).batch_readahead(BATCHES_AHEAD);
-            scanner.fragment_readahead(FRAGMENTS_AHEAD).io_buffer_size(IO_BUFFER_BYTES);
+            scanner.batch_size(BATCH_ROWS).batch_readahead(BATCH_READAHEAD);
+            scanner.fragment_readahead(FRAGMENT_READAHEAD).io_buffer_size(IO_BUFFER_BYTES);
             scanner.try_into_stream().await
         });
         let page = |batch: Result<arrow_array::RecordBatch, Error>| {

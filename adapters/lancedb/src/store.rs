@@ -27,18 +27,18 @@ const OBJECT_STORES: [(&[&str], &str, bool); 3] = [
 /// A LanceDB table, which need not exist yet.
 pub struct LanceStore {
     name: String,
-    place: Place,
+    target: Target,
 }
 
-enum Place {
-    /// With a connection for each [`Use`].
+enum Target {
+    /// With a connection for each [`Purpose`].
     Location(String, [OnceCell<Connection>; 2]),
     Database(Connection),
     Open(Table),
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Use {
+enum Purpose {
     Reading,
     Writing,
 }
@@ -46,25 +46,25 @@ enum Use {
 impl LanceStore {
     /// The table `name` in a folder or at a URI. Nothing is read or created yet.
     pub fn at(location: impl Into<String>, name: impl Into<String>) -> Self {
-        Self { name: name.into(), place: Place::Location(location.into(), Default::default()) }
+        Self { name: name.into(), target: Target::Location(location.into(), Default::default()) }
     }
 
     /// The table `name` on a connection of your own, with its storage options and caches.
     pub fn on(database: Connection, name: impl Into<String>) -> Self {
-        Self { name: name.into(), place: Place::Database(database) }
+        Self { name: name.into(), target: Target::Database(database) }
     }
 
     /// Opens the table, for queries.
     pub async fn table(&self) -> Result<Table, Error> {
-        self.open(Use::Reading).await
+        self.open(Purpose::Reading).await
     }
 
-    async fn open(&self, purpose: Use) -> Result<Table, Error> {
+    async fn open(&self, purpose: Purpose) -> Result<Table, Error> {
         let absent = |present| Error::NoTable { name: self.name.clone(), present };
-        match &self.place {
-            Place::Open(table) => return Ok(table.clone()),
+        match &self.target {
+            Target::Open(table) => return Ok(table.clone()),
             // Connecting would create the folder, and a mistyped audit should leave none behind.
-            Place::Location(folder, _)
+            Target::Location(folder, _)
                 if !folder.contains("://") && !Path::new(folder).exists() =>
             {
                 return Err(absent(Vec::new()));
@@ -85,14 +85,14 @@ impl LanceStore {
         }
     }
 
-    async fn database(&self, purpose: Use) -> Result<&Connection, Error> {
+    async fn database(&self, purpose: Purpose) -> Result<&Connection, Error> {
         lancedb::utils::validate_table_name(&self.name).map_err(Error::store)?;
-        match &self.place {
-            Place::Location(location, connections) => {
+        match &self.target {
+            Target::Location(location, connections) => {
                 connections[purpose as usize].get_or_try_init(|| connect(location, purpose)).await
             }
-            Place::Database(database) => Ok(database),
-            Place::Open(_) => Err(Error::store("the table exists already")),
+            Target::Database(database) => Ok(database),
+            Target::Open(_) => Err(Error::store("the table exists already")),
         }
     }
 }
@@ -100,13 +100,13 @@ impl LanceStore {
 /// A table that is already open. If it is checked out at a version, that version is read.
 impl From<Table> for LanceStore {
     fn from(table: Table) -> Self {
-        Self { name: table.name().into(), place: Place::Open(table) }
+        Self { name: table.name().into(), target: Target::Open(table) }
     }
 }
 
-async fn connect(location: &str, purpose: Use) -> Result<Connection, Error> {
+async fn connect(location: &str, purpose: Purpose) -> Result<Connection, Error> {
     let uri = match location.split_once("://") {
-        Some(("file", _)) if purpose == Use::Writing => {
+        Some(("file", _)) if purpose == Purpose::Writing => {
             let folder = Url::parse(location).ok().and_then(|url| url.to_file_path().ok());
             folder_uri(&folder.ok_or_else(|| Error::store("the URL names no folder"))?, purpose)?
         }
@@ -126,10 +126,10 @@ async fn connect(location: &str, purpose: Use) -> Result<Connection, Error> {
     guard::call(lancedb::connect(&uri).session(Arc::new(session)).execute()).await
 }
 
-fn folder_uri(folder: &Path, purpose: Use) -> Result<String, Error> {
+fn folder_uri(folder: &Path, purpose: Purpose) -> Result<String, Error> {
     // LanceDB would take a relative path with a colon for a URI.
     let path = std::path::absolute(folder).map_err(Error::store)?;
-    if purpose == Use::Reading {
+    if purpose == Purpose::Reading {
         return Ok(path.to_string_lossy().into_owned());
     }
     // Lance 14's own writer of local files drops the error of a file's last write. On a full disk it would
@@ -169,7 +169,7 @@ impl Store for LanceStore {
 
     async fn add_columns(&self, fields: Vec<Field>) -> Result<(), Error> {
         fields.iter().try_for_each(check_name)?;
-        let table = self.open(Use::Writing).await?;
+        let table = self.open(Purpose::Writing).await?;
         guard::call(async {
             let schema = table.schema().await?;
             let names = fields.iter().map(|field| field.name().as_str());
@@ -199,13 +199,13 @@ impl Store for LanceStore {
             Write::Create { .. } => {
                 schema.fields().iter().try_for_each(|field| check_name(field))?;
                 guard::call(
-                    self.database(Use::Writing).await?.create_table(&self.name, rows).execute(),
+                    self.database(Purpose::Writing).await?.create_table(&self.name, rows).execute(),
                 )
                 .await
                 .map(drop)
             }
             Write::Upsert { .. } => {
-                let mut merge = self.open(Use::Writing).await?.merge_insert(&[id_column]);
+                let mut merge = self.open(Purpose::Writing).await?.merge_insert(&[id_column]);
                 merge.when_matched_update_all(None).when_not_matched_insert_all();
                 let rows = RecordBatchIterator::new(rows.into_iter().map(Ok), schema);
                 guard::call(merge.execute(Box::new(rows))).await.map(drop)

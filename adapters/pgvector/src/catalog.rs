@@ -7,10 +7,10 @@ use pinproof_store::Error;
 use pinproof_store::adapter::{join_path, split_path};
 use tokio_postgres::Client;
 
-use crate::connection::failed;
+use crate::connection::store_error;
 use crate::kinds::Kind;
 
-/// PostgreSQL cuts a longer name short without a word.
+/// PostgreSQL silently truncates a longer name.
 const NAME_BYTES: usize = 63;
 
 const LANGCHAIN_ROWS: &str = "langchain_pg_embedding";
@@ -42,15 +42,15 @@ impl Target {
     /// `given` is a table's own name, `schema.table`, or the name of one of LangChain's collections.
     /// If there is none, it is the table that would be created.
     pub async fn find(client: &Client, given: &str) -> Result<Self, Error> {
-        let mut readings = vec![split_path(given), vec![given.into()]];
-        readings.dedup();
-        readings.retain(|parts| parts.len() <= 2);
+        let mut candidates = vec![split_path(given), vec![given.into()]];
+        candidates.dedup();
+        candidates.retain(|parts| parts.len() <= 2);
         let mut found = Vec::new();
-        for parts in &readings {
+        for parts in &candidates {
             found.extend(Self::existing(client, parts).await?);
         }
         found.extend(Self::of_langchain(client, given).await?);
-        match (found.pop(), &found[..], &readings[0][..]) {
+        match (found.pop(), &found[..], &candidates[0][..]) {
             (Some(only), [], _) => Ok(only),
             (Some(_), ..) => Err(Error::store(format!(
                 "{given:?} names two tables or collections; give a table as \"schema\".\"table\""
@@ -58,7 +58,8 @@ impl Target {
             (None, _, [schema, table]) => Self::new(schema, table),
             (None, _, parts) => {
                 let row = client.query_one("SELECT pg_catalog.current_schema()::text", &[]).await;
-                let schema: Option<String> = row.and_then(|row| row.try_get(0)).map_err(failed)?;
+                let schema: Option<String> =
+                    row.and_then(|row| row.try_get(0)).map_err(store_error)?;
                 Self::new(schema.as_deref().unwrap_or("public"), &parts[0])
             }
         }
@@ -77,24 +78,25 @@ impl Target {
         let sql = "SELECT n.nspname::text, c.relname::text FROM pg_catalog.pg_class c \
             JOIN pg_catalog.pg_namespace n ON n.oid = c.relnamespace \
             WHERE c.oid = pg_catalog.to_regclass($1)";
-        let row = client.query_opt(sql, &[&quoted.join(".")]).await.map_err(failed)?;
+        let row = client.query_opt(sql, &[&quoted.join(".")]).await.map_err(store_error)?;
         row.map(|row| Self::new(row.get(0), row.get(1))).transpose()
     }
 
     async fn of_langchain(client: &Client, name: &str) -> Result<Option<Self>, Error> {
         let sql = "SELECT pg_catalog.has_table_privilege(pg_catalog.to_regclass($1), 'SELECT')";
-        let may_read = client.query_one(sql, &[&LANGCHAIN_COLLECTIONS]).await.map_err(failed)?;
+        let may_read =
+            client.query_one(sql, &[&LANGCHAIN_COLLECTIONS]).await.map_err(store_error)?;
         let rows = Self::existing(client, &[LANGCHAIN_ROWS.into()]).await?;
         let Some(rows) = rows.filter(|_| may_read.get::<_, Option<bool>>(0) == Some(true)) else {
             return Ok(None);
         };
         let sql =
             format!("SELECT uuid::uuid::text FROM {LANGCHAIN_COLLECTIONS} WHERE name = $1::text");
-        let row = client.query_opt(&sql, &[&name]).await.map_err(failed)?;
+        let row = client.query_opt(&sql, &[&name]).await.map_err(store_error)?;
         Ok(row.map(|row| Self { name: name.into(), collection: row.get(0), ..rows }))
     }
 
-    pub fn is_langchains_own(&self) -> bool {
+    pub fn is_langchain_table(&self) -> bool {
         self.sql.ends_with(&format!(".\"{LANGCHAIN_ROWS}\""))
     }
 
@@ -134,7 +136,7 @@ impl Table {
             JOIN pg_catalog.pg_type t ON t.oid = a.atttypid \
             JOIN pg_catalog.pg_type b ON b.oid = coalesce(nullif(t.typbasetype, 0), t.oid) \
             WHERE c.oid = pg_catalog.to_regclass($1) ORDER BY a.attnum";
-        let rows = client.query(sql, &[&target.sql]).await.map_err(failed)?;
+        let rows = client.query(sql, &[&target.sql]).await.map_err(store_error)?;
         let Some(first) = rows.first() else { return Ok(None) };
         let (mut columns, mut fields) = (Vec::new(), Vec::new());
         for row in &rows {
@@ -169,14 +171,14 @@ pub(crate) async fn vector_tables(client: &Client) -> Result<Vec<String>, Error>
         JOIN pg_catalog.pg_type t ON t.oid = a.atttypid \
         WHERE t.typname IN ('vector', 'halfvec') AND c.relkind IN ('r', 'p', 'v', 'm') \
         ORDER BY 1, 2 LIMIT 1000";
-    let rows = client.query(sql, &[]).await.map_err(failed)?;
+    let rows = client.query(sql, &[]).await.map_err(store_error)?;
     rows.iter().map(|row| Ok(Target::new(row.get(0), row.get(1))?.name)).collect()
 }
 
 /// The quoted schema that pgvector is in, which need not be on the search path.
 pub(crate) async fn extension_schema(client: &Client) -> Result<String, Error> {
     let sql = "SELECT extnamespace::regnamespace::text FROM pg_catalog.pg_extension WHERE extname = 'vector'";
-    let row = client.query_opt(sql, &[]).await.map_err(failed)?;
+    let row = client.query_opt(sql, &[]).await.map_err(store_error)?;
     let absent = || Error::store("this database lacks pgvector; run CREATE EXTENSION vector in it");
     Ok(row.ok_or_else(absent)?.get(0))
 }

@@ -64,7 +64,7 @@ impl Pool {
         let connecting = self.dsn.config.connect(self.dsn.tls.clone());
         let connected = tokio::time::timeout(REQUEST_TIMEOUT, connecting).await;
         let connected =
-            connected.map_err(|_| Failure::Passing("PostgreSQL does not answer".into()))?;
+            connected.map_err(|_| Failure::Transient("PostgreSQL does not answer".into()))?;
         let (client, connection) = connected.map_err(|error| self.failure(&error))?;
         tokio::spawn(connection);
         client.batch_execute(SETTINGS).await.map_err(|error| self.failure(&error))?;
@@ -72,20 +72,20 @@ impl Pool {
     }
 
     fn failure(&self, error: &tokio_postgres::Error) -> Failure {
-        let passing = [
+        let transient = [
             SqlState::CANNOT_CONNECT_NOW,
             SqlState::TOO_MANY_CONNECTIONS,
             SqlState::ADMIN_SHUTDOWN,
         ];
         match (error.code(), self.dsn.access.redact(&describe(error))) {
-            (Some(code), message) if passing.contains(code) => Failure::Passing(message),
-            (Some(_), message) => Failure::Final(message),
+            (Some(code), message) if transient.contains(code) => Failure::Transient(message),
+            (Some(_), message) => Failure::Permanent(message),
             (None, message) if message.contains("password missing") => {
-                Failure::Final("PostgreSQL asks for a password; give it in PGPASSWORD".into())
+                Failure::Permanent("PostgreSQL asks for a password; give it in PGPASSWORD".into())
             }
             (None, _) => match Failure::of_transport("cannot talk to PostgreSQL", error) {
-                Failure::Final(why) => {
-                    Failure::Final(format!("{why}; see sslmode and sslrootcert"))
+                Failure::Permanent(why) => {
+                    Failure::Permanent(format!("{why}; see sslmode and sslrootcert"))
                 }
                 other => other,
             },
@@ -96,19 +96,19 @@ impl Pool {
 fn describe(error: &tokio_postgres::Error) -> String {
     // The detail of an error can quote a whole row.
     match (error.as_db_error(), std::error::Error::source(error)) {
-        (Some(said), _) => format!("PostgreSQL answered: {}", said.message()),
+        (Some(db_error), _) => format!("PostgreSQL answered: {}", db_error.message()),
         (None, Some(cause)) => format!("cannot talk to PostgreSQL: {error}: {cause}"),
         (None, None) => format!("cannot talk to PostgreSQL: {error}"),
     }
 }
 
-pub(crate) fn failed(error: tokio_postgres::Error) -> Error {
+pub(crate) fn store_error(error: tokio_postgres::Error) -> Error {
     Error::store(describe(&error))
 }
 
 impl Transaction {
     pub async fn run(&self, statements: &str) -> Result<(), Error> {
-        self.batch_execute(statements).await.map_err(failed)
+        self.batch_execute(statements).await.map_err(store_error)
     }
 
     pub async fn commit(mut self) -> Result<(), Error> {

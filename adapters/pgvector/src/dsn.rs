@@ -6,7 +6,7 @@ use std::fs::File;
 use std::io::Read;
 
 use percent_encoding::percent_decode_str;
-use pinproof_net::{Access, CONNECT_TIMEOUT, Scrutiny, Trust};
+use pinproof_net::{Access, CONNECT_TIMEOUT, CertificateCheck, TlsVerifier};
 use pinproof_store::Error;
 use tokio_postgres::Config;
 use tokio_postgres::config::{Host, SslMode};
@@ -54,7 +54,7 @@ impl Dsn {
         let access = settings.remove("password").into_iter().fold(access.clone(), Access::secret);
         let [mode, root, certificate, key] =
             ["sslmode", "sslrootcert", "sslcert", "sslkey"].map(|key| settings.remove(key));
-        // We always speak UTF-8 and never GSS, so these ask for nothing.
+        // We always use UTF-8 and never GSS, so these settings change nothing.
         settings.retain(|key, value| {
             key != "client_encoding" && (key != "gssencmode" || value == "require")
         });
@@ -65,18 +65,20 @@ impl Dsn {
         let mut config = to_config(settings)?;
 
         let root = root.filter(|path| path != "system").map(read).transpose()?;
-        let root = root.as_deref().or(access.own_authorities());
-        let remote = hosts(&config).into_iter().find(|host| !access.may_be_clear(host));
-        let (mode, scrutiny) = match mode.as_deref() {
-            Some("disable") => (SslMode::Disable, Scrutiny::Unchecked),
-            None if remote.is_none() && root.is_none() => (SslMode::Prefer, Scrutiny::Unchecked),
-            Some("allow" | "prefer") => (SslMode::Prefer, Scrutiny::Unchecked),
-            Some("require") if root.is_none() => (SslMode::Require, Scrutiny::Unchecked),
+        let root = root.as_deref().or(access.custom_authorities());
+        let remote = hosts(&config).into_iter().find(|host| !access.allows_clear_text_to(host));
+        let (mode, certificate_check) = match mode.as_deref() {
+            Some("disable") => (SslMode::Disable, CertificateCheck::Unchecked),
+            None if remote.is_none() && root.is_none() => {
+                (SslMode::Prefer, CertificateCheck::Unchecked)
+            }
+            Some("allow" | "prefer") => (SslMode::Prefer, CertificateCheck::Unchecked),
+            Some("require") if root.is_none() => (SslMode::Require, CertificateCheck::Unchecked),
             Some("require" | "verify-ca") if root.is_some() => {
-                (SslMode::Require, Scrutiny::AnyName)
+                (SslMode::Require, CertificateCheck::IssuerOnly)
             }
             // Anyone can get a certificate from one of the system's authorities, for some name.
-            None | Some("verify-ca" | "verify-full") => (SslMode::Require, Scrutiny::Full),
+            None | Some("verify-ca" | "verify-full") => (SslMode::Require, CertificateCheck::Full),
             Some(_) => return Err(invalid("has an sslmode that PostgreSQL does not know")),
         };
         config.ssl_mode(mode);
@@ -92,7 +94,8 @@ impl Dsn {
             _ => return Err(invalid("must have both sslcert and sslkey, or neither")),
         };
         let identity = identity.as_ref().map(|(certificate, key)| (&certificate[..], &key[..]));
-        let tls = MakeRustlsConnect::new(Trust::new(root, scrutiny)?.client(identity)?);
+        let tls =
+            MakeRustlsConnect::new(TlsVerifier::new(root, certificate_check)?.client(identity)?);
         Ok(Self { config, tls, access })
     }
 }

@@ -51,8 +51,8 @@ impl Intake for PgIntake {
             ));
         }
         match column.and_then(|column| column.length) {
-            Some(most) if value.chars().count() > most => {
-                Err(format!("the column {name:?} holds at most {most} characters"))
+            Some(max_chars) if value.chars().count() > max_chars => {
+                Err(format!("the column {name:?} holds at most {max_chars} characters"))
             }
             _ => Ok(()),
         }

@@ -16,7 +16,7 @@ use pinproof_store::{Error, Precision};
 use tokio_postgres::Row;
 use tokio_postgres::types::FromSql;
 
-use crate::connection::failed;
+use crate::connection::store_error;
 
 /// How a column is read.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -84,11 +84,11 @@ impl Kind {
 
     /// The SQL that selects the quoted `column` in the form that [`Self::read`] takes.
     pub fn select(self, column: &str, type_name: &str) -> String {
-        // The infinite ones have no number, so they take the least and the greatest.
-        let counted = |number: String, sql: &str, least: i64, most: i64| {
+        // Infinite dates and times have no number, so they map to the minimum and maximum.
+        let as_integer = |number: String, sql: &str, min: i64, max: i64| {
             format!(
                 "CASE WHEN pg_catalog.isfinite({column}) THEN ({number})::{sql} \
-                 WHEN {column} > 'epoch' THEN '{most}' WHEN {column} < 'epoch' THEN '{least}' END"
+                 WHEN {column} > 'epoch' THEN '{max}' WHEN {column} < 'epoch' THEN '{min}' END"
             )
         };
         match self {
@@ -96,13 +96,13 @@ impl Kind {
                 format!("pg_catalog.to_jsonb({column})::text")
             }
             Self::Json | Self::Uuid | Self::Text => format!("{column}::text"),
-            Self::Date => counted(
+            Self::Date => as_integer(
                 format!("{column} - date 'epoch'"),
                 "int4",
                 i32::MIN.into(),
                 i32::MAX.into(),
             ),
-            Self::Timestamp => counted(
+            Self::Timestamp => as_integer(
                 format!("extract(epoch FROM {column}) * 1000000"),
                 "int8",
                 i64::MIN,
@@ -112,28 +112,28 @@ impl Kind {
         }
     }
 
-    /// Column `at` of `rows`, as the type of `field`.
-    pub fn read(self, rows: &[Row], at: usize, field: &Field) -> Result<ArrayRef, Error> {
+    /// Column `index` of `rows`, as the type of `field`.
+    pub fn read(self, rows: &[Row], index: usize, field: &Field) -> Result<ArrayRef, Error> {
         fn all<'a, T: FromSql<'a>, A: FromIterator<Option<T>>>(
             rows: &'a [Row],
-            at: usize,
+            index: usize,
         ) -> Result<Arc<A>, Error> {
             rows.iter()
-                .map(|row| row.try_get(at).map_err(failed))
+                .map(|row| row.try_get(index).map_err(store_error))
                 .collect::<Result<_, _>>()
                 .map(Arc::new)
         }
         let array: ArrayRef = match self {
-            Self::Bool => all::<bool, BooleanArray>(rows, at)?,
-            Self::Int16 => all::<i16, Int16Array>(rows, at)?,
-            Self::Int32 | Self::Date => all::<i32, Int32Array>(rows, at)?,
-            Self::Int64 | Self::Timestamp => all::<i64, Int64Array>(rows, at)?,
-            Self::Float32 => all::<f32, Float32Array>(rows, at)?,
-            Self::Float64 => all::<f64, Float64Array>(rows, at)?,
-            Self::Bytes => all::<&[u8], BinaryArray>(rows, at)?,
-            Self::Json | Self::Uuid | Self::Text => all::<&str, StringArray>(rows, at)?,
-            Self::Vector => lists::<_, Float32Type>(rows, at, Vector::as_slice)?,
-            Self::HalfVector => lists::<_, Float16Type>(rows, at, HalfVector::as_slice)?,
+            Self::Bool => all::<bool, BooleanArray>(rows, index)?,
+            Self::Int16 => all::<i16, Int16Array>(rows, index)?,
+            Self::Int32 | Self::Date => all::<i32, Int32Array>(rows, index)?,
+            Self::Int64 | Self::Timestamp => all::<i64, Int64Array>(rows, index)?,
+            Self::Float32 => all::<f32, Float32Array>(rows, index)?,
+            Self::Float64 => all::<f64, Float64Array>(rows, index)?,
+            Self::Bytes => all::<&[u8], BinaryArray>(rows, index)?,
+            Self::Json | Self::Uuid | Self::Text => all::<&str, StringArray>(rows, index)?,
+            Self::Vector => lists::<_, Float32Type>(rows, index, Vector::as_slice)?,
+            Self::HalfVector => lists::<_, Float16Type>(rows, index, HalfVector::as_slice)?,
         };
         Ok(cast(&array, field.data_type())?)
     }
@@ -141,12 +141,12 @@ impl Kind {
 
 fn lists<V: for<'a> FromSql<'a>, T: ArrowPrimitiveType>(
     rows: &[Row],
-    at: usize,
+    index: usize,
     elements: fn(&V) -> &[T::Native],
 ) -> Result<ArrayRef, Error> {
     let mut lists = ListBuilder::new(PrimitiveBuilder::<T>::new());
     for row in rows {
-        let vector: Option<V> = row.try_get(at).map_err(failed)?;
+        let vector: Option<V> = row.try_get(index).map_err(store_error)?;
         lists.values().append_slice(vector.as_ref().map(elements).unwrap_or_default());
         lists.append(vector.is_some());
     }

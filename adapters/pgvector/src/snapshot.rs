@@ -7,14 +7,14 @@ use arrow_schema::{Field, Schema, SchemaRef};
 use async_trait::async_trait;
 use futures::stream::{self, BoxStream, StreamExt, TryStreamExt};
 use pgvector::Vector;
-use pinproof_net::ahead;
+use pinproof_net::prefetch;
 use pinproof_store::adapter::{Route, to_hits};
 use pinproof_store::{Batches, Error, Metric, Nearest, Page, Pages, Pins, Snapshot};
 use tokio_postgres::Row;
 use tokio_postgres::types::ToSql;
 
 use crate::catalog::{Table, Target, extension_schema, quote};
-use crate::connection::{Pool, Transaction, failed};
+use crate::connection::{Pool, Transaction, store_error};
 use crate::kinds::Kind;
 use crate::write;
 
@@ -23,7 +23,7 @@ const PAGES_IN_FLIGHT: usize = 2;
 /// A page may take the server long to find, in a small collection of a large table.
 const PAGE_TIMEOUT: Duration = Duration::from_secs(300);
 /// An HNSW index returns at most `hnsw.ef_search` rows, which cannot be set above this.
-const MOST_CANDIDATES: usize = 1000;
+const MAX_CANDIDATES: usize = 1000;
 
 /// A scan may start again and skip what is done, so rows must come in the same order each time.
 const SAME_ORDER: &str =
@@ -47,8 +47,8 @@ impl PgSnapshot {
             let column = self.table.column(name)?;
             list += &(column.kind.select(&format!("t.{}", quote(name)?), &column.type_name) + ", ");
         }
-        let (table, ours) = (&self.target.sql, self.target.condition());
-        Ok(format!("SELECT {list}{extra} FROM {table} t WHERE {ours} AND {condition}"))
+        let (table, in_collection) = (&self.target.sql, self.target.condition());
+        Ok(format!("SELECT {list}{extra} FROM {table} t WHERE {in_collection} AND {condition}"))
     }
 
     /// The columns of `rows`, and the one after them as `kind`.
@@ -59,9 +59,9 @@ impl PgSnapshot {
         kind: Kind,
     ) -> Result<(RecordBatch, ArrayRef), Error> {
         let (mut fields, mut arrays) = (Vec::new(), Vec::new());
-        for (at, name) in columns.iter().enumerate() {
+        for (index, name) in columns.iter().enumerate() {
             let field = Field::clone(self.table.schema.field_with_name(name)?).with_nullable(true);
-            arrays.push(self.table.column(name)?.kind.read(rows, at, &field)?);
+            arrays.push(self.table.column(name)?.kind.read(rows, index, &field)?);
             fields.push(field);
         }
         let extra = kind.read(rows, columns.len(), &kind.field("", None))?;
@@ -81,20 +81,20 @@ impl PgSnapshot {
             self.select(columns, address, condition)?
         );
         self.transaction.run(SAME_ORDER).await?;
-        self.transaction.execute(&declare, parameters).await.map_err(failed)?;
+        self.transaction.execute(&declare, parameters).await.map_err(store_error)?;
         let fetch = self.transaction.prepare(&format!("FETCH {PAGE_ROWS} FROM {cursor}")).await;
-        let shared = (self.clone(), columns.to_vec(), fetch.map_err(failed)?);
+        let shared = (self.clone(), columns.to_vec(), fetch.map_err(store_error)?);
         // Requests on one connection are answered in order, so the next can be sent at once.
         let pages = stream::repeat(shared).map(|(this, columns, fetch)| async move {
             let rows =
                 tokio::time::timeout(PAGE_TIMEOUT, this.transaction.query(&fetch, &[])).await;
             let rows = rows.map_err(|_| Error::store("PostgreSQL has stopped sending rows"))?;
-            let rows = rows.map_err(failed)?;
+            let rows = rows.map_err(store_error)?;
             let (rows, addresses) = this.read(&columns, &rows, Kind::Text)?;
             Ok(Page { rows, addresses })
         });
         let has_rows = |page: &Page| std::future::ready(Ok(page.rows.num_rows() > 0));
-        Ok(ahead(pages.buffered(PAGES_IN_FLIGHT).try_take_while(has_rows)))
+        Ok(prefetch(pages.buffered(PAGES_IN_FLIGHT).try_take_while(has_rows)))
     }
 
     /// The metric of an index on `column`, if it has one.
@@ -104,7 +104,7 @@ impl PgSnapshot {
             JOIN pg_catalog.pg_opclass o ON o.oid = i.indclass[0] \
             WHERE i.indrelid = pg_catalog.to_regclass($1) AND a.attname = $2::text ORDER BY i.indexrelid";
         let classes =
-            self.transaction.query(sql, &[&self.target.sql, &column]).await.map_err(failed)?;
+            self.transaction.query(sql, &[&self.target.sql, &column]).await.map_err(store_error)?;
         let endings =
             [("_l2_ops", Metric::L2), ("_cosine_ops", Metric::Cosine), ("_ip_ops", Metric::Dot)];
         let metric =
@@ -121,7 +121,8 @@ impl Snapshot for PgSnapshot {
 
     async fn count(&self) -> Result<u64, Error> {
         let sql = self.select(&[], "pg_catalog.count(*)", "true")?;
-        Ok(self.transaction.query_one(&sql, &[]).await.map_err(failed)?.get::<_, i64>(0) as u64)
+        Ok(self.transaction.query_one(&sql, &[]).await.map_err(store_error)?.get::<_, i64>(0)
+            as u64)
     }
 
     async fn scan(&self, columns: &[String]) -> Result<Pages, Error> {
@@ -156,22 +157,24 @@ impl Snapshot for PgSnapshot {
             Metric::Dot => ("<#>", |negated| 1.0 + negated),
         };
         // An index finds its candidates before any condition, so it could return too few.
-        let setting = match query.k <= MOST_CANDIDATES && self.target.collection.is_none() {
+        let setting = match query.k <= MAX_CANDIDATES && self.target.collection.is_none() {
             true => {
-                format!("hnsw.ef_search = {}", query.k.saturating_mul(4).clamp(40, MOST_CANDIDATES))
+                format!("hnsw.ef_search = {}", query.k.saturating_mul(4).clamp(40, MAX_CANDIDATES))
             }
             false => "enable_indexscan = off; SET LOCAL enable_seqscan = on".into(),
         };
         self.transaction.run(&format!("SET LOCAL {setting}")).await?;
 
-        let (at, vectors) =
+        let (extension, vectors) =
             (extension_schema(&self.transaction).await?, self.table.column(column)?);
         let (name, type_name) = (quote(column)?, &vectors.type_name);
-        let order = format!("t.{name} OPERATOR({at}.{operator}) $1::{at}.vector::{at}.{type_name}");
+        let order = format!(
+            "t.{name} OPERATOR({extension}.{operator}) $1::{extension}.vector::{extension}.{type_name}"
+        );
         let condition = match vectors.length {
             Some(_) => format!("t.{name} IS NOT NULL"),
             // One row of another length would fail the whole query.
-            None => format!("{at}.vector_dims(t.{name}) = {}", query.vector.len()),
+            None => format!("{extension}.vector_dims(t.{name}) = {}", query.vector.len()),
         };
         let columns: Vec<_> = self.table.columns.iter().map(|column| column.name.clone()).collect();
         let select = self.select(&columns, &order, &condition)?;
@@ -181,7 +184,7 @@ impl Snapshot for PgSnapshot {
             query.k.min(i64::MAX as usize)
         );
         let rows = self.transaction.query(&sql, &[&Vector::from(query.vector.clone())]).await;
-        let rows = rows.map_err(failed)?;
+        let rows = rows.map_err(store_error)?;
         let distances = rows.iter().map(|row| distance(row.get::<_, f64>(columns.len()) as f32));
         to_hits(&self.read(&columns, &rows, Kind::Float64)?.0, distances.collect()).map(Some)
     }

@@ -4,7 +4,7 @@ use arrow_array::RecordBatch;
 use arrow_schema::Field;
 use async_trait::async_trait;
 use pinproof_net::Access;
-use pinproof_store::adapter::{Intake, Places, Plan, Route};
+use pinproof_store::adapter::{FieldPaths, Intake, Plan, Route};
 use pinproof_store::{Columns, Error, Framework, Precision, Snapshot, Store, Write};
 
 use crate::catalog::{Table, Target, vector_tables};
@@ -42,13 +42,13 @@ impl PgStore {
     async fn upsert(
         &self,
         transaction: Transaction,
-        places: (&str, &[Route]),
+        routes: (&str, &[Route]),
         rows: &[RecordBatch],
     ) -> Result<(), Error> {
         let table = Table::describe(&transaction, &self.target).await?;
         let table = table.ok_or_else(|| Error::store("the table has gone"))?;
         for batch in rows {
-            write::upsert(&transaction, (&self.target, &table), places, batch).await?;
+            write::upsert(&transaction, (&self.target, &table), routes, batch).await?;
         }
         transaction.commit().await
     }
@@ -75,16 +75,16 @@ impl Store for PgStore {
         let has = |name: &str| table.as_ref().is_some_and(|table| table.column(name).is_ok());
         let (id, text, metadata) = match framework {
             None => {
-                let usual = Columns::default();
-                let vector = match (has(&usual.vector), has(EMBEDDING)) {
+                let defaults = Columns::default();
+                let vector = match (has(&defaults.vector), has(EMBEDDING)) {
                     (true, true) => String::new(),
-                    (true, false) => usual.vector,
+                    (true, false) => defaults.vector,
                     (false, _) => EMBEDDING.into(),
                 };
-                return Ok(Columns { vector, ..usual });
+                return Ok(Columns { vector, ..defaults });
             }
             // `PGVector` goes by its table's name, which a writer of that table cannot change.
-            Some(Framework::LangChain) if self.target.is_langchains_own() => {
+            Some(Framework::LangChain) if self.target.is_langchain_table() => {
                 ("id", "document", Some("cmetadata"))
             }
             // `PGVectorStore` needs no column of JSON.
@@ -93,12 +93,12 @@ impl Store for PgStore {
             }
             Some(_) => ("node_id", "text", Some("metadata_")),
         };
-        let places = Places { id, vector: EMBEDDING, text: Some(text), metadata };
-        Ok(framework.map(|framework| framework.columns(places)).unwrap_or_default())
+        let paths = FieldPaths { id, vector: EMBEDDING, text: Some(text), metadata };
+        Ok(framework.map(|framework| framework.columns(paths)).unwrap_or_default())
     }
 
     async fn intake(&self, plan: &Plan) -> Result<Option<Arc<dyn Intake>>, Error> {
-        plan.precision_among(&[Precision::F32, Precision::F16], "pgvector")?;
+        plan.choose_precision(&[Precision::F32, Precision::F16], "pgvector")?;
         Ok(Some(Arc::new(PgIntake { table: self.table().await? })))
     }
 

@@ -12,7 +12,7 @@ use pinproof_store::{Error, Pins};
 use tokio_postgres::Client;
 
 use crate::catalog::{COLLECTION_ID, Column, Table, Target, extension_schema, quote};
-use crate::connection::{Pool, failed};
+use crate::connection::{Pool, store_error};
 use crate::kinds::{Kind, sql_type};
 use crate::merge;
 
@@ -38,7 +38,7 @@ pub(crate) async fn create(
 ) -> Result<(), Error> {
     let (columns, key) = (definitions(client, fields).await?.join(", "), quote(id_column)?);
     let sql = format!("CREATE TABLE {} ({columns}, PRIMARY KEY ({key}))", target.sql);
-    client.batch_execute(&sql).await.map_err(failed)
+    client.batch_execute(&sql).await.map_err(store_error)
 }
 
 pub(crate) async fn add_columns(
@@ -51,7 +51,7 @@ pub(crate) async fn add_columns(
     client
         .batch_execute(&format!("ALTER TABLE {} ADD COLUMN {columns}", target.sql))
         .await
-        .map_err(failed)
+        .map_err(store_error)
 }
 
 /// Updates and inserts in one statement, which unlike `ON CONFLICT` needs no unique index.
@@ -64,14 +64,15 @@ pub(crate) async fn upsert(
     let (mut names, mut typed, mut sets, mut cells) =
         (Vec::new(), Vec::new(), Vec::new(), Vec::new());
     let mut members = Vec::new();
-    for (at, (field, array)) in rows.schema_ref().fields().iter().zip(rows.columns()).enumerate() {
+    for (index, (field, array)) in rows.schema_ref().fields().iter().zip(rows.columns()).enumerate()
+    {
         let (column, name) = (table.column(field.name())?, quote(field.name())?);
-        typed.push(format!("c{at} {}", column.sql_type));
+        typed.push(format!("c{index} {}", column.sql_type));
         let paths = shared.iter().filter(|route| route.column == column.name);
         let value = match &paths.map(|route| &route.path[..]).collect::<Vec<_>>()[..] {
-            [] => format!("r.c{at}"),
+            [] => format!("r.c{index}"),
             paths => {
-                let sides = (&*format!("t.{name}::json"), &*format!("r.c{at}::json"));
+                let sides = (&*format!("t.{name}::json"), &*format!("r.c{index}::json"));
                 format!("({})::{}", merge::members(sides, paths, &mut members), column.sql_type)
             }
         };
@@ -85,10 +86,10 @@ pub(crate) async fn upsert(
         names.push(COLLECTION_ID.into());
         values += &format!(", '{collection}'");
     }
-    let (key, into, ours) = (&names[id], &target.sql, target.condition());
+    let (key, into, in_collection) = (&names[id], &target.sql, target.condition());
     let sql = format!(
         "WITH r AS (SELECT * FROM pg_catalog.json_to_recordset($1::text::json) AS r({})), \
-         updated AS (UPDATE {into} t SET {} FROM r WHERE t.{key} = r.c{id} AND {ours} RETURNING t.{key} AS id) \
+         updated AS (UPDATE {into} t SET {} FROM r WHERE t.{key} = r.c{id} AND {in_collection} RETURNING t.{key} AS id) \
          INSERT INTO {into} ({}) OVERRIDING SYSTEM VALUE SELECT {values} FROM r \
          WHERE r.c{id} NOT IN (SELECT id FROM updated) AND $2::text[] IS NOT NULL",
         typed.join(", "),
@@ -97,7 +98,7 @@ pub(crate) async fn upsert(
     );
     let object = |row: usize| {
         let members =
-            cells.iter().enumerate().map(|(at, cells)| format!("\"c{at}\":{}", cells[row]));
+            cells.iter().enumerate().map(|(index, cells)| format!("\"c{index}\":{}", cells[row]));
         format!("{{{}}}", members.collect::<Vec<_>>().join(","))
     };
     for objects in
@@ -106,20 +107,20 @@ pub(crate) async fn upsert(
         client
             .execute(&sql, &[&format!("[{}]", objects.join(",")), &members])
             .await
-            .map_err(failed)?;
+            .map_err(store_error)?;
     }
     Ok(())
 }
 
 /// Each cell as JSON that the column's type reads exactly.
 fn to_json(column: &Column, field: &FieldRef, array: &ArrayRef) -> Result<Vec<String>, Error> {
-    let spell = |cell: String| match column.kind {
+    let encode = |cell: String| match column.kind {
         _ if cell == "null" => cell,
         Kind::Vector | Kind::HalfVector => json::quote(&cell),
         Kind::Bytes => format!("\"\\\\x{}", &cell[1..]),
         _ => cell,
     };
-    Ok(json::cells(field, array)?.into_iter().map(spell).collect())
+    Ok(json::cells(field, array)?.into_iter().map(encode).collect())
 }
 
 /// Commits each page of pins. Only their column is written, and within JSON only their place.
@@ -135,9 +136,9 @@ pub(crate) async fn pins(
         (Kind::Bytes, _) => "pg_catalog.convert_to(p.pin, 'UTF8')".into(),
         (_, 0) => "p.pin".into(),
         // From the pin outwards, each object is what it was with one member set.
-        (_, depth) => (1..=depth).rev().fold("p.pin::jsonb".to_owned(), |inner, at| {
-            let old = format!("t.{name}::jsonb #> ($3::text[])[1:{}]", at - 1);
-            format!("(coalesce(nullif({old}, 'null'), '{{}}') || pg_catalog.jsonb_build_object(($3::text[])[{at}], {inner}))")
+        (_, depth) => (1..=depth).rev().fold("p.pin::jsonb".to_owned(), |inner, index| {
+            let old = format!("t.{name}::jsonb #> ($3::text[])[1:{}]", index - 1);
+            format!("(coalesce(nullif({old}, 'null'), '{{}}') || pg_catalog.jsonb_build_object(($3::text[])[{index}], {inner}))")
         }),
     };
     let value =
@@ -159,7 +160,7 @@ pub(crate) async fn pins(
         // The planner does not expect to find rows by address, and might scan the table for each page.
         transaction.run("SET LOCAL enable_seqscan = off").await?;
         let written =
-            transaction.execute(&sql, &[&addresses, &pins, &path]).await.map_err(failed)?;
+            transaction.execute(&sql, &[&addresses, &pins, &path]).await.map_err(store_error)?;
         transaction.commit().await?;
         (commits, missed) =
             (commits + 1, missed + (addresses.len() as u64).saturating_sub(written));

@@ -14,13 +14,13 @@ const CONTROL_PLANE: &str = "https://api.pinecone.io";
 /// The default namespace's name. Statistics may also give it as empty.
 const DEFAULT_NAMESPACE: &str = "__default__";
 
-const LISTED_IDS: &str = "100";
-const FETCHED_IDS: usize = 100;
+const LIST_PAGE_IDS: &str = "100";
+const MAX_FETCH_IDS: usize = 100;
 /// Ids to fetch go in the URL, which servers and proxies cap at 8 KiB.
 const URL_BYTES: usize = 6000;
-const UPSERTED_RECORDS: usize = 1000;
+const MAX_UPSERT_RECORDS: usize = 1000;
 /// Pinecone takes 2 MB, of which this leaves some for the rest of the request.
-const UPSERTED_BYTES: usize = 1_900_000;
+const MAX_UPSERT_BYTES: usize = 1_900_000;
 const UPDATES_IN_FLIGHT: usize = 8;
 
 pub(crate) const SPARSE: &str = "vector:sparse";
@@ -62,7 +62,7 @@ impl From<Entry> for Record {
     fn from(Entry { id, values, sparse, metadata, .. }: Entry) -> Self {
         let vectors = Vec::from_iter((!values.is_empty()).then(|| (VECTOR.into(), values)));
         let texts = Vec::from_iter(sparse.map(|sparse| (SPARSE.into(), sparse.get().into())));
-        Self { id, vectors, texts, rest: metadata.map_or("null".into(), |it| it.get().into()) }
+        Self { id, vectors, texts, rest: metadata.map_or("null".into(), |json| json.get().into()) }
     }
 }
 
@@ -79,14 +79,14 @@ fn address_of(host: &str) -> Result<Address, Error> {
 
 async fn find_host(control_plane: &str, index: &str, access: &Access) -> Result<String, Error> {
     #[derive(Deserialize)]
-    struct Described {
+    struct IndexInfo {
         host: String,
     }
     match http(&address_of(control_plane)?, access)?.get(&["indexes", index], &[]).await {
         Err(Failure::NotFound(_)) => {
             Err(Error::store(format!("there is no index {index:?}; create it in Pinecone first")))
         }
-        answer => Ok(parse::<Described>(&answer?)?.host),
+        answer => Ok(parse::<IndexInfo>(&answer?)?.host),
     }
 }
 
@@ -106,7 +106,7 @@ impl Index {
     }
 
     /// The namespace, unless it is the default one.
-    pub fn own_namespace(&self) -> Option<&str> {
+    pub fn named_namespace(&self) -> Option<&str> {
         Some(&*self.namespace).filter(|name| *name != DEFAULT_NAMESPACE)
     }
 
@@ -115,7 +115,7 @@ impl Index {
     }
 
     /// The number of records in this namespace if it exists, and the names of the others.
-    pub fn census(&self, stats: &Stats) -> (Option<u64>, Vec<String>) {
+    pub fn namespace_counts(&self, stats: &Stats) -> (Option<u64>, Vec<String>) {
         let (mut count, mut others) = (None, Vec::new());
         for (name, summary) in &stats.namespaces {
             match if name.is_empty() { DEFAULT_NAMESPACE } else { name } {
@@ -129,16 +129,18 @@ impl Index {
     /// One page of ids, and the token for the next.
     pub async fn list(&self, token: Option<&str>) -> Result<(Vec<String>, Option<String>), Error> {
         #[derive(Deserialize)]
-        struct Listed {
+        struct ListResponse {
             #[serde(default)]
             vectors: Vec<Entry>,
             pagination: Option<HashMap<String, Option<String>>>,
         }
-        let mut query = vec![("namespace", &*self.namespace), ("limit", LISTED_IDS)];
+        let mut query = vec![("namespace", &*self.namespace), ("limit", LIST_PAGE_IDS)];
         query.extend(token.map(|token| ("paginationToken", token)));
-        let listed: Listed = parse(&self.http.get(&["vectors", "list"], &query).await?)?;
-        let next =
-            listed.pagination.and_then(|mut it| it.remove("next")?).filter(|it| !it.is_empty());
+        let listed: ListResponse = parse(&self.http.get(&["vectors", "list"], &query).await?)?;
+        let next = listed
+            .pagination
+            .and_then(|mut pagination| pagination.remove("next")?)
+            .filter(|next| !next.is_empty());
         if next.is_some() && (next.as_deref() == token || listed.vectors.is_empty()) {
             return Err(Error::store("Pinecone's pages do not advance"));
         }
@@ -148,7 +150,7 @@ impl Index {
     /// Those of `ids` that exist, in that order.
     pub async fn fetch(&self, ids: &[String]) -> Result<Vec<Entry>, Error> {
         #[derive(Deserialize)]
-        struct Fetched {
+        struct FetchResponse {
             #[serde(default)]
             vectors: HashMap<String, Entry>,
         }
@@ -159,10 +161,11 @@ impl Index {
                     .sum::<usize>()
         };
         let mut entries = Vec::new();
-        for ids in batches(ids, FETCHED_IDS, URL_BYTES, escaped) {
+        for ids in batches(ids, MAX_FETCH_IDS, URL_BYTES, escaped) {
             let mut query = vec![("namespace", &*self.namespace)];
             query.extend(ids.iter().map(|id| ("ids", id.as_str())));
-            let mut fetched: Fetched = parse(&self.http.get(&["vectors", "fetch"], &query).await?)?;
+            let mut fetched: FetchResponse =
+                parse(&self.http.get(&["vectors", "fetch"], &query).await?)?;
             entries.extend(ids.into_iter().filter_map(|id| fetched.vectors.remove(id)));
         }
         Ok(entries)
@@ -172,10 +175,10 @@ impl Index {
         &self,
         vector: &[f32],
         k: usize,
-        is_whole: bool,
+        with_contents: bool,
     ) -> Result<Vec<Entry>, Error> {
         #[derive(Deserialize)]
-        struct Found {
+        struct QueryResponse {
             #[serde(default)]
             matches: Vec<Entry>,
         }
@@ -183,18 +186,22 @@ impl Index {
             "namespace": self.namespace,
             "vector": vector,
             "topK": k,
-            "includeValues": is_whole,
-            "includeMetadata": is_whole,
+            "includeValues": with_contents,
+            "includeMetadata": with_contents,
         });
-        Ok(parse::<Found>(&self.http.post(&["query"], &request.to_string()).await?)?.matches)
+        Ok(parse::<QueryResponse>(&self.http.post(&["query"], &request.to_string()).await?)?
+            .matches)
     }
 
     pub async fn upsert(&self, entries: &[Entry]) -> Result<(), Error> {
         let encoded = entries.iter().map(serde_json::to_string).collect::<Result<Vec<_>, _>>();
         let namespace = Value::from(&*self.namespace);
-        for batch in
-            batches(encoded.map_err(Error::store)?, UPSERTED_RECORDS, UPSERTED_BYTES, String::len)
-        {
+        for batch in batches(
+            encoded.map_err(Error::store)?,
+            MAX_UPSERT_RECORDS,
+            MAX_UPSERT_BYTES,
+            String::len,
+        ) {
             let request = format!(r#"{{"namespace":{namespace},"vectors":[{}]}}"#, batch.join(","));
             self.http.post(&["vectors", "upsert"], &request).await?;
         }

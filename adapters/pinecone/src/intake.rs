@@ -29,7 +29,7 @@ impl Intake for PineconeIntake {
         Some(self.table.clone())
     }
 
-    fn takes_nested(&self) -> bool {
+    fn supports_nested(&self) -> bool {
         false
     }
 
@@ -51,11 +51,11 @@ impl Intake for PineconeIntake {
     }
 
     /// Pinecone does not say that it returns a vector bit for bit.
-    fn explains(&self, sent: f32, stored: f32) -> bool {
+    fn is_rounding_error(&self, sent: f32, stored: f32) -> bool {
         (sent == 0.0 && stored == 0.0) || (self.is_cosine && within_rounding(sent, stored))
     }
 
-    fn lag(&self) -> Duration {
+    fn max_read_lag(&self) -> Duration {
         Duration::from_secs(30)
     }
 
@@ -63,8 +63,9 @@ impl Intake for PineconeIntake {
         if column != METADATA {
             return Ok(());
         }
-        let is_exact =
-            |digits: &&str| digits.parse::<f64>().is_ok_and(|it| format!("{it:.0}") == *digits);
+        let is_exact = |digits: &&str| {
+            digits.parse::<f64>().is_ok_and(|float| format!("{float:.0}") == *digits)
+        };
         if let Some(digits) = json::integers(value).find(|digits| !is_exact(digits)) {
             return Err(format!(
                 "Pinecone would round the integer {digits:.40}; give it as a string"

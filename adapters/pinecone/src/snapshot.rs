@@ -3,7 +3,7 @@ use std::collections::HashMap;
 use arrow_schema::SchemaRef;
 use async_trait::async_trait;
 use futures::stream::{self, BoxStream, Stream, StreamExt, TryStreamExt};
-use pinproof_net::ahead;
+use pinproof_net::prefetch;
 use pinproof_store::adapter::{Record, Route, pins_by_id, to_batch, to_hits, to_page};
 use pinproof_store::{Batches, Error, Metric, Nearest, Pages, Pins, Snapshot};
 
@@ -12,9 +12,9 @@ use crate::index::Index;
 
 const PAGE_RECORDS: usize = 100;
 const PAGES_IN_FLIGHT: usize = 4;
-const MOST_HITS: usize = 10_000;
+const MAX_HITS: usize = 10_000;
 /// An answer to a query is at most 4 MB, and a hit can have 40 KB of metadata.
-const ANSWER_BYTES: usize = 4_000_000;
+const MAX_QUERY_RESPONSE_BYTES: usize = 4_000_000;
 const HIT_BYTES: usize = 42_000;
 const DECIMAL_BYTES: usize = 16;
 
@@ -24,7 +24,7 @@ pub(crate) struct Namespace {
     pub schema: SchemaRef,
     pub metric: String,
     pub count: u64,
-    pub has_neighbours: bool,
+    pub has_other_namespaces: bool,
 }
 
 pub(crate) fn metric_name(metric: Metric) -> &'static str {
@@ -50,7 +50,7 @@ impl Namespace {
                 to_page(&schema, &columns, &records)
             }
         };
-        ahead(ids.map_ok(fetch).try_buffered(PAGES_IN_FLIGHT))
+        prefetch(ids.map_ok(fetch).try_buffered(PAGES_IN_FLIGHT))
     }
 }
 
@@ -61,8 +61,8 @@ impl Snapshot for Namespace {
     }
 
     fn metric(&self) -> Metric {
-        let is_ours = |metric: &Metric| metric_name(*metric) == self.metric;
-        [Metric::Cosine, Metric::Dot].into_iter().find(is_ours).unwrap_or(Metric::L2)
+        let is_configured = |metric: &Metric| metric_name(*metric) == self.metric;
+        [Metric::Cosine, Metric::Dot].into_iter().find(is_configured).unwrap_or(Metric::L2)
     }
 
     async fn count(&self) -> Result<u64, Error> {
@@ -89,15 +89,16 @@ impl Snapshot for Namespace {
     }
 
     fn gaps(&self) -> Vec<String> {
-        Vec::from_iter(self.has_neighbours.then(|| "other namespaces".into()))
+        Vec::from_iter(self.has_other_namespaces.then(|| "other namespaces".into()))
     }
 
     async fn nearest(&self, _: &str, query: &Nearest) -> Result<Option<Batches>, Error> {
         let is_other_metric = query.metric.is_some_and(|metric| metric_name(metric) != self.metric);
-        if is_other_metric || !(1..=MOST_HITS).contains(&query.k) {
+        if is_other_metric || !(1..=MAX_HITS).contains(&query.k) {
             return Ok(None);
         }
-        let fits = query.k * (HIT_BYTES + DECIMAL_BYTES * query.vector.len()) <= ANSWER_BYTES;
+        let fits =
+            query.k * (HIT_BYTES + DECIMAL_BYTES * query.vector.len()) <= MAX_QUERY_RESPONSE_BYTES;
         let mut hits = self.index.query(&query.vector, query.k, fits).await?;
         let scores: HashMap<_, _> = hits.iter().map(|hit| (hit.id.clone(), hit.score)).collect();
         if !fits {

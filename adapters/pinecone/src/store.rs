@@ -6,7 +6,9 @@ use arrow_array::RecordBatch;
 use arrow_schema::{DataType, Field, Schema, SchemaRef};
 use async_trait::async_trait;
 use pinproof_net::{Access, Address};
-use pinproof_store::adapter::{ID, Intake, Places, Plan, Record, VECTOR, json, marks, records_of};
+use pinproof_store::adapter::{
+    FieldPaths, ID, Intake, Plan, Record, VECTOR, json, marks, records_of,
+};
 use pinproof_store::{Columns, Error, Framework, Metric, Precision, Snapshot, Store, Write};
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
@@ -37,7 +39,7 @@ impl PineconeStore {
             ));
         }
         let index = Index::connect(&address, namespace, access).await?;
-        let name = index.own_namespace().map_or(address.host, String::from);
+        let name = index.named_namespace().map_or(address.host, String::from);
         Ok(Self { index, name, is_written: AtomicBool::new(false) })
     }
 
@@ -50,13 +52,15 @@ impl PineconeStore {
         let (mut upserts, mut updates) = (Vec::new(), Vec::new());
         for record in records {
             let (old, values) = (old.remove(&record.id), record.vector(VECTOR).unwrap_or_default());
-            let kept =
-                old.as_ref().and_then(|it| it.metadata.as_deref()).map_or("{}", RawValue::get);
-            let over = |base| {
+            let kept = old
+                .as_ref()
+                .and_then(|entry| entry.metadata.as_deref())
+                .map_or("{}", RawValue::get);
+            let merge_into = |base| {
                 let merged = json::merged(base, &record.rest);
                 merged.ok_or_else(|| Error::store("the metadata is not an object"))
             };
-            let merged = over(kept)?;
+            let merged = merge_into(kept)?;
             check_size(&merged).map_err(|why| {
                 Error::store(format!("the record {:?} keeps its old keys, so {why}", record.id))
             })?;
@@ -64,12 +68,13 @@ impl PineconeStore {
             let removes =
                 members.any(|(key, new)| new == "null" && json::member(kept, &key) != Some("null"));
             if old.is_some() && !removes {
-                let given: Value = serde_json::from_str(&over("{}")?).map_err(Error::store)?;
+                let given: Value =
+                    serde_json::from_str(&merge_into("{}")?).map_err(Error::store)?;
                 updates.push(json!({"id": record.id, "values": values, "setMetadata": given}));
                 continue;
             }
             let metadata = Some(RawValue::from_string(merged).map_err(Error::store)?);
-            let (values, sparse) = (values.into(), old.and_then(|it| it.sparse));
+            let (values, sparse) = (values.into(), old.and_then(|entry| entry.sparse));
             upserts.push(Entry { id: record.id, score: 0.0, values, sparse, metadata });
         }
         self.index.upsert(&upserts).await?;
@@ -100,24 +105,30 @@ impl Store for PineconeStore {
 
     async fn snapshot(&self) -> Result<Arc<dyn Snapshot>, Error> {
         let stats = self.index.stats().await?;
-        let (count, others) = self.index.census(&stats);
+        let (count, others) = self.index.namespace_counts(&stats);
         let Some(count) = count.or(self.is_written.load(Ordering::Relaxed).then_some(0)) else {
-            let name = self.index.own_namespace().unwrap_or("__default__").into();
+            let name = self.index.named_namespace().unwrap_or("__default__").into();
             return Err(Error::NoTable { name, present: others });
         };
         let (index, schema, metric) = (self.index.clone(), schema(&stats)?, metric(&stats).into());
-        Ok(Arc::new(Namespace { index, schema, metric, count, has_neighbours: !others.is_empty() }))
+        Ok(Arc::new(Namespace {
+            index,
+            schema,
+            metric,
+            count,
+            has_other_namespaces: !others.is_empty(),
+        }))
     }
 
     async fn columns(&self, framework: Option<Framework>) -> Result<Columns, Error> {
         Ok(framework.map_or_else(Columns::default, |framework| {
             let text = (framework == Framework::LangChain).then_some("text");
-            framework.columns(Places { id: ID, vector: VECTOR, text, metadata: None })
+            framework.columns(FieldPaths { id: ID, vector: VECTOR, text, metadata: None })
         }))
     }
 
     async fn intake(&self, plan: &Plan) -> Result<Option<Arc<dyn Intake>>, Error> {
-        plan.precision_among(&[Precision::F32], "Pinecone")?;
+        plan.choose_precision(&[Precision::F32], "Pinecone")?;
         let stats = self.index.stats().await?;
         if plan.metric.is_some_and(|asked| metric_name(asked) != metric(&stats)) {
             return Err(Error::Metric(metric(&stats).into()));

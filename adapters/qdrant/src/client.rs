@@ -4,8 +4,8 @@
 use std::error::Error as _;
 use std::time::Duration;
 
-use pinproof_net::{Access, Address, Failure, Scrutiny, Trust, retry};
-use pinproof_net::{CONNECT_TIMEOUT, MAX_ANSWER_BYTES, REQUEST_TIMEOUT};
+use pinproof_net::{Access, Address, CertificateCheck, Failure, TlsVerifier, retry};
+use pinproof_net::{CONNECT_TIMEOUT, MAX_RESPONSE_BYTES, REQUEST_TIMEOUT};
 use pinproof_store::Error;
 use qdrant_client::qdrant::ListCollectionsRequest;
 use qdrant_client::qdrant::collections_client::CollectionsClient;
@@ -50,11 +50,11 @@ impl Client {
         let port = *address.port.get_or_insert(GRPC_PORT);
         let mut client = Self::at(&address, access)?;
         // People know the REST port, and Qdrant serves gRPC on the next.
-        if port == REST_PORT && client.greet().await.is_err() {
+        if port == REST_PORT && client.probe().await.is_err() {
             address.port = Some(GRPC_PORT);
             client = Self::at(&address, access)?;
         }
-        retry(|| client.greet()).await?;
+        retry(|| client.probe()).await?;
         Ok(client)
     }
 
@@ -65,18 +65,19 @@ impl Client {
         key.iter_mut().for_each(|key| key.set_sensitive(true));
         let mut endpoint = Endpoint::from_shared(address.to_string()).map_err(Error::store)?;
         if address.is_tls {
-            let trust = Trust::new(access.own_authorities(), Scrutiny::Full)?;
+            let verifier = TlsVerifier::new(access.custom_authorities(), CertificateCheck::Full)?;
             let name = ClientTlsConfig::new().domain_name(address.host.trim_matches(['[', ']']));
-            endpoint = endpoint.tls_config_with_verifier(name, trust).map_err(Error::store)?;
+            endpoint = endpoint.tls_config_with_verifier(name, verifier).map_err(Error::store)?;
         }
         let channel = endpoint.connect_timeout(CONNECT_TIMEOUT).connect_lazy();
         let server = format!("Qdrant at {address}");
         Ok(Self { channel, key: ApiKey(key), access: access.clone(), server })
     }
 
-    /// Succeeds if the server speaks Qdrant's gRPC, whether or not it likes our key.
-    async fn greet(&self) -> Result<(), Failure> {
-        let Err(status) = in_time(self.collections().list(ListCollectionsRequest {})).await else {
+    /// Succeeds if the server speaks Qdrant's gRPC, whether or not it accepts our key.
+    async fn probe(&self) -> Result<(), Failure> {
+        let Err(status) = with_timeout(self.collections().list(ListCollectionsRequest {})).await
+        else {
             return Ok(());
         };
         let advice = format!(
@@ -85,17 +86,20 @@ impl Client {
         );
         match (status.code(), self.failure(&status)) {
             (Code::Unauthenticated | Code::PermissionDenied, _) => Ok(()),
-            (Code::Unavailable, Failure::Passing(why)) => {
-                Err(Failure::Passing(format!("{why}; {advice}")))
+            (Code::Unavailable, Failure::Transient(why)) => {
+                Err(Failure::Transient(format!("{why}; {advice}")))
             }
             (Code::Unavailable | Code::ResourceExhausted, failure) => Err(failure),
-            _ => Err(Failure::Final(format!("{} does not answer in gRPC; {advice}", self.server))),
+            _ => Err(Failure::Permanent(format!(
+                "{} does not answer in gRPC; {advice}",
+                self.server
+            ))),
         }
     }
 
     pub fn points(&self) -> PointsClient<Service> {
         PointsClient::with_interceptor(self.channel.clone(), self.key.clone())
-            .max_decoding_message_size(MAX_ANSWER_BYTES)
+            .max_decoding_message_size(MAX_RESPONSE_BYTES)
     }
 
     pub fn collections(&self) -> CollectionsClient<Service> {
@@ -112,7 +116,7 @@ impl Client {
         F: Future<Output = Result<Response<T>, Status>>,
     {
         retry(|| {
-            let answer = in_time(send(self.clone(), request.clone()));
+            let answer = with_timeout(send(self.clone(), request.clone()));
             async { answer.await.map(Response::into_inner).map_err(|status| self.failure(&status)) }
         })
         .await
@@ -127,19 +131,21 @@ impl Client {
         let wait = wait.and_then(|wait| wait.to_str().ok()?.parse().ok()).map(Duration::from_secs);
         match status.code() {
             Code::Unauthenticated | Code::PermissionDenied => {
-                Failure::Final(format!("{message} (check the API key)"))
+                Failure::Permanent(format!("{message} (check the API key)"))
             }
             Code::NotFound => Failure::NotFound(message),
             Code::ResourceExhausted => Failure::Throttled(message, wait),
-            Code::Unavailable | Code::DeadlineExceeded | Code::Aborted => Failure::Passing(message),
-            Code::Internal | Code::Cancelled | Code::Unknown => Failure::Passing(message),
-            _ => Failure::Final(message),
+            Code::Unavailable | Code::DeadlineExceeded | Code::Aborted => {
+                Failure::Transient(message)
+            }
+            Code::Internal | Code::Cancelled | Code::Unknown => Failure::Transient(message),
+            _ => Failure::Permanent(message),
         }
     }
 }
 
 /// The channel's own time-out would not cover an answer that starts and then stalls.
-async fn in_time<T>(answer: impl Future<Output = Result<T, Status>>) -> Result<T, Status> {
+async fn with_timeout<T>(answer: impl Future<Output = Result<T, Status>>) -> Result<T, Status> {
     let answer = tokio::time::timeout(REQUEST_TIMEOUT, answer).await;
     answer.unwrap_or_else(|_| Err(Status::deadline_exceeded("nothing, within a minute")))
 }

@@ -124,7 +124,12 @@ impl Rule {
                 Condition::range(key, Range { lt, gt, gte, lte })
             }
             Self::Dates { key, range: Bounds { lt, gt, gte, lte } } => {
-                let (lt, gt, gte, lte) = (moment(lt)?, moment(gt)?, moment(gte)?, moment(lte)?);
+                let (lt, gt, gte, lte) = (
+                    parse_timestamp(lt)?,
+                    parse_timestamp(gt)?,
+                    parse_timestamp(gte)?,
+                    parse_timestamp(lte)?,
+                );
                 Condition::datetime_range(key, DatetimeRange { lt, gt, gte, lte })
             }
             Self::Count { key, values_count: Bounds { lt, gt, gte, lte } } => {
@@ -161,7 +166,7 @@ impl Match {
     }
 }
 
-fn moment(text: Option<String>) -> Result<Option<Timestamp>, Error> {
+fn parse_timestamp(text: Option<String>) -> Result<Option<Timestamp>, Error> {
     let invalid =
         |text: &str| Error::store(format!("the filter's {text:?} is not an RFC 3339 time"));
     text.map(|text| text.parse().map_err(|_| invalid(&text))).transpose()

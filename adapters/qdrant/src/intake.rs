@@ -7,7 +7,7 @@ use half::f16;
 use pinproof_store::adapter::{ID, Intake, Scaling, json, within_rounding};
 use uuid::Uuid;
 
-use crate::points::{parse_id, spell_id};
+use crate::points::{format_id, parse_id};
 use crate::schema::PAYLOAD;
 
 pub(crate) struct QdrantIntake {
@@ -22,7 +22,7 @@ impl Intake for QdrantIntake {
     }
 
     fn id(&self, _: &str, given: &str) -> Result<String, String> {
-        parse_id(given).map(|id| spell_id(Some(&id))).ok_or_else(|| {
+        parse_id(given).map(|id| format_id(Some(&id))).ok_or_else(|| {
             "Qdrant takes only unsigned integers and UUIDs as ids; to keep other ids, give \
              --id-column payload.id here and to each later command"
                 .into()
@@ -39,14 +39,14 @@ impl Intake for QdrantIntake {
     }
 
     /// Servers before 1.9 scale every vector, even one of unit length.
-    fn explains(&self, sent: f32, stored: f32) -> bool {
+    fn is_rounding_error(&self, sent: f32, stored: f32) -> bool {
         let (near, kept) = (f16::from_f32(sent), f16::from_f32(stored));
         let is_next_half = kept.to_f32() == stored && near.to_bits().abs_diff(kept.to_bits()) <= 1;
         self.is_cosine && if self.is_half { is_next_half } else { within_rounding(sent, stored) }
     }
 
     /// A read may reach a replica that the write has not.
-    fn lag(&self) -> Duration {
+    fn max_read_lag(&self) -> Duration {
         Duration::from_secs(5)
     }
 

@@ -27,7 +27,7 @@ pub(crate) fn to_id(id: &str) -> Result<PointId, Error> {
     parse_id(id).ok_or_else(|| Error::store(format!("{id:?} is not the id of a point")))
 }
 
-pub(crate) fn spell_id(id: Option<&PointId>) -> String {
+pub(crate) fn format_id(id: Option<&PointId>) -> String {
     match id.and_then(|id| id.point_id_options.as_ref()) {
         Some(PointIdOptions::Num(number)) => number.to_string(),
         Some(PointIdOptions::Uuid(uuid)) => uuid.clone(),
@@ -41,7 +41,7 @@ pub(crate) fn to_record(
     vectors: Option<VectorsOutput>,
 ) -> Result<Record, Error> {
     let rest = serde_json::to_string(payload).map_err(Error::store)?;
-    let mut record = Record { id: spell_id(id), rest, ..Record::default() };
+    let mut record = Record { id: format_id(id), rest, ..Record::default() };
     let vectors = match vectors.and_then(|vectors| vectors.vectors_options) {
         Some(VectorsOptions::Vector(unnamed)) => vec![(String::new(), unnamed)],
         Some(VectorsOptions::Vectors(named)) => named.vectors.into_iter().collect(),

@@ -29,7 +29,7 @@ pub(crate) fn of_collection(params: CollectionParams) -> SchemaRef {
         None => BTreeMap::new(),
     };
     let sparse: BTreeMap<_, _> =
-        params.sparse_vectors_config.into_iter().flat_map(|it| it.map).collect();
+        params.sparse_vectors_config.into_iter().flat_map(|config| config.map).collect();
     let dense = dense.iter().map(|(name, params)| dense_field(name, params));
     with_vectors(dense.chain(sparse.keys().map(|name| marks::json(&column_of(name)))))
 }
@@ -53,10 +53,13 @@ pub(crate) fn dense_field(name: &str, params: &VectorParams) -> Field {
             marks::rewriting(field, "cosine normalisation")
         }
         Ok(Datatype::Default | Datatype::Float32) => field,
-        Ok(Datatype::Float16) if is_cosine => {
-            marks::rewriting(marks::halved(field), "cosine normalisation and rounding to float16")
+        Ok(Datatype::Float16) if is_cosine => marks::rewriting(
+            marks::stored_as_f16(field),
+            "cosine normalisation and rounding to float16",
+        ),
+        Ok(Datatype::Float16) => {
+            marks::rewriting(marks::stored_as_f16(field), "rounding to float16")
         }
-        Ok(Datatype::Float16) => marks::rewriting(marks::halved(field), "rounding to float16"),
         Ok(other) => marks::lossy(field, &format!("Qdrant's datatype {}", other.as_str_name())),
         Err(_) => marks::lossy(field, "a datatype of Qdrant's that is not known here"),
     }

@@ -4,7 +4,7 @@ use arrow_array::RecordBatch;
 use arrow_schema::SchemaRef;
 use async_trait::async_trait;
 use futures::stream::{self, BoxStream, StreamExt, TryStreamExt};
-use pinproof_net::ahead;
+use pinproof_net::prefetch;
 use pinproof_store::adapter::{Route, pins_by_id, to_batch, to_hits, to_page};
 use pinproof_store::{Batches, Error, Nearest, Page, Pages, Pins, Snapshot};
 use qdrant_client::qdrant::points_update_operation::{Operation, SetPayload};
@@ -28,7 +28,8 @@ pub(crate) struct Collection {
 
 impl Collection {
     fn page(&self, columns: &[String], points: Vec<RetrievedPoint>) -> Result<Page, Error> {
-        let record = |at: RetrievedPoint| to_record(at.id.as_ref(), &at.payload, at.vectors);
+        let record =
+            |point: RetrievedPoint| to_record(point.id.as_ref(), &point.payload, point.vectors);
         let records = points.into_iter().map(record).collect::<Result<Vec<_>, _>>()?;
         to_page(&self.schema, columns, &records)
     }
@@ -48,8 +49,10 @@ impl Collection {
             with_vectors,
             ..Default::default()
         };
-        let answer =
-            self.store.client.call(request, |to, it| async move { to.points().scroll(it).await });
+        let answer = self
+            .store
+            .client
+            .call(request, |client, request| async move { client.points().scroll(request).await });
         let answer = answer.await?;
         let next = answer.next_page_offset;
         if next.is_some() && (next == offset || answer.result.is_empty()) {
@@ -65,14 +68,20 @@ impl Collection {
     ) -> Result<(Vec<ScoredPoint>, RecordBatch), Error> {
         query.collection_name = self.store.name.clone();
         query.filter = match (query.filter, self.store.filter.clone()) {
-            (Some(own), Some(ours)) => Some(Filter::must([own.into(), ours.into()])),
-            (own, ours) => own.or(ours),
+            (Some(query_filter), Some(store_filter)) => {
+                Some(Filter::must([query_filter.into(), store_filter.into()]))
+            }
+            (query_filter, store_filter) => query_filter.or(store_filter),
         };
         (query.with_payload, query.with_vectors) = (Some(true.into()), Some(true.into()));
-        let answer =
-            self.store.client.call(query, |to, it| async move { to.points().query(it).await });
+        let answer = self
+            .store
+            .client
+            .call(query, |client, request| async move { client.points().query(request).await });
         let points = answer.await?.result;
-        let record = |at: &ScoredPoint| to_record(at.id.as_ref(), &at.payload, at.vectors.clone());
+        let record = |point: &ScoredPoint| {
+            to_record(point.id.as_ref(), &point.payload, point.vectors.clone())
+        };
         let records = points.iter().map(record).collect::<Result<Vec<_>, _>>()?;
         Ok((points, to_batch(&self.schema, None, &records)?))
     }
@@ -94,14 +103,16 @@ impl Snapshot for Collection {
         let (collection_name, filter) = (self.store.name.clone(), self.store.filter.clone());
         let request =
             CountPoints { collection_name, filter, exact: Some(true), ..Default::default() };
-        let answer =
-            self.store.client.call(request, |to, it| async move { to.points().count(it).await });
+        let answer = self
+            .store
+            .client
+            .call(request, |client, request| async move { client.points().count(request).await });
         Ok(answer.await?.result.ok_or_else(|| Error::store("Qdrant gave no count"))?.count)
     }
 
     async fn scan(&self, columns: &[String]) -> Result<Pages, Error> {
         let start = (self.clone(), columns.to_vec(), Some(None));
-        Ok(ahead(stream::try_unfold(start, |(this, columns, offset)| async move {
+        Ok(prefetch(stream::try_unfold(start, |(this, columns, offset)| async move {
             let Some(offset) = offset else { return Ok(None) };
             let (page, next) = this.scroll(&columns, offset).await?;
             Ok(Some((page, (this, columns, next.map(Some)))))
@@ -116,7 +127,7 @@ impl Snapshot for Collection {
     ) -> Result<Pages, Error> {
         let ids = ids.iter().map(|id| to_id(id)).collect::<Result<Vec<_>, _>>()?;
         let (this, columns) = (self.clone(), columns.to_vec());
-        Ok(ahead(stream::iter(ids).chunks(self.page_points).then(move |ids| {
+        Ok(prefetch(stream::iter(ids).chunks(self.page_points).then(move |ids| {
             let (this, columns) = (this.clone(), columns.clone());
             async move {
                 let (with_payload, with_vectors) = selection(&columns);

@@ -6,7 +6,7 @@ use arrow_schema::{DataType, Schema};
 use async_trait::async_trait;
 use futures::{StreamExt, TryStreamExt, stream};
 use pinproof_net::{Access, Failure};
-use pinproof_store::adapter::{ID, Intake, Places, Plan, Route, VECTOR};
+use pinproof_store::adapter::{FieldPaths, ID, Intake, Plan, Route, VECTOR};
 use pinproof_store::{
     Columns, Error, Finding, Framework, OnBad, Policy, Precision, Snapshot, Store, Write,
     verify_query,
@@ -81,15 +81,15 @@ impl QdrantStore {
         let request = GetCollectionInfoRequest { collection_name: self.name.clone() };
         match self
             .client
-            .call(request, |to, it| async move { to.collections().get(it).await })
+            .call(request, |client, request| async move { client.collections().get(request).await })
             .await
         {
             Ok(answer) => {
                 let config = answer.result.and_then(|info| info.config).unwrap_or_default();
-                let strict = config.strict_mode_config.filter(|it| it.enabled == Some(true));
-                let limits = strict
-                    .iter()
-                    .flat_map(|it| [it.max_query_limit.map(u64::from), it.upsert_max_batchsize]);
+                let strict = config.strict_mode_config.filter(|mode| mode.enabled == Some(true));
+                let limits = strict.iter().flat_map(|mode| {
+                    [mode.max_query_limit.map(u64::from), mode.upsert_max_batchsize]
+                });
                 let page_points = limits.flatten().fold(PAGE_POINTS, u64::min).max(1) as usize;
                 let params =
                     config.params.ok_or_else(|| Error::store("Qdrant gave no settings"))?;
@@ -100,9 +100,12 @@ impl QdrantStore {
                 })
             }
             Err(Failure::NotFound(_)) => {
-                let list = |to: Client, it| async move { to.collections().list(it).await };
+                let list = |client: Client, request| async move {
+                    client.collections().list(request).await
+                };
                 let all = self.client.call(ListCollectionsRequest {}, list).await.into_iter();
-                let present = all.flat_map(|all| all.collections).map(|it| it.name).collect();
+                let present =
+                    all.flat_map(|all| all.collections).map(|collection| collection.name).collect();
                 Err(Error::NoTable { name: self.name.clone(), present })
             }
             Err(failure) => Err(failure.into()),
@@ -118,21 +121,25 @@ impl QdrantStore {
 
     pub(crate) async fn get(&self, request: GetPoints) -> Result<Vec<RetrievedPoint>, Error> {
         let request = GetPoints { collection_name: self.name.clone(), ..request };
-        let answer = self.client.call(request, |to, it| async move { to.points().get(it).await });
+        let answer = self
+            .client
+            .call(request, |client, request| async move { client.points().get(request).await });
         Ok(answer.await?.result)
     }
 
     pub(crate) async fn update(&self, operations: Vec<Operation>) -> Result<(), Error> {
-        let operations =
-            operations.into_iter().map(|it| PointsUpdateOperation { operation: Some(it) });
+        let operations = operations
+            .into_iter()
+            .map(|operation| PointsUpdateOperation { operation: Some(operation) });
         let request = UpdateBatchPoints {
             collection_name: self.name.clone(),
             wait: Some(true),
             operations: operations.collect(),
             ..Default::default()
         };
-        let answer =
-            self.client.call(request, |to, it| async move { to.points().update_batch(it).await });
+        let answer = self.client.call(request, |client, request| async move {
+            client.points().update_batch(request).await
+        });
         let statuses = answer.await?.result.into_iter().map(|result| result.status());
         match statuses.into_iter().find(|status| *status != UpdateStatus::Completed) {
             Some(status) => {
@@ -158,7 +165,10 @@ impl QdrantStore {
             ..Default::default()
         };
         self.client
-            .call(request, |to, it| async move { to.collections().create(it).await })
+            .call(
+                request,
+                |client, request| async move { client.collections().create(request).await },
+            )
             .await?;
         Ok(())
     }
@@ -176,24 +186,24 @@ impl Store for QdrantStore {
 
     async fn columns(&self, framework: Option<Framework>) -> Result<Columns, Error> {
         let Some(framework) = framework else { return Ok(Columns::default()) };
-        let mut places = Places { id: ID, vector: VECTOR, text: None, metadata: None };
+        let mut paths = FieldPaths { id: ID, vector: VECTOR, text: None, metadata: None };
         if framework == Framework::LangChain {
-            (places.text, places.metadata) = (Some("page_content"), Some("metadata"));
+            (paths.text, paths.metadata) = (Some("page_content"), Some("metadata"));
         } else if let Some(Collection { schema, .. }) = self.existing().await?
             && schema.column_with_name(&column_of(LLAMAINDEX_VECTOR)).is_some()
         {
             let has_unnamed = schema.column_with_name(VECTOR).is_some();
-            places.vector = if has_unnamed { "" } else { LLAMAINDEX_VECTOR };
+            paths.vector = if has_unnamed { "" } else { LLAMAINDEX_VECTOR };
         }
-        Ok(framework.columns(places))
+        Ok(framework.columns(paths))
     }
 
     async fn intake(&self, plan: &Plan) -> Result<Option<Arc<dyn Intake>>, Error> {
         let (field, new_table) = match self.existing().await? {
             Some(Collection { schema, .. }) => (plan.vectors_in(&schema)?.clone(), None),
             None => {
-                let distance = schema::distance_for(plan.metric.unwrap_or(plan.usual_metric));
-                let is_half = plan.precision_among(&[Precision::F32, Precision::F16], "Qdrant")?
+                let distance = schema::distance_for(plan.metric.unwrap_or(plan.default_metric));
+                let is_half = plan.choose_precision(&[Precision::F32, Precision::F16], "Qdrant")?
                     == Precision::F16;
                 let params = schema::params(plan.dimensions, distance, is_half);
                 let field =

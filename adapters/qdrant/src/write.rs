@@ -13,7 +13,7 @@ use qdrant_client::qdrant::value::Kind;
 use qdrant_client::qdrant::{GetPoints, PointStruct, PointVectors};
 
 use crate::QdrantStore;
-use crate::points::{Payload, spell_id, to_id, to_payload, to_vectors};
+use crate::points::{Payload, format_id, to_id, to_payload, to_vectors};
 
 /// Half of the 32 MB that a server takes by default.
 const REQUEST_BYTES: usize = 16 << 20;
@@ -44,9 +44,9 @@ impl QdrantStore {
         rows: &[RecordBatch],
         shared: &[(&[String], String)],
     ) -> Result<(), Error> {
-        let most = self.collection().await?.page_points;
+        let max_points = self.collection().await?.page_points;
         for batch in rows {
-            for records in batches(records_of(batch)?, most, REQUEST_BYTES, Record::bytes) {
+            for records in batches(records_of(batch)?, max_points, REQUEST_BYTES, Record::bytes) {
                 self.write_points(&records, shared).await?;
             }
         }
@@ -64,7 +64,8 @@ impl QdrantStore {
         let request =
             GetPoints { ids: ids.clone(), with_payload, with_vectors, ..Default::default() };
         let present = self.get(request).await?;
-        let present: HashSet<_> = present.iter().map(|point| spell_id(point.id.as_ref())).collect();
+        let present: HashSet<_> =
+            present.iter().map(|point| format_id(point.id.as_ref())).collect();
         let (mut new, mut changed, mut operations) = (Vec::new(), Vec::new(), Vec::new());
         for (record, id) in records.iter().zip(ids) {
             let (mut payload, vectors) = (to_payload(&record.rest)?, Some(to_vectors(record)));

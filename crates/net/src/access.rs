@@ -22,7 +22,10 @@ impl Access {
 
     /// The API key or password. It is sent only over TLS, or to a loopback address.
     pub fn secret(self, secret: impl Into<String>) -> Self {
-        Self { secret: Some(Zeroizing::new(secret.into())).filter(|it| !it.is_empty()), ..self }
+        Self {
+            secret: Some(Zeroizing::new(secret.into())).filter(|secret| !secret.is_empty()),
+            ..self
+        }
     }
 
     /// Trusts the certificates in this PEM file in place of the system's.
@@ -38,7 +41,7 @@ impl Access {
     /// The secret, for an adapter to send to `host`. `remedy` says how to turn TLS on.
     pub fn expose_to(&self, host: &str, is_tls: bool, remedy: &str) -> Result<Option<&str>, Error> {
         match &self.secret {
-            Some(_) if !is_tls && !self.may_be_clear(host) => Err(Error::store(format!(
+            Some(_) if !is_tls && !self.allows_clear_text_to(host) => Err(Error::store(format!(
                 "refusing to send a key or password in clear to {host}: {remedy}, or set \
                  VECTORPIN_ALLOW_INSECURE_HTTP=1 if the network is encrypted by other means"
             ))),
@@ -47,12 +50,12 @@ impl Access {
     }
 
     /// Whether a secret may go to `host` without TLS.
-    pub fn may_be_clear(&self, host: &str) -> bool {
+    pub fn allows_clear_text_to(&self, host: &str) -> bool {
         self.allows_clear_text || is_loopback(host)
     }
 
     /// What [`Self::authorities`] was given.
-    pub fn own_authorities(&self) -> Option<&[u8]> {
+    pub fn custom_authorities(&self) -> Option<&[u8]> {
         self.authorities.as_deref()
     }
 

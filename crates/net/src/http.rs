@@ -7,8 +7,8 @@ use reqwest::header::{CONTENT_TYPE, HeaderMap, HeaderValue, RETRY_AFTER};
 use reqwest::{Client, Method, Response, Url, redirect};
 use serde::Deserialize;
 
-use crate::{Access, Address, Failure, Scrutiny, Trust, is_loopback, retry};
-use crate::{CONNECT_TIMEOUT, MAX_ANSWER_BYTES, REQUEST_TIMEOUT};
+use crate::{Access, Address, CertificateCheck, Failure, TlsVerifier, is_loopback, retry};
+use crate::{CONNECT_TIMEOUT, MAX_RESPONSE_BYTES, REQUEST_TIMEOUT};
 
 /// One server. Clones share their connections.
 #[derive(Clone)]
@@ -27,13 +27,13 @@ impl Http {
         address: &Address,
         access: &Access,
         key_header: &'static str,
-        others: &[(&'static str, &'static str)],
+        extra_headers: &[(&'static str, &'static str)],
     ) -> Result<Self, Error> {
         let base = Url::parse(&address.to_string()).map_err(Error::store)?;
         // The host as it will be dialled, which is not always as it was spelled.
         let host = base.host_str().unwrap_or_default();
         let mut headers = HeaderMap::new();
-        for &(name, value) in others {
+        for &(name, value) in extra_headers {
             headers.insert(name, HeaderValue::from_static(value));
         }
         if let Some(secret) = access.expose_to(host, address.is_tls, "use https")? {
@@ -42,11 +42,12 @@ impl Http {
             value.set_sensitive(true);
             headers.insert(key_header, value);
         }
-        // Without TLS, there is no call to read the system's certificates.
-        let scrutiny = if address.is_tls { Scrutiny::Full } else { Scrutiny::Unchecked };
+        // Without TLS, there is no need to read the system's certificates.
+        let certificate_check =
+            if address.is_tls { CertificateCheck::Full } else { CertificateCheck::Unchecked };
         let mut client = Client::builder()
             .tls_backend_preconfigured(
-                Trust::new(access.own_authorities(), scrutiny)?.client(None)?,
+                TlsVerifier::new(access.custom_authorities(), certificate_check)?.client(None)?,
             )
             .https_only(address.is_tls)
             .default_headers(headers)
@@ -82,12 +83,12 @@ impl Http {
     fn url(&self, path: &[&str]) -> Result<Url, Failure> {
         let mut url = self.base.clone();
         // These cannot be escaped, or are dropped from a URL, and would lead to another resource.
-        let misleads =
+        let is_invalid =
             |part: &&&str| ["", ".", ".."].contains(part) || part.contains(['\t', '\r', '\n']);
-        match (url.path_segments_mut(), path.iter().find(misleads)) {
+        match (url.path_segments_mut(), path.iter().find(is_invalid)) {
             (Ok(mut segments), None) => drop(segments.pop_if_empty().extend(path)),
             (_, name) => {
-                return Err(Failure::Final(format!("{:?} is not a name", name.unwrap_or(&""))));
+                return Err(Failure::Permanent(format!("{:?} is not a name", name.unwrap_or(&""))));
             }
         }
         Ok(url)
@@ -103,34 +104,42 @@ impl Http {
         if let Some(json) = json {
             request = request.header(CONTENT_TYPE, "application/json").body(json.to_owned());
         }
-        let mut response = request.send().await.map_err(|error| self.lost(error))?;
+        let mut response = request.send().await.map_err(|error| self.transport_failure(error))?;
         let mut body = Vec::new();
-        while let Some(chunk) = response.chunk().await.map_err(|error| self.lost(error))? {
-            if body.len() + chunk.len() > MAX_ANSWER_BYTES {
-                let (server, most) = (&self.server, MAX_ANSWER_BYTES >> 20);
-                return Err(Failure::Final(format!("{server} sent an answer of over {most} MiB")));
+        while let Some(chunk) =
+            response.chunk().await.map_err(|error| self.transport_failure(error))?
+        {
+            if body.len() + chunk.len() > MAX_RESPONSE_BYTES {
+                let (server, max_mib) = (&self.server, MAX_RESPONSE_BYTES >> 20);
+                return Err(Failure::Permanent(format!(
+                    "{server} sent an answer of over {max_mib} MiB"
+                )));
             }
             body.extend(chunk);
         }
-        if response.status().is_success() { Ok(body) } else { Err(self.refusal(&response, &body)) }
+        if response.status().is_success() {
+            Ok(body)
+        } else {
+            Err(self.status_failure(&response, &body))
+        }
     }
 
-    fn lost(&self, error: reqwest::Error) -> Failure {
+    fn transport_failure(&self, error: reqwest::Error) -> Failure {
         Failure::of_transport(&format!("cannot talk to {}", self.server), &error.without_url())
     }
 
-    fn refusal(&self, response: &Response, body: &[u8]) -> Failure {
-        let (status, said) =
+    fn status_failure(&self, response: &Response, body: &[u8]) -> Failure {
+        let (status, detail) =
             (response.status(), self.access.redact(String::from_utf8_lossy(body).trim()));
-        let message = format!("{} answered {status}: {said}", self.server);
+        let message = format!("{} answered {status}: {detail}", self.server);
         let wait = response.headers().get(RETRY_AFTER);
         let wait = wait.and_then(|wait| wait.to_str().ok()?.parse().ok()).map(Duration::from_secs);
         match status.as_u16() {
-            401 | 403 => Failure::Final(format!("{message} (check the API key)")),
+            401 | 403 => Failure::Permanent(format!("{message} (check the API key)")),
             404 => Failure::NotFound(message),
             429 => Failure::Throttled(message, wait),
-            408 | 500 | 502 | 503 | 504 => Failure::Passing(message),
-            _ => Failure::Final(message),
+            408 | 500 | 502 | 503 | 504 => Failure::Transient(message),
+            _ => Failure::Permanent(message),
         }
     }
 }

@@ -11,8 +11,8 @@ mod tls;
 pub use access::Access;
 pub use address::{Address, is_loopback};
 pub use http::{Http, parse};
-pub use retry::{Failure, ahead, batches, retry};
-pub use tls::{Scrutiny, Trust};
+pub use retry::{Failure, batches, prefetch, retry};
+pub use tls::{CertificateCheck, TlsVerifier};
 
 use std::time::Duration;
 
@@ -21,4 +21,4 @@ pub const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 /// The longest wait for one answer.
 pub const REQUEST_TIMEOUT: Duration = Duration::from_secs(60);
 /// The largest answer that is read.
-pub const MAX_ANSWER_BYTES: usize = 256 << 20;
+pub const MAX_RESPONSE_BYTES: usize = 256 << 20;

@@ -11,31 +11,31 @@ use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep};
 
 /// A server that is down gets this many more tries, over three to six seconds.
-const RETRIES: usize = 4;
-/// One that asks us to slow down gets as many as fit in this time.
-const PATIENCE: Duration = Duration::from_secs(120);
+const MAX_RETRIES: usize = 4;
+/// A server that throttles us gets as many tries as fit in this time.
+const RETRY_BUDGET: Duration = Duration::from_secs(120);
 
 /// Why a request failed, and whether another try could succeed.
 #[derive(Debug)]
 pub enum Failure {
     /// It would fail again.
-    Final(String),
+    Permanent(String),
     /// What was asked for does not exist.
     NotFound(String),
     /// The server or the network is in trouble.
-    Passing(String),
+    Transient(String),
     /// The server wants fewer requests, and may say how long to wait.
     Throttled(String, Option<Duration>),
 }
 
 impl Failure {
-    /// A failure to reach the server or to read its answer. One of TLS will not pass.
+    /// A failure to reach the server or to read its answer. A TLS failure is permanent.
     pub fn of_transport(context: &str, error: &(dyn StdError + 'static)) -> Self {
         let cause = successors(Some(error), |&error| error.source()).last().unwrap_or(error);
         let message = format!("{context}: {cause}");
         match ["certificate", "corrupt message", "TLS"].iter().any(|word| message.contains(word)) {
-            true => Self::Final(message),
-            false => Self::Passing(message),
+            true => Self::Permanent(message),
+            false => Self::Transient(message),
         }
     }
 }
@@ -43,8 +43,8 @@ impl Failure {
 impl From<Failure> for Error {
     fn from(failure: Failure) -> Self {
         match failure {
-            Failure::Final(message) | Failure::NotFound(message) => Self::store(message),
-            Failure::Passing(message) | Failure::Throttled(message, _) => {
+            Failure::Permanent(message) | Failure::NotFound(message) => Self::store(message),
+            Failure::Transient(message) | Failure::Throttled(message, _) => {
                 Self::store(format!("{message} (gave up after several tries)"))
             }
         }
@@ -57,20 +57,21 @@ pub async fn retry<T, F>(mut request: impl FnMut() -> F) -> Result<T, Failure>
 where
     F: Future<Output = Result<T, Failure>>,
 {
-    let waits = ExponentialBuilder::new().with_jitter().without_max_times();
-    let waits = waits.with_min_delay(Duration::from_millis(200)).with_max_delay(PATIENCE / 12);
-    let (mut waits, deadline, mut tries) = (waits.build(), Instant::now() + PATIENCE, 0);
+    let backoff = ExponentialBuilder::new().with_jitter().without_max_times();
+    let backoff =
+        backoff.with_min_delay(Duration::from_millis(200)).with_max_delay(RETRY_BUDGET / 12);
+    let (mut backoff, deadline, mut tries) = (backoff.build(), Instant::now() + RETRY_BUDGET, 0);
     loop {
         let failure = match request().await {
             Ok(answer) => return Ok(answer),
             Err(failure) => failure,
         };
         let wait = match &failure {
-            Failure::Passing(_) if tries < RETRIES => {
+            Failure::Transient(_) if tries < MAX_RETRIES => {
                 tries += 1;
-                waits.next()
+                backoff.next()
             }
-            Failure::Throttled(_, asked) => waits.next().max(*asked),
+            Failure::Throttled(_, retry_after) => backoff.next().max(*retry_after),
             _ => None,
         };
         match wait.filter(|wait| *wait < deadline.saturating_duration_since(Instant::now())) {
@@ -81,7 +82,7 @@ where
 }
 
 /// Runs `pages` on a task of its own, so that the next page arrives while this one is verified.
-pub fn ahead<T: Send + 'static>(
+pub fn prefetch<T: Send + 'static>(
     pages: impl Stream<Item = Result<T, Error>> + Send + 'static,
 ) -> BoxStream<'static, Result<T, Error>> {
     let (sender, mut receiver) = mpsc::channel(1);
@@ -91,24 +92,24 @@ pub fn ahead<T: Send + 'static>(
             && sender.send(page).await.is_ok()
         {}
     });
-    // The channel also closes when the task panics, which must not pass for the last page.
+    // The channel also closes when the task panics, which must not look like the last page.
     let failure =
         stream::once(task).filter_map(|end| async { end.err().map(Error::store).map(Err) });
     stream::poll_fn(move |context| receiver.poll_recv(context)).chain(failure).boxed()
 }
 
-/// `items` in runs of at most `most_items`, and of at most `most_bytes` unless one alone has more.
+/// `items` in runs of at most `max_items`, and of at most `max_bytes` unless one alone has more.
 pub fn batches<T>(
     items: impl IntoIterator<Item = T>,
-    most_items: usize,
-    most_bytes: usize,
+    max_items: usize,
+    max_bytes: usize,
     size: impl Fn(&T) -> usize,
 ) -> Vec<Vec<T>> {
     let (mut batches, mut bytes) = (Vec::<Vec<T>>::new(), 0);
     for item in items {
         let size = size(&item);
         bytes += size;
-        match batches.last_mut().filter(|last| last.len() < most_items && bytes <= most_bytes) {
+        match batches.last_mut().filter(|last| last.len() < max_items && bytes <= max_bytes) {
             Some(last) => last.push(item),
             None => {
                 batches.push(vec![item]);

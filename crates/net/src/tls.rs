@@ -15,38 +15,41 @@ use rustls::{
 
 /// How much of a server's certificate is checked. Only PostgreSQL's `sslmode` asks for less than all.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Scrutiny {
+pub enum CertificateCheck {
     /// Its issuer and its name.
     Full,
     /// Its issuer.
-    AnyName,
+    IssuerOnly,
     /// Nothing: the connection is encrypted, to whoever answers.
     Unchecked,
 }
 
 /// A verifier of servers.
 #[derive(Debug)]
-pub struct Trust {
-    scrutiny: Scrutiny,
-    listed: Vec<CertificateDer<'static>>,
+pub struct TlsVerifier {
+    certificate_check: CertificateCheck,
+    trusted: Vec<CertificateDer<'static>>,
     roots: RootCertStore,
     // Named, since rustls panics on having to choose when a build has two.
     provider: Arc<CryptoProvider>,
 }
 
-impl Trust {
+impl TlsVerifier {
     /// Trusts the certificates in the PEM file `authorities`, or else the system's.
-    pub fn new(authorities: Option<&[u8]>, scrutiny: Scrutiny) -> Result<Arc<Self>, Error> {
-        let listed = match authorities {
-            _ if scrutiny == Scrutiny::Unchecked => Vec::new(),
+    pub fn new(
+        authorities: Option<&[u8]>,
+        certificate_check: CertificateCheck,
+    ) -> Result<Arc<Self>, Error> {
+        let trusted = match authorities {
+            _ if certificate_check == CertificateCheck::Unchecked => Vec::new(),
             Some(pem) => certificates(pem)?,
             None => rustls_native_certs::load_native_certs().certs,
         };
         let mut roots = RootCertStore::empty();
-        roots.add_parsable_certificates(listed.iter().cloned());
+        roots.add_parsable_certificates(trusted.iter().cloned());
         #[allow(deprecated, reason = "Qdrant's client and LanceDB link this provider already")]
         let provider = Arc::new(ring::default_provider());
-        Ok(Arc::new(Self { scrutiny, listed, roots, provider }))
+        Ok(Arc::new(Self { certificate_check, trusted, roots, provider }))
     }
 
     /// A client that trusts these servers. `identity` is its own certificates and key, as PEM.
@@ -81,9 +84,9 @@ impl Trust {
             algorithms,
         ) {
             // `openssl req -x509` marks a server's own certificate as an authority, which webpki
-            // refuses once the dates have passed. One that is itself listed needs no issuer.
+            // refuses after it has checked the dates. One that is itself trusted needs no issuer.
             Err(rustls::Error::InvalidCertificate(CertificateError::Other(_)))
-                if self.listed.contains(leaf) =>
+                if self.trusted.contains(leaf) =>
             {
                 Ok(())
             }
@@ -99,7 +102,7 @@ fn certificates(pem: &[u8]) -> Result<Vec<CertificateDer<'static>>, Error> {
     found.ok_or_else(|| Error::store("the file of certificates holds none in PEM form"))
 }
 
-impl ServerCertVerifier for Trust {
+impl ServerCertVerifier for TlsVerifier {
     fn verify_server_cert(
         &self,
         leaf: &CertificateDer<'_>,
@@ -108,10 +111,10 @@ impl ServerCertVerifier for Trust {
         _ocsp: &[u8],
         now: UnixTime,
     ) -> Result<ServerCertVerified, rustls::Error> {
-        if self.scrutiny != Scrutiny::Unchecked {
+        if self.certificate_check != CertificateCheck::Unchecked {
             self.check_issuer(leaf, chain, now)?;
         }
-        if self.scrutiny == Scrutiny::Full {
+        if self.certificate_check == CertificateCheck::Full {
             verify_server_name(&ParsedCertificate::try_from(leaf)?, name)?;
         }
         Ok(ServerCertVerified::assertion())

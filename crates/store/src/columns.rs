@@ -60,7 +60,9 @@ impl Columns {
         for (role, name) in roles.into_iter().chain(cover.iter().map(|name| (Role::Covered, name)))
         {
             let signed = route(role, name)?;
-            if pin.to(&signed).is_some() || (role != Role::Covered && signed.to(&pin).is_some()) {
+            if pin.path_to(&signed).is_some()
+                || (role != Role::Covered && signed.path_to(&pin).is_some())
+            {
                 return Err(Error::PinColumnSigned(name.clone()));
             }
         }
@@ -111,19 +113,19 @@ impl Role {
     /// Where `name` leads in `schema`, which must be to a type that can play this role.
     pub(crate) fn require(self, schema: &Schema, name: &str) -> Result<Route, Error> {
         let route = Route::find(schema, self, name)?.ok_or_else(|| self.missing(schema, name))?;
-        if let Some(what) = marks::loss(schema.field_with_name(&route.column)?) {
+        if let Some(what) = marks::lossy_reason(schema.field_with_name(&route.column)?) {
             return Err(Error::Lossy(what.clone()));
         }
         match route.data_type(schema) {
             Some(data_type) => self.check_type(name, data_type)?,
-            None if self == Self::Vector => return Err(self.mistyped(name, &DataType::Utf8)),
+            None if self == Self::Vector => return Err(self.type_error(name, &DataType::Utf8)),
             None => {}
         }
         Ok(route)
     }
 
     pub(crate) fn check_type(self, name: &str, data_type: &DataType) -> Result<(), Error> {
-        if self.takes(data_type) { Ok(()) } else { Err(self.mistyped(name, data_type)) }
+        if self.accepts(data_type) { Ok(()) } else { Err(self.type_error(name, data_type)) }
     }
 
     pub(crate) fn missing(self, schema: &Schema, name: &str) -> Error {
@@ -135,16 +137,16 @@ impl Role {
             false => names.map(String::from).collect(),
         };
         match name {
-            "" => Error::Undecided { role: self, present },
+            "" => Error::AmbiguousColumn { role: self, present },
             name => Error::MissingColumn { role: self, name: name.into(), present },
         }
     }
 
-    pub(crate) fn mistyped(self, name: &str, found: &DataType) -> Error {
+    pub(crate) fn type_error(self, name: &str, found: &DataType) -> Error {
         Error::ColumnType { role: self, name: name.into(), found: found.clone() }
     }
 
-    fn takes(self, data_type: &DataType) -> bool {
+    fn accepts(self, data_type: &DataType) -> bool {
         match self {
             Self::Id => cells::is_id(data_type),
             Self::Vector => cells::element_type(data_type).is_some_and(DataType::is_floating),

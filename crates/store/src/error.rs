@@ -33,7 +33,7 @@ pub enum Error {
         "more than one column could be the {role} column, so name it; they are: {}",
         list(present)
     )]
-    Undecided { role: Role, present: Vec<String> },
+    AmbiguousColumn { role: Role, present: Vec<String> },
     #[error("the column {} cannot both hold the pins and be signed by them", Printable::quoted(.0))]
     PinColumnSigned(String),
     #[error("the column {} holds other values than pins, which would be lost", Printable::quoted(.0))]

@@ -88,7 +88,8 @@ const ROW_CODES: [&str; 18] = [
 impl Fault {
     pub(crate) fn relayed(code: &str, detail: String) -> Self {
         // These two are counted apart from the others.
-        let counted = [Self::Unpinned, Self::IdMissing].into_iter().find(|it| it.code() == code);
+        let counted =
+            [Self::Unpinned, Self::IdMissing].into_iter().find(|fault| fault.code() == code);
         let code = ROW_CODES.into_iter().find(|&known| known == code).unwrap_or(ROW_CODES[0]);
         counted.unwrap_or(Self::Relayed { code, detail })
     }
@@ -153,8 +154,8 @@ impl Finding {
 
 impl fmt::Display for Finding {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let nameless = if self.fault.is_of_table() { "(the table)" } else { "(no id)" };
-        let id = Printable::new(self.id.as_deref().unwrap_or(nameless)).cut(120);
+        let placeholder = if self.fault.is_of_table() { "(the table)" } else { "(no id)" };
+        let id = Printable::new(self.id.as_deref().unwrap_or(placeholder)).cut(120);
         write!(f, "{id} [{}] {}", self.fault.code(), self.detail())
     }
 }
@@ -227,27 +228,27 @@ impl IdKey {
     }
 }
 
-/// The ids met so far.
+/// The ids seen so far.
 #[derive(Clone, Default)]
 pub(crate) struct SeenIds(HashSet<IdKey>);
 
 impl SeenIds {
     /// Room for `rows` ids, since a set that grows holds its old and new tables at once. The count
-    /// comes from the store, so it is believed only so far.
-    pub fn expecting(rows: u64) -> Self {
+    /// comes from the store, so it is capped.
+    pub fn with_capacity(rows: u64) -> Self {
         Self(HashSet::with_capacity(rows.min(1 << 23) as usize))
     }
 
-    pub fn has(&self, id: IdKey) -> bool {
+    pub fn contains(&self, id: IdKey) -> bool {
         self.0.contains(&id)
     }
 
     /// Notes the next row's id, and says why it does not identify the row, if so.
-    pub fn meet(&mut self, id: Option<&str>) -> Option<Fault> {
-        self.meet_key(id.map(IdKey::of))
+    pub fn insert(&mut self, id: Option<&str>) -> Option<Fault> {
+        self.insert_key(id.map(IdKey::of))
     }
 
-    pub fn meet_key(&mut self, id: Option<IdKey>) -> Option<Fault> {
+    pub fn insert_key(&mut self, id: Option<IdKey>) -> Option<Fault> {
         match id {
             None => Some(Fault::IdMissing),
             Some(id) => (!self.0.insert(id)).then_some(Fault::DuplicateId),

@@ -14,7 +14,7 @@ pub enum Framework {
 
 /// Where one framework keeps things in one store.
 #[derive(Clone, Copy, Debug)]
-pub struct Places<'a> {
+pub struct FieldPaths<'a> {
     /// The record's id.
     pub id: &'a str,
     /// Its embedding.
@@ -31,18 +31,18 @@ pub(crate) const NODE: &str = "_node_content";
 pub(crate) const NODE_TYPE: &str = "_node_type";
 
 impl Framework {
-    /// The columns for `places`. The pin goes in the metadata, where the application finds it.
-    pub fn columns(self, places: Places<'_>) -> Columns {
+    /// The columns for `paths`. The pin goes in the metadata, where the application finds it.
+    pub fn columns(self, paths: FieldPaths<'_>) -> Columns {
         let mut columns = Columns {
-            id: places.id.into(),
-            vector: places.vector.into(),
-            metadata: places.metadata.map(String::from),
+            id: paths.id.into(),
+            vector: paths.vector.into(),
+            metadata: paths.metadata.map(String::from),
             framework: Some(self),
             ..Columns::default()
         };
         let in_node = || format!("{}.text", columns.in_metadata(NODE));
-        columns.text = places.text.map_or_else(in_node, String::from);
-        if places.metadata.is_some() {
+        columns.text = paths.text.map_or_else(in_node, String::from);
+        if paths.metadata.is_some() {
             let pin = columns.in_metadata(&columns.pin);
             columns.other_pin = Some(std::mem::replace(&mut columns.pin, pin));
         }
@@ -52,8 +52,12 @@ impl Framework {
     /// The columns in a table whose metadata is a struct, which has no room for a new member.
     pub(crate) fn struct_columns(self) -> Columns {
         let text = (self == Self::LangChain).then_some("text");
-        let mut columns =
-            self.columns(Places { id: "id", vector: "vector", text, metadata: Some("metadata") });
+        let mut columns = self.columns(FieldPaths {
+            id: "id",
+            vector: "vector",
+            text,
+            metadata: Some("metadata"),
+        });
         if let Some(other) = &mut columns.other_pin {
             std::mem::swap(&mut columns.pin, other);
         }
@@ -82,7 +86,7 @@ impl Columns {
     }
 
     /// What LlamaIndex serves in place of the node's text, once the node is broken or retyped.
-    pub(crate) fn stand_ins(&self) -> Vec<String> {
+    pub(crate) fn fallback_texts(&self) -> Vec<String> {
         match self.node() {
             Some(node) if self.text == format!("{node}.text") => {
                 vec!["text".into(), format!("{node}.text_resource.text")]

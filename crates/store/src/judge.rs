@@ -10,10 +10,10 @@ use pinproof_core::vector::{Binding, Expected, Extra, Pin, Rejection, RowHash, S
 
 use crate::adapter::{Route, marks};
 use crate::cells::Cells;
-use crate::sealed::Index;
+use crate::sealed::RowIndex;
 use crate::{Error, Fault, Policy, Role};
 
-/// Whether a row is what its pin says. Whether its id is unique is a matter between rows.
+/// Whether a row is what its pin says. Whether its id is unique is checked separately.
 pub(crate) type Verdict = Result<Pin, Fault>;
 
 /// What became of one batch.
@@ -24,7 +24,7 @@ pub(crate) enum Judged<T> {
 }
 
 /// A batch and the verdict of each of its rows.
-pub(crate) struct Ruling {
+pub(crate) struct JudgedBatch {
     pub cells: Cells,
     pub verdicts: Vec<Verdict>,
     /// Empty unless the judge is [hashing](Judge::hashing).
@@ -39,20 +39,20 @@ pub(crate) struct Judge {
     /// What is checked in every row, whatever its pin covers.
     pub checked: Vec<Route>,
     /// The copies of the text that an application can be tricked into serving, by name.
-    stand_ins: Vec<(String, Route)>,
+    fallback_texts: Vec<(String, Route)>,
     /// What the store does to a vector that is written.
     rewrites: Option<String>,
     collection: String,
-    seal: Sealing,
+    seal: SealMode,
 }
 
 /// What a judge does about a seal.
 #[derive(Clone)]
-enum Sealing {
-    Nothing,
+enum SealMode {
+    Ignore,
     /// Refuses a row that is not among `rows`.
-    Holding {
-        rows: Arc<Index>,
+    Membership {
+        rows: Arc<RowIndex>,
         with_text: bool,
     },
     /// Hashes every row, for a comparison of the whole. That must follow if `presumed` stands in for
@@ -71,53 +71,54 @@ impl Judge {
         let id = Role::Id.require(&table, &columns.id)?;
         let vector = Role::Vector.require(&table, &columns.vector)?;
         let rewrites = marks::rewrites(table.field_with_name(&vector.column)?).cloned();
-        let (mut checked, mut stand_ins) = (vec![id, vector], Vec::new());
+        let (mut checked, mut fallback_texts) = (vec![id, vector], Vec::new());
         if policy.checks_source {
             checked.push(Role::Text.require(&table, &columns.text)?);
-            for name in columns.stand_ins() {
-                stand_ins.extend(Route::find(&table, Role::Text, &name)?.map(|at| (name, at)));
+            for name in columns.fallback_texts() {
+                fallback_texts
+                    .extend(Route::find(&table, Role::Text, &name)?.map(|route| (name, route)));
             }
         }
         checked.extend(columns.pin_routes(&table)?);
         for name in &policy.cover {
             checked.push(Role::Covered.require(&table, name)?);
         }
-        let (collection, seal) = (policy.collection_for(table_name).into(), Sealing::Nothing);
-        Ok(Self { policy, table, checked, stand_ins, rewrites, collection, seal })
+        let (collection, seal) = (policy.collection_for(table_name).into(), SealMode::Ignore);
+        Ok(Self { policy, table, checked, fallback_texts, rewrites, collection, seal })
     }
 
     /// A judge of single rows, each of which must be in the policy's seal, if it has one. This then blocks.
-    pub fn of_hits(policy: Policy, table_name: &str, table: SchemaRef) -> Result<Self, Error> {
+    pub fn for_hits(policy: Policy, table_name: &str, table: SchemaRef) -> Result<Self, Error> {
         let mut judge = Self::new(policy, table_name, table)?;
         let seal = judge.policy.accept_seal(&judge.collection)?.transpose()?;
         if let Some((sealed, seal)) = judge.policy.seal.as_ref().zip(seal) {
             let (rows, with_text) = (sealed.rows(&seal)?, seal.seal().covers_text());
-            judge.seal = Sealing::Holding { rows, with_text };
+            judge.seal = SealMode::Membership { rows, with_text };
         }
         Ok(judge)
     }
 
     pub fn hashing(self, with_text: bool) -> Self {
-        Self { seal: Sealing::Hashing { with_text, presumed: None }, ..self }
+        Self { seal: SealMode::Hashing { with_text, presumed: None }, ..self }
     }
 
     pub fn presuming(self, seal: VerifiedSeal) -> Self {
         let with_text = seal.seal().covers_text();
-        Self { seal: Sealing::Hashing { with_text, presumed: Some(Box::new(seal)) }, ..self }
+        Self { seal: SealMode::Hashing { with_text, presumed: Some(Box::new(seal)) }, ..self }
     }
 
     /// The columns that every batch must have.
     pub fn columns(&self) -> BTreeSet<String> {
-        let routes = self.checked.iter().chain(self.stand_ins.iter().map(|(_, route)| route));
+        let routes = self.checked.iter().chain(self.fallback_texts.iter().map(|(_, route)| route));
         routes.map(|route| route.column.clone()).collect()
     }
 
-    pub fn judge(&self, batch: RecordBatch) -> Result<Judged<Ruling>, Error> {
+    pub fn judge(&self, batch: RecordBatch) -> Result<Judged<JudgedBatch>, Error> {
         let Policy { columns, checks_source, .. } = &self.policy;
         let cells = Cells::read(batch, &self.table, columns, *checks_source)?;
         let rows = 0..cells.len();
         let presumed = match &self.seal {
-            Sealing::Hashing { presumed, .. } => presumed.as_ref(),
+            SealMode::Hashing { presumed, .. } => presumed.as_ref(),
             _ => None,
         };
         let pins =
@@ -131,13 +132,15 @@ impl Judge {
                 self.check_content(&cells, row, |expected| pin.check(expected))?
             } else {
                 let pin = authentic.next().ok_or(Fault::Unpinned)??;
-                self.check_content(&cells, row, |it| pin.check(it).map(Verified::into_pin))?
+                self.check_content(&cells, row, |expected| {
+                    pin.check(expected).map(Verified::into_pin)
+                })?
             };
             self.check_bindings(pin.extra(), &cells, row)?;
             self.check_fields(pin.extra(), &cells, row, &mut unread)?;
-            self.check_stand_ins(pin.extra(), &cells, row)?;
+            self.check_fallback_texts(pin.extra(), &cells, row)?;
             match &self.seal {
-                Sealing::Holding { rows, with_text } => rows
+                SealMode::Membership { rows, with_text } => rows
                     .fault(cells.ids.get(row), self.hash_passed(&cells, row, &pin, *with_text))
                     .map_or(Ok(pin), Err),
                 _ => Ok(pin),
@@ -145,13 +148,13 @@ impl Judge {
         };
         let verdicts: Vec<_> = rows.map(verdict).collect();
         let hashes = match self.seal {
-            Sealing::Hashing { with_text, .. } => {
+            SealMode::Hashing { with_text, .. } => {
                 self.hashes(&cells, &verdicts, with_text, &mut unread)
             }
             _ => Vec::new(),
         };
         Ok(match unread.is_empty() {
-            true => Judged::Done(Ruling { cells, verdicts, hashes }),
+            true => Judged::Done(JudgedBatch { cells, verdicts, hashes }),
             false => Judged::Needs(unread),
         })
     }
@@ -191,7 +194,7 @@ impl Judge {
         Ok(pin)
     }
 
-    /// The bindings that a pin has were compared with its content. These are the absent ones.
+    /// Checks for missing bindings. Those that a pin has were compared in `check_content`.
     fn check_bindings(&self, extra: &Extra, cells: &Cells, row: usize) -> Result<(), Fault> {
         if extra.binding(Scope::Record).is_some() && cells.ids.get(row).is_none() {
             return Err(Fault::IdMissing);
@@ -226,17 +229,19 @@ impl Judge {
     }
 
     /// Where a pin leaves the node open to change, no other copy may say something else.
-    fn check_stand_ins(&self, extra: &Extra, cells: &Cells, row: usize) -> Result<(), Fault> {
+    fn check_fallback_texts(&self, extra: &Extra, cells: &Cells, row: usize) -> Result<(), Fault> {
         let is_covered = |name: &String| extra.field_digest(name).is_some();
-        if self.stand_ins.is_empty() || self.policy.columns.node_fields().iter().all(is_covered) {
+        if self.fallback_texts.is_empty()
+            || self.policy.columns.node_fields().iter().all(is_covered)
+        {
             return Ok(());
         }
         let agrees = |route| {
             cells.value(route, row).is_some_and(|copy| {
-                copy.is_null() || copy.spell(Role::Text).as_deref() == cells.texts.get(row)
+                copy.is_null() || copy.into_text(Role::Text).as_deref() == cells.texts.get(row)
             })
         };
-        match self.stand_ins.iter().find(|(_, route)| !agrees(route)) {
+        match self.fallback_texts.iter().find(|(_, route)| !agrees(route)) {
             Some((name, _)) => Err(Fault::CopyDiffers(name.clone())),
             None => Ok(()),
         }

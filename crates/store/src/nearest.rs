@@ -42,10 +42,10 @@ impl Nearest {
         Self { vector, k, metric: None }
     }
 
-    fn distance(&self, usual: Metric, other: Vector<'_>) -> f64 {
+    fn distance(&self, default_metric: Metric, other: Vector<'_>) -> f64 {
         let pairs = || Vector::F32(&self.vector).widened().zip(other.widened());
         let sum = |term: fn(f64, f64) -> f64| pairs().map(|(a, b)| term(a, b)).sum::<f64>();
-        match self.metric.unwrap_or(usual) {
+        match self.metric.unwrap_or(default_metric) {
             Metric::L2 => sum(|a, b| (a - b) * (a - b)),
             Metric::Dot => 1.0 - sum(|a, b| a * b),
             Metric::Cosine => {

@@ -12,7 +12,7 @@ pub enum Stage {
     Auditing,
 }
 
-/// Hears of a job while it runs. Pass `&mut ()` to hear nothing.
+/// Receives a job's progress and findings. Pass `&mut ()` to ignore them.
 pub trait Observer: Send {
     /// A pass starts, over this many rows if that is known.
     fn stage(&mut self, _stage: Stage, _rows: Option<u64>) {}

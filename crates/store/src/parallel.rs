@@ -26,12 +26,12 @@ pub(crate) fn run<T: Send + 'static>(
     async { outcome.await.map_err(Error::store)?.unwrap_or_else(|panic| resume_unwind(panic)) }
 }
 
-/// As [`run`], except that work that `is_quick` runs on this thread.
+/// As [`run`], except that work that `is_inline` runs on this thread.
 pub(crate) async fn run_unless<T: Send + 'static>(
-    is_quick: bool,
+    is_inline: bool,
     work: impl FnOnce() -> Result<T, Error> + Send + 'static,
 ) -> Result<T, Error> {
-    if is_quick { work() } else { run(work).await }
+    if is_inline { work() } else { run(work).await }
 }
 
 /// The most jobs of one stream that are started and not yet taken.

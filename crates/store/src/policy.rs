@@ -109,7 +109,7 @@ impl Policy {
     }
 
     /// Whether a row with this fault of its content is let through.
-    pub(crate) fn excuses(&self, fault: &Fault) -> bool {
+    pub(crate) fn tolerates(&self, fault: &Fault) -> bool {
         self.allows_unpinned && self.seal.is_none() && *fault == Fault::Unpinned
     }
 
@@ -135,7 +135,7 @@ impl Policy {
         }
     }
 
-    /// Others will skip the signatures on a sealer's word, so it may not skip any itself.
+    /// Verifiers skip the signatures of sealed rows, so the sealer must check them all.
     pub(crate) fn check_can_seal(&self) -> Result<(), Error> {
         let faults = [
             (self.seal.is_some(), "the policy holds the rows to an earlier seal"),
@@ -145,7 +145,7 @@ impl Policy {
         ];
         faults
             .into_iter()
-            .find(|&(is, _)| is)
+            .find(|&(applies, _)| applies)
             .map_or(Ok(()), |(_, why)| Err(Error::Unsealable(why)))
     }
 }

@@ -11,7 +11,7 @@ use arrow_select::filter::filter_record_batch;
 use futures::stream::{self, BoxStream, StreamExt, TryStreamExt};
 
 use crate::finding::SeenIds;
-use crate::judge::{Judge, Judged, Ruling};
+use crate::judge::{Judge, Judged, JudgedBatch};
 use crate::{Batches, Error, Fault, Finding, Policy, parallel};
 
 /// The column that [`OnBad::Flag`] adds: `OK`, or the code of the hit's fault.
@@ -20,8 +20,8 @@ pub const VERDICT_COLUMN: &str = "_verdict";
 /// Says which of several query vectors a hit answers. One row may answer two of them.
 const QUERY_INDEX_COLUMN: &str = "query_index";
 
-/// So few take less time to judge than to hand to another thread and back.
-const FEW_HITS: usize = 16;
+/// Up to this many hits take less time to judge than to hand to another thread and back.
+const MAX_INLINE_HITS: usize = 16;
 
 /// What to do with a hit that fails verification.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -67,9 +67,9 @@ where
     F: Future<Output = Result<Batches, Error>>,
 {
     let (policy, name) = (policy.clone(), name.to_owned());
-    let is_quick = policy.seal.is_none();
-    let judge = move || Judge::of_hits(policy, &name, table);
-    let judge = Arc::new(parallel::run_unless(is_quick, judge).await?);
+    let is_inline = policy.seal.is_none();
+    let judge = move || Judge::for_hits(policy, &name, table);
+    let judge = Arc::new(parallel::run_unless(is_inline, judge).await?);
     let mut columns = judge.columns();
     loop {
         let mut judged = judge_all(run(columns.clone()).await?, judge.clone());
@@ -80,9 +80,9 @@ where
             }
             first => stream::iter(first.map(Ok)),
         };
-        let mut sorter = Sorter::new(judge, on_bad);
+        let mut hit_filter = HitFilter::new(judge, on_bad);
         return Ok(until_error(
-            first.chain(judged).map(move |judged| sorter.sort(judged?)).boxed(),
+            first.chain(judged).map(move |judged| hit_filter.apply(judged?)).boxed(),
         ));
     }
 }
@@ -90,16 +90,16 @@ where
 fn judge_all(
     batches: Batches,
     judge: Arc<Judge>,
-) -> BoxStream<'static, Result<Judged<Ruling>, Error>> {
-    let cut = |batch: RecordBatch| {
+) -> BoxStream<'static, Result<Judged<JudgedBatch>, Error>> {
+    let split = |batch: RecordBatch| {
         let jobs = parallel::jobs(batch.num_rows());
         stream::iter(jobs.map(move |(offset, length)| Ok(batch.slice(offset, length))))
     };
     let start = move |batch: RecordBatch| {
         let judge = judge.clone();
-        parallel::run_unless(batch.num_rows() <= FEW_HITS, move || judge.judge(batch))
+        parallel::run_unless(batch.num_rows() <= MAX_INLINE_HITS, move || judge.judge(batch))
     };
-    batches.map_ok(cut).try_flatten().map_ok(start).try_buffered(parallel::in_flight()).boxed()
+    batches.map_ok(split).try_flatten().map_ok(start).try_buffered(parallel::in_flight()).boxed()
 }
 
 /// Ends the stream after its first error, so that a caller who logs it and reads on gets no more.
@@ -109,21 +109,21 @@ fn until_error(hits: HitStream) -> HitStream {
 }
 
 /// Deals with the judged hits in order.
-pub(crate) struct Sorter {
+pub(crate) struct HitFilter {
     judge: Arc<Judge>,
     on_bad: OnBad,
     seen: HashMap<i32, SeenIds>,
     done: u64,
 }
 
-impl Sorter {
+impl HitFilter {
     pub fn new(judge: Arc<Judge>, on_bad: OnBad) -> Self {
         Self { judge, on_bad, seen: HashMap::new(), done: 0 }
     }
 
-    pub fn sort(&mut self, judged: Judged<Ruling>) -> Result<Hits, Error> {
-        let Ruling { cells, verdicts, .. } = match judged {
-            Judged::Done(ruling) => ruling,
+    pub fn apply(&mut self, judged: Judged<JudgedBatch>) -> Result<Hits, Error> {
+        let JudgedBatch { cells, verdicts, .. } = match judged {
+            Judged::Done(judged) => judged,
             Judged::Needs(more) => {
                 return Err(Error::NotSelected(more.into_iter().next().unwrap_or_default()));
             }
@@ -139,10 +139,10 @@ impl Sorter {
             // A forged row does not count as seen, or it could push out the honest one behind it.
             let fault = verdict.err().or_else(|| {
                 let seen = self.seen.entry(queries.map_or(0, |queries| queries.value(row)));
-                seen.or_default().meet(id).filter(|_| !policy.allows_ambiguous_ids)
+                seen.or_default().insert(id).filter(|_| !policy.allows_ambiguous_ids)
             });
             codes.push(fault.as_ref().map_or("OK", Fault::code));
-            let fault = fault.filter(|fault| !policy.excuses(fault));
+            let fault = fault.filter(|fault| !policy.tolerates(fault));
             keep.push(fault.is_none());
             findings.extend(fault.map(|fault| Finding::new(self.done + row as u64, id, fault)));
         }

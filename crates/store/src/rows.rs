@@ -10,7 +10,7 @@ use pinproof_core::vector::SignError;
 
 use crate::cells::Cells;
 use crate::judge::Judge;
-use crate::read::Sorter;
+use crate::read::HitFilter;
 use crate::signing::Unsignable;
 use crate::{Error, Hits, OnBad, Policy, RecordProblem, Signing};
 
@@ -22,8 +22,8 @@ pub fn verify_rows(
     policy: &Policy,
     on_bad: OnBad,
 ) -> Result<Hits, Error> {
-    let judge = Arc::new(Judge::of_hits(policy.clone(), name, rows.schema())?);
-    Sorter::new(judge.clone(), on_bad).sort(judge.judge(rows)?)
+    let judge = Arc::new(Judge::for_hits(policy.clone(), name, rows.schema())?);
+    HitFilter::new(judge.clone(), on_bad).apply(judge.judge(rows)?)
 }
 
 /// A pin for each of `rows`, which must be exactly what the table `name` will return.

@@ -83,11 +83,11 @@ impl Signing {
         Self { metric: Some(metric), ..self }
     }
 
-    pub(crate) fn plan(&self, dimensions: usize, given_precision: Precision) -> Plan {
+    pub(crate) fn plan(&self, dimensions: usize, input_precision: Precision) -> Plan {
         let Self { precision, metric, .. } = *self;
-        let usual_metric = self.columns.framework.map_or(Metric::L2, |_| Metric::Cosine);
+        let default_metric = self.columns.framework.map_or(Metric::L2, |_| Metric::Cosine);
         let vector = self.columns.vector.clone();
-        Plan { vector, dimensions, given_precision, precision, metric, usual_metric }
+        Plan { vector, dimensions, input_precision, precision, metric, default_metric }
     }
 
     /// Checks that rows of `schema` can be signed, so that a job fails before it writes.
@@ -191,7 +191,8 @@ pub(crate) fn with_pin(
     pin: &str,
     intake: Option<&dyn Intake>,
 ) -> Result<String, String> {
-    let pin = if intake.is_none_or(Intake::takes_nested) { pin.into() } else { json::quote(pin) };
+    let pin =
+        if intake.is_none_or(Intake::supports_nested) { pin.into() } else { json::quote(pin) };
     let cell = json::with(cell, &route.path, pin)
         .ok_or("the place for its pin is within something that is not an object")?;
     intake.map_or(Ok(()), |intake| intake.text(&route.column, &cell)).map(|()| cell)

@@ -7,10 +7,10 @@ use arrow_schema::{DataType, Schema};
 use serde::{Deserialize, Serialize};
 
 use crate::adapter::{Route, json, marks};
-use crate::cells::{Place, Value};
+use crate::cells::{RouteReader, Value};
 
 /// A store with no fixed columns can have any number of names.
-const MOST_NAMES: usize = 200;
+const MAX_NAMES: usize = 200;
 
 /// The names, in the table's order, and then in that of the alphabet.
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -18,16 +18,22 @@ pub(crate) struct Unchecked(BTreeSet<(usize, String)>);
 
 impl Unchecked {
     /// Notes what `rows` of `batch` hold outside `checked`.
-    pub fn note(&mut self, table: &Schema, batch: &RecordBatch, rows: &[usize], checked: &[Route]) {
-        let rest = marks::rest_of(table).map(|rest| Route::top(rest.name()));
+    pub fn record(
+        &mut self,
+        table: &Schema,
+        batch: &RecordBatch,
+        rows: &[usize],
+        checked: &[Route],
+    ) {
+        let rest = marks::rest_column(table).map(|rest| Route::top(rest.name()));
         for (position, field) in table.fields().iter().enumerate() {
             let mut open = vec![Route::top(field.name())];
             while let Some(route) = open.pop() {
-                if checked.iter().any(|checked| checked.to(&route).is_some()) {
+                if checked.iter().any(|checked| checked.path_to(&route).is_some()) {
                     continue;
                 }
                 let is_entered = Some(&route) == rest.as_ref()
-                    || checked.iter().any(|checked| route.to(checked).is_some());
+                    || checked.iter().any(|checked| route.path_to(checked).is_some());
                 match is_entered.then(|| members(table, batch, rows, &route)).flatten() {
                     Some(names) => open.extend(names.iter().map(|name| route.within(name))),
                     None => self.add([(position, route.name(table))]),
@@ -42,7 +48,7 @@ impl Unchecked {
 
     fn add(&mut self, names: impl IntoIterator<Item = (usize, String)>) {
         self.0.extend(names);
-        while self.0.len() > MOST_NAMES {
+        while self.0.len() > MAX_NAMES {
             self.0.pop_last();
         }
     }
@@ -62,9 +68,9 @@ fn members(
     if let Some(DataType::Struct(members)) = route.data_type(table) {
         return Some(members.iter().map(|member| member.name().clone()).collect());
     }
-    let (place, mut names) = (Place::new(batch, table, route)?, BTreeSet::new());
+    let (reader, mut names) = (RouteReader::new(batch, table, route)?, BTreeSet::new());
     for &row in rows {
-        match place.get(row)? {
+        match reader.get(row)? {
             value if value.is_null() => {}
             Value::Json(object) => names.extend(
                 json::members(&object)?.filter(|(_, value)| *value != "null").map(|(name, _)| name),

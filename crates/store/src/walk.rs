@@ -6,11 +6,11 @@ use std::sync::Arc;
 use arrow_array::ArrayRef;
 use futures::stream::{self, BoxStream, StreamExt, TryStreamExt};
 
-use crate::judge::{Judge, Judged, Ruling};
+use crate::judge::{Judge, Judged, JudgedBatch};
 use crate::{Error, Page, Pages, Snapshot, parallel};
 
 /// What runs on the pool once a page is judged. It gets the page's addresses too.
-type Work<T> = dyn Fn(Ruling, ArrayRef) -> Result<T, Error> + Send + Sync;
+type Work<T> = dyn Fn(JudgedBatch, ArrayRef) -> Result<T, Error> + Send + Sync;
 
 /// The outcome for a page, and its number of rows.
 type Steps<T> = BoxStream<'static, Result<Judged<(T, u64)>, Error>>;
@@ -31,7 +31,7 @@ impl<T: Send + 'static> Walk<T> {
         snapshot: Arc<dyn Snapshot>,
         total: u64,
         judge: Arc<Judge>,
-        work: impl Fn(Ruling, ArrayRef) -> Result<T, Error> + Send + Sync + 'static,
+        work: impl Fn(JudgedBatch, ArrayRef) -> Result<T, Error> + Send + Sync + 'static,
     ) -> Self {
         let columns = judge.columns();
         Self { snapshot, judge, work: Arc::new(work), columns, steps: None, total, done: 0 }
@@ -69,7 +69,7 @@ impl<T: Send + 'static> Walk<T> {
                 }
                 Some(Judged::Needs(_)) => return Err(Error::store("the scan left out a column")),
                 None if self.done == self.total => return Ok(None),
-                // A scan that ends early must not pass for a whole one.
+                // A scan that ends early must not count as complete.
                 None => return Err(Error::RowCount { counted: self.total, scanned: self.done }),
             }
         }
@@ -80,7 +80,7 @@ fn judge_all<T: Send + 'static>(pages: Pages, judge: Arc<Judge>, work: Arc<Work<
     parallel::map(pages, move |Page { rows, addresses }| {
         let count = rows.num_rows() as u64;
         Ok(match judge.judge(rows)? {
-            Judged::Done(ruling) => Judged::Done((work(ruling, addresses)?, count)),
+            Judged::Done(judged) => Judged::Done((work(judged, addresses)?, count)),
             Judged::Needs(columns) => Judged::Needs(columns),
         })
     })
@@ -88,7 +88,7 @@ fn judge_all<T: Send + 'static>(pages: Pages, judge: Arc<Judge>, work: Arc<Work<
 
 /// The rows after the first `done`, in pages of one job each.
 fn resume(pages: Pages, mut done: u64) -> Pages {
-    let cut = move |Page { rows, addresses }| {
+    let split = move |Page { rows, addresses }| {
         let skipped = done.min(rows.num_rows() as u64) as usize;
         done -= skipped as u64;
         stream::iter(parallel::jobs(rows.num_rows() - skipped).map(move |(offset, length)| {
@@ -99,5 +99,5 @@ fn resume(pages: Pages, mut done: u64) -> Pages {
             })
         }))
     };
-    pages.map_ok(cut).try_flatten().boxed()
+    pages.map_ok(split).try_flatten().boxed()
 }

@@ -21,7 +21,7 @@ fn table(rows: &[Value]) -> RecordBatch {
     };
     let vectors = rows.iter().map(|row| {
         let bytes = hex::decode(row["vector"].as_str().unwrap()).unwrap();
-        Some(Vec::from_iter(bytes.as_chunks().0.iter().map(|&it| Some(f32::from_le_bytes(it)))))
+        Some(Vec::from_iter(bytes.as_chunks().0.iter().map(|&word| Some(f32::from_le_bytes(word)))))
     });
     let vectors: ArrayRef = Arc::new(ListArray::from_iter_primitive::<Float32Type, _, _>(vectors));
     let columns = ["id", "text", "url"].map(|name| (name, texts(name)));
@@ -38,8 +38,11 @@ fn audit(split: &Split, rows: &RecordBatch) -> Result<AuditReport, Error> {
     merge.finish(&mut ())
 }
 
-fn named(findings: &[Finding]) -> Vec<(&'static str, String)> {
-    findings.iter().map(|it| (it.fault.code(), it.id.clone().unwrap_or_default())).collect()
+fn codes_and_ids(findings: &[Finding]) -> Vec<(&'static str, String)> {
+    findings
+        .iter()
+        .map(|finding| (finding.fault.code(), finding.id.clone().unwrap_or_default()))
+        .collect()
 }
 
 fn findings(case: &Value) -> Vec<(&'static str, String)> {
@@ -61,7 +64,7 @@ fn findings(case: &Value) -> Vec<(&'static str, String)> {
     if case["proof"].is_string() {
         return match verify_rows(name, rows, &policy, OnBad::Flag) {
             Err(Error::Seal(rejection)) => vec![(rejection.code(), String::new())],
-            hits => named(&hits.unwrap().findings),
+            hits => codes_and_ids(&hits.unwrap().findings),
         };
     }
     let split = Split::new(policy, name, None, rows.num_rows() as u64);
@@ -78,7 +81,7 @@ fn findings(case: &Value) -> Vec<(&'static str, String)> {
             assert_eq!(presumed, report);
         }
     }
-    named(report.findings.first())
+    codes_and_ids(report.findings.first())
 }
 
 #[test]

@@ -47,17 +47,17 @@ impl ColumnNames {
             Layout::Langchain => Framework::LangChain,
             Layout::Llamaindex => Framework::LlamaIndex,
         });
-        Ok(self.over(store.columns(framework).await?))
+        Ok(self.with_defaults(store.columns(framework).await?))
     }
 
-    pub fn over(&self, usual: Columns) -> Columns {
+    pub fn with_defaults(&self, defaults: Columns) -> Columns {
         Columns {
-            id: self.id_column.clone().unwrap_or(usual.id),
-            vector: self.vector_column.clone().unwrap_or(usual.vector),
-            text: self.source_column.clone().unwrap_or(usual.text),
-            pin: self.pin_column.clone().unwrap_or(usual.pin),
-            other_pin: usual.other_pin.filter(|_| self.pin_column.is_none()),
-            ..usual
+            id: self.id_column.clone().unwrap_or(defaults.id),
+            vector: self.vector_column.clone().unwrap_or(defaults.vector),
+            text: self.source_column.clone().unwrap_or(defaults.text),
+            pin: self.pin_column.clone().unwrap_or(defaults.pin),
+            other_pin: defaults.other_pin.filter(|_| self.pin_column.is_none()),
+            ..defaults
         }
     }
 }
@@ -215,7 +215,7 @@ pub struct Checks {
     #[arg(long, conflicts_with = "seal")]
     allow_unpinned: bool,
     #[command(flatten)]
-    demands: Demands,
+    requirements: Requirements,
     #[command(flatten)]
     trust: Trust,
     #[command(flatten)]
@@ -224,7 +224,7 @@ pub struct Checks {
 
 impl Checks {
     pub async fn policy(&self, store: &dyn Store) -> Result<Policy> {
-        let policy = self.demands.policy(self.trust.verifier().await?, store).await?;
+        let policy = self.requirements.policy(self.trust.verifier().await?, store).await?;
         let policy = self.seal.open()?.into_iter().fold(policy, Policy::sealed);
         Ok(if self.allow_unpinned { policy.allow_unpinned() } else { policy })
     }
@@ -233,7 +233,7 @@ impl Checks {
 /// What is demanded of a row's pin.
 #[derive(Args)]
 #[command(next_help_heading = "Checks")]
-pub struct Demands {
+pub struct Requirements {
     /// The model that pins must name
     #[arg(long, value_name = "NAME", value_parser = NonEmpty::new())]
     model: Option<String>,
@@ -249,7 +249,7 @@ pub struct Demands {
     columns: ColumnNames,
 }
 
-impl Demands {
+impl Requirements {
     pub async fn policy(&self, verifier: Verifier, store: &dyn Store) -> Result<Policy> {
         let mut policy = Policy::new(verifier)
             .columns(self.columns.in_store(store).await?)

@@ -9,40 +9,40 @@ use crate::output::{count, note, say};
 ///
 /// `pinned` and `total` are the table's numbers of rows with a pin, and of all rows.
 pub fn explain(findings: &Findings, pinned: u64, total: u64, listed: usize) -> std::io::Result<()> {
-    let (whole, of_rows) = match findings.first() {
+    let (table_fault, row_findings) = match findings.first() {
         [first, others @ ..] if first.fault.is_of_table() => (Some(&first.fault), others),
         all => (None, all),
     };
-    if let Some(fault) = whole {
+    if let Some(fault) = table_fault {
         say(format_args!("  {}: {fault}", fault.code()))?;
     }
     for (&code, &rows) in findings.codes() {
-        let rows = rows - u64::from(whole.is_some_and(|fault| fault.code() == code));
+        let rows = rows - u64::from(table_fault.is_some_and(|fault| fault.code() == code));
         if rows == 0 {
             continue;
         }
         let all = if code == "UNPINNED" { total } else { pinned };
         // One row alone says nothing about the table as a whole.
-        let cause = if rows == all && all > 1 { of_every_row(code) } else { None };
+        let cause = if rows == all && all > 1 { cause_for_all_rows(code) } else { None };
         say(format_args!(
             "  {code}, {}: {}",
             count(rows, "row"),
-            cause.unwrap_or(of_some_rows(code))
+            cause.unwrap_or(cause_for_some_rows(code))
         ))?;
     }
-    if !of_rows.is_empty() {
+    if !row_findings.is_empty() {
         say("")?;
     }
-    let shown = &of_rows[..listed.min(of_rows.len())];
+    let shown = &row_findings[..listed.min(row_findings.len())];
     shown.iter().try_for_each(|finding| say(format_args!("  {finding}")))?;
-    match findings.count() - shown.len() as u64 - u64::from(whole.is_some()) {
+    match findings.count() - shown.len() as u64 - u64::from(table_fault.is_some()) {
         0 => Ok(()),
         more => say(format_args!("  … and {more} more; --findings FILE writes them all")),
     }
 }
 
 /// When every row fails in one way, the set-up is a likelier cause than an attack.
-fn of_every_row(code: &str) -> Option<&'static str> {
+fn cause_for_all_rows(code: &str) -> Option<&'static str> {
     Some(match code {
         "UNPINNED" => {
             "the table was never signed (see `vectorpin sign`), or --layout or --pin-column is wrong, or all pins were stripped"
@@ -71,7 +71,7 @@ fn of_every_row(code: &str) -> Option<&'static str> {
     })
 }
 
-fn of_some_rows(code: &str) -> &'static str {
+fn cause_for_some_rows(code: &str) -> &'static str {
     match code {
         "UNPINNED" => "written without signing, or the pin was stripped",
         "PARSE_ERROR" => "the pin is damaged, or the vector holds NaN or infinity",
@@ -104,7 +104,7 @@ fn of_some_rows(code: &str) -> &'static str {
 }
 
 /// Warns that new pins bind less than their neighbours.
-pub fn warn_of(omitted: &[Omitted]) {
+pub fn warn_omitted(omitted: &[Omitted]) {
     for what in omitted {
         let (what, flag) = match what {
             Omitted::Tenant => ("a tenant".into(), "--tenant-id"),
@@ -120,7 +120,7 @@ pub fn warn_of(omitted: &[Omitted]) {
 pub fn hint(error: &Error) -> Option<&'static str> {
     Some(match error {
         Error::MissingColumn { role, .. }
-        | Error::Undecided { role, .. }
+        | Error::AmbiguousColumn { role, .. }
         | Error::ColumnType { role, .. } => match role {
             Role::Id => "--id-column names another column, and --layout those of a framework",
             Role::Vector => {

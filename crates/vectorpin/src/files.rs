@@ -26,19 +26,19 @@ pub fn check_distinct(written: &[Option<&Path>], kept: &[Option<&Path>]) -> Resu
 }
 
 /// Whether a file starts as a seal, a row list, a state or a signed report does.
-pub fn is_of_a_seal(path: &Path) -> bool {
+pub fn is_seal_file(path: &Path) -> bool {
     let start = read(path, 1 << 20).unwrap_or_default();
     let start = String::from_utf8_lossy(&start);
-    let marks = [
+    let markers = [
         "\"pinproof_seal_",
         "\"pinproof_report_version",
         "\"pinproof_state_version",
         "\",\"hash\":\"sha256:",
     ];
     // A finding can quote anything, but has its quotation marks escaped.
-    marks
-        .iter()
-        .any(|mark| start.match_indices(mark).any(|(at, _)| !start[..at].ends_with(['\\', ':'])))
+    markers.iter().any(|marker| {
+        start.match_indices(marker).any(|(offset, _)| !start[..offset].ends_with(['\\', ':']))
+    })
 }
 
 /// The text to sign or verify, byte for byte.
@@ -51,12 +51,12 @@ pub fn read_source(path: &Path) -> Result<String> {
         MAX_SOURCE_BYTES >> 20
     );
     String::from_utf8(bytes).map_err(|error| {
-        let at = error.utf8_error().valid_up_to();
-        anyhow!("{} is not UTF-8 at byte {at}; a pin signs text as UTF-8", path.display())
+        let offset = error.utf8_error().valid_up_to();
+        anyhow!("{} is not UTF-8 at byte {offset}; a pin signs text as UTF-8", path.display())
     })
 }
 
-/// A stored pin, freed of what editors and shells add. One that is too long or is not text is
+/// A stored pin, without what editors and shells add. One that is too long or is not text is
 /// returned as it is, for the verifier to refuse.
 pub fn read_pin(path: &Path) -> Result<Vec<u8>> {
     // Room for the longest pin in UTF-16.

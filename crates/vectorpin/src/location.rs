@@ -17,7 +17,7 @@ use pinproof_store::Store;
 
 use crate::keys::has_ending;
 
-const FILE_ENDINGS: [&str; 3] = ["parquet", "npy", "faiss"];
+const FILE_EXTENSIONS: [&str; 3] = ["parquet", "npy", "faiss"];
 
 #[derive(Args, Default)]
 pub struct Location {
@@ -79,9 +79,9 @@ impl Location {
     /// For a command that does not create the table.
     pub async fn existing(&self) -> Result<Box<dyn Store>> {
         let kind = self.kind()?;
-        let is_there = self.location.contains("://") || Path::new(&self.location).exists();
+        let exists = self.location.contains("://") || Path::new(&self.location).exists();
         let what = if kind == Kind::Lance { "folder" } else { "file" };
-        ensure!(is_there, "there is no {what} {}", self.location);
+        ensure!(exists, "there is no {what} {}", self.location);
         self.open_as(kind).await
     }
 
@@ -108,7 +108,11 @@ impl Location {
             "postgresql" | "postgres" => Kind::Postgres,
             "chroma" | "chromas" => Kind::Chroma,
             "pinecone" => Kind::Pinecone,
-            "file" if FILE_ENDINGS.iter().any(|it| has_ending(Path::new(&self.location), it)) => {
+            "file"
+                if FILE_EXTENSIONS
+                    .iter()
+                    .any(|ending| has_ending(Path::new(&self.location), ending)) =>
+            {
                 bail!("give a file by its path")
             }
             "file" | "s3" | "gs" | "az" | "abfss" => Kind::Lance,
@@ -123,7 +127,7 @@ impl Location {
         let (path, shown) = (Path::new(&self.location), &self.location);
         let is_named = |endings: &[&str]| endings.iter().any(|ending| has_ending(path, ending));
         if path.is_dir() {
-            ensure!(!path.join("chroma.sqlite3").exists(), serve_chroma(path));
+            ensure!(!path.join("chroma.sqlite3").exists(), chroma_folder_message(path));
             ensure!(
                 !path.join("_versions").is_dir(),
                 "{shown} is a table's own folder; give the folder above it"
@@ -137,7 +141,7 @@ impl Location {
         ensure!(
             !shown.split_whitespace().any(|word| ["host=", "dbname=", "password="]
                 .iter()
-                .any(|it| word.starts_with(it))),
+                .any(|keyword| word.starts_with(keyword))),
             "give PostgreSQL's location as a URL, postgresql://user@host/database"
         );
         ensure!(
@@ -156,7 +160,7 @@ impl Location {
     }
 
     /// A seal is of a whole table.
-    pub fn check_whole(&self) -> Result<()> {
+    pub fn check_unfiltered(&self) -> Result<()> {
         ensure!(
             self.filter.is_none(),
             "a seal is of the whole collection, so --filter cannot be used"
@@ -226,11 +230,14 @@ fn with_options(location: &str, options: &[(&str, &str)]) -> String {
     let (address, own) = location.split_once('?').unwrap_or((location, ""));
     let set = options.iter().filter_map(|(option, name)| Some((option, env::var(name).ok()?)));
     let mut query = url::form_urlencoded::Serializer::new(String::new());
-    format!("{address}?{}&{own}", query.extend_pairs(set.filter(|(_, it)| !it.is_empty())).finish())
+    format!(
+        "{address}?{}&{own}",
+        query.extend_pairs(set.filter(|(_, value)| !value.is_empty())).finish()
+    )
 }
 
-/// Chroma's files are its own affair, and only its server says what an application is served.
-pub fn serve_chroma(folder: &Path) -> String {
+/// Chroma's file format is internal, and only its server shows what an application is served.
+pub fn chroma_folder_message(folder: &Path) -> String {
     format!(
         "a Chroma folder is read through Chroma's server: run `chroma run --path {} --port 8000`, \
          then give chroma://localhost:8000 (to audit-chroma, --host localhost)",

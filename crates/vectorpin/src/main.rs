@@ -52,13 +52,13 @@ enum Command {
 /// How a command that ran to its end came out.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Outcome {
-    Good,
+    Success,
     Findings,
 }
 
 impl Outcome {
-    fn good_if(condition: bool) -> Self {
-        if condition { Self::Good } else { Self::Findings }
+    fn success_if(condition: bool) -> Self {
+        if condition { Self::Success } else { Self::Findings }
     }
 }
 
@@ -76,7 +76,7 @@ impl Command {
         let runtime = tokio::runtime::Runtime::new;
         match self {
             Self::Keygen(args) => keygen::run(&args),
-            Self::Completions(args) => Ok(args.run::<Cli>().map(|()| Outcome::Good)?),
+            Self::Completions(args) => Ok(args.run::<Cli>().map(|()| Outcome::Success)?),
             Self::Pin(args) => pin::run(&args),
             Self::Prove(args) => prove::run(&args),
             Self::Inspect(args) => inspect::run(&args),
@@ -105,7 +105,7 @@ fn main() -> ExitCode {
         Err(anyhow!("gave up, perhaps on a damaged file; RUST_BACKTRACE=1 shows where"))
     });
     match outcome {
-        Ok(Outcome::Good) => ExitCode::SUCCESS,
+        Ok(Outcome::Success) => ExitCode::SUCCESS,
         Ok(Outcome::Findings) => on_findings.into(),
         Err(error) => {
             output::note(format_args!("error: {error:#}"));

@@ -83,7 +83,7 @@ struct Log {
     file: BufWriter<File>,
     path: PathBuf,
     /// `None` where `path` is a pipe, a device or a link, which is written to directly.
-    draft: Option<TempPath>,
+    temp_path: Option<TempPath>,
     outcome: io::Result<()>,
 }
 
@@ -104,24 +104,24 @@ impl Log {
         if path.is_file() && keys::looks_like_key(path) {
             return Err(io::Error::other("it looks like a key, which is never overwritten"));
         }
-        if path.is_file() && files::is_of_a_seal(path) {
+        if path.is_file() && files::is_seal_file(path) {
             return Err(io::Error::other("it is a seal, its row list, a state or a signed report"));
         }
-        let (file, draft) = if path.symlink_metadata().is_ok_and(|found| !found.is_file()) {
+        let (file, temp_path) = if path.symlink_metadata().is_ok_and(|found| !found.is_file()) {
             (File::create(path)?, None)
         } else {
             let folder = path.parent().unwrap_or(Path::new(""));
-            let (file, draft) = tempfile::Builder::new()
-                .make_in(folder, |draft| File::create_new(draft))?
+            let (file, temp_path) = tempfile::Builder::new()
+                .make_in(folder, |name| File::create_new(name))?
                 .into_parts();
-            (file, Some(draft))
+            (file, Some(temp_path))
         };
-        Ok(Self { file: BufWriter::new(file), path: path.into(), draft, outcome: Ok(()) })
+        Ok(Self { file: BufWriter::new(file), path: path.into(), temp_path, outcome: Ok(()) })
     }
 
     fn finish(mut self) -> io::Result<()> {
         self.outcome?;
         self.file.flush()?;
-        self.draft.map_or(Ok(()), |draft| Ok(draft.persist(self.path)?))
+        self.temp_path.map_or(Ok(()), |temp_path| Ok(temp_path.persist(self.path)?))
     }
 }

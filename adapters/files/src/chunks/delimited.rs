@@ -17,7 +17,7 @@ const SEPARATORS: [u8; 4] = *b",;\t|";
 const MAX_TITLE_ROWS: usize = 20;
 
 /// A last line that no text can hold. The parser closes an open quote at the end of its input
-/// without a word, and so would take many rows for one text: then this line goes missing.
+/// silently, and so would take many rows for one text: then this line goes missing.
 const END_MARK: &[u8] = b"\n\xff\n";
 
 #[derive(Clone)]
@@ -35,7 +35,7 @@ pub(super) struct Delimited {
 
 impl Delimited {
     /// `start` is the first part of the file.
-    pub fn survey(path: &Path, start: &[u8], columns: &Columns) -> Result<Self, FileError> {
+    pub fn infer(path: &Path, start: &[u8], columns: &Columns) -> Result<Self, FileError> {
         let (separator, title_rows) = find_header(start, columns);
         if title_rows > MAX_TITLE_ROWS {
             return Err(Problem::TitleRows(title_rows).in_file(path));
@@ -47,21 +47,23 @@ impl Delimited {
         }
         // Such a space may or may not be part of each text, and the text's bytes are signed.
         if header.len() > 1 && header.iter().skip(1).all(|name| name.starts_with(' ')) {
-            return Err(records.fail(Problem::SpaceAfterSeparator));
+            return Err(records.error(Problem::SpaceAfterSeparator));
         }
         let names: Vec<_> = header.iter().map(str::trim).collect();
         let mut is_used: Vec<_> = names.iter().map(|name| !name.is_empty()).collect();
-        let (width, named_width) =
-            (names.len(), is_used.iter().rposition(|&named| named).map_or(0, |at| at + 1));
+        let (width, named_width) = (
+            names.len(),
+            is_used.iter().rposition(|&named| named).map_or(0, |position| position + 1),
+        );
         let mut rows = 0;
         while let Some(row) = records.row(named_width, width)? {
             is_used.iter_mut().zip(&row).for_each(|(used, value)| *used |= !value.is_empty());
             rows += 1;
         }
         // Spreadsheets add columns with neither a name nor a value.
-        let positions: Vec<_> = (0..width).filter(|&at| is_used[at]).collect();
-        let field = |&at: &usize| match names[at] {
-            "" => Field::new(format!("column_{}", at + 1), DataType::Utf8, true),
+        let positions: Vec<_> = (0..width).filter(|&position| is_used[position]).collect();
+        let field = |&position: &usize| match names[position] {
+            "" => Field::new(format!("column_{}", position + 1), DataType::Utf8, true),
             name => Field::new(name, DataType::Utf8, true),
         };
         let schema = Arc::new(Schema::new(positions.iter().map(field).collect::<Vec<_>>()));
@@ -75,8 +77,8 @@ impl Delimited {
             && bytes < BATCH_BYTES
             && let Some(row) = records.row(self.named_width, self.width)?
         {
-            for (column, &at) in columns.iter_mut().zip(&self.positions) {
-                column.append_value(row.get(at).unwrap_or_default());
+            for (column, &position) in columns.iter_mut().zip(&self.positions) {
+                column.append_value(row.get(position).unwrap_or_default());
             }
             (rows, bytes) = (rows + 1, bytes + row.as_slice().len());
         }
@@ -134,12 +136,12 @@ fn find_header(start: &[u8], columns: &Columns) -> (u8, usize) {
 }
 
 /// Fails once it has handed out more than a record may take.
-struct Metered {
+struct LimitedReader {
     input: Box<dyn Read + Send>,
     used: usize,
 }
 
-impl Read for Metered {
+impl Read for LimitedReader {
     fn read(&mut self, into: &mut [u8]) -> io::Result<usize> {
         if self.used > MAX_RECORD_BYTES {
             return Err(io::ErrorKind::FileTooLarge.into());
@@ -150,7 +152,7 @@ impl Read for Metered {
 
 /// The records of a file that are not blank.
 struct Records {
-    parser: csv::Reader<Metered>,
+    parser: csv::Reader<LimitedReader>,
     path: PathBuf,
     /// Where the parser stood before the last record.
     start: u64,
@@ -161,7 +163,7 @@ impl Records {
         let input =
             Box::new(open_text(path).map_err(|problem| problem.in_file(path))?.chain(END_MARK));
         Ok(Self {
-            parser: parser(Metered { input, used: 0 }, separator),
+            parser: parser(LimitedReader { input, used: 0 }, separator),
             path: path.into(),
             start: 0,
         })
@@ -174,14 +176,18 @@ impl Records {
         self.next()?.ok_or_else(|| Problem::Empty.in_file(&self.path))
     }
 
-    /// The next row, which has at least `least` fields and no value past the first `most`.
-    fn row(&mut self, least: usize, most: usize) -> Result<Option<StringRecord>, FileError> {
+    /// The next row, which has at least `min_fields` fields and no value past the first `max_fields`.
+    fn row(
+        &mut self,
+        min_fields: usize,
+        max_fields: usize,
+    ) -> Result<Option<StringRecord>, FileError> {
         match self.next()? {
             Some(row)
-                if row.len() < least
-                    || row.iter().skip(most).any(|value| !value.trim().is_empty()) =>
+                if row.len() < min_fields
+                    || row.iter().skip(max_fields).any(|value| !value.trim().is_empty()) =>
             {
-                Err(self.fail(Problem::FieldCount { found: row.len(), expected: most }))
+                Err(self.error(Problem::FieldCount { found: row.len(), expected: max_fields }))
             }
             row => Ok(row),
         }
@@ -191,13 +197,13 @@ impl Records {
         let mut record = ByteRecord::new();
         while self.read(&mut record)? {
             if record.as_slice().ends_with(END_MARK) {
-                return Err(self.fail(Problem::UnclosedQuote));
+                return Err(self.error(Problem::UnclosedQuote));
             }
             let is_end =
                 record.as_slice() == END_MARK.trim_ascii() && !self.read(&mut ByteRecord::new())?;
             if !is_end && !is_blank(&record) {
                 let text = StringRecord::from_byte_record(record);
-                return text.map(Some).map_err(|_| self.fail(Problem::Encoding));
+                return text.map(Some).map_err(|_| self.error(Problem::Encoding));
             }
         }
         Ok(None)
@@ -210,16 +216,16 @@ impl Records {
             csv::ErrorKind::Io(io) if io.kind() == io::ErrorKind::FileTooLarge => Problem::TooLong,
             _ => Problem::Io(error.into()),
         });
-        found.map_err(|problem| self.fail(problem))
+        found.map_err(|problem| self.error(problem))
     }
 
     /// Counts the lines again, since the parser's count stops short of blank lines, and of the LF
     /// in a CRLF.
-    fn fail(&self, problem: Problem) -> FileError {
+    fn error(&self, problem: Problem) -> FileError {
         let Ok(text) = open_text(&self.path) else { return problem.in_file(&self.path) };
         let bytes = (0..).zip(BufReader::new(text).bytes().map_while(Result::ok));
-        let above =
-            bytes.take_while(|&(at, byte)| at < self.start || matches!(byte, b'\r' | b'\n'));
+        let above = bytes
+            .take_while(|&(position, byte)| position < self.start || matches!(byte, b'\r' | b'\n'));
         problem.at_line(&self.path, above.filter(|&(_, byte)| byte == b'\n').count() as u64 + 1)
     }
 }

@@ -22,7 +22,7 @@ enum Kind {
     Null,
     Bool,
     /// An integer that a float holds exactly.
-    Small,
+    SmallInteger,
     Integer,
     Float,
     Text,
@@ -40,7 +40,9 @@ impl Kind {
             [b'"', ..] => Self::Text,
             [b'[' | b'{', ..] => Self::Nested,
             _ => match json.parse::<i64>() {
-                Ok(integer) if integer.unsigned_abs() <= 1 << f64::MANTISSA_DIGITS => Self::Small,
+                Ok(integer) if integer.unsigned_abs() <= 1 << f64::MANTISSA_DIGITS => {
+                    Self::SmallInteger
+                }
                 Ok(_) => Self::Integer,
                 Err(_)
                     if json.contains(['.', 'e', 'E']) && json.parse().is_ok_and(f64::is_finite) =>
@@ -55,8 +57,8 @@ impl Kind {
     fn or(self, other: Self) -> Self {
         match (self, other) {
             (Self::Null, kind) | (kind, Self::Null) => kind,
-            (Self::Small, kind @ (Self::Integer | Self::Float))
-            | (kind @ (Self::Integer | Self::Float), Self::Small) => kind,
+            (Self::SmallInteger, kind @ (Self::Integer | Self::Float))
+            | (kind @ (Self::Integer | Self::Float), Self::SmallInteger) => kind,
             _ if self == other => self,
             _ => Self::Json,
         }
@@ -67,7 +69,7 @@ impl Kind {
             Self::Nested => return marks::json(name),
             Self::Null => DataType::Null,
             Self::Bool => DataType::Boolean,
-            Self::Small | Self::Integer => DataType::Int64,
+            Self::SmallInteger | Self::Integer => DataType::Int64,
             Self::Float => DataType::Float64,
             Self::Text | Self::Json => DataType::Utf8,
         };
@@ -83,21 +85,21 @@ pub(super) struct JsonLines {
 }
 
 impl JsonLines {
-    pub fn survey(path: &Path, wanted: &Columns) -> Result<Self, FileError> {
+    pub fn infer(path: &Path, wanted: &Columns) -> Result<Self, FileError> {
         let (mut positions, mut rows) = (HashMap::new(), 0);
         // The name and kind of each column, and the last row that had it.
         let mut columns: Vec<(String, Kind, u64)> = Vec::new();
         let mut note = |Members(members): Members<'_>| {
             rows += 1;
             for (name, json) in members {
-                let at = *positions.entry(name.clone()).or_insert(columns.len());
-                if at == MAX_COLUMNS {
+                let position = *positions.entry(name.clone()).or_insert(columns.len());
+                if position == MAX_COLUMNS {
                     return Err(Problem::TooManyColumns);
                 }
-                if at == columns.len() {
+                if position == columns.len() {
                     columns.push((name.clone(), Kind::Null, 0));
                 }
-                let (_, kind, last_row) = &mut columns[at];
+                let (_, kind, last_row) = &mut columns[position];
                 if *last_row == rows {
                     return Err(Problem::RepeatedName(name));
                 }
@@ -120,8 +122,8 @@ impl JsonLines {
                 rows += 1;
                 columns.iter_mut().for_each(|column| column.push(None));
                 for (name, json) in members {
-                    let at = *self.positions.get(&name).ok_or(Problem::Changed)?;
-                    columns[at][rows - 1] = spell(json.get())?;
+                    let position = *self.positions.get(&name).ok_or(Problem::Changed)?;
+                    columns[position][rows - 1] = cell_text(json.get())?;
                 }
                 Ok(())
             };
@@ -169,7 +171,7 @@ fn check_role(name: &str, json: &str, wanted: &Columns) -> Result<(), Problem> {
 }
 
 /// The text of a string, and any other value as it is written.
-fn spell(json: &str) -> Result<Option<String>, Problem> {
+fn cell_text(json: &str) -> Result<Option<String>, Problem> {
     match json.as_bytes() {
         [b'"' | b'n', ..] => serde_json::from_str(json).map_err(malformed),
         _ => Ok(Some(json.into())),

@@ -51,9 +51,9 @@ impl ChunkFile {
         read.map_err(|problem| problem.in_file(path))?;
         let format: Box<dyn Format> =
             match recognise(path, &start).map_err(|problem| problem.in_file(path))? {
-                Kind::Lines => Box::new(lines::JsonLines::survey(path, columns)?),
-                Kind::Delimited => Box::new(delimited::Delimited::survey(path, &start, columns)?),
-                Kind::Parquet => Box::new(parquet::Parquet::survey(path)?),
+                Kind::Lines => Box::new(lines::JsonLines::infer(path, columns)?),
+                Kind::Delimited => Box::new(delimited::Delimited::infer(path, &start, columns)?),
+                Kind::Parquet => Box::new(parquet::Parquet::infer(path)?),
             };
         if format.rows() == 0 {
             return Err(Problem::Empty.in_file(path));

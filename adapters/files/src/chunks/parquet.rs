@@ -14,7 +14,7 @@ pub(super) struct Parquet {
 }
 
 impl Parquet {
-    pub fn survey(path: &Path) -> Result<Self, FileError> {
+    pub fn infer(path: &Path) -> Result<Self, FileError> {
         let file = open(path)?;
         if file.schema().fields().len() > MAX_COLUMNS {
             return Err(Problem::TooManyColumns.in_file(path));

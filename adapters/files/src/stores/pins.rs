@@ -11,7 +11,7 @@ use futures::{SinkExt, StreamExt, TryStreamExt};
 use pinproof_store::{Error, Pins};
 
 use super::blocking;
-use super::replace::Draft;
+use super::replace::Replacement;
 
 /// Pins by the position of their row, in order.
 pub(super) struct PinQueue(Peekable<Box<dyn Iterator<Item = (u64, String)> + Send>>);
@@ -26,11 +26,11 @@ impl PinQueue {
 /// signing fails. Returns the number of commits.
 pub(super) async fn copy_with_pins(
     mut pins: BoxStream<'_, Result<Pins, Error>>,
-    copy: impl FnOnce(PinQueue) -> Result<Draft, Error> + Send + 'static,
+    copy: impl FnOnce(PinQueue) -> Result<Replacement, Error> + Send + 'static,
 ) -> Result<u64, Error> {
     let pairs = |Pins { addresses, pins, .. }: Pins| {
         let pairs = addresses.as_primitive::<UInt64Type>().iter().zip(&pins);
-        pairs.filter_map(|(at, pin)| Some((at?, pin?.to_owned()))).collect::<Vec<_>>()
+        pairs.filter_map(|(position, pin)| Some((position?, pin?.to_owned()))).collect::<Vec<_>>()
     };
     let first = loop {
         match pins.try_next().await?.map(pairs) {
@@ -50,6 +50,7 @@ pub(super) async fn copy_with_pins(
         }
         Ok(())
     };
-    let (draft, ()) = futures::try_join!(blocking(|| copy(PinQueue(queue.peekable()))), feed)?;
-    blocking(|| draft.commit()).await.map(|()| 1)
+    let (replacement, ()) =
+        futures::try_join!(blocking(|| copy(PinQueue(queue.peekable()))), feed)?;
+    blocking(|| replacement.commit()).await.map(|()| 1)
 }

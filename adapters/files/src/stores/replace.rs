@@ -13,7 +13,7 @@ use crate::{FileError, Problem};
 
 /// A file as it was when it was first looked at, or its absence.
 #[derive(Clone, Debug)]
-pub(super) struct Version {
+pub(super) struct FileVersion {
     pub path: PathBuf,
     stamp: Option<Stamp>,
 }
@@ -40,7 +40,7 @@ impl Stamp {
     }
 }
 
-impl Version {
+impl FileVersion {
     pub fn of(path: &Path) -> Result<Self, FileError> {
         let stamp = match path.metadata() {
             Err(error) if error.kind() == io::ErrorKind::NotFound => None,
@@ -57,16 +57,16 @@ impl Version {
     pub fn check(&self) -> Result<(), FileError> {
         match Self::of(&self.path)?.stamp == self.stamp {
             true => Ok(()),
-            false => Err(self.fail(Problem::Changed)),
+            false => Err(self.error(Problem::Changed)),
         }
     }
 
-    pub fn fail(&self, problem: impl Into<Problem>) -> FileError {
+    pub fn error(&self, problem: impl Into<Problem>) -> FileError {
         problem.into().in_file(&self.path)
     }
 
     /// Starts the next version. A link to the file stays a link.
-    pub fn draft(&self) -> Result<Draft, FileError> {
+    pub fn replacement(&self) -> Result<Replacement, FileError> {
         let start = || {
             let target =
                 fs::canonicalize(&self.path).or_else(|_| std::path::absolute(&self.path))?;
@@ -75,39 +75,43 @@ impl Version {
             if self.exists() {
                 file.as_file().set_permissions(target.metadata()?.permissions())?;
             }
-            Ok::<_, io::Error>(Draft { file: BufWriter::new(file), old: self.clone(), target })
+            Ok::<_, io::Error>(Replacement {
+                file: BufWriter::new(file),
+                old: self.clone(),
+                target,
+            })
         };
-        start().map_err(|error| self.fail(error))
+        start().map_err(|error| self.error(error))
     }
 }
 
-pub(super) struct Draft {
+pub(super) struct Replacement {
     file: BufWriter<NamedTempFile>,
-    old: Version,
+    old: FileVersion,
     target: PathBuf,
 }
 
-impl Draft {
+impl Replacement {
     /// Takes the old version's place, unless another writer has done so.
     pub fn commit(self) -> Result<(), Error> {
         let Self { file, old, target } = self;
-        let file = file.into_inner().map_err(|error| old.fail(error.into_error()))?;
-        file.as_file().sync_all().map_err(|error| old.fail(error))?;
+        let file = file.into_inner().map_err(|error| old.error(error.into_error()))?;
+        file.as_file().sync_all().map_err(|error| old.error(error))?;
         if !old.exists() {
             return Ok(file
                 .persist_noclobber(target)
                 .map(drop)
-                .map_err(|it| old.fail(it.error))?);
+                .map_err(|failure| old.error(failure.error))?);
         }
         // The lock keeps another of our own jobs from coming between the check and the renaming.
-        let locked = open_regular(&old.path).map_err(|problem| old.fail(problem))?;
-        locked.lock().map_err(|error| old.fail(error))?;
+        let locked = open_regular(&old.path).map_err(|problem| old.error(problem))?;
+        locked.lock().map_err(|error| old.error(error))?;
         old.check()?;
-        Ok(file.persist(target).map(drop).map_err(|it| old.fail(it.error))?)
+        Ok(file.persist(target).map(drop).map_err(|failure| old.error(failure.error))?)
     }
 }
 
-impl Write for Draft {
+impl Write for Replacement {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         self.file.write(bytes)
     }

@@ -12,12 +12,12 @@ use pinproof_store::{
 };
 use tokio::runtime::Handle;
 
-use crate::{Fixture, NOW, named, policy, signing};
+use crate::{Fixture, NOW, ids_and_codes, policy, signing};
 
 /// Edits a row once the job has chosen the version to read.
-struct Meddler<'a>(&'a Fixture);
+struct ConcurrentWriter<'a>(&'a Fixture);
 
-impl Observer for Meddler<'_> {
+impl Observer for ConcurrentWriter<'_> {
     fn stage(&mut self, stage: Stage, _: Option<u64>) {
         if stage != Stage::Checking {
             tokio::task::block_in_place(|| Handle::current().block_on(self.0.edit("r1", "text")));
@@ -28,7 +28,7 @@ impl Observer for Meddler<'_> {
 #[tokio::test(flavor = "multi_thread")]
 async fn an_audit_reads_one_version_and_gives_its_number() {
     let fixture = Fixture::signed(3, signing()).await;
-    let during = audit(&fixture.store, &policy(), &mut Meddler(&fixture)).await.unwrap();
+    let during = audit(&fixture.store, &policy(), &mut ConcurrentWriter(&fixture)).await.unwrap();
     assert_eq!((during.version, during.verified), (Some(1), 3));
     let after = fixture.audit().await;
     assert_eq!((after.version, after.verified), (Some(2), 2));
@@ -37,21 +37,25 @@ async fn an_audit_reads_one_version_and_gives_its_number() {
 #[tokio::test(flavor = "multi_thread")]
 async fn a_write_during_signing_is_neither_undone_nor_signed() {
     let fixture = Fixture::unsigned(3).await;
-    match sign(&fixture.store, &signing(), &Backfill::new(), NOW, &mut Meddler(&fixture)).await {
+    match sign(&fixture.store, &signing(), &Backfill::new(), NOW, &mut ConcurrentWriter(&fixture))
+        .await
+    {
         Ok(report) => assert_eq!(report.pinned, 3),
         Err(error) => assert!(error.to_string().contains("another writer"), "{error}"),
     }
     assert_eq!(fixture.table().await.count_rows(Some("text = 'edited'".into())).await.unwrap(), 1);
     let report = fixture.audit().await;
-    assert!(report.total == 3 && named(report.findings.first()).contains(&("r1", "UNPINNED")));
+    assert!(
+        report.total == 3 && ids_and_codes(report.findings.first()).contains(&("r1", "UNPINNED"))
+    );
 }
 
 /// A real snapshot whose scans end after their first page.
 #[derive(Clone)]
-struct CutShort(Arc<dyn Snapshot>);
+struct TruncatedScan(Arc<dyn Snapshot>);
 
 #[async_trait]
-impl Store for CutShort {
+impl Store for TruncatedScan {
     fn name(&self) -> &str {
         "docs"
     }
@@ -67,7 +71,7 @@ impl Store for CutShort {
 }
 
 #[async_trait]
-impl Snapshot for CutShort {
+impl Snapshot for TruncatedScan {
     fn version(&self) -> Option<u64> {
         self.0.version()
     }
@@ -95,7 +99,7 @@ impl Snapshot for CutShort {
 #[tokio::test]
 async fn a_scan_that_ends_early_is_not_an_intact_table() {
     let fixture = Fixture::signed(2100, signing()).await;
-    let store = CutShort(fixture.store.snapshot().await.unwrap());
+    let store = TruncatedScan(fixture.store.snapshot().await.unwrap());
     let outcome = audit(&store, &policy(), &mut ()).await;
     assert!(
         matches!(outcome, Err(Error::RowCount { counted: 2100, scanned: ..2100 })),

@@ -44,7 +44,7 @@ fn rows(numbers: Range<u16>) -> RecordBatch {
     RecordBatch::try_from_iter(columns).unwrap()
 }
 
-fn named(findings: &[Finding]) -> Vec<(&str, &str)> {
+fn ids_and_codes(findings: &[Finding]) -> Vec<(&str, &str)> {
     findings.iter().map(|finding| (finding.id.as_deref().unwrap(), finding.fault.code())).collect()
 }
 
@@ -94,7 +94,7 @@ async fn a_column_that_only_late_pins_cover_is_checked_and_no_row_is_counted_twi
     fixture.edit("r1", "url").await;
     fixture.edit("r5001", "url").await;
     let report = fixture.audit().await;
-    assert_eq!(named(report.findings.first()), [("r5001", "FIELD_MISMATCH")]);
+    assert_eq!(ids_and_codes(report.findings.first()), [("r5001", "FIELD_MISMATCH")]);
     assert_eq!((report.verified, report.unchecked_columns), (5002, vec!["url".into()]));
 }
 

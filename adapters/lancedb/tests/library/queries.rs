@@ -8,7 +8,7 @@ use pinproof_lancedb::lancedb::query::{ExecutableQuery, QueryBase, Select};
 use pinproof_lancedb::verified;
 use pinproof_store::{Error, HitStream, Hits, OnBad, VERDICT_COLUMN};
 
-use crate::{Fixture, named, policy, signing};
+use crate::{Fixture, ids_and_codes, policy, signing};
 
 async fn all(hits: Result<HitStream, Error>) -> Vec<Hits> {
     hits.unwrap().try_collect().await.unwrap()
@@ -32,7 +32,7 @@ async fn a_bad_hit_is_dropped_flagged_or_fatal() {
     let dropped = all(verified(&table, query.clone(), &policy(), OnBad::Drop).await).await;
     assert_eq!(texts(&dropped, "id"), ["r0", "r2"]);
     assert_eq!(dropped[0].ids, [Some("r0".into()), Some("r2".into())]);
-    assert_eq!(named(&dropped[0].findings), [("r1", "SOURCE_MISMATCH")]);
+    assert_eq!(ids_and_codes(&dropped[0].findings), [("r1", "SOURCE_MISMATCH")]);
 
     let flagged = all(verified(&table, query.clone(), &policy(), OnBad::Flag).await).await;
     assert_eq!(texts(&flagged, VERDICT_COLUMN), ["OK", "SOURCE_MISMATCH", "OK"]);

@@ -63,7 +63,7 @@ async fn a_sealers_word_replaces_signatures_only_for_rows_that_it_could_have_sig
         let policy = Policy::new(Verifier::new(ring)).sealed(sealed);
         let report = audit(&fixture.store, &policy, &mut ()).await.unwrap();
         let expected = Vec::from_iter(failing.map(|id| (id, "SIGNATURE_INVALID")));
-        assert_eq!(named(report.findings.first()), expected);
+        assert_eq!(ids_and_codes(report.findings.first()), expected);
         assert_eq!(report.signatures_presumed, failing.is_none());
     }
 }

@@ -13,7 +13,7 @@ pub fn in_background<T: Send + 'static>(
     let reader = std::thread::Builder::new()
         .spawn(move || items.try_for_each(|item| block_on(sender.send(item))))
         .map_err(|error| Error::Input(error.into()))?;
-    // The channel also closes when the reader panics, which must not pass for the end of the rows.
+    // The channel also closes when the reader panics, which must not look like the end of the rows.
     let outcome = stream::once(async { reader.join().err() });
     let failure = outcome.filter_map(|panic| async {
         panic.map(|_| Err(Error::Input("the input is damaged: its reader gave up".into())))

@@ -13,13 +13,13 @@ pub struct Plan {
     /// The length of the first vector, or 0 if only pins are to be written.
     pub dimensions: usize,
     /// The precision of the input.
-    pub given_precision: Precision,
+    pub input_precision: Precision,
     /// The precision that was asked for.
     pub precision: Option<Precision>,
     /// The metric that was asked for.
     pub metric: Option<Metric>,
     /// The metric for a new table if none was asked for.
-    pub usual_metric: Metric,
+    pub default_metric: Metric,
 }
 
 impl Plan {
@@ -29,9 +29,10 @@ impl Plan {
     }
 
     /// The precision that was asked for, or else the first of those that `store` has.
-    pub fn precision_among(&self, offered: &[Precision], store: &str) -> Result<Precision, Error> {
-        let mut fitting =
-            offered.iter().filter(|&&it| self.precision.is_none_or(|asked| asked == it));
+    pub fn choose_precision(&self, offered: &[Precision], store: &str) -> Result<Precision, Error> {
+        let mut fitting = offered
+            .iter()
+            .filter(|&&precision| self.precision.is_none_or(|asked| asked == precision));
         let refusal = || Error::store(format!("{store} cannot hold vectors of that precision"));
         fitting.next().copied().ok_or_else(refusal)
     }
@@ -52,7 +53,7 @@ pub trait Intake: Send + Sync {
     }
 
     /// Whether a record's fields can be objects and any lists. If not, those are kept as JSON text.
-    fn takes_nested(&self) -> bool {
+    fn supports_nested(&self) -> bool {
         true
     }
 
@@ -73,12 +74,12 @@ pub trait Intake: Send + Sync {
 
     /// Whether the store's own arithmetic can have turned the element `sent` into `stored`, though
     /// [`Self::vector`] said otherwise.
-    fn explains(&self, _sent: f32, _stored: f32) -> bool {
+    fn is_rounding_error(&self, _sent: f32, _stored: f32) -> bool {
         false
     }
 
     /// How long after a write the store may still serve the old row.
-    fn lag(&self) -> Duration {
+    fn max_read_lag(&self) -> Duration {
         Duration::ZERO
     }
 

@@ -18,8 +18,8 @@ pub struct Members<'a>(pub Vec<(String, &'a RawValue)>);
 
 impl<'de> Deserialize<'de> for Members<'de> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        struct Each;
-        impl<'de> Visitor<'de> for Each {
+        struct MembersVisitor;
+        impl<'de> Visitor<'de> for MembersVisitor {
             type Value = Members<'de>;
 
             fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -32,7 +32,7 @@ impl<'de> Deserialize<'de> for Members<'de> {
                     .map(Members)
             }
         }
-        deserializer.deserialize_map(Each)
+        deserializer.deserialize_map(MembersVisitor)
     }
 }
 
@@ -116,14 +116,14 @@ pub fn cells(field: &FieldRef, column: &ArrayRef) -> Result<Vec<String>, Error> 
 
 /// A JSON value that is being changed. It is shown as JSON.
 #[derive(Clone, Debug)]
-pub enum Draft {
+pub enum Editable {
     /// A value as it is written.
-    Written(String),
+    Raw(String),
     /// An object that has been opened.
-    Object(Vec<(String, Draft)>),
+    Object(Vec<(String, Editable)>),
 }
 
-impl Draft {
+impl Editable {
     /// An object with no members.
     pub fn new() -> Self {
         Self::Object(Vec::new())
@@ -131,61 +131,61 @@ impl Draft {
 
     /// The members, or `None` if this is neither an object nor null.
     pub fn open(&mut self) -> Option<&mut Vec<(String, Self)>> {
-        if let Self::Written(json) = self {
+        if let Self::Raw(json) = self {
             let json = if json.trim_ascii() == "null" { "{}" } else { json };
-            let opened = members(json)?.map(|(name, value)| (name, Self::Written(value.into())));
+            let opened = members(json)?.map(|(name, value)| (name, Self::Raw(value.into())));
             *self = Self::Object(opened.collect());
         }
         match self {
             Self::Object(members) => Some(members),
-            Self::Written(_) => None,
+            Self::Raw(_) => None,
         }
     }
 
     /// Puts `json` at `path`, making the objects on the way. `None` if something else is in the way.
     pub fn set(&mut self, path: &[String], json: String) -> Option<()> {
         let Some((name, rest)) = path.split_first() else {
-            *self = Self::Written(json);
+            *self = Self::Raw(json);
             return Some(());
         };
         let members = self.open()?;
-        let at = members.iter().rposition(|(found, _)| found == name).unwrap_or_else(|| {
+        let index = members.iter().rposition(|(found, _)| found == name).unwrap_or_else(|| {
             members.push((name.clone(), Self::new()));
             members.len() - 1
         });
-        members[at].1.set(rest, json)
+        members[index].1.set(rest, json)
     }
 }
 
-impl Default for Draft {
+impl Default for Editable {
     fn default() -> Self {
         Self::new()
     }
 }
 
-impl fmt::Display for Draft {
+impl fmt::Display for Editable {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let members = match self {
-            Self::Written(json) => return f.write_str(json),
+            Self::Raw(json) => return f.write_str(json),
             Self::Object(members) => members,
         };
         f.write_str("{")?;
-        for (at, (name, value)) in members.iter().enumerate() {
-            write!(f, "{}{}:{value}", if at == 0 { "" } else { "," }, quote(name))?;
+        for (index, (name, value)) in members.iter().enumerate() {
+            write!(f, "{}{}:{value}", if index == 0 { "" } else { "," }, quote(name))?;
         }
         f.write_str("}")
     }
 }
 
-/// `json` with `value` at `path`. See [`Draft::set`].
+/// `json` with `value` at `path`. See [`Editable::set`].
 pub fn with(json: &str, path: &[String], value: String) -> Option<String> {
-    let mut draft = Draft::Written(json.into());
+    let mut draft = Editable::Raw(json.into());
     draft.set(path, value).map(|()| draft.to_string())
 }
 
 /// The object `old` with the members of `new` laid over it. A null in `new` removes its member.
 pub fn merged(old: &str, new: &str) -> Option<String> {
-    let mut draft = Draft::Written(old.into());
+    let mut draft = Editable::Raw(old.into());
     draft.open()?;
     for (name, value) in members(new)? {
         match value {

@@ -10,7 +10,7 @@ const JSON: &str = "pinproof:json";
 const REST: &str = "pinproof:rest";
 const REWRITES: &str = "pinproof:rewrites";
 const LOSSY: &str = "pinproof:lossy";
-const HALVED: &str = "pinproof:halved";
+const STORED_AS_F16: &str = "pinproof:halved";
 
 /// A column whose cells are JSON values, as text. They are read by value, not by spelling.
 pub fn json(name: &str) -> Field {
@@ -38,13 +38,13 @@ pub fn rewriting(vectors: Field, how: &str) -> Field {
 }
 
 /// Vectors that travel as f32, and are kept as f16.
-pub fn halved(vectors: Field) -> Field {
-    with(vectors, HALVED, "")
+pub fn stored_as_f16(vectors: Field) -> Field {
+    with(vectors, STORED_AS_F16, "")
 }
 
 /// The type in which the elements of `vectors` are kept.
 pub fn precision(vectors: &Field) -> Option<DataType> {
-    match vectors.metadata().contains_key(HALVED) {
+    match vectors.metadata().contains_key(STORED_AS_F16) {
         true => Some(DataType::Float16),
         false => cells::element_type(vectors.data_type()).cloned(),
     }
@@ -72,14 +72,14 @@ pub fn cleared(schema: &Schema) -> Schema {
         let mut field = field.as_ref().clone();
         field
             .metadata_mut()
-            .retain(|key, _| ![JSON, REST, REWRITES, LOSSY, HALVED].contains(&&**key));
+            .retain(|key, _| ![JSON, REST, REWRITES, LOSSY, STORED_AS_F16].contains(&&**key));
         field
     };
     let fields: Vec<_> = schema.fields().iter().map(clear).collect();
     Schema::new_with_metadata(fields, schema.metadata().clone())
 }
 
-pub(crate) fn rest_of(schema: &Schema) -> Option<&Field> {
+pub(crate) fn rest_column(schema: &Schema) -> Option<&Field> {
     schema.fields().iter().map(AsRef::as_ref).find(|field| field.metadata().contains_key(REST))
 }
 
@@ -87,6 +87,6 @@ pub(crate) fn rewrites(field: &Field) -> Option<&String> {
     field.metadata().get(REWRITES)
 }
 
-pub(crate) fn loss(field: &Field) -> Option<&String> {
+pub(crate) fn lossy_reason(field: &Field) -> Option<&String> {
     field.metadata().get(LOSSY)
 }

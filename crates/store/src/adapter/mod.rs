@@ -18,4 +18,4 @@ pub(crate) use route::columns_of;
 pub use route::{NAMED_VECTOR, Route, join_path, split_path};
 pub use scaling::Scaling;
 
-pub use crate::framework::Places;
+pub use crate::framework::FieldPaths;

@@ -57,7 +57,7 @@ pub fn to_batch(
     columns: Option<&[String]>,
     records: &[Record],
 ) -> Result<RecordBatch, Error> {
-    let rest = marks::rest_of(schema);
+    let rest = marks::rest_column(schema);
     let column = |field: &Arc<Field>| -> Result<ArrayRef, Error> {
         let (name, records) = (field.name(), records.iter());
         if cells::element_type(field.data_type()).is_some() {
@@ -85,7 +85,8 @@ pub fn to_batch(
 
 /// `records` as a page whose addresses are their ids.
 pub fn to_page(schema: &Schema, columns: &[String], records: &[Record]) -> Result<Page, Error> {
-    let addresses = Arc::new(StringArray::from_iter_values(records.iter().map(|at| &at.id)));
+    let addresses =
+        Arc::new(StringArray::from_iter_values(records.iter().map(|record| &record.id)));
     Ok(Page { rows: to_batch(schema, Some(columns), records)?, addresses })
 }
 
@@ -98,7 +99,7 @@ pub fn to_hits(rows: &RecordBatch, distances: Vec<f32>) -> Result<Batches, Error
 /// The rows that [`Store::write`](crate::Store::write) was given.
 pub fn records_of(rows: &RecordBatch) -> Result<Vec<Record>, Error> {
     let mut records = vec![Record { rest: "{}".into(), ..Record::default() }; rows.num_rows()];
-    let rest = marks::rest_of(rows.schema_ref()).map(Field::name);
+    let rest = marks::rest_column(rows.schema_ref()).map(Field::name);
     for (field, column) in rows.schema_ref().fields().iter().zip(rows.columns()) {
         let (name, records) = (field.name(), records.iter_mut().enumerate());
         if let Some(vectors) = Vectors::read(column) {
@@ -109,7 +110,9 @@ pub fn records_of(rows: &RecordBatch) -> Result<Vec<Record>, Error> {
             continue;
         }
         let texts = Texts::read(column)?;
-        for (text, record) in records.filter_map(|(row, at)| Some((texts.get(row)?.into(), at))) {
+        for (text, record) in
+            records.filter_map(|(row, record)| Some((texts.get(row)?.into(), record)))
+        {
             match name {
                 _ if Some(name) == rest => record.rest = text,
                 _ if name == ID => record.id = text,

@@ -45,13 +45,14 @@ impl Route {
             return Ok(found.map(|field| Self::top(field.name())));
         }
         let (exact, mut path) = (column(name), split_path(name));
-        let root = column(&path[0]).filter(|root| root.name() != name && leads(root, &path[1..]));
+        let root =
+            column(&path[0]).filter(|root| root.name() != name && can_contain(root, &path[1..]));
         Ok(match (exact, root) {
             (Some(_), Some(_)) => return Err(Error::AmbiguousName(name.into())),
             (Some(_), None) => Some(Self::top(name)),
             (None, Some(_)) => Some(Self { column: path.remove(0), path }),
             (None, None) => {
-                marks::rest_of(schema).map(|rest| Self { column: rest.name().clone(), path })
+                marks::rest_column(schema).map(|rest| Self { column: rest.name().clone(), path })
             }
         })
     }
@@ -64,7 +65,7 @@ impl Route {
     }
 
     /// The way from here to `other`, if that is here or within.
-    pub(crate) fn to<'a>(&self, other: &'a Self) -> Option<&'a [String]> {
+    pub(crate) fn path_to<'a>(&self, other: &'a Self) -> Option<&'a [String]> {
         other.path.strip_prefix(&self.path[..]).filter(|_| self.column == other.column)
     }
 
@@ -97,9 +98,10 @@ fn member<'a>(field: &'a Field, name: &str) -> Option<&'a Field> {
 }
 
 /// Whether a value of `field` can have something at `path`.
-fn leads(field: &Field, path: &[String]) -> bool {
+fn can_contain(field: &Field, path: &[String]) -> bool {
     let Some((name, rest)) = path.split_first() else { return true };
-    cells::is_text(field.data_type()) || member(field, name).is_some_and(|next| leads(next, rest))
+    cells::is_text(field.data_type())
+        || member(field, name).is_some_and(|next| can_contain(next, rest))
 }
 
 /// The parts of `a."b.c"`, where `""` between quotes is one quote. Anything that is not such a path
@@ -130,11 +132,11 @@ pub fn split_path(name: &str) -> Vec<String> {
 
 /// The inverse of [`split_path`].
 pub fn join_path(parts: &[impl AsRef<str>]) -> String {
-    let spell = |part: &str| match part.is_empty() || part.contains('.') || part.starts_with('"') {
+    let quote = |part: &str| match part.is_empty() || part.contains('.') || part.starts_with('"') {
         true => format!("\"{}\"", part.replace('"', "\"\"")),
         false => part.into(),
     };
-    parts.iter().map(|part| spell(part.as_ref())).collect::<Vec<_>>().join(".")
+    parts.iter().map(|part| quote(part.as_ref())).collect::<Vec<_>>().join(".")
 }
 
 #[cfg(test)]

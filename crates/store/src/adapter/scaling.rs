@@ -4,11 +4,11 @@ use half::f16;
 
 /// Qdrant leaves a vector alone if its sum of squares, in f32, is within 1e-6 of one. This leaves
 /// room for the error of that sum, which depends on the processor.
-const UNIT_ENOUGH: f64 = 2.5e-7;
+const UNIT_TOLERANCE: f64 = 2.5e-7;
 
-/// A vector of unit length settles within this many rounds, and this many units in the last place.
-const SETTLING_ROUNDS: usize = 12;
-const SETTLING_ULPS: u32 = 8;
+/// A unit vector reaches a fixed point within this many round trips and units in the last place.
+const FIXED_POINT_ROUNDS: usize = 12;
+const FIXED_POINT_ULPS: u32 = 8;
 
 /// A store's treatment of vectors, for [`Intake::vector`](super::Intake::vector).
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -25,15 +25,15 @@ pub enum Scaling {
 impl Scaling {
     /// Turns `vector` into the one to send, and returns the one that the store will hold.
     pub fn apply(self, vector: &mut [f32], is_half: bool) -> Result<Vec<f32>, String> {
-        let held = match self {
+        let stored = match self {
             Self::None => vector.to_vec(),
             Self::Unit => unit(vector),
             Self::Split => split(vector),
         };
         let round = |x| if is_half { f16::from_f32(x).to_f32() } else { x };
-        let held: Vec<_> = held.into_iter().map(round).collect();
-        match held.iter().position(|x| !x.is_finite()) {
-            None => Ok(held),
+        let stored: Vec<_> = stored.into_iter().map(round).collect();
+        match stored.iter().position(|x| !x.is_finite()) {
+            None => Ok(stored),
             Some(index) => Err(format!(
                 "element {index} of its vector is NaN, infinite or too large for {}",
                 if is_half { "float16" } else { "the store" }
@@ -46,7 +46,7 @@ impl Scaling {
 /// no need to scale.
 fn unit(vector: &mut [f32]) -> Vec<f32> {
     let squares: f64 = vector.iter().map(|&x| f64::from(x).powi(2)).sum();
-    if squares > 0.0 && (squares - 1.0).abs() > UNIT_ENOUGH {
+    if squares > 0.0 && (squares - 1.0).abs() > UNIT_TOLERANCE {
         vector.iter_mut().for_each(|x| *x = (f64::from(*x) / squares.sqrt()) as f32);
     }
     vector.to_vec()
@@ -60,9 +60,9 @@ fn split(vector: &mut [f32]) -> Vec<f32> {
         let scale = 1.0 / (length + 1e-30);
         vector.iter().map(|x| x * scale * length).collect()
     };
-    let is_near = |(a, b): (&f32, &f32)| a.to_bits().abs_diff(b.to_bits()) <= SETTLING_ULPS;
+    let is_near = |(a, b): (&f32, &f32)| a.to_bits().abs_diff(b.to_bits()) <= FIXED_POINT_ULPS;
     let mut nearby = vector.to_vec();
-    for _ in 0..SETTLING_ROUNDS {
+    for _ in 0..FIXED_POINT_ROUNDS {
         let next = round_trip(&nearby);
         if next == nearby && vector.iter().zip(&nearby).all(is_near) {
             vector.copy_from_slice(&nearby);

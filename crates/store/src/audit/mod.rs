@@ -10,9 +10,9 @@ use std::sync::Arc;
 pub use self::parts::{Merge, Part, Split};
 pub use self::report::AuditReport;
 pub(crate) use self::summary::Summary;
-pub(crate) use self::tally::{Extent, Tally};
+pub(crate) use self::tally::{TableInfo, Tally};
 use crate::judge::Judge;
-use crate::sealed::Draft;
+use crate::sealed::SealBuilder;
 use crate::walk::Walk;
 use crate::{Error, Observer, Policy, Snapshot, Stage, Store, parallel};
 
@@ -27,8 +27,8 @@ pub async fn audit(
 ) -> Result<AuditReport, Error> {
     let snapshot = store.snapshot().await?;
     let judge = Judge::new(policy.clone(), store.name(), snapshot.schema())?;
-    let (extent, policy) = (Extent::of(store.name(), &*snapshot).await?, policy.clone());
-    let tally = parallel::run(move || Tally::new(policy, extent)).await?;
+    let (table_info, policy) = (TableInfo::of(store.name(), &*snapshot).await?, policy.clone());
+    let tally = parallel::run(move || Tally::new(policy, table_info)).await?;
     let judge = match tally.seal() {
         Some(seal) => judge.hashing(seal.seal().covers_text()),
         None => judge,
@@ -41,28 +41,30 @@ pub async fn audit(
             outcome => return outcome,
         }
     }
-    let tally = parallel::run(move || Ok(tally.naming_rows())).await?;
+    let tally = parallel::run(move || Ok(tally.with_row_list())).await?;
     scan(&snapshot, judge, tally, observer, None).await
 }
 
-/// One pass over the table. `draft` sees each page before it is counted.
+/// One pass over the table. `seal_builder` sees each page before it is counted.
 pub(crate) async fn scan(
     snapshot: &Arc<dyn Snapshot>,
     judge: Judge,
     mut tally: Tally,
     observer: &mut dyn Observer,
-    mut draft: Option<&mut Draft>,
+    mut seal_builder: Option<&mut SealBuilder>,
 ) -> Result<AuditReport, Error> {
     let (judge, total) = (Arc::new(judge), tally.total());
     observer.stage(Stage::Auditing, Some(total));
-    tally.note_columns(Summary::bare(&judge));
+    tally.add_baseline(Summary::baseline_unchecked(&judge));
     let summarise = {
         let judge = judge.clone();
-        move |ruling, _| Ok(Summary::of(ruling, &judge))
+        move |judged, _| Ok(Summary::of(judged, &judge))
     };
     let mut walk = Walk::new(snapshot.clone(), total, judge, summarise);
     while let Some((_, summary)) = walk.next().await? {
-        draft.iter_mut().try_for_each(|draft| draft.add(&summary, observer))?;
+        seal_builder
+            .iter_mut()
+            .try_for_each(|seal_builder| seal_builder.add(&summary, observer))?;
         tally.add(summary, observer)?;
     }
     tally.finish(observer)

@@ -8,10 +8,10 @@ use pinproof_core::encoding::Digest;
 use pinproof_core::vector::RowHash;
 use serde::{Deserialize, Serialize};
 
-use super::{AuditReport, Extent, Summary, Tally};
+use super::{AuditReport, Summary, TableInfo, Tally};
 use crate::cells::Ids;
 use crate::judge::{Judge, Judged};
-use crate::sealed::Draft;
+use crate::sealed::SealBuilder;
 use crate::unchecked::Unchecked;
 use crate::{Error, Fault, Observer, Policy, SealReport, Sealing};
 
@@ -23,15 +23,15 @@ use crate::{Error, Fault, Observer, Policy, SealReport, Sealing};
 #[must_use]
 pub struct Split {
     policy: Policy,
-    extent: Extent,
+    table_info: TableInfo,
     is_presuming: bool,
 }
 
 impl Split {
     /// The table `name` has `rows` rows at `version`.
     pub fn new(policy: Policy, name: &str, version: Option<u64>, rows: u64) -> Self {
-        let extent = Extent { name: name.into(), version, total: rows, gaps: Vec::new() };
-        Self { policy, extent, is_presuming: false }
+        let table_info = TableInfo { name: name.into(), version, total: rows, gaps: Vec::new() };
+        Self { policy, table_info, is_presuming: false }
     }
 
     /// Lets the policy's seal stand in for the pins' signatures. Unless the table is intact, merging then
@@ -44,17 +44,17 @@ impl Split {
     pub fn part(&self, start: u64, rows: RecordBatch) -> Result<Part, Error> {
         let policy = &self.policy;
         let seal = policy.seal.as_ref().and_then(|sealed| sealed.seal().ok());
-        let mut judge = Judge::new(policy.clone(), &self.extent.name, rows.schema())?
+        let mut judge = Judge::new(policy.clone(), &self.table_info.name, rows.schema())?
             .hashing(seal.map_or(policy.checks_source, |seal| seal.covers_text()));
         if let Some(seal) = seal.filter(|_| self.is_presuming) {
-            let collection = policy.collection_for(&self.extent.name);
+            let collection = policy.collection_for(&self.table_info.name);
             let seal = seal.clone().verify(&policy.verifier, collection);
             judge = judge.presuming(seal.map_err(|_| Error::SignaturesNeeded)?);
         }
-        let Judged::Done(ruling) = judge.judge(rows)? else {
+        let Judged::Done(judged) = judge.judge(rows)? else {
             return Err(Error::store("the part lacks one of its own columns"));
         };
-        let Summary { ids, faults, hashes, kids, uncovered, .. } = Summary::of(ruling, &judge);
+        let Summary { ids, faults, hashes, kids, uncovered, .. } = Summary::of(judged, &judge);
         let row = |(row, (fault, hash)): (_, (Option<Fault>, _))| Row {
             id: ids.get(row).map(String::from),
             hash,
@@ -62,42 +62,42 @@ impl Split {
         };
         Ok(Part {
             job: self.job(),
-            version: self.extent.version,
+            version: self.table_info.version,
             start,
             rows: faults.into_iter().zip(hashes).enumerate().map(row).collect(),
             kids,
             uncovered,
-            bare: Summary::bare(&judge),
+            bare: Summary::baseline_unchecked(&judge),
         })
     }
 
     /// Starts to add up the parts of an audit.
     pub fn merge(&self) -> Result<Merge, Error> {
-        let tally = Tally::new(self.policy.clone(), self.extent.clone())?;
-        let tally = if self.is_presuming { tally.presuming() } else { tally.naming_rows() };
+        let tally = Tally::new(self.policy.clone(), self.table_info.clone())?;
+        let tally = if self.is_presuming { tally.presuming() } else { tally.with_row_list() };
         Ok(self.merging(tally, None))
     }
 
     /// Starts to add up parts into a new seal.
     pub fn merge_for_seal(&self, sealing: &Sealing, now: UnixTime) -> Result<Merge, Error> {
-        let draft = Draft::new(sealing, &self.policy, &self.extent.name, now)?;
-        let tally = Tally::new(self.policy.clone(), self.extent.clone())?.with_root();
-        Ok(self.merging(tally, Some(draft)))
+        let seal_builder = SealBuilder::new(sealing, &self.policy, &self.table_info.name, now)?;
+        let tally = Tally::new(self.policy.clone(), self.table_info.clone())?.with_root();
+        Ok(self.merging(tally, Some(seal_builder)))
     }
 
-    fn merging(&self, tally: Tally, draft: Option<Draft>) -> Merge {
+    fn merging(&self, tally: Tally, seal_builder: Option<SealBuilder>) -> Merge {
         Merge {
             job: self.job(),
-            version: self.extent.version,
+            version: self.table_info.version,
             tally,
-            draft,
-            early: BTreeMap::new(),
+            seal_builder,
+            pending: BTreeMap::new(),
         }
     }
 
-    /// All that a verdict depends on, beside the rows.
+    /// A digest of everything that a verdict depends on, other than the rows.
     fn job(&self) -> Digest {
-        let Extent { name, total, .. } = &self.extent;
+        let TableInfo { name, total, .. } = &self.table_info;
         let seal =
             self.policy.seal.as_ref().map(|sealed| sealed.seal().ok().map(|seal| seal.hash()));
         let policy = Policy { seal: None, ..self.policy.clone() };
@@ -137,9 +137,9 @@ pub struct Merge {
     job: Digest,
     version: Option<u64>,
     tally: Tally,
-    draft: Option<Draft>,
-    /// The parts that came before their turn, by their start.
-    early: BTreeMap<u64, Part>,
+    seal_builder: Option<SealBuilder>,
+    /// The parts that arrived out of order, by their first row.
+    pending: BTreeMap<u64, Part>,
 }
 
 impl Merge {
@@ -156,15 +156,15 @@ impl Merge {
             return Err(Error::RowCount { counted: self.tally.total(), scanned: end });
         }
         if part.rows.is_empty() {
-            self.tally.note_columns(part.bare);
+            self.tally.add_baseline(part.bare);
             return Ok(());
         }
-        let before = self.early.range(..end).next_back();
+        let before = self.pending.range(..end).next_back();
         if start < before.map_or(self.tally.done(), |(_, other)| other.end()) {
             return Err(Error::Parts(format!("the part from row {start} repeats rows")));
         }
-        self.early.insert(start, part);
-        while let Some(part) = self.early.remove(&self.tally.done()) {
+        self.pending.insert(start, part);
+        while let Some(part) = self.pending.remove(&self.tally.done()) {
             self.count(part, observer)?;
         }
         Ok(())
@@ -177,8 +177,10 @@ impl Merge {
         let fault = |row: Row| row.fault.map(|(code, detail)| Fault::relayed(&code, detail));
         let faults = rows.into_iter().map(fault).collect();
         let summary = Summary::new(ids, faults, hashes, kids, uncovered);
-        self.draft.iter_mut().try_for_each(|draft| draft.add(&summary, observer))?;
-        self.tally.note_columns(bare);
+        self.seal_builder
+            .iter_mut()
+            .try_for_each(|seal_builder| seal_builder.add(&summary, observer))?;
+        self.tally.add_baseline(bare);
         self.tally.add(summary, observer)
     }
 
@@ -189,18 +191,21 @@ impl Merge {
 
     /// As [`Self::finish`], and writes the seal of [`Split::merge_for_seal`] if every row verified.
     pub fn seal(self, observer: &mut dyn Observer) -> Result<SealReport, Error> {
-        let (report, draft) = self.conclude(observer)?;
-        draft
+        let (report, seal_builder) = self.conclude(observer)?;
+        seal_builder
             .ok_or(Error::Unsealable("the parts were merged for an audit"))?
             .finish(report, observer)
     }
 
-    fn conclude(self, observer: &mut dyn Observer) -> Result<(AuditReport, Option<Draft>), Error> {
+    fn conclude(
+        self,
+        observer: &mut dyn Observer,
+    ) -> Result<(AuditReport, Option<SealBuilder>), Error> {
         let (done, total) = (self.tally.done(), self.tally.total());
         if done < total {
-            let last = self.early.keys().next().unwrap_or(&total) - 1;
+            let last = self.pending.keys().next().unwrap_or(&total) - 1;
             return Err(Error::Parts(format!("no part has the rows {done} to {last}")));
         }
-        Ok((self.tally.finish(observer)?, self.draft))
+        Ok((self.tally.finish(observer)?, self.seal_builder))
     }
 }

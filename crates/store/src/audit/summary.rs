@@ -7,7 +7,7 @@ use pinproof_core::vector::RowHash;
 use crate::Fault;
 use crate::cells::Ids;
 use crate::finding::IdKey;
-use crate::judge::{Judge, Ruling};
+use crate::judge::{Judge, JudgedBatch};
 use crate::unchecked::Unchecked;
 
 /// What an audit keeps of a page. The rest is freed on the pool, off the one thread that counts.
@@ -39,7 +39,7 @@ impl Summary {
         Self { ids, faults, hashes, kids, uncovered, id_keys, leaves }
     }
 
-    pub fn of(Ruling { cells, verdicts, hashes }: Ruling, judge: &Judge) -> Self {
+    pub fn of(JudgedBatch { cells, verdicts, hashes }: JudgedBatch, judge: &Judge) -> Self {
         let mut rows_by_cover: BTreeMap<Vec<&str>, Vec<usize>> = BTreeMap::new();
         let mut kids = BTreeSet::new();
         for (row, verdict) in verdicts.iter().enumerate() {
@@ -51,7 +51,7 @@ impl Summary {
         for (cover, rows) in rows_by_cover {
             let covered = cover.into_iter().filter_map(|name| cells.route(name));
             let checked: Vec<_> = judge.checked.iter().cloned().chain(covered).collect();
-            uncovered.note(&judge.table, &cells.batch, &rows, &checked);
+            uncovered.record(&judge.table, &cells.batch, &rows, &checked);
         }
         let kids = kids.into_iter().map(String::from).collect();
         let faults = verdicts.into_iter().map(Result::err).collect();
@@ -59,10 +59,10 @@ impl Summary {
     }
 
     /// The columns that are unchecked if no row verifies.
-    pub fn bare(judge: &Judge) -> Unchecked {
-        let (mut columns, nothing) =
+    pub fn baseline_unchecked(judge: &Judge) -> Unchecked {
+        let (mut columns, empty) =
             (Unchecked::default(), RecordBatch::new_empty(judge.table.clone()));
-        columns.note(&judge.table, &nothing, &[], &judge.checked);
+        columns.record(&judge.table, &empty, &[], &judge.checked);
         columns
     }
 

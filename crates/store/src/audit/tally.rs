@@ -10,20 +10,20 @@ use rayon::prelude::*;
 
 use super::{AuditReport, Summary};
 use crate::finding::SeenIds;
-use crate::sealed::Index;
+use crate::sealed::RowIndex;
 use crate::unchecked::Unchecked;
 use crate::{Error, Fault, Finding, Observer, Policy, Snapshot};
 
 /// The table as a whole.
 #[derive(Clone, Debug)]
-pub(crate) struct Extent {
+pub(crate) struct TableInfo {
     pub name: String,
     pub version: Option<u64>,
     pub total: u64,
     pub gaps: Vec<String>,
 }
 
-impl Extent {
+impl TableInfo {
     pub async fn of(name: &str, snapshot: &dyn Snapshot) -> Result<Self, Error> {
         let total = snapshot.count().await?;
         Ok(Self { name: name.into(), version: snapshot.version(), total, gaps: snapshot.gaps() })
@@ -36,14 +36,14 @@ pub(crate) struct Tally {
     report: AuditReport,
     seal: Option<Result<VerifiedSeal, seal::Rejection>>,
     /// The seal's row list, or why there is none, once rows are to be named.
-    list: Option<Result<Arc<Index>, String>>,
-    /// Whether signatures are being skipped, so that nothing but a clean report can be believed.
+    list: Option<Result<Arc<RowIndex>, String>>,
+    /// Whether signatures are being skipped, in which case only a clean report is reliable.
     is_presuming: bool,
-    /// `None` if they are not wanted, or once a row has had none.
+    /// `None` if no root is needed, or once a row has had no leaf.
     leaves: Option<Vec<Leaf>>,
     seen: SeenIds,
     unchecked: Unchecked,
-    bare: Unchecked,
+    baseline_unchecked: Unchecked,
     done: u64,
 }
 
@@ -51,7 +51,7 @@ impl Tally {
     /// This blocks while a seal is held against its state file.
     pub fn new(
         policy: Policy,
-        Extent { name, version, total, gaps }: Extent,
+        TableInfo { name, version, total, gaps }: TableInfo,
     ) -> Result<Self, Error> {
         let collection = policy.collection_for(&name).to_owned();
         let seal = policy.accept_seal(&collection)?;
@@ -79,7 +79,7 @@ impl Tally {
             is_presuming: false,
             seen: SeenIds::default(),
             unchecked: Unchecked::default(),
-            bare: Unchecked::default(),
+            baseline_unchecked: Unchecked::default(),
             done: 0,
         })
     }
@@ -105,7 +105,7 @@ impl Tally {
     }
 
     /// Reads the seal's row list, which blocks.
-    pub fn naming_rows(self) -> Self {
+    pub fn with_row_list(self) -> Self {
         let sealed = self.policy.seal.as_ref().filter(|_| self.seal().is_some());
         Self { list: sealed.map(|sealed| sealed.index()), ..self }
     }
@@ -115,13 +115,13 @@ impl Tally {
         Self { leaves: Some(Vec::new()), ..self }
     }
 
-    pub fn note_columns(&mut self, bare: Unchecked) {
-        self.bare.merge(bare);
+    pub fn add_baseline(&mut self, baseline_unchecked: Unchecked) {
+        self.baseline_unchecked.merge(baseline_unchecked);
     }
 
     pub fn add(&mut self, mut page: Summary, observer: &mut dyn Observer) -> Result<(), Error> {
         if self.done == 0 {
-            self.seen = SeenIds::expecting(self.report.total);
+            self.seen = SeenIds::with_capacity(self.report.total);
         }
         observer.advance(page.faults.len() as u64);
         match (&mut self.leaves, &page.leaves) {
@@ -129,7 +129,7 @@ impl Tally {
             _ => self.leaves = None,
         }
         // In a loop of their own, so that the processor can wait for several cache misses at once.
-        let identities = Vec::from_iter(page.id_keys.iter().map(|&id| self.seen.meet_key(id)));
+        let identities = Vec::from_iter(page.id_keys.iter().map(|&id| self.seen.insert_key(id)));
         let faults = std::mem::take(&mut page.faults).into_iter().zip(identities);
         for (row, (content, identity)) in faults.enumerate() {
             let (id, hash) = page.row(row);
@@ -165,7 +165,7 @@ impl Tally {
             (None, None, None) => report.verified += 1,
             _ => report.failed += 1,
         }
-        let content = content.filter(|fault| !policy.excuses(fault));
+        let content = content.filter(|fault| !policy.tolerates(fault));
         [content, identity, sealed].into_iter().flatten()
     }
 
@@ -185,10 +185,10 @@ impl Tally {
             None => {}
         }
         self.report.signatures_presumed = self.is_presuming;
-        let not_checked = self.left_open();
-        let Self { mut report, mut unchecked, bare, .. } = self;
+        let not_checked = self.skipped_checks();
+        let Self { mut report, mut unchecked, baseline_unchecked, .. } = self;
         if report.verified == 0 {
-            unchecked.merge(bare);
+            unchecked.merge(baseline_unchecked);
         }
         report.unchecked_columns = unchecked.into_names();
         let column = |name: &String| format!("column {}", Printable::quoted(name));
@@ -211,7 +211,7 @@ impl Tally {
                     let finding = Finding::new(found, Some(id), Fault::RowMissing);
                     report.findings.record(finding, observer);
                 };
-                list.ids_outside(seen, &mut missing).err()
+                list.missing_ids(seen, &mut missing).err()
             }
             other => other.and_then(Result::err),
         };
@@ -220,7 +220,7 @@ impl Tally {
         self.record(Finding::new(0, None, fault), observer)
     }
 
-    fn left_open(&self) -> impl Iterator<Item = String> + use<> {
+    fn skipped_checks(&self) -> impl Iterator<Item = String> + use<> {
         let Self { policy, report, .. } = self;
         let gaps = [
             (!policy.checks_source, "text"),
@@ -228,14 +228,15 @@ impl Tally {
             (policy.model.is_none(), "model"),
             (policy.tenant.is_none(), "tenant"),
             (policy.allows_unbound, "place of unbound pins"),
-            (policy.excuses(&Fault::Unpinned) && report.unpinned > 0, "unpinned rows"),
+            (policy.tolerates(&Fault::Unpinned) && report.unpinned > 0, "unpinned rows"),
             (report.seal.is_none(), "deleted rows"),
             (
-                report.seal.is_some() && policy.seal.as_ref().is_some_and(|it| !it.has_state()),
+                report.seal.is_some()
+                    && policy.seal.as_ref().is_some_and(|sealed| !sealed.has_state()),
                 "later seals",
             ),
         ];
-        gaps.into_iter().filter(|&(is_open, _)| is_open).map(|(_, name)| name.into())
+        gaps.into_iter().filter(|&(is_skipped, _)| is_skipped).map(|(_, name)| name.into())
     }
 }
 

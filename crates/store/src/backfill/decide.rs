@@ -11,8 +11,8 @@ use pinproof_core::vector::{Extra, Pin, Rejection, Scope, SignError};
 use super::Backfill;
 use crate::adapter::{Intake, Route};
 use crate::cells::{Cells, Ids, Value};
-use crate::judge::{Ruling, Verdict};
-use crate::sealed::Index;
+use crate::judge::{JudgedBatch, Verdict};
+use crate::sealed::RowIndex;
 use crate::signing::{Unsignable, with_pin};
 use crate::{Error, Fault, Pins, Signing};
 
@@ -45,7 +45,7 @@ pub(super) struct Decider {
 }
 
 pub(super) struct SealedRows {
-    pub index: Arc<Index>,
+    pub index: Arc<RowIndex>,
     pub with_text: bool,
 }
 
@@ -53,7 +53,7 @@ pub(super) struct SealedRows {
 enum Refusal {
     /// The row is at fault, and the job goes on.
     Row(Fault),
-    /// The signer is, and the job ends.
+    /// The signer failed, and the job ends.
     Signer(SignError),
 }
 
@@ -84,7 +84,7 @@ impl From<SignError> for Refusal {
 impl Decider {
     pub fn page(
         &self,
-        Ruling { cells, verdicts, .. }: Ruling,
+        JudgedBatch { cells, verdicts, .. }: JudgedBatch,
         addresses: &ArrayRef,
     ) -> Result<Decided, Error> {
         let (mut actions, mut signed, mut pins) = (Vec::new(), Vec::new(), StringBuilder::new());
@@ -136,10 +136,10 @@ impl Decider {
         let with_old_hash;
         if let Some(old) = &old {
             let is_current = old.kid() == pinner.kid() && old.version() == 2;
-            if !backfill.rotates || (is_current && !self.may_widen(old, &extra)) {
-                let is_alike = extra.iter().all(|(key, value)| old.extra().get(key) == Some(value));
-                let is_alike = is_alike && old.model() == pinner.model();
-                return Ok((if is_alike { Action::Keep } else { Action::KeepDiffering }, None));
+            if !backfill.rotates || (is_current && !self.adds_bindings(old, &extra)) {
+                let is_same = extra.iter().all(|(key, value)| old.extra().get(key) == Some(value));
+                let is_same = is_same && old.model() == pinner.model();
+                return Ok((if is_same { Action::Keep } else { Action::KeepDiffering }, None));
             }
             if let Some(SealedRows { index, with_text }) = &self.sealed {
                 index.fault(Some(id), cells.hash(row, old, *with_text)).map_or(Ok(()), Err)?;
@@ -154,11 +154,11 @@ impl Decider {
             return Ok((action, None));
         }
         let pin = pinner.pin(text, vector, extra, self.now)?.to_json();
-        self.check_room(cells, row, &pin).map_err(Fault::NoRoom)?;
+        self.check_pin_fits(cells, row, &pin).map_err(Fault::NoRoom)?;
         Ok((action, Some(pin)))
     }
 
-    fn check_room(&self, cells: &Cells, row: usize, pin: &str) -> Result<(), String> {
+    fn check_pin_fits(&self, cells: &Cells, row: usize, pin: &str) -> Result<(), String> {
         let Some((route, intake)) = &self.shared else { return Ok(()) };
         let column = Route::top(&route.column);
         let cell = match cells.value(&column, row) {
@@ -169,7 +169,7 @@ impl Decider {
     }
 
     /// Whether `new` binds something that `old` does not, and that was asked for.
-    fn may_widen(&self, old: &Pin, new: &Extra) -> bool {
+    fn adds_bindings(&self, old: &Pin, new: &Extra) -> bool {
         self.backfill.allows_unbound && new.iter().any(|(key, _)| old.extra().get(key).is_none())
     }
 

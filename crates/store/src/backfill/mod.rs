@@ -138,9 +138,9 @@ pub async fn sign(
     let columns = &signing.columns;
     let mut snapshot = store.snapshot().await?;
     signing.check(&snapshot.schema(), now)?;
-    let place = Route::find(&snapshot.schema(), Role::Pin, &columns.pin)?;
-    let lacks_column = place
-        .is_none_or(|place| place.data_type(&snapshot.schema()).is_some_and(DataType::is_null));
+    let pin_route = Route::find(&snapshot.schema(), Role::Pin, &columns.pin)?;
+    let lacks_column = pin_route
+        .is_none_or(|route| route.data_type(&snapshot.schema()).is_some_and(DataType::is_null));
     if lacks_column && !backfill.is_dry_run {
         // A store may make a change of columns wait for its readers.
         drop(snapshot);
@@ -181,13 +181,14 @@ pub async fn sign(
         shared,
         sealed,
     };
-    let walk =
-        Walk::new(snapshot.clone(), total, judge, move |ruling, at| decider.page(ruling, &at))
-            .also_reading(columns_of(&covered));
+    let walk = Walk::new(snapshot.clone(), total, judge, move |judged, addresses| {
+        decider.page(judged, &addresses)
+    })
+    .also_reading(columns_of(&covered));
     let pages = stream::try_unfold(walk, |mut walk| async {
         Ok::<_, Error>(walk.next().await?.map(|page| (page, walk)))
     });
-    let mut seen = SeenIds::expecting(total);
+    let mut seen = SeenIds::with_capacity(total);
     let mut pins =
         pages.map_ok(|(start, page)| report.count(start, page, &mut seen, observer)).boxed();
     let commits = if backfill.is_dry_run {
@@ -251,7 +252,7 @@ impl SignReport {
                 Action::Skip => self.unchecked += 1,
                 Action::Refuse(fault) => (self.refused, refusal) = (self.refused + 1, Some(fault)),
             }
-            let identity = seen.meet(id).filter(|fault| Some(fault) != refusal.as_ref());
+            let identity = seen.insert(id).filter(|fault| Some(fault) != refusal.as_ref());
             for fault in refusal.into_iter().chain(identity) {
                 self.findings.record(Finding::new(start + row as u64, id, fault), observer);
             }

@@ -1,14 +1,14 @@
-//! The looks at a table that come before any row is signed.
+//! The scans that check a table before any row is signed.
 
 use futures::TryStreamExt;
 
 use crate::adapter::{Route, columns_of};
-use crate::cells::{self, Ids, Place, RawPins};
+use crate::cells::{self, Ids, RawPins, RouteReader};
 use crate::unchecked::Unchecked;
 use crate::{Columns, Error, Fault, Finding, Findings, Observer, Role, Signing, Snapshot};
 
 /// Where each covered name leads. In JSON any name leads somewhere, so a misspelt one would cover
-/// nothing without a word: some row must have it.
+/// nothing, silently. Some row must therefore have it.
 pub(super) async fn covered_routes(
     snapshot: &dyn Snapshot,
     signing: &Signing,
@@ -31,10 +31,10 @@ pub(super) async fn covered_routes(
         let rows: Vec<_> = (0..page.rows.num_rows()).collect();
         has_rows |= !rows.is_empty();
         unseen.retain(|route| {
-            let place = Place::new(&page.rows, &schema, route);
-            rows.iter().filter_map(|&row| place.as_ref()?.get(row)).all(|value| value.is_null())
+            let reader = RouteReader::new(&page.rows, &schema, route);
+            rows.iter().filter_map(|&row| reader.as_ref()?.get(row)).all(|value| value.is_null())
         });
-        present.note(&schema, &page.rows, &rows, &unseen);
+        present.record(&schema, &page.rows, &rows, &unseen);
     }
     match unseen.first().filter(|_| has_rows) {
         Some(route) => {

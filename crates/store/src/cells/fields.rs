@@ -1,4 +1,4 @@
-//! The values of covered columns, freed of their Arrow spelling.
+//! The values of covered columns, independent of their Arrow type.
 
 use std::slice;
 
@@ -96,13 +96,15 @@ pub(crate) fn read(array: &dyn Array, row: usize) -> Option<Field<'_>> {
         }
         DataType::Map(..) => {
             let map = array.as_map();
-            let pair = |at| Some(Field::List(vec![read(map.keys(), at)?, read(map.values(), at)?]));
+            let pair = |index| {
+                Some(Field::List(vec![read(map.keys(), index)?, read(map.values(), index)?]))
+            };
             let entries = map.offsets()[row] as usize..map.offsets()[row + 1] as usize;
             Field::List(entries.map(pair).collect::<Option<_>>()?)
         }
         _ => {
             let (items, range) = Lists(array).get(row)?;
-            Field::List(range.map(|at| read(items, at)).collect::<Option<_>>()?)
+            Field::List(range.map(|index| read(items, index)).collect::<Option<_>>()?)
         }
     })
 }

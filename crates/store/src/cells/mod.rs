@@ -1,4 +1,4 @@
-//! Reads ids, text, vectors, pins and covered values from any Arrow spelling of them.
+//! Reads ids, text, vectors, pins and covered values from any Arrow type that can hold them.
 
 mod fields;
 mod nested;
@@ -13,7 +13,7 @@ use pinproof_core::encoding::Digest;
 use pinproof_core::vector::{Extra, Field, Pin, RowHash};
 
 pub(crate) use fields::{children, is_coverable, read as read_field};
-pub(crate) use nested::{Place, Value};
+pub(crate) use nested::{RouteReader, Value};
 pub(crate) use strings::{Ids, RawPins, Texts, is_id, is_text};
 pub(crate) use vectors::{Lists, Vectors, element_type};
 
@@ -48,11 +48,11 @@ impl Cells {
             false => Texts::nulls(batch.num_rows()),
         };
         let vectors = column(Role::Vector, &columns.vector)?;
-        let mistyped = || Role::Vector.mistyped(&columns.vector, vectors.data_type());
+        let type_error = || Role::Vector.type_error(&columns.vector, vectors.data_type());
         let pin_routes = columns.pin_routes(table)?;
         Ok(Self {
             ids: Ids::read(&column(Role::Id, &columns.id)?)?,
-            vectors: Vectors::read(&vectors).ok_or_else(mistyped)?,
+            vectors: Vectors::read(&vectors).ok_or_else(type_error)?,
             texts,
             pins: RawPins::read(&batch, table, &pin_routes)?,
             batch,
@@ -70,14 +70,14 @@ impl Cells {
     }
 
     pub fn value<'a>(&'a self, route: &'a Route, row: usize) -> Option<Value<'a>> {
-        Place::new(&self.batch, &self.table, route)?.get(row)
+        RouteReader::new(&self.batch, &self.table, route)?.get(row)
     }
 
     /// Hands on a covered value, less the pin if that is within it. `None` if the batch has no such column, or
     /// the value cannot be covered.
     pub fn field<T>(&self, name: &str, row: usize, then: impl FnOnce(&Field) -> T) -> Option<T> {
         let route = self.route(name)?;
-        let pins = self.pin_route.iter().filter_map(|pin| route.to(pin));
+        let pins = self.pin_route.iter().filter_map(|pin| route.path_to(pin));
         self.value(&route, row)?.with_field(|field| then(&pins.fold(field, nested::without)))
     }
 
@@ -136,8 +136,8 @@ fn at_route(
         role.check_type(&route.column, column.data_type())?;
         return Ok(Some(column.clone()));
     }
-    Ok(Place::new(batch, table, route).map(|place| {
-        let spelled = (0..batch.num_rows()).map(|row| place.get(row)?.spell(role));
-        Arc::new(spelled.collect::<LargeStringArray>()) as _
+    Ok(RouteReader::new(batch, table, route).map(|reader| {
+        let texts = (0..batch.num_rows()).map(|row| reader.get(row)?.into_text(role));
+        Arc::new(texts.collect::<LargeStringArray>()) as _
     }))
 }

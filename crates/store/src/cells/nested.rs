@@ -17,7 +17,7 @@ use crate::adapter::{Route, json, marks};
 const MAX_DEPTH: usize = 64;
 
 /// One route in one batch.
-pub(crate) struct Place<'a> {
+pub(crate) struct RouteReader<'a> {
     column: &'a dyn Array,
     is_json: bool,
     path: &'a [String],
@@ -28,14 +28,14 @@ pub(crate) enum Value<'a> {
     Json(Cow<'a, str>),
 }
 
-impl<'a> Place<'a> {
+impl<'a> RouteReader<'a> {
     /// `None` if the batch lacks the route's column.
     pub fn new(batch: &'a RecordBatch, table: &Schema, route: &'a Route) -> Option<Self> {
         let is_json = marks::is_json(table.column_with_name(&route.column)?.1);
         Some(Self { column: batch.column_by_name(&route.column)?, is_json, path: &route.path })
     }
 
-    /// Null where the way ends early, and `None` where it leads through something unreadable.
+    /// Null where the path ends early, and `None` where it leads through something unreadable.
     pub fn get(&self, row: usize) -> Option<Value<'a>> {
         let (mut column, mut path) = (self.column, self.path);
         while let (Some(members), [name, rest @ ..]) = (column.as_struct_opt(), path)
@@ -62,7 +62,7 @@ impl Value<'_> {
     }
 
     /// The value as an id, a text or a pin, if it can be one.
-    pub fn spell(self, role: Role) -> Option<String> {
+    pub fn into_text(self, role: Role) -> Option<String> {
         match (self, role) {
             (value, _) if value.is_null() => None,
             (Self::Typed(Field::Text(text)), _) => Some(text.into()),
@@ -81,20 +81,20 @@ impl Value<'_> {
     pub fn with_field<T>(self, then: impl FnOnce(Field<'_>) -> T) -> Option<T> {
         match self {
             Self::Typed(field) => Some(then(field)),
-            Self::Json(json) => Some(then(Tree::parse(&json, MAX_DEPTH)?.field())),
+            Self::Json(json) => Some(then(JsonValue::parse(&json, MAX_DEPTH)?.field())),
         }
     }
 }
 
 /// Parsed JSON, which owns the strings that a [`Field`] borrows.
-enum Tree {
+enum JsonValue {
     Scalar(Field<'static>),
     Text(String),
-    List(Vec<Tree>),
-    Object(BTreeMap<String, Tree>),
+    List(Vec<JsonValue>),
+    Object(BTreeMap<String, JsonValue>),
 }
 
-impl Tree {
+impl JsonValue {
     fn parse(json: &str, depth: usize) -> Option<Self> {
         let inner = |json| Self::parse(json, depth.checked_sub(1)?);
         Some(match json.as_bytes().first()? {
@@ -119,12 +119,14 @@ impl Tree {
             Self::Text(text) => Field::Text(text),
             Self::List(items) => Field::List(items.iter().map(Self::field).collect()),
             Self::Object(members) => {
-                // A struct's null member counts as none. Here a writer chooses the name, so it counts.
-                let member = |tree: &'a Self| match tree.field() {
+                // A struct's null member counts as absent. In JSON a writer picks the name, so it is signed.
+                let member = |value: &'a Self| match value.field() {
                     Field::Null => Field::Bytes(&[]),
                     other => other,
                 };
-                Field::Object(members.iter().map(|(name, tree)| (&**name, member(tree))).collect())
+                Field::Object(
+                    members.iter().map(|(name, value)| (&**name, member(value))).collect(),
+                )
             }
         }
     }

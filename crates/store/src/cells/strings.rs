@@ -46,13 +46,13 @@ pub(crate) struct Ids(Texts);
 
 impl Ids {
     pub fn read(column: &ArrayRef) -> Result<Self, Error> {
-        let spell: fn(&[u8]) -> String = match plain(column.data_type()) {
+        let encode: fn(&[u8]) -> String = match plain(column.data_type()) {
             DataType::FixedSizeBinary(16) => uuid,
             other if other.is_binary() => |bytes| hex::encode(bytes),
             _ => return Texts::read(column).map(Self),
         };
         let bytes = cast(column, &DataType::LargeBinary)?;
-        Ok(Self(Texts(bytes.as_binary::<i64>().iter().map(|id| id.map(spell)).collect())))
+        Ok(Self(Texts(bytes.as_binary::<i64>().iter().map(|id| id.map(encode)).collect())))
     }
 
     pub fn of<'a>(ids: impl Iterator<Item = Option<&'a str>>) -> Self {

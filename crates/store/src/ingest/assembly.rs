@@ -7,20 +7,20 @@ use arrow_cast::cast;
 use arrow_schema::{DataType, Field};
 use serde::de::IgnoredAny;
 
-use super::placement::Placed;
-use super::{BadRecord, Checked};
-use crate::adapter::json::{self, Draft};
+use super::placement::Placement;
+use super::{BadRecord, BatchResult};
+use crate::adapter::json::{self, Editable};
 use crate::cells::Ids;
 use crate::framework::{NODE, NODE_TYPE};
 use crate::{Error, RecordProblem, Role};
 
 pub(super) struct Assembly {
     /// Outermost first, so that the others go into them.
-    pub parts: Vec<Placed>,
+    pub parts: Vec<Placement>,
     /// Whether the store merges the column's members with those that it has. Only then does a null
     /// say anything.
     pub is_merged: bool,
-    pub takes_nested: bool,
+    pub supports_nested: bool,
     /// The path of a framework's metadata, if that is in this column.
     pub metadata: Option<Vec<String>>,
     pub has_node: bool,
@@ -32,7 +32,7 @@ impl Assembly {
         input: &RecordBatch,
         target: &Field,
         ids: Option<&Ids>,
-    ) -> Checked<ArrayRef> {
+    ) -> BatchResult<ArrayRef> {
         let columns = self.parts.iter().map(|part| self.cells(input, part));
         let mut columns = columns.collect::<Result<Vec<_>, _>>()?;
         let build = |row| {
@@ -47,8 +47,8 @@ impl Assembly {
         Ok(Arc::new(cells.into_iter().map(not_null).collect::<StringArray>()))
     }
 
-    fn cells(&self, input: &RecordBatch, part: &Placed) -> Result<Vec<String>, Error> {
-        let (field, column) = (&input.schema_ref().fields()[part.at], input.column(part.at));
+    fn cells(&self, input: &RecordBatch, part: &Placement) -> Result<Vec<String>, Error> {
+        let (field, column) = (&input.schema_ref().fields()[part.index], input.column(part.index));
         if part.role == Role::Text {
             let plain = Arc::new(Field::new("", DataType::LargeUtf8, true));
             return json::cells(&plain, &cast(column, plain.data_type())?);
@@ -66,14 +66,14 @@ impl Assembly {
     }
 
     fn row(&self, values: impl Iterator<Item = String>, id: Option<&str>) -> Option<String> {
-        let mut whole = Draft::Written("null".into());
+        let mut whole = Editable::Raw("null".into());
         let mut node = self.metadata.as_deref().filter(|_| self.has_node).map(Node::new);
         for (part, value) in self.parts.iter().zip(values) {
             let path = &part.route.path[..];
             if value == "null" && !(self.is_merged && path.len() == 1) {
                 continue;
             }
-            if node.as_mut().map_or(Some(false), |node| node.note(part, &value))? {
+            if node.as_mut().map_or(Some(false), |node| node.absorb(part, &value))? {
                 continue;
             }
             whole.set(path, value)?;
@@ -82,7 +82,7 @@ impl Assembly {
             node.put(&mut whole, id)?;
         }
         if self.is_merged {
-            let members = whole.open()?.iter_mut().filter(|_| !self.takes_nested);
+            let members = whole.open()?.iter_mut().filter(|_| !self.supports_nested);
             members.for_each(|(_, value)| flatten(value));
         }
         Some(whole.to_string())
@@ -94,11 +94,11 @@ fn is_nested(text: &str) -> bool {
 }
 
 /// Turns an object, or a list of anything but strings, into JSON text.
-fn flatten(value: &mut Draft) {
+fn flatten(value: &mut Editable) {
     let text = value.to_string();
     let is_strings = || serde_json::from_str::<Vec<String>>(&text).is_ok_and(|all| !all.is_empty());
     if text.starts_with(['{', '[']) && !is_strings() {
-        *value = Draft::Written(json::quote(&text));
+        *value = Editable::Raw(json::quote(&text));
     }
 }
 
@@ -106,16 +106,16 @@ fn flatten(value: &mut Draft) {
 struct Node<'a> {
     /// The path of the metadata that holds the node.
     root: &'a [String],
-    draft: Draft,
+    draft: Editable,
 }
 
 impl<'a> Node<'a> {
     fn new(root: &'a [String]) -> Self {
-        Self { root, draft: Draft::Written(r#"{"class_name":"TextNode","text":""}"#.into()) }
+        Self { root, draft: Editable::Raw(r#"{"class_name":"TextNode","text":""}"#.into()) }
     }
 
     /// Copies what belongs in the node, and says whether it belongs nowhere else.
-    fn note(&mut self, part: &Placed, value: &str) -> Option<bool> {
+    fn absorb(&mut self, part: &Placement, value: &str) -> Option<bool> {
         match part.route.path.strip_prefix(self.root) {
             Some([first, path @ ..]) if first == NODE && !path.is_empty() => {
                 self.draft.set(path, value.into()).map(|()| true)
@@ -127,7 +127,7 @@ impl<'a> Node<'a> {
         }
     }
 
-    fn put(mut self, whole: &mut Draft, id: Option<&str>) -> Option<()> {
+    fn put(mut self, whole: &mut Editable, id: Option<&str>) -> Option<()> {
         if let Some(id) = id {
             self.draft.set(&["id_".into()], json::quote(id))?;
         }

@@ -7,9 +7,9 @@ use arrow_array::{RecordBatch, StringArray};
 use futures::TryStreamExt;
 
 use super::job::{Job, Signed};
-use crate::adapter::json::{self, Draft};
+use crate::adapter::json::{self, Editable};
 use crate::adapter::{ID, Route, columns_of, ids_of};
-use crate::cells::{Place, Texts, Value};
+use crate::cells::{RouteReader, Texts, Value};
 use crate::finding::IdKey;
 use crate::{Error, RecordProblem, Role, Snapshot};
 
@@ -53,29 +53,30 @@ pub(super) async fn keep_other_members(
     group: &mut [Signed],
 ) -> Result<(), Error> {
     let (shared, key_column, schema) = (&job.layout.shared, job.key_column(), table.schema());
-    let mut places = HashMap::new();
-    for (at, signed) in group.iter().enumerate() {
+    let mut positions = HashMap::new();
+    for (index, signed) in group.iter().enumerate() {
         let keys = ids_of(&signed.rows, key_column)?.into_iter().enumerate();
-        places.extend(keys.filter_map(|(row, key)| Some((key?, (at, row)))));
+        positions.extend(keys.filter_map(|(row, key)| Some((key?, (index, row)))));
     }
     let key = Role::Id.require(&schema, key_column)?;
     let columns = columns_of(shared.iter().chain([&key]));
-    let mut pages = table.read_back(key_column, places.keys().cloned().collect(), &columns).await?;
+    let mut pages =
+        table.read_back(key_column, positions.keys().cloned().collect(), &columns).await?;
     // For each batch and object, the rows that have one stored.
     let mut stored: HashMap<(usize, &Route), Vec<(usize, String)>> = HashMap::new();
     while let Some(page) = pages.try_next().await? {
         for (old, key) in ids_of(&page.rows, key_column)?.into_iter().enumerate() {
-            let Some(&(at, row)) = key.and_then(|key| places.get(&key)) else { continue };
+            let Some(&(index, row)) = key.and_then(|key| positions.get(&key)) else { continue };
             for route in shared {
-                let place = Place::new(&page.rows, &schema, route);
-                if let Some(Value::Json(object)) = place.and_then(|place| place.get(old)) {
-                    stored.entry((at, route)).or_default().push((row, object.into()));
+                let reader = RouteReader::new(&page.rows, &schema, route);
+                if let Some(Value::Json(object)) = reader.and_then(|reader| reader.get(old)) {
+                    stored.entry((index, route)).or_default().push((row, object.into()));
                 }
             }
         }
     }
-    for ((at, route), objects) in stored {
-        group[at].rows = with_members(&group[at].rows, route, objects)?;
+    for ((index, route), objects) in stored {
+        group[index].rows = with_members(&group[index].rows, route, objects)?;
     }
     Ok(())
 }
@@ -85,8 +86,9 @@ fn with_members(
     route: &Route,
     stored: Vec<(usize, String)>,
 ) -> Result<RecordBatch, Error> {
-    let (at, mut columns) = (rows.schema_ref().index_of(&route.column)?, rows.columns().to_vec());
-    let texts = Texts::read(&columns[at])?;
+    let (index, mut columns) =
+        (rows.schema_ref().index_of(&route.column)?, rows.columns().to_vec());
+    let texts = Texts::read(&columns[index])?;
     let mut cells: Vec<_> =
         (0..rows.num_rows()).map(|row| texts.get(row).map(String::from)).collect();
     for (row, old) in stored {
@@ -100,7 +102,7 @@ fn with_members(
         if kept.peek().is_none() {
             continue;
         }
-        let mut draft = Draft::Written(new.into());
+        let mut draft = Editable::Raw(new.into());
         for (name, value) in kept.filter(|(name, _)| !given.contains(name)) {
             draft.set(&[name], value.into());
         }
@@ -108,6 +110,6 @@ fn with_members(
             if new_text.is_some() { json::quote(&draft.to_string()) } else { draft.to_string() };
         cells[row] = json::with(&cell, &route.path, merged).or(Some(cell));
     }
-    columns[at] = Arc::new(StringArray::from(cells));
+    columns[index] = Arc::new(StringArray::from(cells));
     Ok(RecordBatch::try_new(rows.schema(), columns)?)
 }

@@ -9,7 +9,7 @@ use pinproof_core::keys::PrivateKey;
 use pinproof_core::vector::{Pinner, SignError, Vector};
 
 use super::layout::Layout;
-use super::{BadRecord, Checked, Stop, changed, vectors};
+use super::{BadRecord, BatchError, BatchResult, input_changed, vectors};
 use crate::adapter::{ID, Intake, marks};
 use crate::cells::{Cells, Ids, Texts};
 use crate::{Error, RecordProblem, Role, Signing};
@@ -35,27 +35,29 @@ impl Job {
     pub fn check(&self, start: u64, input: &RecordBatch) -> Result<Ids, Error> {
         let ids = match &self.layout.intake {
             None => self.prepare(input).map(|(_, cells)| cells.ids),
-            // A pin counts towards a store's limits. These are of the right size, and worth nothing.
-            Some(intake) => self.sign_with(&self.stand_in()?, input).and_then(|signed| {
+            // A pin counts towards a store's limits. Dummy pins have the right size.
+            Some(intake) => self.sign_with(&self.dummy_pinner()?, input).and_then(|signed| {
                 check_texts(&signed.rows, &**intake)?;
                 Ok(signed.expected.ids)
             }),
         };
-        ids.map_err(|stop| self.refuse(start, input, stop))
+        ids.map_err(|failure| self.refuse(start, input, failure))
     }
 
     pub fn sign(&self, start: u64, input: &RecordBatch) -> Result<Signed, Error> {
-        self.sign_with(&self.signing.pinner, input).map_err(|stop| self.refuse(start, input, stop))
+        self.sign_with(&self.signing.pinner, input)
+            .map_err(|failure| self.refuse(start, input, failure))
     }
 
     /// The name of the ids by which the store finds a row.
     pub fn key_column(&self) -> &str {
         let schema = &self.layout.schema;
-        let has_keys = marks::rest_of(schema).is_some() && schema.column_with_name(ID).is_some();
+        let has_keys =
+            marks::rest_column(schema).is_some() && schema.column_with_name(ID).is_some();
         if has_keys { ID } else { &self.signing.columns.id }
     }
 
-    fn stand_in(&self) -> Result<Pinner, Error> {
+    fn dummy_pinner(&self) -> Result<Pinner, Error> {
         let real = &self.signing.pinner;
         let pinner = Pinner::new(PrivateKey::from_seed(&[0; 32]), real.kid(), real.model());
         let pinner = pinner.map_err(|problem| Error::Sign(problem.into()))?;
@@ -63,21 +65,21 @@ impl Job {
     }
 
     /// `input` as it is to be sent, and as the table will hold it.
-    fn prepare(&self, input: &RecordBatch) -> Checked<(RecordBatch, Cells)> {
+    fn prepare(&self, input: &RecordBatch) -> BatchResult<(RecordBatch, Cells)> {
         let (columns, schema) = (&self.signing.columns, &self.layout.schema);
         let mut sent = self.layout.convert(input)?;
-        let mut held = sent.clone();
+        let mut stored = sent.clone();
         if let Some(intake) = &self.layout.intake {
-            let at = schema.index_of(&Role::Vector.require(schema, &columns.vector)?.column)?;
-            if let Some(vectors) = vectors::predict(sent.column(at), &**intake)? {
-                for (batch, vectors) in [&mut sent, &mut held].into_iter().zip(vectors) {
+            let index = schema.index_of(&Role::Vector.require(schema, &columns.vector)?.column)?;
+            if let Some(vectors) = vectors::predict(sent.column(index), &**intake)? {
+                for (batch, vectors) in [&mut sent, &mut stored].into_iter().zip(vectors) {
                     let mut columns = batch.columns().to_vec();
-                    columns[at] = vectors;
+                    columns[index] = vectors;
                     *batch = RecordBatch::try_new(Arc::clone(batch.schema_ref()), columns)?;
                 }
             }
         }
-        let cells = Cells::read(held, schema, columns, true)?;
+        let cells = Cells::read(stored, schema, columns, true)?;
         for row in 0..cells.len() {
             let required =
                 [(cells.ids.get(row), &columns.id), (cells.texts.get(row), &columns.text)];
@@ -88,11 +90,11 @@ impl Job {
         Ok((sent, cells))
     }
 
-    fn sign_with(&self, pinner: &Pinner, input: &RecordBatch) -> Checked<Signed> {
+    fn sign_with(&self, pinner: &Pinner, input: &RecordBatch) -> BatchResult<Signed> {
         let (sent, expected) = self.prepare(input)?;
         let mut pins = StringBuilder::new();
         for row in 0..expected.len() {
-            let vector = expected.vectors.get(row).ok_or_else(changed)?;
+            let vector = expected.vectors.get(row).ok_or_else(input_changed)?;
             pins.append_value(self.pin(pinner, &expected, row, vector)?);
         }
         let pins = pins.finish();
@@ -106,8 +108,8 @@ impl Job {
         cells: &Cells,
         row: usize,
         vector: Vector<'_>,
-    ) -> Checked<String> {
-        let (id, text) = cells.ids.get(row).zip(cells.texts.get(row)).ok_or_else(changed)?;
+    ) -> BatchResult<String> {
+        let (id, text) = cells.ids.get(row).zip(cells.texts.get(row)).ok_or_else(input_changed)?;
         let problem = match self.signing.extra(&self.table, cells, row, id) {
             Ok(extra) => match pinner.pin(text, vector, extra, self.now) {
                 Ok(pin) => return Ok(pin.to_json()),
@@ -119,18 +121,19 @@ impl Job {
         Err(BadRecord { row, problem }.into())
     }
 
-    fn refuse(&self, start: u64, input: &RecordBatch, stop: Stop) -> Error {
-        let BadRecord { row, problem } = match stop {
-            Stop::Record(bad) => bad,
-            Stop::Job(error) => return error,
+    fn refuse(&self, start: u64, input: &RecordBatch, failure: BatchError) -> Error {
+        let BadRecord { row, problem } = match failure {
+            BatchError::Record(bad) => bad,
+            BatchError::Job(error) => return error,
         };
-        let ids = self.layout.input_id.and_then(|at| Ids::read(input.columns().get(at)?).ok());
+        let ids =
+            self.layout.input_id.and_then(|index| Ids::read(input.columns().get(index)?).ok());
         let id = ids.and_then(|ids| ids.get(row).map(String::from));
         Error::Record { number: start + row as u64 + 1, id, problem }
     }
 }
 
-fn check_texts(rows: &RecordBatch, intake: &dyn Intake) -> Checked<()> {
+fn check_texts(rows: &RecordBatch, intake: &dyn Intake) -> BatchResult<()> {
     for (field, column) in rows.schema_ref().fields().iter().zip(rows.columns()) {
         if !field.data_type().is_string() {
             continue;

@@ -7,8 +7,8 @@ use arrow_cast::cast;
 use arrow_schema::{DataType, Field, FieldRef, Schema, SchemaRef};
 
 use super::assembly::Assembly;
-use super::placement::{Placed, place, shared_objects};
-use super::{BadRecord, Checked, values, vectors};
+use super::placement::{Placement, place, shared_objects};
+use super::{BadRecord, BatchResult, values, vectors};
 use crate::adapter::{ID, Intake, Route, marks};
 use crate::cells::{self, Ids, Texts};
 use crate::signing::with_pin;
@@ -34,7 +34,7 @@ pub(super) struct Layout {
 
 /// What a written column is made from.
 enum Origin {
-    Input(Placed),
+    Input(Placement),
     Json(Assembly),
     Pins,
     /// The store's own ids, where ours are among a record's fields.
@@ -55,7 +55,7 @@ impl Layout {
         columns.check_distinct(&known, &signing.cover)?;
         columns.check_writable(&known)?;
         let placed = place(first.schema_ref(), table.as_deref(), signing)?;
-        let input_id = placed.iter().find(|part| part.role == Role::Id).map(|part| part.at);
+        let input_id = placed.iter().find(|part| part.role == Role::Id).map(|part| part.index);
         let pin = Route::find(&known, Role::Pin, &columns.pin)?;
         let pin = pin.unwrap_or_else(|| Route::top(&columns.pin));
 
@@ -70,10 +70,12 @@ impl Layout {
             let target = match (stored(&name), &origin) {
                 (Some(target), _) => target,
                 (None, Origin::Input(part)) if part.role == Role::Vector => {
-                    let column = first.column(part.at);
+                    let column = first.column(part.index);
                     vectors::new_field(&name, column, signing.precision, intake.as_deref())?
                 }
-                (None, Origin::Input(part)) => new_field(&name, first.schema_ref().field(part.at)),
+                (None, Origin::Input(part)) => {
+                    new_field(&name, first.schema_ref().field(part.index))
+                }
                 (None, _) => Field::new(&name, DataType::Utf8, true),
             };
             if existing.is_some() && stored(&name).is_none() {
@@ -93,7 +95,7 @@ impl Layout {
     }
 
     /// A batch of the input in the table's types, with no pins yet.
-    pub fn convert(&self, input: &RecordBatch) -> Checked<RecordBatch> {
+    pub fn convert(&self, input: &RecordBatch) -> BatchResult<RecordBatch> {
         if input.schema_ref().fields() != self.input.fields() {
             return Err(
                 Error::Input("the batches of the input differ in their columns".into()).into()
@@ -104,22 +106,22 @@ impl Layout {
         let mut columns: Vec<_> = fields.iter().map(blank).collect();
         let mut ids = None;
         // The ids come first, since a node repeats them.
-        for (at, origin) in self.origins.iter().enumerate() {
+        for (index, origin) in self.origins.iter().enumerate() {
             let Origin::Input(part) = origin else { continue };
-            columns[at] = self.convert_column(input.column(part.at), part, &fields[at])?;
+            columns[index] = self.convert_column(input.column(part.index), part, &fields[index])?;
             if part.role == Role::Id {
-                ids = Some(Ids::read(&columns[at])?);
+                ids = Some(Ids::read(&columns[index])?);
             }
         }
-        for (at, origin) in self.origins.iter().enumerate() {
+        for (index, origin) in self.origins.iter().enumerate() {
             let Origin::Json(assembly) = origin else { continue };
-            let built = assembly.build(input, &fields[at], ids.as_ref())?;
-            columns[at] = values::convert(&built, &fields[at], false)?;
+            let built = assembly.build(input, &fields[index], ids.as_ref())?;
+            columns[index] = values::convert(&built, &fields[index], false)?;
         }
         let relax = |field: &FieldRef| Field::clone(field).with_nullable(true);
         let relaxed = Arc::new(Schema::new(fields.iter().map(relax).collect::<Vec<_>>()));
-        if let Some(at) = self.origins.iter().position(|origin| matches!(origin, Origin::Keys)) {
-            columns[at] = self.keys(&RecordBatch::try_new(relaxed.clone(), columns.clone())?)?;
+        if let Some(index) = self.origins.iter().position(|origin| matches!(origin, Origin::Keys)) {
+            columns[index] = self.keys(&RecordBatch::try_new(relaxed.clone(), columns.clone())?)?;
         }
         for (field, column) in fields.iter().zip(&columns) {
             let is_required = !field.is_nullable() && *field.name() != self.pin.column;
@@ -134,13 +136,13 @@ impl Layout {
     fn convert_column(
         &self,
         column: &ArrayRef,
-        part: &Placed,
+        part: &Placement,
         target: &Field,
-    ) -> Checked<ArrayRef> {
+    ) -> BatchResult<ArrayRef> {
         if part.role == Role::Vector {
             return Ok(vectors::convert(column, target)?);
         }
-        let is_key = target.name() == ID && marks::rest_of(&self.schema).is_some();
+        let is_key = target.name() == ID && marks::rest_column(&self.schema).is_some();
         let is_id = part.role == Role::Id || is_key;
         let converted = values::convert(column, target, is_id)?;
         let Some(intake) = self.intake.as_ref().filter(|_| is_id && target.data_type().is_string())
@@ -148,13 +150,13 @@ impl Layout {
             return Ok(converted);
         };
         let ids = Ids::read(&converted)?;
-        let respell = |row| {
+        let normalise = |row| {
             let id = ids.get(row).ok_or_else(|| RecordProblem::Missing(target.name().clone()));
             let id =
                 id.and_then(|id| intake.id(target.name(), id).map_err(RecordProblem::Unstorable));
             id.map(Some).map_err(|problem| BadRecord { row, problem })
         };
-        let ids: StringArray = (0..column.len()).map(respell).collect::<Result<_, _>>()?;
+        let ids: StringArray = (0..column.len()).map(normalise).collect::<Result<_, _>>()?;
         Ok(cast(&ids, target.data_type())?)
     }
 
@@ -168,34 +170,38 @@ impl Layout {
         Ok(Arc::new((0..batch.num_rows()).map(key).collect::<StringArray>()))
     }
 
-    pub fn with_pins(&self, converted: RecordBatch, pins: &StringArray) -> Checked<RecordBatch> {
-        let at = self.schema.index_of(&self.pin.column)?;
+    pub fn with_pins(
+        &self,
+        converted: RecordBatch,
+        pins: &StringArray,
+    ) -> BatchResult<RecordBatch> {
+        let index = self.schema.index_of(&self.pin.column)?;
         let (_, mut columns, _) = converted.into_parts();
         let mut pins = pins.clone();
         if !self.pin.path.is_empty() {
-            let cells = Texts::read(&columns[at])?;
+            let cells = Texts::read(&columns[index])?;
             let put = |row| {
                 let cell = cells.get(row).unwrap_or("null");
                 with_pin(cell, &self.pin, pins.value(row), self.intake.as_deref())
                     .map(Some)
                     .map_err(|why| BadRecord { row, problem: RecordProblem::Unstorable(why) })
             };
-            pins = (0..columns[at].len()).map(put).collect::<Result<_, _>>()?;
+            pins = (0..columns[index].len()).map(put).collect::<Result<_, _>>()?;
         }
-        columns[at] = cast(&pins, columns[at].data_type())?;
+        columns[index] = cast(&pins, columns[index].data_type())?;
         Ok(RecordBatch::try_new(self.schema.clone(), columns)?)
     }
 }
 
 /// Gathers the placed columns by the column of the table that they go to.
 fn origins(
-    mut placed: Vec<Placed>,
+    mut placed: Vec<Placement>,
     pin: &Route,
     table: &Schema,
     signing: &Signing,
     intake: Option<&dyn Intake>,
 ) -> Result<Vec<(String, Origin)>, Error> {
-    let (columns, rest) = (&signing.columns, marks::rest_of(table).map(Field::name));
+    let (columns, rest) = (&signing.columns, marks::rest_column(table).map(Field::name));
     let metadata = match &columns.metadata {
         Some(name) => Some(Role::Covered.require(table, name)?),
         None => rest.filter(|_| columns.framework.is_some()).map(|rest| Route::top(rest)),
@@ -220,7 +226,7 @@ fn origins(
             _ => Origin::Json(Assembly {
                 parts,
                 is_merged: Some(&name) == rest,
-                takes_nested: intake.is_none_or(Intake::takes_nested),
+                supports_nested: intake.is_none_or(Intake::supports_nested),
                 metadata: metadata.map(|route| route.path.clone()),
                 has_node,
             }),

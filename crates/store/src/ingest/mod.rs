@@ -52,26 +52,26 @@ struct BadRecord {
 }
 
 /// Why a batch was not signed.
-enum Stop {
+enum BatchError {
     Record(BadRecord),
     Job(Error),
 }
 
-type Checked<T> = Result<T, Stop>;
+type BatchResult<T> = Result<T, BatchError>;
 
-impl From<BadRecord> for Stop {
+impl From<BadRecord> for BatchError {
     fn from(bad: BadRecord) -> Self {
         Self::Record(bad)
     }
 }
 
-impl From<Error> for Stop {
+impl From<Error> for BatchError {
     fn from(error: Error) -> Self {
         Self::Job(error)
     }
 }
 
-impl From<ArrowError> for Stop {
+impl From<ArrowError> for BatchError {
     fn from(error: ArrowError) -> Self {
         Self::Job(error.into())
     }
@@ -131,8 +131,9 @@ pub async fn ingest(
     let mut left = written;
     while let Some(mut group) = next_commit(&mut signed, observer).await? {
         let rows: usize = group.iter().map(|signed| signed.rows.num_rows()).sum();
-        left = left.checked_sub(rows as u64).ok_or_else(changed)?;
-        let batches = |group: &[Signed]| Vec::from_iter(group.iter().map(|it| it.rows.clone()));
+        left = left.checked_sub(rows as u64).ok_or_else(input_changed)?;
+        let batches =
+            |group: &[Signed]| Vec::from_iter(group.iter().map(|signed| signed.rows.clone()));
         let shared = &job.layout.shared;
         if table.is_none() || shared.is_empty() {
             store.write(mode, batches(&group)).await?;
@@ -144,14 +145,14 @@ pub async fn ingest(
         mode = upsert;
     }
     if left > 0 {
-        return Err(changed());
+        return Err(input_changed());
     }
     let after = store.snapshot().await?;
     let added = after.count().await?.saturating_sub(rows_before);
     Ok(IngestReport { written, added, created: table.is_none(), version: after.version(), omitted })
 }
 
-fn changed() -> Error {
+fn input_changed() -> Error {
     Error::Input("the input changed while it was read; run the job again".into())
 }
 

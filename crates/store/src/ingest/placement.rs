@@ -6,8 +6,8 @@ use crate::adapter::{Route, marks, split_path};
 use crate::{Columns, Error, Role, Signing};
 
 /// One column of the input, and its place.
-pub(super) struct Placed {
-    pub at: usize,
+pub(super) struct Placement {
+    pub index: usize,
     pub route: Route,
     pub role: Role,
 }
@@ -18,14 +18,14 @@ pub(super) fn place(
     input: &Schema,
     table: Option<&Schema>,
     signing: &Signing,
-) -> Result<Vec<Placed>, Error> {
+) -> Result<Vec<Placement>, Error> {
     let columns = &signing.columns;
     if table.is_none() && columns.framework.is_some() {
         return Err(Error::FrameworkTable);
     }
     let input = rename(input, table, signing)?;
-    let nothing = Schema::empty();
-    let table = table.unwrap_or(&nothing);
+    let empty = Schema::empty();
+    let table = table.unwrap_or(&empty);
     let route = |role, name: &str| match Route::find(table, role, name)? {
         Some(route) => Ok(route),
         None if columns.framework.is_some() && role != Role::Pin => Err(role.missing(table, name)),
@@ -33,7 +33,7 @@ pub(super) fn place(
     };
     let metadata = match &columns.metadata {
         Some(name) => Some(route(Role::Covered, name)?),
-        None => marks::rest_of(table).map(|rest| Route::top(rest.name())),
+        None => marks::rest_column(table).map(|rest| Route::top(rest.name())),
     };
     let other = |name: &str| match &metadata {
         Some(root) if table.column_with_name(name).is_none() => {
@@ -43,8 +43,8 @@ pub(super) fn place(
         _ => Route::top(name),
     };
     let (roles, pin) = (roles(columns), route(Role::Pin, &columns.pin)?);
-    let mut placed: Vec<Placed> = Vec::new();
-    for (at, name) in input.fields().iter().map(|field| field.name()).enumerate() {
+    let mut placed: Vec<Placement> = Vec::new();
+    for (index, name) in input.fields().iter().map(|field| field.name()).enumerate() {
         let (role, route) = match roles.iter().find(|(_, wanted)| *wanted == name) {
             Some(&(role, _)) => (role, route(role, name)?),
             None => (Role::Covered, other(name)),
@@ -53,7 +53,7 @@ pub(super) fn place(
             return Err(Error::RepeatedColumn(name.clone()));
         }
         if route != pin && *name != columns.pin && Some(name) != columns.other_pin.as_ref() {
-            placed.push(Placed { at, route, role });
+            placed.push(Placement { index, route, role });
         }
     }
 
@@ -61,11 +61,12 @@ pub(super) fn place(
     let cover = signing.cover.iter().filter(|name| !made.contains(name));
     for (role, name) in roles.into_iter().chain(cover.map(|name| (Role::Covered, name))) {
         let wanted = route(role, name)?;
-        let gives = |given: &Route| given.to(&wanted).or(wanted.to(given)).is_some();
+        let gives = |given: &Route| given.path_to(&wanted).or(wanted.path_to(given)).is_some();
         if !placed.iter().any(|placed| gives(&placed.route)) {
-            let mut present: Vec<_> = input.fields().iter().map(|at| at.name().clone()).collect();
+            let mut present: Vec<_> =
+                input.fields().iter().map(|field| field.name().clone()).collect();
             for placed in placed.iter().filter(|_| role == Role::Covered) {
-                present[placed.at] = placed.route.name(table);
+                present[placed.index] = placed.route.name(table);
             }
             return Err(Error::MissingColumn { role, name: name.clone(), present });
         }
@@ -76,7 +77,7 @@ pub(super) fn place(
 /// The objects in JSON columns that something is put into, other than those that the input gives
 /// whole, those that a pin covers, and a record's own fields, which its store merges.
 pub(super) fn shared_objects(
-    placed: &[Placed],
+    placed: &[Placement],
     pin: &Route,
     table: &Schema,
     signing: &Signing,
@@ -86,13 +87,13 @@ pub(super) fn shared_objects(
     for name in &signing.cover {
         whole.extend(Route::find(table, Role::Covered, name)?);
     }
-    let rest = marks::rest_of(table).map(|rest| Route::top(rest.name()));
+    let rest = marks::rest_column(table).map(|rest| Route::top(rest.name()));
     let mut shared = Vec::new();
     for Route { column, path } in given.iter().chain([pin]) {
         let is_json = table.field_with_name(column).is_ok_and(marks::is_json);
         for depth in (0..path.len()).filter(|_| is_json) {
             let object = Route { column: column.clone(), path: path[..depth].into() };
-            let is_replaced = whole.iter().any(|route| route.to(&object).is_some());
+            let is_replaced = whole.iter().any(|route| route.path_to(&object).is_some());
             if !is_replaced && Some(&object) != rest.as_ref() && !shared.contains(&object) {
                 shared.push(object);
             }
@@ -122,8 +123,8 @@ fn rename(input: &Schema, table: Option<&Schema>, signing: &Signing) -> Result<S
     let mut names: Vec<&String> = Vec::new();
     for field in input.fields() {
         let unclaimed = known.iter().filter(|name| input.column_with_name(name).is_none());
-        let mut alike = unclaimed.filter(|name| fold(name) == fold(field.name()));
-        let name = match alike.next() {
+        let mut matching = unclaimed.filter(|name| fold(name) == fold(field.name()));
+        let name = match matching.next() {
             Some(name) if !known.contains(&field.name()) => name,
             _ => field.name(),
         };
@@ -134,22 +135,21 @@ fn rename(input: &Schema, table: Option<&Schema>, signing: &Signing) -> Result<S
     }
 
     // A file need not know what a store or a framework calls its columns: `text` will do for
-    // `page_content`. A name that nothing but a flag vouches for may be misspelt, and must be there.
-    let usual = Columns::default();
-    for ((role, name), (_, usual)) in roles(columns).into_iter().zip(roles(&usual)) {
+    // `page_content`. A name that only a flag gives may be misspelt, so the input must have it.
+    let defaults = Columns::default();
+    for ((role, name), (_, default)) in roles(columns).into_iter().zip(roles(&defaults)) {
         let path = split_path(name);
-        let is_vouched_for = role == Role::Vector
+        let is_known_name = role == Role::Vector
             || table.is_some_and(|table| path.len() > 1 || table.column_with_name(name).is_some());
         let is_nested = path.len() > 1 && names.contains(&&path[0]);
-        if names.contains(&name) || (columns.framework.is_none() && (is_nested || !is_vouched_for))
-        {
+        if names.contains(&name) || (columns.framework.is_none() && (is_nested || !is_known_name)) {
             continue;
         }
-        let stand_in = path.last().into_iter().chain([usual]).find_map(|other| {
+        let fallback = path.last().into_iter().chain([default]).find_map(|other| {
             names.iter().position(|found| fold(found) == fold(other) && !wanted.contains(found))
         });
-        if let Some(at) = stand_in {
-            names[at] = name;
+        if let Some(index) = fallback {
+            names[index] = name;
         }
     }
     let rename = |(field, name): (&FieldRef, &String)| Field::clone(field).with_name(name);

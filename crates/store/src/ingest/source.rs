@@ -33,7 +33,7 @@ pub(super) type Input = BoxStream<'static, Result<(u64, RecordBatch), Error>>;
 pub(super) fn read(source: &dyn Source) -> Result<Input, Error> {
     let rows = source.open().map_err(Error::Input)?;
     let mut position = 0;
-    let cut = move |batch: Result<RecordBatch, BoxError>| match batch {
+    let split = move |batch: Result<RecordBatch, BoxError>| match batch {
         Err(error) => vec![Err(Error::Input(error))],
         Ok(batch) => {
             let start = position;
@@ -42,5 +42,5 @@ pub(super) fn read(source: &dyn Source) -> Result<Input, Error> {
             parallel::jobs(batch.num_rows()).map(job).collect()
         }
     };
-    in_background(rows.flat_map(cut))
+    in_background(rows.flat_map(split))
 }

@@ -49,22 +49,22 @@ fn from_hex(column: &ArrayRef, target: &Field) -> Option<ArrayRef> {
     cast(&bytes.collect::<LargeBinaryArray>(), target.data_type()).ok()
 }
 
-/// `None` if some value would be lost. Arrow's casts truncate, drop members and write nulls without
-/// a word, so each value is compared afterwards.
+/// `None` if some value would be lost. Arrow's casts truncate, drop members and write nulls
+/// silently, so each value is compared afterwards.
 fn lossless(column: &ArrayRef, target: &Field) -> Result<Option<ArrayRef>, ArrowError> {
     let (from, to) = (column.data_type(), target.data_type());
     if from.is_string() && !cells::is_text(to) {
         return parse(column, to);
     }
     let converted = cast(column, to)?;
-    let is_whole = match cells::is_coverable(from) && cells::is_coverable(to) {
+    let is_lossless = match cells::is_coverable(from) && cells::is_coverable(to) {
         true => (0..column.len()).all(|row| {
             let values = cells::read_field(column, row).zip(cells::read_field(&converted, row));
             values.is_some_and(|(given, stored)| survives(&given, &stored))
         }),
         false => from.is_null() || *cast(&converted, from)? == **column,
     };
-    Ok(is_whole.then_some(converted))
+    Ok(is_lossless.then_some(converted))
 }
 
 /// Reads text as another type. A blank cell is null, and nested values are JSON.
@@ -83,7 +83,7 @@ fn parse(column: &ArrayRef, to: &DataType) -> Result<Option<ArrayRef>, ArrowErro
     // A decimal has no `Value` of its own, so it is compared as a float.
     let stored =
         if to.is_decimal() { cast(&converted, &DataType::Float64)? } else { converted.clone() };
-    let is_whole =
+    let is_lossless =
         cells.iter().enumerate().all(|(row, cell)| match (cell, cells::read_field(&stored, row)) {
             (Some(text), Some(Value::Float(number))) if to.is_decimal() => {
                 text.parse() == Ok(number)
@@ -91,7 +91,7 @@ fn parse(column: &ArrayRef, to: &DataType) -> Result<Option<ArrayRef>, ArrowErro
             (Some(text), Some(stored)) => survives(&Value::Text(text), &stored),
             _ => true,
         });
-    Ok(is_whole.then_some(converted))
+    Ok(is_lossless.then_some(converted))
 }
 
 fn parse_json(json: &str, to: &DataType) -> Option<ArrayRef> {
@@ -101,9 +101,9 @@ fn parse_json(json: &str, to: &DataType) -> Option<ArrayRef> {
         ReaderBuilder::new_with_field(field).with_strict_mode(true).build_decoder().ok()?;
     decoder.serialize(&[&given]).ok()?;
     let array = decoder.flush().ok()??.column(0).clone();
-    let is_whole =
+    let is_lossless =
         cells::read_field(&array, 0).is_none_or(|stored| survives(&value_of(&given), &stored));
-    is_whole.then_some(array)
+    is_lossless.then_some(array)
 }
 
 fn value_of(json: &Json) -> Value<'_> {

@@ -13,7 +13,7 @@ use arrow_schema::{ArrowError, DataType, Field};
 use half::f16;
 use pinproof_core::vector::{Pin, PinError, Vector, parse_decimals};
 
-use super::{BadRecord, Checked};
+use super::{BadRecord, BatchResult};
 use crate::adapter::{Intake, marks};
 use crate::cells::{Texts, Vectors, element_type, is_text};
 use crate::{Error, RecordProblem, Role};
@@ -61,8 +61,8 @@ pub(super) fn precision_of(column: &ArrayRef) -> Precision {
 }
 
 pub(super) fn first_length(name: &str, column: &ArrayRef) -> Result<usize, Error> {
-    let given = Given::read(&column.slice(0, 1))
-        .ok_or_else(|| Role::Vector.mistyped(name, column.data_type()))?;
+    let given = InputVectors::read(&column.slice(0, 1))
+        .ok_or_else(|| Role::Vector.type_error(name, column.data_type()))?;
     // A first vector that is unusable is refused when it is converted, with its record's name.
     let mut first = Vec::new();
     let length = given.append::<Float64Type>(0, name, &mut first).map_or(1, |()| first.len());
@@ -71,9 +71,12 @@ pub(super) fn first_length(name: &str, column: &ArrayRef) -> Result<usize, Error
 
 /// A converted `column` as it is to be sent, and as the store will return it. `None` unless it
 /// holds f32, the only type in which a store does arithmetic.
-pub(super) fn predict(column: &ArrayRef, intake: &dyn Intake) -> Checked<Option<[ArrayRef; 2]>> {
+pub(super) fn predict(
+    column: &ArrayRef,
+    intake: &dyn Intake,
+) -> BatchResult<Option<[ArrayRef; 2]>> {
     let vectors = Vectors::read(column);
-    let (mut sent, mut held, mut lengths) = (Vec::new(), Vec::new(), Vec::new());
+    let (mut sent, mut stored, mut lengths) = (Vec::new(), Vec::new(), Vec::new());
     for row in 0..column.len() {
         let Some(Vector::F32(vector)) = vectors.as_ref().and_then(|all| all.get(row)) else {
             return Ok(None);
@@ -81,19 +84,19 @@ pub(super) fn predict(column: &ArrayRef, intake: &dyn Intake) -> Checked<Option<
         let start = sent.len();
         sent.extend(vector);
         let refuse = |why| BadRecord { row, problem: RecordProblem::Unstorable(why) };
-        held.extend(intake.vector(&mut sent[start..]).map_err(refuse)?);
+        stored.extend(intake.vector(&mut sent[start..]).map_err(refuse)?);
         lengths.push(vector.len());
     }
     let list = |values: Vec<f32>| {
         assemble(Arc::new(Float32Array::from(values)), lengths.clone(), column.data_type())
     };
-    Ok(Some([list(sent)?, list(held)?]))
+    Ok(Some([list(sent)?, list(stored)?]))
 }
 
 /// `column` as the list of floats that `target` is, with every vector present and finite.
 pub(super) fn convert(column: &ArrayRef, target: &Field) -> Result<ArrayRef, BadRecord> {
-    let given =
-        Given::read(column).ok_or(BadRecord { row: 0, problem: RecordProblem::NotNumbers })?;
+    let given = InputVectors::read(column)
+        .ok_or(BadRecord { row: 0, problem: RecordProblem::NotNumbers })?;
     match element_type(target.data_type()) {
         Some(DataType::Float16) => given.convert::<Float16Type>(column.len(), target),
         Some(DataType::Float32) => given.convert::<Float32Type>(column.len(), target),
@@ -102,12 +105,12 @@ pub(super) fn convert(column: &ArrayRef, target: &Field) -> Result<ArrayRef, Bad
 }
 
 /// The vectors of the input.
-enum Given {
+enum InputVectors {
     Floats(Vectors),
     Decimals(Texts),
 }
 
-impl Given {
+impl InputVectors {
     fn read(column: &ArrayRef) -> Option<Self> {
         match element_type(column.data_type()) {
             Some(element) if element.is_floating() => Vectors::read(column).map(Self::Floats),

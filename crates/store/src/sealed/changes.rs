@@ -7,7 +7,7 @@ use pinproof_core::vector::Rejection::{KeyExpired, KeyRevoked, UnknownKey};
 use pinproof_core::vector::{RowHash, Verifier};
 use serde::Serialize;
 
-use super::{Index, Sealed};
+use super::{RowIndex, Sealed};
 use crate::finding::SeenIds;
 use crate::{Error, Fault, Findings, Observer};
 
@@ -44,7 +44,7 @@ pub enum Change {
 }
 
 impl Changes {
-    fn note(&mut self, change: Change, id: &str, observer: &mut dyn Observer) {
+    fn record(&mut self, change: Change, id: &str, observer: &mut dyn Observer) {
         observer.change(change, id);
         let rows = match change {
             Change::Added => &mut self.added,
@@ -60,7 +60,7 @@ impl Changes {
 
 /// The previous seal's rows, and how those met so far differ from them.
 pub(super) struct Comparison {
-    before: Arc<Index>,
+    before: Arc<RowIndex>,
     seen: SeenIds,
     changes: Changes,
 }
@@ -79,7 +79,7 @@ impl Comparison {
                 Err("only one of the two seals covers the text".into())
             }
             Ok(seal) => previous.index().map(|before| {
-                let seen = SeenIds::expecting(seal.seal().count());
+                let seen = SeenIds::with_capacity(seal.seal().count());
                 Self { before, seen, changes: Changes::default() }
             }),
             Err(Error::Seal(Rejection::Untrusted {
@@ -92,11 +92,16 @@ impl Comparison {
         })
     }
 
-    pub fn meet(&mut self, id: Option<&str>, hash: Option<RowHash>, observer: &mut dyn Observer) {
-        let (Some(name), None) = (id, self.seen.meet(id)) else { return };
+    pub fn add_row(
+        &mut self,
+        id: Option<&str>,
+        hash: Option<RowHash>,
+        observer: &mut dyn Observer,
+    ) {
+        let (Some(name), None) = (id, self.seen.insert(id)) else { return };
         match self.before.fault(id, hash) {
-            Some(Fault::RowReplaced) => self.changes.note(Change::Replaced, name, observer),
-            Some(_) => self.changes.note(Change::Added, name, observer),
+            Some(Fault::RowReplaced) => self.changes.record(Change::Replaced, name, observer),
+            Some(_) => self.changes.record(Change::Added, name, observer),
             None => {}
         }
     }
@@ -104,7 +109,7 @@ impl Comparison {
     pub fn finish(self, observer: &mut dyn Observer) -> Result<Changes, String> {
         let Self { before, seen, mut changes } = self;
         before
-            .ids_outside(&seen, |id| changes.note(Change::Removed, id, observer))
+            .missing_ids(&seen, |id| changes.record(Change::Removed, id, observer))
             .map(|()| changes)
     }
 }

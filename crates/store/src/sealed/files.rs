@@ -9,7 +9,7 @@ use tempfile::NamedTempFile;
 
 use crate::Error;
 
-pub(super) fn at(path: &Path) -> impl Fn(io::Error) -> Error {
+pub(super) fn error_at(path: &Path) -> impl Fn(io::Error) -> Error {
     move |cause| Error::File { path: path.into(), cause }
 }
 
@@ -17,7 +17,7 @@ pub(super) fn invalid(why: impl ToString) -> io::Error {
     io::Error::new(io::ErrorKind::InvalidData, why.to_string())
 }
 
-/// Through any link, so that two names for one file share its neighbours and a rename keeps the link.
+/// Follows links, so that two names for one file share its side files and a rename keeps the link.
 fn resolved(path: &Path) -> PathBuf {
     fs::canonicalize(path).unwrap_or_else(|_| path.into())
 }
@@ -33,14 +33,14 @@ pub(super) fn list_path(seal: &Path) -> PathBuf {
 }
 
 /// Where a new row list waits until its seal is in place, so that the last seal never lacks its own.
-pub(super) fn waiting_path(seal: &Path) -> PathBuf {
+pub(super) fn staged_list_path(seal: &Path) -> PathBuf {
     resolved(&list_path(seal)).with_added_extension("new")
 }
 
 /// Puts the waiting list in the place of the one before it.
 pub(super) fn promote_list(seal: &Path) -> Result<(), Error> {
     let list = resolved(&list_path(seal));
-    fs::rename(waiting_path(seal), &list).map_err(at(&list))
+    fs::rename(staged_list_path(seal), &list).map_err(error_at(&list))
 }
 
 /// At most `limit` bytes of a file, and one more if it has them, so that its parser can refuse it.
@@ -48,7 +48,7 @@ pub(super) fn read(path: &Path, limit: usize) -> Result<Vec<u8>, Error> {
     let mut bytes = Vec::new();
     let read =
         File::open(path).and_then(|file| file.take(limit as u64 + 1).read_to_end(&mut bytes));
-    read.map(|_| bytes).map_err(at(path))
+    read.map(|_| bytes).map_err(error_at(path))
 }
 
 /// A link that leads nowhere counts, so that it is an error and not an absence.
@@ -58,7 +58,7 @@ pub(super) fn is_present(path: &Path) -> bool {
 
 /// A file that takes the place of any other at its path once it is complete.
 pub(super) struct Replacement {
-    draft: BufWriter<NamedTempFile>,
+    temp: BufWriter<NamedTempFile>,
     path: PathBuf,
 }
 
@@ -67,24 +67,24 @@ impl Replacement {
         let path = resolved(path);
         let folder = path.parent().unwrap_or(Path::new(""));
         // With the permissions of any new file, where a temporary one would be private.
-        let draft = tempfile::Builder::new().make_in(folder, |draft| File::create_new(draft));
-        Ok(Self { draft: BufWriter::new(draft.map_err(at(&path))?), path })
+        let temp = tempfile::Builder::new().make_in(folder, |name| File::create_new(name));
+        Ok(Self { temp: BufWriter::new(temp.map_err(error_at(&path))?), path })
     }
 
     pub fn write_line(&mut self, line: &str) -> Result<(), Error> {
-        writeln!(self.draft, "{line}").map_err(at(&self.path))
+        writeln!(self.temp, "{line}").map_err(error_at(&self.path))
     }
 
     /// Gets all of it onto the disk, so that little can fail in [`Self::commit`].
     pub fn sync(&mut self) -> Result<(), Error> {
-        let synced = self.draft.flush().and_then(|()| self.draft.get_ref().as_file().sync_all());
-        synced.map_err(at(&self.path))
+        let synced = self.temp.flush().and_then(|()| self.temp.get_ref().as_file().sync_all());
+        synced.map_err(error_at(&self.path))
     }
 
     pub fn commit(mut self) -> Result<(), Error> {
         self.sync()?;
-        let (draft, _) = self.draft.into_parts();
-        draft.persist(&self.path).map(drop).map_err(|failure| at(&self.path)(failure.error))
+        let (temp, _) = self.temp.into_parts();
+        temp.persist(&self.path).map(drop).map_err(|failure| error_at(&self.path)(failure.error))
     }
 }
 
@@ -97,11 +97,11 @@ pub(super) fn update_state<T>(
     let path = resolved(path);
     // The file itself is replaced on each write, so a lock on it would not hold.
     let lock = File::options().create(true).append(true).open(path.with_added_extension("lock"));
-    let _lock = lock.and_then(|file| file.lock().map(|()| file)).map_err(at(&path))?;
+    let _lock = lock.and_then(|file| file.lock().map(|()| file)).map_err(error_at(&path))?;
     let old = match is_present(&path).then(|| read(&path, SealState::MAX_BYTES)).transpose()? {
-        // Such as `touch` and `mktemp` make. No write of ours leaves one.
+        // An empty file, as `touch` and `mktemp` make, is a new state. We never write one.
         Some(file) if !file.is_empty() => {
-            SealState::parse(&file).map_err(invalid).map_err(at(&path))?
+            SealState::parse(&file).map_err(invalid).map_err(error_at(&path))?
         }
         _ => SealState::default(),
     };

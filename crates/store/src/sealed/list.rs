@@ -15,7 +15,7 @@ use crate::finding::{IdKey, SeenIds};
 use crate::{Error, Fault};
 
 pub(super) const ABSENT: &str = "there is no row list beside the seal";
-const FOREIGN: &str = "the row list is not the one that was written with this seal";
+const WRONG_LIST: &str = "the row list is not the one that was written with this seal";
 const MAX_LINE_BYTES: usize = 1 << 20;
 
 #[derive(Serialize, Deserialize)]
@@ -89,7 +89,7 @@ fn read_lines(
 
 pub(super) struct RowList {
     source: Arc<Source>,
-    index: OnceLock<Result<Arc<Index>, String>>,
+    index: OnceLock<Result<Arc<RowIndex>, String>>,
 }
 
 impl RowList {
@@ -115,23 +115,23 @@ impl RowList {
         let mut leaves = Vec::new();
         self.source.for_each(|id, hash| {
             if leaves.len() as u64 == seal.count() {
-                return Err(FOREIGN.into());
+                return Err(WRONG_LIST.into());
             }
             visit(id, hash, *leaves.push_mut(Leaf::new(id, hash)));
             Ok(())
         })?;
         let tree = Tree::new(leaves);
         let is_sealed = tree.count() == seal.count() && tree.root() == seal.root();
-        is_sealed.then_some(tree).ok_or(FOREIGN.into())
+        is_sealed.then_some(tree).ok_or(WRONG_LIST.into())
     }
 
     /// `seal` must be the same each time.
-    pub fn index(&self, seal: &Seal) -> Result<Arc<Index>, String> {
+    pub fn index(&self, seal: &Seal) -> Result<Arc<RowIndex>, String> {
         let read = || {
             let mut rows = Vec::new();
             self.tree(seal, |id, _, leaf| rows.push((IdKey::of(id), leaf)))?;
             rows.sort_unstable();
-            Ok(Arc::new(Index { rows, source: Some(self.source.clone()) }))
+            Ok(Arc::new(RowIndex { rows, source: Some(self.source.clone()) }))
         };
         self.index.get_or_init(read).clone()
     }
@@ -145,14 +145,14 @@ impl RowList {
 }
 
 /// Rows that are known to be in a seal, in 44 bytes each.
-pub(crate) struct Index {
+pub(crate) struct RowIndex {
     /// Sorted.
     rows: Vec<(IdKey, Leaf)>,
     /// `None` if these are only the rows for which there were proofs.
     source: Option<Arc<Source>>,
 }
 
-impl Index {
+impl RowIndex {
     pub(super) fn of_proofs(proved: Vec<(&str, RowHash)>) -> Self {
         let entry = |(id, hash)| (IdKey::of(id), Leaf::new(id, hash));
         let mut rows: Vec<_> = proved.into_iter().map(entry).collect();
@@ -161,8 +161,8 @@ impl Index {
     }
 
     fn find(&self, id: &str) -> Option<Leaf> {
-        let at = self.rows.binary_search_by_key(&IdKey::of(id), |&(key, _)| key).ok()?;
-        Some(self.rows[at].1)
+        let position = self.rows.binary_search_by_key(&IdKey::of(id), |&(key, _)| key).ok()?;
+        Some(self.rows[position].1)
     }
 
     /// Why a row with this id and hash is not in the seal, if it is not.
@@ -176,12 +176,12 @@ impl Index {
     }
 
     /// Hands on each sealed id that is not among `seen`, in the order of the list.
-    pub fn ids_outside(&self, seen: &SeenIds, mut visit: impl FnMut(&str)) -> Result<(), String> {
-        let mut left = self.rows.iter().filter(|(key, _)| !seen.has(*key)).count();
+    pub fn missing_ids(&self, seen: &SeenIds, mut visit: impl FnMut(&str)) -> Result<(), String> {
+        let mut left = self.rows.iter().filter(|(key, _)| !seen.contains(*key)).count();
         if let Some(source) = self.source.as_ref().filter(|_| left > 0) {
             source.for_each(|id, hash| {
                 // The file may have been written to since it was checked.
-                if !seen.has(IdKey::of(id)) && self.fault(Some(id), Some(hash)).is_none() {
+                if !seen.contains(IdKey::of(id)) && self.fault(Some(id), Some(hash)).is_none() {
                     left = left.saturating_sub(1);
                     visit(id);
                 }

@@ -13,9 +13,9 @@ use pinproof_core::seal::{Proof, Rejection, Seal, VerifiedSeal};
 use pinproof_core::vector::Verifier;
 
 pub use self::changes::{Change, Changed, Changes};
-pub(crate) use self::list::Index;
+pub(crate) use self::list::RowIndex;
 use self::list::RowList;
-pub(crate) use self::sealing::Draft;
+pub(crate) use self::sealing::SealBuilder;
 pub use self::sealing::{SealReport, Sealing, seal};
 use crate::Error;
 
@@ -25,7 +25,7 @@ use crate::Error;
 #[must_use]
 pub struct Sealed {
     seal: Result<Seal, Rejection>,
-    /// Or why there is none.
+    /// The row list, or why there is none.
     list: Result<Arc<RowList>, String>,
     proofs: Vec<Result<Proof, Rejection>>,
     state: Option<PathBuf>,
@@ -47,13 +47,13 @@ impl Sealed {
         let path = path.as_ref();
         let sealed = Self::new(&files::read(path, Seal::MAX_BYTES)?);
         let list =
-            sealed.waiting_list(path).map_or_else(|| RowList::open(&files::list_path(path)), Ok);
+            sealed.staged_list(path).map_or_else(|| RowList::open(&files::list_path(path)), Ok);
         Ok(Self { list: list.map(Arc::new), ..sealed })
     }
 
     /// This seal's list, if its sealer was stopped before it had put that in place.
-    fn waiting_list(&self, path: &Path) -> Option<RowList> {
-        let (list, seal) = (RowList::open(&files::waiting_path(path)).ok()?, self.seal().ok()?);
+    fn staged_list(&self, path: &Path) -> Option<RowList> {
+        let (list, seal) = (RowList::open(&files::staged_list_path(path)).ok()?, self.seal().ok()?);
         list.index(seal).is_ok().then_some(list)
     }
 
@@ -101,19 +101,19 @@ impl Sealed {
     }
 
     /// The row list, or why there is none that counts.
-    pub(crate) fn index(&self) -> Result<Arc<Index>, String> {
+    pub(crate) fn index(&self) -> Result<Arc<RowIndex>, String> {
         let seal = self.seal().map_err(|why| why.to_string())?;
         self.list.clone()?.index(seal)
     }
 
     /// What single rows are held against.
-    pub(crate) fn rows(&self, seal: &VerifiedSeal) -> Result<Arc<Index>, Error> {
+    pub(crate) fn rows(&self, seal: &VerifiedSeal) -> Result<Arc<RowIndex>, Error> {
         if self.proofs.is_empty() {
             return self.index().map_err(Error::RowList);
         }
         let proved =
             self.proofs.iter().map(|proof| proof.as_ref().map_err(Clone::clone)?.verify(seal));
-        Ok(Arc::new(Index::of_proofs(proved.collect::<Result<_, Rejection>>()?)))
+        Ok(Arc::new(RowIndex::of_proofs(proved.collect::<Result<_, Rejection>>()?)))
     }
 }
 

@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use super::changes::Comparison;
 use super::files::{self, Replacement};
 use super::{Changes, Sealed, list};
-use crate::audit::{self, Extent, Summary, Tally};
+use crate::audit::{self, Summary, TableInfo, Tally};
 use crate::judge::Judge;
 use crate::signing::with_own_key;
 use crate::{AuditReport, Error, Observer, Policy, Store, parallel};
@@ -68,15 +68,15 @@ impl Sealing {
     fn previous(&self) -> Result<Option<Sealed>, Error> {
         let open = |path: &Path| {
             let sealed = Sealed::open(path)?;
-            sealed.seal().map_err(files::invalid).map_err(files::at(path))?;
+            sealed.seal().map_err(files::invalid).map_err(files::error_at(path))?;
             Ok::<_, Error>(sealed)
         };
         let present = files::is_present(&self.output).then(|| open(&self.output)).transpose()?;
         let list = files::list_path(&self.output);
         if present.is_none() && files::is_present(&list) {
-            return Err(files::at(&list)(files::invalid("it exists, and is beside no seal")));
+            return Err(files::error_at(&list)(files::invalid("it exists, and is beside no seal")));
         }
-        let written = [&self.output, &list, &files::waiting_path(&self.output)];
+        let written = [&self.output, &list, &files::staged_list_path(&self.output)];
         let is_written = |state| written.iter().any(|path| files::is_same(state, path));
         if self.state.as_deref().is_some_and(is_written) {
             return Err(Error::Unsealable("the state needs a file of its own"));
@@ -85,7 +85,7 @@ impl Sealing {
             // This very job was stopped after it had written the seal.
             (Some(named), Some(present))
                 if present.seal()?.previous() == Some(named.seal()?.hash())
-                    && present.waiting_list(&self.output).is_some() =>
+                    && present.staged_list(&self.output).is_some() =>
             {
                 Ok(Some(present))
             }
@@ -96,7 +96,7 @@ impl Sealing {
         }
     }
 
-    /// The list of changes is all that stands between a deletion and a seal that vouches for it.
+    /// Without the list of changes, a new seal would vouch for a deletion unnoticed.
     fn check_known(&self, previous: Option<&Seal>, unknown: Option<&String>) -> Result<(), Error> {
         match previous.zip(unknown).filter(|_| !self.allows_unknown_changes) {
             Some((seal, why)) => {
@@ -143,17 +143,18 @@ pub async fn seal(
     observer: &mut dyn Observer,
 ) -> Result<SealReport, Error> {
     let (owned, name) = ((sealing.clone(), policy.clone()), store.name().to_owned());
-    let mut draft = parallel::run(move || Draft::new(&owned.0, &owned.1, &name, now)).await?;
+    let mut seal_builder =
+        parallel::run(move || SealBuilder::new(&owned.0, &owned.1, &name, now)).await?;
     let snapshot = store.snapshot().await?;
     let judge = Judge::new(policy.clone(), store.name(), snapshot.schema())?;
-    let tally = Tally::new(policy.clone(), Extent::of(store.name(), &*snapshot).await?)?;
+    let tally = Tally::new(policy.clone(), TableInfo::of(store.name(), &*snapshot).await?)?;
     let (judge, tally) = (judge.hashing(policy.checks_source), tally.with_root());
-    let report = audit::scan(&snapshot, judge, tally, observer, Some(&mut draft)).await?;
-    draft.finish(report, observer)
+    let report = audit::scan(&snapshot, judge, tally, observer, Some(&mut seal_builder)).await?;
+    seal_builder.finish(report, observer)
 }
 
 /// A seal while its rows come in.
-pub(crate) struct Draft {
+pub(crate) struct SealBuilder {
     sealing: Sealing,
     /// The policy's keys, and the sealer's.
     verifier: Verifier,
@@ -164,7 +165,7 @@ pub(crate) struct Draft {
     list: Replacement,
 }
 
-impl Draft {
+impl SealBuilder {
     /// Fails now on whatever would keep the seal from being written or accepted. This blocks.
     pub fn new(
         sealing: &Sealing,
@@ -186,7 +187,7 @@ impl Draft {
             && let Some((newest, hash)) =
                 files::update_state(path, |state| state.newest(collection))?
             // A sealer that was stopped may have written the next seal, and not yet noted it.
-            && previous.as_ref().is_none_or(|it| it.hash() != hash && it.previous() != Some(hash))
+            && previous.as_ref().is_none_or(|seal| seal.hash() != hash && seal.previous() != Some(hash))
         {
             return Err(Error::NotNewest(newest));
         }
@@ -198,10 +199,10 @@ impl Draft {
         if let Some((sealed, path)) =
             sealed.zip(sealing.state.as_ref()).filter(|_| !sealing.is_dry_run)
         {
-            // Or a second stop would leave the state two seals behind. One that is not trusted stays out.
+            // Record it if trusted, or a second interruption would leave the state two seals behind.
             let _ = sealed.state(path).verify(&verifier, collection);
         }
-        let list = Replacement::new(&files::waiting_path(&sealing.output))?;
+        let list = Replacement::new(&files::staged_list_path(&sealing.output))?;
         Ok(Self { sealing: sealing.clone(), verifier, now, covers_text, previous, changes, list })
     }
 
@@ -210,7 +211,7 @@ impl Draft {
             if let Some((id, hash)) = id.zip(hash) {
                 self.list.write_line(&list::line(id, hash)?)?;
             }
-            self.changes.iter_mut().for_each(|changes| changes.meet(id, hash, observer));
+            self.changes.iter_mut().for_each(|changes| changes.add_row(id, hash, observer));
         }
         Ok(())
     }
@@ -238,7 +239,7 @@ impl Draft {
         // Wherever this stops, the seal that is there has its list, in place or waiting.
         let (output, last) = (&sealing.output, Sealed::open(&sealing.output).ok());
         let commit = || {
-            if last.is_some_and(|last| last.waiting_list(output).is_some()) {
+            if last.is_some_and(|last| last.staged_list(output).is_some()) {
                 files::promote_list(output)?;
             }
             list.commit().and_then(|()| file.commit()).and_then(|()| files::promote_list(output))

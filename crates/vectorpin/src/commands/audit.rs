@@ -59,7 +59,7 @@ impl Args {
 
 pub async fn run(args: &Args) -> Result<Outcome> {
     if args.checks.seal.is_given() {
-        args.location.check_whole()?;
+        args.location.check_unfiltered()?;
     }
     let written = [&args.findings, &args.report].map(Option::as_deref);
     crate::files::check_distinct(&written, &[args.checks.seal.state()])?;
@@ -84,7 +84,7 @@ pub async fn run(args: &Args) -> Result<Outcome> {
         let text = format!("{}\n", harmless(&format!("{:#}", signed.to_json())));
         files::write_new(path, text.as_bytes(), Access::Public)?;
     }
-    Ok(Outcome::good_if(report.is_intact()))
+    Ok(Outcome::success_if(report.is_intact()))
 }
 
 pub fn summarise(report: &AuditReport) -> Result<()> {

@@ -27,7 +27,7 @@ pub struct Args {
     vectors: Option<PathBuf>,
     /// The type of the vectors in a new table [default: the input's, or f32 for decimals]
     #[arg(long)]
-    dtype: Option<Width>,
+    dtype: Option<FloatType>,
     /// The metric of a new Qdrant or Chroma collection or FAISS index [default: l2; with --layout, cosine]
     #[arg(long)]
     metric: Option<args::Distance>,
@@ -43,7 +43,7 @@ pub struct Args {
 }
 
 #[derive(Clone, Copy, ValueEnum)]
-enum Width {
+enum FloatType {
     F16,
     F32,
     F64,
@@ -63,14 +63,14 @@ pub async fn run(args: &Args) -> Result<Outcome> {
     if let Some(distance) = args.metric {
         signing = signing.metric(distance.into());
     }
-    if let Some(width) = args.dtype {
-        signing = signing.precision(match width {
-            Width::F16 => Precision::F16,
-            Width::F32 => Precision::F32,
-            Width::F64 => Precision::F64,
+    if let Some(dtype) = args.dtype {
+        signing = signing.precision(match dtype {
+            FloatType::F16 => Precision::F16,
+            FloatType::F32 => Precision::F32,
+            FloatType::F64 => Precision::F64,
         });
     }
-    let mut names = args.columns.over(Columns::default());
+    let mut names = args.columns.with_defaults(Columns::default());
     if names.vector == names.text {
         names.vector = Columns::default().vector;
     }
@@ -81,7 +81,7 @@ pub async fn run(args: &Args) -> Result<Outcome> {
     let mut progress = Progress::new(None)?;
     let report = ingest(&*store, &signing, &chunks, args.signer.now()?, &mut progress).await?;
     progress.finish()?;
-    causes::warn_of(&report.omitted);
+    causes::warn_omitted(&report.omitted);
 
     let (table, written, added) = (store.name(), report.written, report.added);
     if args.json {
@@ -101,5 +101,5 @@ pub async fn run(args: &Args) -> Result<Outcome> {
             count(written, "row")
         ))?;
     }
-    Ok(Outcome::Good)
+    Ok(Outcome::Success)
 }

@@ -70,7 +70,7 @@ pub fn run(args: &Args) -> Result<Outcome> {
     ensure!(!items.is_empty(), "name a file to inspect");
     if args.jwks {
         say_json(&serde_json::from_str::<Value>(&gather(items)?.to_jwks())?)?;
-        return Ok(Outcome::Good);
+        return Ok(Outcome::Success);
     }
     for (index, item) in items.iter().enumerate() {
         if args.json {
@@ -82,7 +82,7 @@ pub fn run(args: &Args) -> Result<Outcome> {
             show(&describe(item), 0)?;
         }
     }
-    Ok(Outcome::Good)
+    Ok(Outcome::Success)
 }
 
 fn recognise(path: &Path) -> Result<Kind> {

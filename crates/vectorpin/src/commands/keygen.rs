@@ -52,5 +52,5 @@ pub fn run(Args { key_id, output, from }: &Args) -> Result<Outcome> {
     };
     files::write_new(&public, key.as_bytes(), Access::Public)?;
     say(format_args!("wrote {}", public.display()))?;
-    Ok(Outcome::Good)
+    Ok(Outcome::Success)
 }

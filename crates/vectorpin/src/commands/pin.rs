@@ -20,7 +20,7 @@ pub struct Args {
     vector: PathBuf,
     /// Convert the vector to this type first [default: f32, unless a .npy file would lose bits]
     #[arg(long)]
-    dtype: Option<Width>,
+    dtype: Option<FloatType>,
     #[command(flatten)]
     ids: Ids,
     #[command(flatten)]
@@ -28,7 +28,7 @@ pub struct Args {
 }
 
 #[derive(Clone, Copy, ValueEnum)]
-enum Width {
+enum FloatType {
     F32,
     F64,
 }
@@ -60,12 +60,12 @@ pub fn run(args: &Args) -> Result<Outcome> {
     let (pinner, file) = (args.signer.pinner()?, VectorFile::read(&args.vector)?);
     let (pinner, vector) = match args.dtype {
         None => (pinner, file.floats(Dtype::F32).clone()),
-        Some(Width::F32) => (pinner, Floats::F32(file.floats(Dtype::F32).to_f32())),
-        Some(Width::F64) => (pinner.always_f64(), file.floats(Dtype::F64).clone()),
+        Some(FloatType::F32) => (pinner, Floats::F32(file.floats(Dtype::F32).to_f32())),
+        Some(FloatType::F64) => (pinner.always_f64(), file.floats(Dtype::F64).clone()),
     };
     let extra = args.ids.given().fold(Extra::new(), |extra, (scope, id)| extra.bind(scope, id));
     let source = files::read_source(&args.source)?;
     let pin = pinner.pin(&source, vector.as_vector(), extra, args.signer.now()?)?;
     say(pin.to_json())?;
-    Ok(Outcome::Good)
+    Ok(Outcome::Success)
 }

@@ -26,6 +26,6 @@ pub fn run(args: &Args) -> Result<Outcome> {
             note(format_args!("FAIL {absent}"));
             Ok(Outcome::Findings)
         }
-        proof => Ok(say_json(&proof?.to_json()).map(|()| Outcome::Good)?),
+        proof => Ok(say_json(&proof?.to_json()).map(|()| Outcome::Success)?),
     }
 }

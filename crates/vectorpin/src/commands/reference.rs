@@ -9,7 +9,7 @@ use pinproof_store::adapter::join_path;
 use pinproof_store::{Columns, Error, Fault, Finding, Observer, Policy, Role, Stage, Store, audit};
 use serde_json::json;
 
-use crate::location::{Credentials, Kind, Location, serve_chroma};
+use crate::location::{Credentials, Kind, Location, chroma_folder_message};
 use crate::output::{count, note, say_json};
 use crate::progress::Progress;
 use crate::{Outcome, args};
@@ -120,7 +120,7 @@ pub struct Common {
 }
 
 pub async fn run(command: Audit) -> Result<Outcome> {
-    let at = |location, table, credentials| Location {
+    let locate = |location, table, credentials| Location {
         location,
         table: Some(table),
         credentials,
@@ -128,7 +128,7 @@ pub async fn run(command: Audit) -> Result<Outcome> {
     };
     // The reference looks only at the top level, where a dot is part of a key.
     let key_in = |column: &str, key: Option<String>| key.map(|key| join_path(&[column, &key]));
-    let usual = Columns::default();
+    let defaults = Columns::default();
     match command {
         Audit::Lancedb {
             uri,
@@ -138,12 +138,13 @@ pub async fn run(command: Audit) -> Result<Outcome> {
             source_column,
             common,
         } => {
-            let store = at(uri, table, Credentials::default()).existing().await?;
-            check(&*store, "table", Columns { id, vector, ..usual }, source_column, &common).await
+            let store = locate(uri, table, Credentials::default()).existing().await?;
+            check(&*store, "table", Columns { id, vector, ..defaults }, source_column, &common)
+                .await
         }
         Audit::Qdrant { url, collection, source_payload_key, credentials, common } => {
-            let store = at(url, collection, credentials).open_as(Kind::Qdrant).await?;
-            check(&*store, "collection", usual, key_in("payload", source_payload_key), &common)
+            let store = locate(url, collection, credentials).open_as(Kind::Qdrant).await?;
+            check(&*store, "collection", defaults, key_in("payload", source_payload_key), &common)
                 .await
         }
         Audit::Chroma {
@@ -159,10 +160,10 @@ pub async fn run(command: Audit) -> Result<Outcome> {
             let location = match host {
                 Some(url) if url.contains("://") => url,
                 Some(host) => format!("{}://{host}:{port}", if ssl { "https" } else { "http" }),
-                None => bail!(serve_chroma(&path.unwrap_or_default())),
+                None => bail!(chroma_folder_message(&path.unwrap_or_default())),
             };
-            let store = at(location, collection, credentials).open_as(Kind::Chroma).await?;
-            check(&*store, "collection", usual, key_in("metadata", source_metadata_key), &common)
+            let store = locate(location, collection, credentials).open_as(Kind::Chroma).await?;
+            check(&*store, "collection", defaults, key_in("metadata", source_metadata_key), &common)
                 .await
         }
         Audit::Pgvector {
@@ -174,8 +175,8 @@ pub async fn run(command: Audit) -> Result<Outcome> {
             source_column,
             common,
         } => {
-            let store = at(dsn, table, Credentials::default()).open_as(Kind::Postgres).await?;
-            check(&*store, "table", Columns { id, vector, pin, ..usual }, source_column, &common)
+            let store = locate(dsn, table, Credentials::default()).open_as(Kind::Postgres).await?;
+            check(&*store, "table", Columns { id, vector, pin, ..defaults }, source_column, &common)
                 .await
         }
     }
@@ -227,7 +228,7 @@ async fn check(
         "verification_failed": report.failed,
         "unpinned": report.unpinned,
     }))?;
-    Ok(Outcome::good_if(report.verified == report.total))
+    Ok(Outcome::success_if(report.verified == report.total))
 }
 
 /// Prints each finding as the reference does.

@@ -71,7 +71,7 @@ pub struct Args {
     #[command(flatten)]
     domain: DomainKeys,
     #[command(flatten)]
-    demands: args::Demands,
+    requirements: args::Requirements,
 }
 
 impl Args {
@@ -90,14 +90,14 @@ impl Args {
 }
 
 pub async fn run(args: &Args) -> Result<Outcome> {
-    args.location.check_whole()?;
+    args.location.check_unfiltered()?;
     let list = args.output.with_added_extension("rows");
     let logs = [&args.findings, &args.changes].map(Option::as_deref);
     files::check_distinct(&logs, &[Some(&args.output), Some(&list), args.seal_state.as_deref()])?;
     let author = keys::author(&args.private_key, args.key_id.as_deref())?;
     let ring = args.ring(TrustedKey::new(author.kid(), author.public_key())).await?;
     let store = args.location.existing().await?;
-    let policy = args.demands.policy(args::verifier(ring, args.accept_v1), &*store).await?;
+    let policy = args.requirements.policy(args::verifier(ring, args.accept_v1), &*store).await?;
     let policy = if args.allow_empty { policy.allow_empty() } else { policy };
     let sealing = args.previous.iter().fold(Sealing::new(author, &args.output), Sealing::after);
     let sealing = args.seal_state.iter().fold(sealing, Sealing::state);
@@ -115,7 +115,7 @@ pub async fn run(args: &Args) -> Result<Outcome> {
     } else {
         describe(&report, args)?;
     }
-    Ok(Outcome::good_if(report.audit.is_intact()))
+    Ok(Outcome::success_if(report.audit.is_intact()))
 }
 
 fn describe(SealReport { audit, seal, changes, .. }: &SealReport, args: &Args) -> Result<()> {

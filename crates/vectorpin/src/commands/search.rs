@@ -93,7 +93,7 @@ pub async fn run(args: &Args) -> Result<Outcome> {
     } else {
         show(&hits)?;
     }
-    Ok(Outcome::good_if(findings.is_empty()))
+    Ok(Outcome::success_if(findings.is_empty()))
 }
 
 fn append(batch: &Hits, hits: &mut Vec<Hit>) -> Result<()> {

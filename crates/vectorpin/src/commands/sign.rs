@@ -104,8 +104,8 @@ pub async fn run(args: &Args) -> Result<Outcome> {
     let mut progress = Progress::new(args.findings.as_deref())?;
     let report = sign(&*store, &signing, &backfill, args.signer.now()?, &mut progress).await?;
     progress.finish()?;
-    if took_on_trust(&report) {
-        causes::warn_of(&report.omitted);
+    if signed_unverified_rows(&report) {
+        causes::warn_omitted(&report.omitted);
     }
 
     if args.json {
@@ -127,22 +127,22 @@ pub async fn run(args: &Args) -> Result<Outcome> {
             "codes": report.findings.codes(),
             "findings": report.findings.first(),
         }))?;
-        if took_on_trust(&report) {
-            crate::output::note(TRUST);
+        if signed_unverified_rows(&report) {
+            crate::output::note(TRUST_NOTICE);
         }
     } else if report.stopped {
         explain_stop(&report, store.name())?;
     } else {
         summarise(&report, store.name(), args.dry_run)?;
     }
-    Ok(Outcome::good_if(report.findings.count() == 0))
+    Ok(Outcome::success_if(report.findings.count() == 0))
 }
 
-const TRUST: &str =
+const TRUST_NOTICE: &str =
     "Signing trusts the table's contents as they are today: it cannot show earlier tampering.";
 
 /// Whether any row was signed that no earlier pin vouched for.
-fn took_on_trust(report: &SignReport) -> bool {
+fn signed_unverified_rows(report: &SignReport) -> bool {
     report.pinned + report.overwritten.count() > 0
 }
 
@@ -192,8 +192,8 @@ fn summarise(report: &SignReport, table: &str, is_dry_run: bool) -> Result<()> {
         say("")?;
         causes::explain(&report.findings, report.total, report.total, 20)?;
     }
-    if took_on_trust(report) {
-        say(TRUST)?;
+    if signed_unverified_rows(report) {
+        say(TRUST_NOTICE)?;
     }
     Ok(())
 }

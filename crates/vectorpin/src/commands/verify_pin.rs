@@ -76,7 +76,7 @@ pub async fn run(args: &Args) -> Result<Outcome> {
             note(format_args!("note: the {flag} was not checked; give --{flag}"));
         }
     }
-    Ok(Outcome::Good)
+    Ok(Outcome::Success)
 }
 
 impl Args {
@@ -99,8 +99,9 @@ impl Args {
             let (id, sealed) = proof.verify(&seal)?;
             let text = covers_text.then(|| text.ok_or(Error::SealCovers("source"))).transpose()?;
             // This command is given no other field of the row, so it can only repeat the pin.
-            let fields =
-                Vec::from_iter(pin.extra().covered().filter_map(|it| pin.extra().field_digest(it)));
+            let fields = Vec::from_iter(
+                pin.extra().covered().filter_map(|name| pin.extra().field_digest(name)),
+            );
             if RowHash::of(pin, vector, text, &fields) != sealed {
                 let is_for_other = pin.extra().binding(Scope::Record).is_some_and(|own| own != id);
                 return Ok(Some(if is_for_other { Fault::Unproved } else { Fault::RowReplaced }));

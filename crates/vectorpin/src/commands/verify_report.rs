@@ -55,5 +55,5 @@ pub async fn run(args: &Args) -> Result<Outcome> {
             say(format_args!("  {:12} {}", name.replace('_', " "), outcome[name]))?;
         }
     }
-    Ok(Outcome::good_if(report.is_intact() || !args.require_intact))
+    Ok(Outcome::success_if(report.is_intact() || !args.require_intact))
 }

@@ -5,7 +5,7 @@ use std::io::{self, Read, Seek, Write};
 
 use pinproof_store::Metric;
 
-use super::matrix::check_room;
+use super::matrix::check_memory;
 use crate::Problem;
 use crate::npy::{Element, Npy};
 
@@ -25,7 +25,7 @@ const LOSSY: [(&[&str], &str); 7] = [
 /// The scalar quantiser's type that keeps each element as f16.
 const HALF_PRECISION: i32 = 4;
 /// An id map around a graph around the vectors.
-const MOST_LAYERS: usize = 3;
+const MAX_LAYERS: usize = 3;
 
 /// What an index has besides its vectors.
 #[derive(Clone, Default)]
@@ -35,8 +35,8 @@ pub(super) struct Faiss {
     /// Whether that map also looks vectors up by id.
     is_two_way: bool,
     pub metric: Option<Metric>,
-    /// Whether it has more than [`Self::write`] can write again.
-    pub is_elaborate: bool,
+    /// Whether it has parts that [`Self::write`] cannot reproduce, such as a graph.
+    pub is_read_only: bool,
 }
 
 fn invalid(reason: impl Into<String>) -> Problem {
@@ -80,7 +80,7 @@ impl Faiss {
     pub fn open(file: File) -> Result<(Self, Npy), Problem> {
         let (mut reader, mut index) =
             (Reader { bytes: file.metadata()?.len(), file }, Self::default());
-        let Storage { start, element, shape } = index.layer(&mut reader, MOST_LAYERS)?;
+        let Storage { start, element, shape } = index.layer(&mut reader, MAX_LAYERS)?;
         if reader.file.stream_position()? != reader.bytes {
             return Err(invalid("there is more after its end"));
         }
@@ -108,7 +108,7 @@ impl Faiss {
             1 => Some(Metric::L2),
             _ => reader.read::<4>().map(|_| None)?,
         };
-        self.is_elaborate |= self.metric.is_none() || kind.starts_with("IH") || kind == "IxSQ";
+        self.is_read_only |= self.metric.is_none() || kind.starts_with("IH") || kind == "IxSQ";
         let storage = match &*kind {
             "IxMp" | "IxM2" => {
                 let storage = self.layer(reader, layers - 1)?;
@@ -144,7 +144,7 @@ impl Faiss {
         if length / 8 != rows || self.labels.is_some() {
             return Err(invalid("it does not have one id for each vector"));
         }
-        check_room(rows)?;
+        check_memory(rows)?;
         let mut bytes = vec![0; length as usize];
         reader.file.seek(io::SeekFrom::Start(start))?;
         reader.file.read_exact(&mut bytes)?;

@@ -13,18 +13,18 @@ use super::faiss::Faiss;
 use crate::Problem;
 use crate::chunks::open_regular;
 use crate::npy::{self, Element, Npy};
-use crate::stores::replace::{Draft, Version};
+use crate::stores::replace::{FileVersion, Replacement};
 
-const COPIED_BYTES: usize = 4 << 20;
+const COPY_CHUNK_BYTES: usize = 4 << 20;
 
 pub(super) struct Matrix {
     pub vectors: Npy,
     pub faiss: Option<Faiss>,
-    version: Version,
+    version: FileVersion,
 }
 
 impl Matrix {
-    pub fn open(version: &Version) -> Result<Self, Error> {
+    pub fn open(version: &FileVersion) -> Result<Self, Error> {
         let open = || {
             let (mut file, mut start) = (open_regular(&version.path)?, Vec::new());
             (&file).take(npy::MAGIC.len() as u64).read_to_end(&mut start)?;
@@ -36,9 +36,9 @@ impl Matrix {
         };
         let (faiss, vectors) = open().map_err(|problem| match problem {
             Problem::Lossy(kind) => Error::Lossy(format!("this FAISS {kind} index")),
-            other => version.fail(other).into(),
+            other => version.error(other).into(),
         })?;
-        check_room(vectors.rows).map_err(|problem| version.fail(problem))?;
+        check_memory(vectors.rows).map_err(|problem| version.error(problem))?;
         version.check()?;
         Ok(Self { vectors, faiss, version: version.clone() })
     }
@@ -53,7 +53,7 @@ impl Matrix {
         let runs =
             present.chunk_by(|a, b| a + 1 == *b).map(|run| run[0]..run[0] + run.len() as u64);
         let parts = runs.map(|run| self.vectors.read(run)).collect::<Result<Vec<_>, _>>();
-        let mut parts = parts.map_err(|problem| self.version.fail(problem))?;
+        let mut parts = parts.map_err(|problem| self.version.error(problem))?;
         parts.push(new_empty_array(&self.vectors.element.data_type()));
         let values = concat(&parts.iter().map(AsRef::as_ref).collect::<Vec<_>>())?;
         let item = Arc::new(Field::new_list_field(values.data_type().clone(), true));
@@ -63,12 +63,13 @@ impl Matrix {
             return Ok(Arc::new(lists));
         }
         let mut next = 0..;
-        let picks: UInt64Array = positions.iter().map(|at| at.and_then(|_| next.next())).collect();
+        let picks: UInt64Array =
+            positions.iter().map(|position| position.and_then(|_| next.next())).collect();
         Ok(take(&lists, &picks, None)?)
     }
 }
 
-pub(super) fn is_named_npy(version: &Version) -> bool {
+pub(super) fn is_named_npy(version: &FileVersion) -> bool {
     version.path.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("npy"))
 }
 
@@ -84,12 +85,12 @@ pub(super) struct Revision {
 }
 
 impl Revision {
-    pub fn draft(self, version: &Version) -> Result<Draft, Error> {
+    pub fn write(self, version: &FileVersion) -> Result<Replacement, Error> {
         let Self { mut old, faiss, element, dimensions, rows, changes } = self;
-        let (mut draft, row_bytes) = (version.draft()?, dimensions * element.size());
-        let mut vectors = |out: &mut Draft| {
+        let (mut replacement, row_bytes) = (version.replacement()?, dimensions * element.size());
+        let mut vectors = |out: &mut Replacement| {
             let (kept, step) =
-                (old.as_ref().map_or(0, |old| old.rows), COPIED_BYTES.div_ceil(row_bytes));
+                (old.as_ref().map_or(0, |old| old.rows), COPY_CHUNK_BYTES.div_ceil(row_bytes));
             for start in (0..kept).step_by(step) {
                 let range = start..kept.min(start + step as u64);
                 let Some(old) = &mut old else { break };
@@ -102,20 +103,22 @@ impl Revision {
             Ok(changes.range(kept..).try_for_each(|(_, new)| out.write_all(new))?)
         };
         let written = match faiss {
-            Some(faiss) => faiss.write(&mut draft, (rows, dimensions), vectors),
-            None => (draft.write_all(&npy::header(element, rows, dimensions)).map_err(Problem::Io))
-                .and_then(|()| vectors(&mut draft)),
+            Some(faiss) => faiss.write(&mut replacement, (rows, dimensions), vectors),
+            None => (replacement
+                .write_all(&npy::header(element, rows, dimensions))
+                .map_err(Problem::Io))
+            .and_then(|()| vectors(&mut replacement)),
         };
-        written.map_err(|problem| version.fail(problem))?;
-        Ok(draft)
+        written.map_err(|problem| version.error(problem))?;
+        Ok(replacement)
     }
 }
 
 /// A sparse file can hold any number of vectors. Asking for the memory that matching them to records will
 /// take, without touching it, gives an error where the allocation itself would abort.
-pub(super) fn check_room(rows: u64) -> Result<(), Problem> {
-    let mut room = Vec::<[u8; 25]>::new();
-    let is_there = usize::try_from(rows).is_ok_and(|rows| room.try_reserve_exact(rows).is_ok());
-    std::hint::black_box(room);
-    is_there.then_some(()).ok_or(Problem::TooManyVectors(rows))
+pub(super) fn check_memory(rows: u64) -> Result<(), Problem> {
+    let mut probe = Vec::<[u8; 25]>::new();
+    let fits = usize::try_from(rows).is_ok_and(|rows| probe.try_reserve_exact(rows).is_ok());
+    std::hint::black_box(probe);
+    fits.then_some(()).ok_or(Problem::TooManyVectors(rows))
 }

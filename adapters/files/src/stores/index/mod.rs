@@ -12,13 +12,13 @@ use std::sync::Arc;
 use arrow_array::RecordBatch;
 use arrow_schema::{Field, Schema, SchemaRef};
 use async_trait::async_trait;
-use pinproof_store::adapter::{ID, Intake, Places, Plan, VECTOR, marks};
+use pinproof_store::adapter::{FieldPaths, ID, Intake, Plan, VECTOR, marks};
 use pinproof_store::{Columns, Error, Framework, Metric, Precision, Snapshot, Store, Write};
 
 use self::matrix::{Matrix, is_named_npy};
-use self::snapshot::Pair;
+use self::snapshot::IndexSnapshot;
 use super::blocking;
-use super::replace::Version;
+use super::replace::FileVersion;
 use crate::Problem;
 use crate::npy::Element;
 
@@ -50,13 +50,13 @@ impl IndexStore {
     }
 
     async fn faiss(&self) -> Result<Option<faiss::Faiss>, Error> {
-        let vectors = Version::of(&self.vectors)?;
+        let vectors = FileVersion::of(&self.vectors)?;
         blocking(move || Ok(if vectors.exists() { Matrix::open(&vectors)?.faiss } else { None }))
             .await
     }
 
-    fn versions(&self) -> Result<(Version, Version), Error> {
-        Ok((Version::of(&self.vectors)?, Version::of(&self.side)?))
+    fn versions(&self) -> Result<(FileVersion, FileVersion), Error> {
+        Ok((FileVersion::of(&self.vectors)?, FileVersion::of(&self.side)?))
     }
 }
 
@@ -86,8 +86,8 @@ impl Intake for IndexIntake {
 
 fn new_table(plan: &Plan, is_npy: bool) -> Result<SchemaRef, Error> {
     let precision = match is_npy {
-        true => plan.precision.unwrap_or(plan.given_precision),
-        false => plan.precision_among(&[Precision::F32], "a flat FAISS index")?,
+        true => plan.precision.unwrap_or(plan.input_precision),
+        false => plan.choose_precision(&[Precision::F32], "a flat FAISS index")?,
     };
     let vectors = marks::vectors(VECTOR, precision, Some(plan.dimensions));
     let vectors = match plan.metric.filter(|_| !is_npy) {
@@ -114,9 +114,9 @@ impl Store for IndexStore {
             return Err(Error::NoTable { name: self.name.clone(), present: Vec::new() });
         }
         let open = move || match side.exists() {
-            true => Pair::open(vectors, side),
-            // That the index is lossy would be the more useful thing to hear.
-            false => Matrix::open(&vectors).and(Err(side.fail(Problem::NoSideFile).into())),
+            true => IndexSnapshot::open(vectors, side),
+            // Open the index first, since a lossy index is the more useful error.
+            false => Matrix::open(&vectors).and(Err(side.error(Problem::NoSideFile).into())),
         };
         Ok(Arc::new(blocking(open).await?))
     }
@@ -126,7 +126,7 @@ impl Store for IndexStore {
         let mut columns = framework.map_or_else(Columns::default, |framework| {
             let is_langchain = framework == Framework::LangChain;
             let (text, metadata) = is_langchain.then_some(("page_content", "metadata")).unzip();
-            framework.columns(Places { id: ID, vector: VECTOR, text, metadata })
+            framework.columns(FieldPaths { id: ID, vector: VECTOR, text, metadata })
         });
         // Otherwise a writer could swap two ids in the map, and point the records after them.
         if self.faiss().await?.is_some_and(|faiss| faiss.labels.is_some()) {
@@ -142,14 +142,14 @@ impl Store for IndexStore {
             return Ok(Some(Arc::new(IndexIntake { new_table, has_labels: false })));
         }
         let faiss = self.faiss().await?.unwrap_or_default();
-        if faiss.is_elaborate && plan.dimensions > 0 {
+        if faiss.is_read_only && plan.dimensions > 0 {
             return Err(Error::store(
                 "only FAISS can add to this index, which is not a plain flat one; add the vectors with \
                  it and their records to the side file, then sign",
             ));
         }
         if let Some(metric) =
-            faiss.metric.filter(|&it| plan.metric.is_some_and(|asked| asked != it))
+            faiss.metric.filter(|&stored| plan.metric.is_some_and(|asked| asked != stored))
         {
             return Err(Error::Metric(format!("{metric:?}")));
         }

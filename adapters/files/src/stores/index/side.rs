@@ -3,18 +3,18 @@
 use std::collections::VecDeque;
 
 use pinproof_store::Error;
-use pinproof_store::adapter::json::{self, Draft, Members};
+use pinproof_store::adapter::json::{self, Editable, Members};
 
 use super::matrix::Matrix;
 use crate::chunks::lines::Lines;
-use crate::stores::replace::Version;
+use crate::stores::replace::FileVersion;
 
 /// The member that gives a record's id in the index, where that is not its `id`.
 pub(super) const LABEL: &str = "faiss_id";
 
 /// Each record as compact JSON, with every value as it was written. An absent file has none.
 pub(super) fn records(
-    side: &Version,
+    side: &FileVersion,
 ) -> Result<impl Iterator<Item = Result<String, Error>> + Send + use<>, Error> {
     let mut lines = side.exists().then(|| Lines::open(&side.path)).transpose()?;
     side.check()?;
@@ -22,9 +22,10 @@ pub(super) fn records(
     Ok(std::iter::from_fn(move || {
         while queue.is_empty() {
             let mut add = |Members(members): Members<'_>| {
-                let members =
-                    members.into_iter().map(|(name, it)| (name, Draft::Written(it.get().into())));
-                queue.push_back(Draft::Object(members.collect()).to_string());
+                let members = members
+                    .into_iter()
+                    .map(|(name, value)| (name, Editable::Raw(value.get().into())));
+                queue.push_back(Editable::Object(members.collect()).to_string());
                 Ok(())
             };
             match lines.as_mut()?.next(&mut add) {
@@ -46,15 +47,15 @@ pub(super) fn label(record: &str) -> Option<i64> {
 }
 
 /// Whether `new`, which replaces `old`, fails to repeat its `faiss_id`.
-pub(super) fn moves(old: &str, new: &str) -> bool {
+pub(super) fn changes_label(old: &str, new: &str) -> bool {
     json::member(old, LABEL) != json::member(new, LABEL)
 }
 
 /// A record with no id of its own has the `label` that the index knows it by.
-pub(super) fn named(record: &str, label: Option<i64>) -> String {
+pub(super) fn with_id(record: &str, label: Option<i64>) -> String {
     let lacking = label.filter(|_| json::member(record, "id") == Some("null"));
-    let named = lacking.and_then(|id| json::with(record, &["id".into()], id.to_string()));
-    named.unwrap_or_else(|| record.into())
+    let with_id = lacking.and_then(|id| json::with(record, &["id".into()], id.to_string()));
+    with_id.unwrap_or_else(|| record.into())
 }
 
 /// Finds the vector of each record in turn: by id if the index has an id map, and else by position.
@@ -82,7 +83,7 @@ impl Matcher {
             Some(labels) => {
                 let wanted = label(record)?;
                 let (found, position) =
-                    *labels.get(labels.partition_point(|(it, _)| *it < wanted))?;
+                    *labels.get(labels.partition_point(|(label, _)| *label < wanted))?;
                 (found == wanted).then_some(position)?
             }
         };
@@ -92,6 +93,9 @@ impl Matcher {
 
     /// The positions of the vectors that no record has claimed.
     pub fn unmatched(self) -> impl Iterator<Item = u64> {
-        (0..).zip(self.is_matched).filter(|(_, is_matched)| !is_matched).map(|(at, _)| at)
+        (0..)
+            .zip(self.is_matched)
+            .filter(|(_, is_matched)| !is_matched)
+            .map(|(position, _)| position)
     }
 }

@@ -12,16 +12,16 @@ use super::matrix::Matrix;
 use super::side::{self, Matcher};
 use super::{RECORD, schema};
 use crate::stores::pins::{PinQueue, copy_with_pins};
-use crate::stores::replace::{Draft, Version};
+use crate::stores::replace::{FileVersion, Replacement};
 
 const PAGE_ROWS: usize = 1024;
 const PAGE_BYTES: usize = 16 << 20;
 
 /// The two files at one moment. A row is a record with its vector, or either of them alone.
 #[derive(Clone)]
-pub(super) struct Pair {
-    vectors: Version,
-    side: Version,
+pub(super) struct IndexSnapshot {
+    vectors: FileVersion,
+    side: FileVersion,
     schema: SchemaRef,
     metric: Metric,
     rows: u64,
@@ -34,8 +34,8 @@ struct Row {
     record: String,
 }
 
-impl Pair {
-    pub fn open(vectors: Version, side: Version) -> Result<Self, Error> {
+impl IndexSnapshot {
+    pub fn open(vectors: FileVersion, side: FileVersion) -> Result<Self, Error> {
         let matrix = Matrix::open(&vectors)?;
         let schema = schema(matrix.vectors.element, matrix.vectors.dimensions);
         let metric = matrix.faiss.as_ref().and_then(|faiss| faiss.metric).unwrap_or(Metric::L2);
@@ -49,42 +49,45 @@ impl Pair {
             wanted.push(self.schema.index_of(VECTOR)?);
             arrays.push(matrix.gather(&rows.iter().map(|row| row.position).collect::<Vec<_>>())?);
         }
-        let spell = |row: &Row| {
-            let label =
-                row.position.map(|at| matrix.labels().map_or(at as i64, |all| all[at as usize]));
-            side::named(&row.record, label)
+        let to_json = |row: &Row| {
+            let label = row.position.map(|position| {
+                matrix.labels().map_or(position as i64, |labels| labels[position as usize])
+            });
+            side::with_id(&row.record, label)
         };
         wanted.push(self.schema.index_of(RECORD)?);
-        arrays.push(Arc::new(StringArray::from_iter_values(rows.iter().map(spell))));
+        arrays.push(Arc::new(StringArray::from_iter_values(rows.iter().map(to_json))));
         Ok(Page {
             rows: RecordBatch::try_new(Arc::new(self.schema.project(&wanted)?), arrays)?,
             addresses: Arc::new(rows.iter().map(|row| row.number).collect::<UInt64Array>()),
         })
     }
 
-    fn with_pins(&self, route: &Route, mut pins: PinQueue) -> Result<Draft, Error> {
-        let mut draft = self.side.draft()?;
+    fn with_pins(&self, route: &Route, mut pins: PinQueue) -> Result<Replacement, Error> {
+        let mut replacement = self.side.replacement()?;
         for (number, record) in (0..).zip(side::records(&self.side)?) {
             let record = record?;
             let pinned = pins.take(number).and_then(|pin| json::with(&record, &route.path, pin));
-            writeln!(draft, "{}", pinned.unwrap_or(record))
-                .map_err(|error| self.side.fail(error))?;
+            writeln!(replacement, "{}", pinned.unwrap_or(record))
+                .map_err(|error| self.side.error(error))?;
         }
-        Ok(draft)
+        Ok(replacement)
     }
 }
 
 fn rows(
     matrix: &Matrix,
-    side: &Version,
+    side: &FileVersion,
 ) -> Result<impl Iterator<Item = Result<Row, Error>> + Send + use<>, Error> {
     let (mut records, mut matcher) =
         ((0..).zip(side::records(side)?), Some(Matcher::new(Some(matrix))));
     let mut unmatched = None;
     Ok(std::iter::from_fn(move || {
         if let Some((number, record)) = records.next() {
-            let position =
-                matcher.as_mut().zip(record.as_ref().ok()).and_then(|(it, record)| it.find(record));
+            let position = matcher
+                .as_mut()
+                .zip(record.as_ref().ok())
+                .and_then(|(matcher, record)| matcher.find(record));
             return Some(record.map(|record| Row { number: Some(number), position, record }));
         }
         if let Some(matcher) = matcher.take() {
@@ -99,7 +102,7 @@ fn rows(
 }
 
 #[async_trait]
-impl Snapshot for Pair {
+impl Snapshot for IndexSnapshot {
     fn schema(&self) -> SchemaRef {
         self.schema.clone()
     }

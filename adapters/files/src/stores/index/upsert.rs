@@ -15,16 +15,16 @@ use super::matrix::{Matrix, Revision, is_named_npy};
 use super::side::{self, Matcher};
 use super::{IS_DOT, RECORD};
 use crate::npy::Element;
-use crate::stores::replace::Version;
+use crate::stores::replace::FileVersion;
 
-struct Given<'a> {
+struct InputRow<'a> {
     id: String,
     record: &'a str,
     /// Little-endian.
     vector: Vec<u8>,
 }
 
-fn given<'a>(batch: &'a RecordBatch, id_column: &str) -> Result<Vec<Given<'a>>, Error> {
+fn given<'a>(batch: &'a RecordBatch, id_column: &str) -> Result<Vec<InputRow<'a>>, Error> {
     let column = |name| Ok::<_, Error>(batch.column(batch.schema_ref().index_of(name)?));
     let (records, vectors) =
         (column(RECORD)?.as_string::<i32>(), column(VECTOR)?.as_fixed_size_list());
@@ -35,7 +35,7 @@ fn given<'a>(batch: &'a RecordBatch, id_column: &str) -> Result<Vec<Given<'a>>, 
         if cfg!(target_endian = "big") {
             vector.chunks_exact_mut(size).for_each(<[u8]>::reverse);
         }
-        Given { id: id.unwrap_or_default(), record: records.value(row), vector }
+        InputRow { id: id.unwrap_or_default(), record: records.value(row), vector }
     };
     Ok(ids_of(batch, id_column)?.into_iter().enumerate().map(row).collect())
 }
@@ -49,7 +49,7 @@ fn id_of(record: &str, id_column: &str) -> Result<Option<String>, Error> {
 /// The side file is replaced first. If that is all that happens, its new records lack vectors, which
 /// an audit reports and the same job supplies.
 pub(super) fn upsert(
-    (vectors, side): (&Version, &Version),
+    (vectors, side): (&FileVersion, &FileVersion),
     id_column: &str,
     batches: &[RecordBatch],
 ) -> Result<(), Error> {
@@ -60,11 +60,11 @@ pub(super) fn upsert(
     let matrix = vectors.exists().then(|| Matrix::open(vectors)).transpose()?;
     let mut matcher = Matcher::new(matrix.as_ref());
     let mut revision = start(matrix, vectors, first)?;
-    let misfit = |why: String| Error::store(format!("{} {why}", side.path.display()));
+    let mismatch = |why: String| Error::store(format!("{} {why}", side.path.display()));
 
-    let (mut draft, mut met) = (side.draft()?, HashSet::new());
+    let (mut replacement, mut seen_ids) = (side.replacement()?, HashSet::new());
     let mut put =
-        |revision: &mut Revision, old: &str, position: Option<u64>, new: Option<&Given>| {
+        |revision: &mut Revision, old: &str, position: Option<u64>, new: Option<&InputRow>| {
             let merged = new.and_then(|new| json::merged(old, new.record));
             let record = merged.as_deref().unwrap_or(old);
             match (new, position) {
@@ -73,47 +73,53 @@ pub(super) fn upsert(
                 }
                 (Some(new), None) => revision.append(side::label(record), &new.vector),
                 (None, None) if revision.is_positional() => {
-                    return Err(misfit(
+                    return Err(mismatch(
                         "has records with no vector, which the input does not supply".into(),
                     ));
                 }
                 (None, _) => {}
             }
-            Ok(writeln!(draft, "{record}").map_err(|error| side.fail(error))?)
+            Ok(writeln!(replacement, "{record}").map_err(|error| side.error(error))?)
         };
     for record in side::records(side)? {
         let record = record?;
         let position = matcher.find(&record);
-        let label = position.map(|at| revision.labels().map_or(at as i64, |all| all[at as usize]));
-        let id = id_of(&side::named(&record, label), id_column)?;
+        let label = position.map(|position| {
+            revision.labels().map_or(position as i64, |labels| labels[position as usize])
+        });
+        let id = id_of(&side::with_id(&record, label), id_column)?;
         let new = id.and_then(|id| by_id.get(&*id).copied());
         if let Some(new) =
-            new.filter(|new| !revision.is_positional() && side::moves(&record, new.record))
+            new.filter(|new| !revision.is_positional() && side::changes_label(&record, new.record))
         {
-            return Err(misfit(format!(
+            return Err(mismatch(format!(
                 "has another faiss_id for {:?} than the input gives",
                 new.id
             )));
         }
-        met.extend(new.map(|new| &new.id));
+        seen_ids.extend(new.map(|new| &new.id));
         put(&mut revision, &record, position, new)?;
     }
     if revision.is_positional() && matcher.unmatched().next().is_some() {
-        return Err(misfit(
+        return Err(mismatch(
             "has fewer records than there are vectors; record i must be for vector i".into(),
         ));
     }
-    for new in given.iter().filter(|new| !met.contains(&new.id)) {
+    for new in given.iter().filter(|new| !seen_ids.contains(&new.id)) {
         put(&mut revision, "{}", None, Some(new))?;
     }
     if let Some(label) = revision.repeated_label() {
-        return Err(misfit(format!("would give the index's id {label} to two vectors")));
+        return Err(mismatch(format!("would give the index's id {label} to two vectors")));
     }
-    let vectors = revision.draft(vectors)?;
-    draft.commit().and_then(|()| vectors.commit())
+    let vectors = revision.write(vectors)?;
+    replacement.commit().and_then(|()| vectors.commit())
 }
 
-fn start(old: Option<Matrix>, version: &Version, rows: &RecordBatch) -> Result<Revision, Error> {
+fn start(
+    old: Option<Matrix>,
+    version: &FileVersion,
+    rows: &RecordBatch,
+) -> Result<Revision, Error> {
     let changes = BTreeMap::new();
     if let Some(Matrix { vectors, faiss, .. }) = old {
         let (element, dimensions, rows) = (vectors.element, vectors.dimensions, vectors.rows);

@@ -16,7 +16,7 @@ use pinproof_store::{Error, Page, Pages, Pins, Snapshot, Store, Write};
 
 use super::blocking;
 use super::pins::copy_with_pins;
-use super::replace::Version;
+use super::replace::FileVersion;
 use crate::Problem;
 use crate::chunks::parquet::{open, unreadable};
 
@@ -43,14 +43,14 @@ impl ParquetStore {
 
 #[derive(Clone)]
 struct Table {
-    version: Version,
+    version: FileVersion,
     schema: SchemaRef,
     metadata: Arc<ParquetMetaData>,
 }
 
 impl Table {
     fn open(path: &Path) -> Result<Option<Self>, Error> {
-        let version = Version::of(path)?;
+        let version = FileVersion::of(path)?;
         if !version.exists() {
             return Ok(None);
         }
@@ -67,8 +67,9 @@ impl Table {
     ) -> Result<impl Iterator<Item = Result<RecordBatch, Error>> + Send + use<>, Error> {
         let (version, file) = (self.version.clone(), open(&self.version.path)?);
         version.check()?;
-        let is_wanted =
-            |at: &usize| columns.is_none_or(|it| it.contains(self.schema.field(*at).name()));
+        let is_wanted = |index: &usize| {
+            columns.is_none_or(|names| names.contains(self.schema.field(*index).name()))
+        };
         let mask = ProjectionMask::roots(
             file.parquet_schema(),
             (0..self.schema.fields().len()).filter(is_wanted),
@@ -80,10 +81,10 @@ impl Table {
     }
 }
 
-/// Parquet keeps any value. This only has the file read back.
-struct Exact;
+/// Parquet keeps any value. Having an intake only makes `ingest` read the file back.
+struct ParquetIntake;
 
-impl Intake for Exact {}
+impl Intake for ParquetIntake {}
 
 #[async_trait]
 impl Store for ParquetStore {
@@ -100,7 +101,7 @@ impl Store for ParquetStore {
             Err(Error::NoTable { .. }) => {}
             table => table?.check_rewritable()?,
         }
-        Ok(Some(Arc::new(Exact)))
+        Ok(Some(Arc::new(ParquetIntake)))
     }
 
     async fn add_columns(&self, fields: Vec<Field>) -> Result<(), Error> {
@@ -114,9 +115,9 @@ impl Store for ParquetStore {
             let (table, id_column) = (self.table().await?, id_column.to_owned());
             return blocking(move || table.upsert(&id_column, &rows)).await;
         }
-        let version = Version::of(&self.path)?;
+        let version = FileVersion::of(&self.path)?;
         if version.exists() {
-            return Err(version.fail(Problem::Changed).into());
+            return Err(version.error(Problem::Changed).into());
         }
         blocking(move || rewrite::create(&version, &schema, rows)).await
     }

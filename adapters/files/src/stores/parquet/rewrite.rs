@@ -32,35 +32,36 @@ use pinproof_store::adapter::ids_of;
 use super::Table;
 use crate::chunks::open_regular;
 use crate::stores::pins::PinQueue;
-use crate::stores::replace::{Draft, Version};
+use crate::stores::replace::{FileVersion, Replacement};
 
 /// A row group is held in memory until it is written.
 const ROW_GROUP_BYTES: usize = 64 << 20;
 
-fn failed(error: ParquetError) -> Error {
+fn write_error(error: ParquetError) -> Error {
     Error::store(format!("cannot write the Parquet file: {error}"))
 }
 
 /// A file of `batches`, whose columns are those of `schema`.
 fn encode(
-    version: &Version,
+    version: &FileVersion,
     schema: &SchemaRef,
     options: ArrowWriterOptions,
     batches: impl Iterator<Item = Result<Vec<ArrayRef>, Error>>,
 ) -> Result<(), Error> {
-    let mut writer = ArrowWriter::try_new_with_options(version.draft()?, schema.clone(), options)
-        .map_err(failed)?;
+    let mut writer =
+        ArrowWriter::try_new_with_options(version.replacement()?, schema.clone(), options)
+            .map_err(write_error)?;
     for columns in batches {
-        writer.write(&RecordBatch::try_new(schema.clone(), columns?)?).map_err(failed)?;
+        writer.write(&RecordBatch::try_new(schema.clone(), columns?)?).map_err(write_error)?;
         if writer.memory_size() > ROW_GROUP_BYTES {
-            writer.flush().map_err(failed)?;
+            writer.flush().map_err(write_error)?;
         }
     }
-    writer.into_inner().map_err(failed)?.commit()
+    writer.into_inner().map_err(write_error)?.commit()
 }
 
 pub(super) fn create(
-    version: &Version,
+    version: &FileVersion,
     schema: &SchemaRef,
     rows: Vec<RecordBatch>,
 ) -> Result<(), Error> {
@@ -101,34 +102,44 @@ impl Table {
             &Field,
             &mut dyn FnMut(ArrayRef) -> Result<(), Error>,
         ) -> Result<(), Error>,
-    ) -> Result<Draft, Error> {
-        let old = open_regular(&self.version.path).map_err(|problem| self.version.fail(problem))?;
+    ) -> Result<Replacement, Error> {
+        let old =
+            open_regular(&self.version.path).map_err(|problem| self.version.error(problem))?;
         let properties = Arc::new(self.properties(entries));
-        let mut file =
-            SerializedFileWriter::new(self.version.draft()?, stored.root_schema_ptr(), properties)
-                .map_err(failed)?;
+        let mut file = SerializedFileWriter::new(
+            self.version.replacement()?,
+            stored.root_schema_ptr(),
+            properties,
+        )
+        .map_err(write_error)?;
         let factory = ArrowRowGroupWriterFactory::new(&file, schema.clone());
         for (number, group) in self.metadata.row_groups().iter().enumerate() {
-            let mut writers = factory.create_column_writers(number).map_err(failed)?.into_iter();
-            let mut out = file.next_row_group().map_err(failed)?;
+            let mut writers =
+                factory.create_column_writers(number).map_err(write_error)?.into_iter();
+            let mut out = file.next_row_group().map_err(write_error)?;
             for (root, field) in schema.fields().iter().enumerate() {
                 let leaves = (0..stored.num_columns())
                     .filter(|&leaf| stored.get_column_root_idx(leaf) == root);
                 let mut writers: Vec<_> = writers.by_ref().take(leaves.count()).collect();
                 if is_fresh(field.name()) {
                     fresh(number, field, &mut |values| {
-                        let mut leaves =
-                            writers.iter_mut().zip(compute_leaves(field, &values).map_err(failed)?);
-                        leaves.try_for_each(|(writer, leaf)| writer.write(&leaf)).map_err(failed)
+                        let mut leaves = writers
+                            .iter_mut()
+                            .zip(compute_leaves(field, &values).map_err(write_error)?);
+                        leaves
+                            .try_for_each(|(writer, leaf)| writer.write(&leaf))
+                            .map_err(write_error)
                     })?;
                     let mut chunks = writers.into_iter().map(|writer| writer.close());
                     chunks
                         .try_for_each(|chunk| chunk?.append_to_row_group(&mut out))
-                        .map_err(failed)?;
+                        .map_err(write_error)?;
                     continue;
                 }
-                for chunk in
-                    group.columns().iter().filter(|it| it.column_path().parts()[0] == *field.name())
+                for chunk in group
+                    .columns()
+                    .iter()
+                    .filter(|chunk| chunk.column_path().parts()[0] == *field.name())
                 {
                     let copied = ColumnCloseResult {
                         bytes_written: chunk.compressed_size() as u64,
@@ -138,12 +149,12 @@ impl Table {
                         column_index: None,
                         offset_index: None,
                     };
-                    out.append_column(&old, copied).map_err(failed)?;
+                    out.append_column(&old, copied).map_err(write_error)?;
                 }
             }
-            out.close().map_err(failed)?;
+            out.close().map_err(write_error)?;
         }
-        file.into_inner().map_err(failed)
+        file.into_inner().map_err(write_error)
     }
 
     pub(super) fn add_columns(&self, added: Vec<Field>) -> Result<(), Error> {
@@ -153,13 +164,16 @@ impl Table {
             let fields: Vec<_> = kept.chain(added.iter().cloned().map(Arc::new)).collect();
             Schema::new_with_metadata(fields, old.metadata().clone())
         };
-        let new =
-            ArrowSchemaConverter::new().convert(&Schema::new(added.clone())).map_err(failed)?;
+        let new = ArrowSchemaConverter::new()
+            .convert(&Schema::new(added.clone()))
+            .map_err(write_error)?;
         let root = self.stored().root_schema();
         let kept = root.get_fields().iter().filter(|field| !is_added(field.name()));
         let fields = kept.chain(new.root_schema().get_fields()).cloned().collect();
-        let root =
-            Type::group_type_builder(root.name()).with_fields(fields).build().map_err(failed)?;
+        let root = Type::group_type_builder(root.name())
+            .with_fields(fields)
+            .build()
+            .map_err(write_error)?;
         // Arrow's readers find time zones and the like here, if it lists every column.
         let mut entries = self.entries();
         for entry in entries.iter_mut().filter(|entry| entry.key == ARROW_SCHEMA_META_KEY) {
@@ -171,7 +185,7 @@ impl Table {
         }
         let next =
             (Arc::new(extended(&self.schema)), &SchemaDescriptor::new(Arc::new(root)), entries);
-        let draft = self.splice(next, is_added, |group, field, write| {
+        let replacement = self.splice(next, is_added, |group, field, write| {
             let mut starts =
                 (0..self.metadata.row_group(group).num_rows()).step_by(super::BATCH_ROWS);
             let rows = |start| {
@@ -179,10 +193,10 @@ impl Table {
             };
             starts.try_for_each(|start| write(new_null_array(field.data_type(), rows(start))))
         });
-        draft?.commit()
+        replacement?.commit()
     }
 
-    pub(super) fn with_pins(&self, column: &str, mut pins: PinQueue) -> Result<Draft, Error> {
+    pub(super) fn with_pins(&self, column: &str, mut pins: PinQueue) -> Result<Replacement, Error> {
         let (mut positions, next) = (0.., (self.schema.clone(), self.stored(), self.entries()));
         self.splice(
             next,
@@ -191,7 +205,7 @@ impl Table {
                 for batch in self.read(Some(&[column.into()]), Some(group))? {
                     let old = batch?.column(0).clone();
                     let new: StringArray =
-                        positions.by_ref().take(old.len()).map(|at| pins.take(at)).collect();
+                        positions.by_ref().take(old.len()).map(|index| pins.take(index)).collect();
                     let is_new: BooleanArray = new.iter().map(|pin| Some(pin.is_some())).collect();
                     write(zip(&is_new, &cast(&new, old.data_type())?, &old)?)?;
                 }
@@ -202,9 +216,9 @@ impl Table {
 
     /// New rows take writing every column again, which Arrow cannot do for a few old encodings.
     pub(super) fn check_rewritable(&self) -> Result<(), Error> {
-        let ours = ArrowSchemaConverter::new().convert(&self.schema).map_err(failed)?;
-        let is_alike = |(old, new): &(&ColumnDescPtr, &ColumnDescPtr)| {
-            let levels = |it: &ColumnDescPtr| (it.max_def_level(), it.max_rep_level());
+        let converted = ArrowSchemaConverter::new().convert(&self.schema).map_err(write_error)?;
+        let is_compatible = |(old, new): &(&ColumnDescPtr, &ColumnDescPtr)| {
+            let levels = |column: &ColumnDescPtr| (column.max_def_level(), column.max_rep_level());
             let is_same_type = old.physical_type() == new.physical_type();
             levels(old) == levels(new)
                 && match old.physical_type() {
@@ -215,7 +229,13 @@ impl Table {
                     _ => is_same_type,
                 }
         };
-        match self.stored().columns().iter().zip(ours.columns()).find(|pair| !is_alike(pair)) {
+        match self
+            .stored()
+            .columns()
+            .iter()
+            .zip(converted.columns())
+            .find(|pair| !is_compatible(pair))
+        {
             Some((old, _)) => Err(Error::store(format!(
                 "the column {} is stored as {}, in a way that cannot be written again unchanged; add \
                  the rows with the tool that wrote the file, then sign",
@@ -227,20 +247,21 @@ impl Table {
     }
 
     pub(super) fn upsert(&self, id_column: &str, new: &[RecordBatch]) -> Result<(), Error> {
-        let mut places = HashMap::new();
-        for (at, batch) in new.iter().enumerate() {
+        let mut positions_by_id = HashMap::new();
+        for (index, batch) in new.iter().enumerate() {
             let ids = ids_of(batch, id_column)?.into_iter().enumerate();
-            places.extend(ids.filter_map(|(row, id)| Some((id?, (at, row)))));
+            positions_by_id.extend(ids.filter_map(|(row, id)| Some((id?, (index, row)))));
         }
         let unused: Vec<_> =
             new.iter().map(|batch| vec![Cell::new(true); batch.num_rows()]).collect();
         let replace = |old: Result<RecordBatch, Error>| {
             let old = old?;
-            let pick = |(row, id): (usize, Option<String>)| match id.and_then(|id| places.get(&id))
+            let pick = |(row, id): (usize, Option<String>)| match id
+                .and_then(|id| positions_by_id.get(&id))
             {
-                Some(&(at, new_row)) => {
-                    unused[at][new_row].set(false);
-                    (at + 1, new_row)
+                Some(&(index, new_row)) => {
+                    unused[index][new_row].set(false);
+                    (index + 1, new_row)
                 }
                 None => (0, row),
             };
@@ -254,7 +275,7 @@ impl Table {
             self.schema.fields().iter().zip(old.columns()).map(merge).collect()
         };
         let added = new.iter().zip(&unused).map(|(batch, unused)| {
-            let unused: BooleanArray = unused.iter().map(|is| Some(is.get())).collect();
+            let unused: BooleanArray = unused.iter().map(|flag| Some(flag.get())).collect();
             Ok(padded(&filter_record_batch(batch, &unused)?, &self.schema))
         });
         let options = ArrowWriterOptions::new().with_properties(self.properties(self.entries()));
