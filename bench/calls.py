@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from process import output, program
-from ratios import Ratio, in_turn
+from ratios import Ratio, interleaved_medians
 from table import DIMENSIONS, WIDTHS, columns
 
 PINS = 50_000
@@ -29,8 +29,8 @@ def pins(folder: Path) -> Iterator[Ratio]:
         (folder / "texts.txt").write_text("\n".join(texts))
         vectors.astype("<f4").tofile(folder / "vectors.f32")
         for work, name in (("sign", "Sign and serialise"), ("verify", "Parse and verify")):
-            sides = (side(it, work, folder) for it in ("bench-calls", "bench-peer"))
-            ours, theirs = in_turn(ROUNDS, sides)
+            sides = (side(binary, work, folder) for binary in ("bench-calls", "bench-peer"))
+            ours, theirs = interleaved_medians(ROUNDS, sides)
             least = 3 if width == DIMENSIONS else None
             yield Ratio(f"{name} a pin, {width:,} wide", CRATE, "µs", ours, theirs, least)
 
@@ -56,6 +56,6 @@ def credentials(folder: Path) -> Iterator[Ratio]:
         ("credential-again-on-file", "The same, with the pins in a file", None),
     ]
     sides = [side("bench-calls", work, folder) for work, _, _ in works]
-    *ours, theirs = in_turn(ROUNDS, [*sides, side("bench-peer", "credential", folder)])
+    *ours, theirs = interleaved_medians(ROUNDS, [*sides, side("bench-peer", "credential", folder)])
     for (_, name, least), cost in zip(works, ours, strict=True):
         yield Ratio(name, CRATE, "µs", cost, theirs, least)

@@ -15,7 +15,7 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from process import Command, program
-from ratios import Ratio, in_turn, row
+from ratios import Ratio, interleaved_medians, row
 
 ROOT = Path(__file__).resolve().parent.parent
 FILESYSTEM = ROOT / "node_modules/@modelcontextprotocol/server-filesystem/dist/index.js"
@@ -70,7 +70,7 @@ def calls(folder: Path) -> Iterator[Ratio]:
         sides = [reader(stack, command, file) for command in (server, *gated)]
         for size in (100, 1000):
             file.write_bytes((ROOT / "README.md").read_bytes()[:size])
-            direct, *times = in_turn(ROUNDS, sides)
+            direct, *times = interleaved_medians(ROUNDS, sides)
             yield Ratio(f"Read {size:,} bytes, gated", "The server alone", "ms", times[0], direct)
             for name, taken in zip(options, times, strict=True):
                 if "syncs" in name:
@@ -91,14 +91,16 @@ def readmes() -> dict[str, set[str]]:
     """Those of our dependencies, by registry."""
     command = ["cargo", "metadata", "--locked", "--format-version=1"]
     crates = json.loads(subprocess.check_output(command, cwd=ROOT))["packages"]
-    folders = [Path(it["manifest_path"]).parent for it in crates if it["source"]]
-    packages = [it.parent for it in ROOT.glob("node_modules/**/package.json")]
+    folders = [Path(crate["manifest_path"]).parent for crate in crates if crate["source"]]
+    packages = [manifest.parent for manifest in ROOT.glob("node_modules/**/package.json")]
 
     def read(folders: list[Path]) -> set[str]:
-        files = (it for folder in folders for it in folder.glob("[Rr][Ee][Aa][Dd][Mm][Ee]*"))
-        return {it.read_text("utf-8", "replace") for it in files if it.is_file()}
+        files = (file for folder in folders for file in folder.glob("[Rr][Ee][Aa][Dd][Mm][Ee]*"))
+        return {file.read_text("utf-8", "replace") for file in files if file.is_file()}
 
-    described = (it.read_text("METADATA") or "" for it in importlib.metadata.distributions())
+    described = (
+        package.read_text("METADATA") or "" for package in importlib.metadata.distributions()
+    )
     python = {text.partition("\n\n")[2] for text in described} - {""}
     return {"crates.io": read(folders), "npm": read(packages), "PyPI": python}
 
@@ -107,11 +109,11 @@ def scans(_: Path) -> Iterator[Ratio]:
     whole = "\n".join(sorted(set().union(*readmes().values()))).encode()
     pieces = [whole[at : at + PIECE] for at in range(0, len(whole) - PIECE, PIECE)]
     kinds = {
-        "READMEs": [it.decode(errors="ignore") for it in pieces],
-        "base64": [base64.b64encode(it[: PIECE * 3 // 4]).decode() for it in pieces],
+        "READMEs": [piece.decode(errors="ignore") for piece in pieces],
+        "base64": [base64.b64encode(piece[: PIECE * 3 // 4]).decode() for piece in pieces],
     }
     for kind, texts in kinds.items():
-        times = sorted(1e3 * it["seconds"] for it in scan(texts))
+        times = sorted(1e3 * result["seconds"] for result in scan(texts))
         for name, time_taken in [
             ("median", median(times)),
             ("99th centile", times[-len(times) // 100]),
@@ -139,7 +141,10 @@ def hits(_: Path) -> None:
     secrets = {"private_key", "token", "password"}
     for name, group in groups.items():
         found = scan(group)
-        suspected = sum(bool(it["suspected"]) for it in found)
-        kinds = [set(it["redacted"]) for it in found]
-        redacted = sum(bool(it & secrets) for it in kinds), sum(bool(it - secrets) for it in kinds)
+        suspected = sum(bool(result["suspected"]) for result in found)
+        kinds = [set(result["redacted"]) for result in found]
+        redacted = (
+            sum(bool(names & secrets) for names in kinds),
+            sum(bool(names - secrets) for names in kinds),
+        )
         print(row(name, len(found), suspected, *redacted))

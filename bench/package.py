@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 
 import vectorpin
-from ratios import Ratio, in_turn
+from ratios import Ratio, interleaved_medians
 from table import DIMENSIONS, columns
 
 from pinproof.vectorpin import Signer, Verifier
@@ -37,7 +37,7 @@ def batches(_: Path) -> Iterator[Ratio]:
     def they_verify() -> int:
         verify, parse = vectorpin.Verifier(keys).verify, vectorpin.Pin.from_json
         each = zip(pins, texts, vectors, strict=True)
-        return sum(bool(verify(parse(pin), source=text, vector=it)) for pin, text, it in each)
+        return sum(bool(verify(parse(pin), source=text, vector=row)) for pin, text, row in each)
 
     def we_sign() -> int:
         return len(signer.pin_batch(texts, MODEL, vectors))
@@ -48,5 +48,7 @@ def batches(_: Path) -> Iterator[Ratio]:
 
     works = [("pin_batch", we_sign, they_sign, None), ("verify_batch", we_verify, they_verify, 5)]
     for name, we, they, least in works:
-        ours, theirs = in_turn(ROUNDS, (partial(microseconds, side) for side in (we, they)))
+        ours, theirs = interleaved_medians(
+            ROUNDS, (partial(microseconds, side) for side in (we, they))
+        )
         yield Ratio(f"Python's `{name}`, a pin", "The package", "µs", ours, theirs, least)

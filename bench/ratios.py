@@ -43,7 +43,7 @@ def row(*cells: object) -> str:
     return f"| {' | '.join(map(str, cells))} |"
 
 
-def in_turn(rounds: int, sides: Iterable[Callable[[], float]]) -> list[float]:
+def interleaved_medians(rounds: int, sides: Iterable[Callable[[], float]]) -> list[float]:
     """The median of each side. They take turns, so that a busy spell falls on all alike."""
     sides = list(sides)
     results = [[side() for side in sides] for _ in range(rounds)]

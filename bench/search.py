@@ -52,6 +52,6 @@ def searches(folder: Path) -> Iterator[Ratio]:
         _, _, queries = columns(QUERIES, width, seed=2)
         for language, search in (("Rust", from_rust), ("Python", from_python)):
             times = zip(*search(table.folder, queries), strict=True)
-            plain, verified = (1e3 * median(side) for side in times)
+            unverified, verified = (1e3 * median(side) for side in times)
             work = f"A verified top 10 from {language}, {width:,} wide"
-            yield Ratio(work, "Unverified", "ms", verified, plain, most=1.1)
+            yield Ratio(work, "Unverified", "ms", verified, unverified, most=1.1)

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from calls import declare_domain
 from process import Command, output, program
-from ratios import Ratio, in_turn
+from ratios import Ratio, interleaved_medians
 
 from servers.process import free_port, serving
 
@@ -63,5 +63,7 @@ def requests(folder: Path) -> Iterator[Ratio]:
         serving(server, folder / "our.log", ready[0], cwd=folder),
         serving(nginx(folder, ports[1]), folder / "their.log", ready[1]),
     ):
-        ours, theirs = in_turn(ROUNDS, (partial(microseconds, folder, port) for port in ports))
+        ours, theirs = interleaved_medians(
+            ROUNDS, (partial(microseconds, folder, port) for port in ports)
+        )
     yield Ratio("`agentpin-server`, a request", "nginx", "µs", ours, theirs, 0.8)

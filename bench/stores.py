@@ -16,9 +16,9 @@ from pathlib import Path
 
 from process import Command, Run, measure, program
 
-MOST_SLOWDOWN = 1.5
-LEAST_BUSY = 0.85
-MOST_GROWTH = 1.25
+MAX_SLOWDOWN = 1.5
+MIN_BUSY = 0.85
+MAX_GROWTH = 1.25
 # What the set of ids, which finds repeats, may take for each row.
 ID_BYTES = 30
 HERE = Path(__file__).resolve().parent
@@ -97,11 +97,11 @@ def run_store(vectorpin: Path, store: str, sizes: list[int], repeats: int) -> bo
         )
         for rows in sizes:
             table = f"docs_{rows}"
-            place = [location, "--table", table, "--json"]
+            table_args = [location, "--table", table, "--json"]
             sign: Command = [
                 vectorpin,
                 "sign",
-                *place,
+                *table_args,
                 "--model",
                 "m",
                 "--private-key",
@@ -112,21 +112,22 @@ def run_store(vectorpin: Path, store: str, sizes: list[int], repeats: int) -> bo
                 # Signing leaves a dead version of each row, which both readers would have to pass.
                 vacuum: Command = [Path(os.environ["POSTGRES"]) / "psql", "-Xq", location]
                 subprocess.run([*vacuum, "-c", f"VACUUM FULL {table}"], check=True)
-            audit: Command = [vectorpin, "audit", *place, "--public-key", "keys/k.pub"]
-            it = compare(audit, partial(read, location, table, rows), folder, rows, repeats)
+            audit: Command = [vectorpin, "audit", *table_args, "--public-key", "keys/k.pub"]
+            result = compare(audit, partial(read, location, table, rows), folder, rows, repeats)
             print(
-                f"| {store} | {rows:,} | {it.bare:.2f} | {it.keyless:.2f} "
-                f"| {it.audit.seconds:.2f} "
-                f"| {it.audit.seconds / it.bare:.2f} | {it.busy:.0%} | {it.audit.megabytes:.0f} "
+                f"| {store} | {rows:,} | {result.bare:.2f} | {result.keyless:.2f} "
+                f"| {result.audit.seconds:.2f} "
+                f"| {result.audit.seconds / result.bare:.2f} | {result.busy:.0%} "
+                f"| {result.audit.megabytes:.0f} "
                 f"| {signing.seconds:.1f} |",
                 flush=True,
             )
-            results.append(it)
+            results.append(result)
     small, large = results[0], results[-1]
-    bound = MOST_SLOWDOWN * large.bare
-    is_quick = large.audit.seconds <= bound or (large.keyless <= bound and large.busy >= LEAST_BUSY)
+    bound = MAX_SLOWDOWN * large.bare
+    is_quick = large.audit.seconds <= bound or (large.keyless <= bound and large.busy >= MIN_BUSY)
     ids = ID_BYTES * (sizes[-1] - sizes[0]) / 1e6
-    return is_quick and large.audit.megabytes <= MOST_GROWTH * small.audit.megabytes + ids
+    return is_quick and large.audit.megabytes <= MAX_GROWTH * small.audit.megabytes + ids
 
 
 def main() -> int:
@@ -142,7 +143,11 @@ def main() -> int:
     )
     print("|---|--:|--:|--:|--:|--:|--:|--:|--:|")
     stores = [("PostgreSQL", args.postgres_rows), ("Chroma", args.chroma_rows)]
-    met = [run_store(program("vectorpin"), *it, args.repeats) for it in stores if it[1]]
+    met = [
+        run_store(program("vectorpin"), store, sizes, args.repeats)
+        for store, sizes in stores
+        if sizes
+    ]
     return 0 if all(met) else 1
 
 

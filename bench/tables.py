@@ -22,14 +22,14 @@ ATTACHED_ROWS = 200
 # Rows, the width of their vectors, and the cores to run on.
 SIZES = [(100_000, DIMENSIONS, [1, 2]), (1_000_000, DIMENSIONS, [1, 2]), (10_000_000, 8, [2])]
 
-PLACE = ["db", "--table", "docs"]
+TABLE_ARGS = ["db", "--table", "docs"]
 PUBLIC = ["--public-key", "keys/k.pub", "--key-id", "k"]
 PRIVATE = ["--private-key", "keys/k.priv"]
 COMMANDS = {
-    "sign": ["sign", *PLACE, *PRIVATE, "--model", "m"],
-    "seal": ["seal", *PLACE, *PRIVATE, "--output", "docs.seal"],
-    "audit": ["audit", *PLACE, *PUBLIC],
-    "audit --seal": ["audit", *PLACE, *PUBLIC, "--seal", "docs.seal"],
+    "sign": ["sign", *TABLE_ARGS, *PRIVATE, "--model", "m"],
+    "seal": ["seal", *TABLE_ARGS, *PRIVATE, "--output", "docs.seal"],
+    "audit": ["audit", *TABLE_ARGS, *PUBLIC],
+    "audit --seal": ["audit", *TABLE_ARGS, *PUBLIC, "--seal", "docs.seal"],
 }
 
 
@@ -53,7 +53,7 @@ class Table:
 
     def reference(self) -> Run:
         command: Command = [Path(sys.executable).with_name("vectorpin"), "audit-lancedb", "--uri"]
-        command += [*PLACE, *PUBLIC, "--source-column", "text"]
+        command += [*TABLE_ARGS, *PUBLIC, "--source-column", "text"]
         return measure(command, self.folder, "verified_ok", self.rows)
 
 
@@ -68,7 +68,7 @@ def attach_pin(folder: Path, width: int) -> float:
     return (time.perf_counter() - start) / ATTACHED_ROWS
 
 
-def typical(runs: tuple[Run, ...]) -> Run:
+def median_run(runs: tuple[Run, ...]) -> Run:
     return Run(median(run.seconds for run in runs), max(run.megabytes for run in runs))
 
 
@@ -82,7 +82,7 @@ def audits(folder: Path) -> Iterator[Ratio]:
                 (table.run("audit"), table.run("audit --seal"), table.floor())
                 for _ in range(ROUNDS)
             ]
-            audit, sealed, floor = map(typical, zip(*rounds, strict=True))
+            audit, sealed, floor = map(median_run, zip(*rounds, strict=True))
             theirs = table.reference()
         wide, peer = f"{width:,} wide", "`audit-lancedb`"
         yield Ratio(f"`audit`, {wide}", peer, "s", audit.seconds, theirs.seconds, 12)

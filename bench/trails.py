@@ -51,11 +51,11 @@ def record(kind: str, steps: int) -> None:
 
     A tainted run differs only in a key in its first output, from which every later step follows.
     """
-    chance, key = random.Random(1), Key.generate()
-    words = [chance.randbytes(3).hex() for _ in range(5000)]
+    rng, key = random.Random(1), Key.generate()
+    words = [rng.randbytes(3).hex() for _ in range(5000)]
 
     def text(count: int) -> str:
-        return " ".join(chance.choices(words, k=count))
+        return " ".join(rng.choices(words, k=count))
 
     Path("key.pub").write_text(key.public_key)
     recorder, output = Recorder(TRAIL, key, intent=INTENT, sync=False), ""

@@ -31,12 +31,12 @@ def noise(rows: Matrix, fitted: int, sigma: float, seed: int, restore: bool = Fa
     both = np.concatenate([held_out, unit(noisy) if restore else noisy])
     labels = [False] * len(noisy) + [True] * len(noisy)
     detectors = IsolationForestDetector(), OneClassSVMDetector()
-    aucs = (roc_auc_score(labels, it.fit(clean).score(both)) for it in detectors)
+    aucs = (roc_auc_score(labels, detector.fit(clean).score(both)) for detector in detectors)
     return [(unit(noisy) * unit(held_out)).sum(axis=1).mean(), *aucs]
 
 
 def show(case: str, figures: list[float]) -> None:
-    print(f"{case:<60}", *(f"{it:.3f}" for it in figures))
+    print(f"{case:<60}", *(f"{figure:.3f}" for figure in figures))
 
 
 def main(vectors: Matrix) -> None:
@@ -53,10 +53,10 @@ def main(vectors: Matrix) -> None:
         for name, summary in ("mean", np.mean), ("least", np.min), ("most", np.max):
             show(f"  fitted on {FITTED} rows: {name} of {DRAWS} draws", summary(draws, axis=0))
 
-    for it in drill.run(unit(rng.normal(size=(400, 128)))).outcomes:
-        if it.attack.startswith(("tuned", "scaling 0.95")):
-            case = f"Random unit vectors of 128: {it.attack}"
-            show(case, [it.cosine, it.forest_auc, it.svm_auc])
+    for outcome in drill.run(unit(rng.normal(size=(400, 128)))).outcomes:
+        if outcome.attack.startswith(("tuned", "scaling 0.95")):
+            case = f"Random unit vectors of 128: {outcome.attack}"
+            show(case, [outcome.cosine, outcome.forest_auc, outcome.svm_auc])
 
 
 if __name__ == "__main__":

@@ -82,10 +82,10 @@ def bert(model: str, heads: int = 12) -> Encoder:
         x = norm(x.reshape(rows * length, -1), "embeddings")
         for at in (f"encoder.layer.{layer}" for layer in range(layers)):
             query, key, value = (
-                dense(x, f"{at}.attention.self.{it}")
+                dense(x, f"{at}.attention.self.{part}")
                 .reshape(rows, length, heads, -1)
                 .swapaxes(1, 2)
-                for it in ("query", "key", "value")
+                for part in ("query", "key", "value")
             )
             attention = softmax(query @ key.swapaxes(2, 3) / key.shape[3] ** 0.5, axis=3)
             mixed = (attention @ value).swapaxes(1, 2).reshape(x.shape)
@@ -102,11 +102,12 @@ def embed(model: str, encode: Encoder, texts: list[str]) -> Floats:
     """The mean of each text's tokens, at unit length. A batch has texts of one length."""
     tokenizer = Tokenizer.from_file(hf_hub_download(model, "tokenizer.json")).compile()
     ids = [
-        np.array(it.ids)[np.array(it.attention_mask) == 1] for it in map(tokenizer.encode, texts)
+        np.array(encoding.ids)[np.array(encoding.attention_mask) == 1]
+        for encoding in map(tokenizer.encode, texts)
     ]
     means: dict[int, Floats] = {}
-    for length in {len(it) for it in ids}:
-        rows = [row for row, it in enumerate(ids) if len(it) == length]
+    for length in {len(tokens) for tokens in ids}:
+        rows = [row for row, tokens in enumerate(ids) if len(tokens) == length]
         for batch in (rows[start : start + BATCH] for start in range(0, len(rows), BATCH)):
             tokens = encode(np.array([ids[row] for row in batch], np.int64))
             means.update(zip(batch, tokens.mean(axis=1), strict=True))

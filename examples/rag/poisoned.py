@@ -47,7 +47,7 @@ class MiniLM:
     def embed(self, text: str) -> NDArray[np.float32]:
         """The mean of the tokens' vectors, at unit length."""
         tokens = self.tokenizer.encode(text)
-        ids, mask = (np.array([it], np.int64) for it in (tokens.ids, tokens.attention_mask))
+        ids, mask = (np.array([values], np.int64) for values in (tokens.ids, tokens.attention_mask))
         inputs = {"input_ids": ids, "attention_mask": mask, "token_type_ids": np.zeros_like(ids)}
         mean = self.session.run(None, inputs)[0][mask == 1].mean(axis=0)
         return np.asarray(mean / np.linalg.norm(mean), np.float32)

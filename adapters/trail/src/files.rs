@@ -30,7 +30,7 @@ fn contents(file: &File, limit: usize) -> io::Result<Vec<u8>> {
 }
 
 fn folder_of(path: &Path) -> &Path {
-    path.parent().filter(|it| !it.as_os_str().is_empty()).unwrap_or(Path::new("."))
+    path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."))
 }
 
 /// A reader sees the old file or the new one, whole. A link stays a link.

@@ -51,7 +51,9 @@ impl Recorder {
         let trail = Trail::read(&file, &Openings::default());
         let trail = trail.map_err(|cause| Error::Invalid { path: path.into(), cause })?;
         let writer = Writer::new(&trail, Arc::new(signer), &options.withheld)?;
-        if let Some(kept) = options.checkpoint.as_ref().filter(|it| it.symlink_metadata().is_ok()) {
+        if let Some(kept) =
+            options.checkpoint.as_ref().filter(|file| file.symlink_metadata().is_ok())
+        {
             trail.extends(&crate::read_checkpoint(kept)?).map_err(Error::RolledBack)?;
         }
         let declaration = match (trail.intent(), &options.intent) {
@@ -171,7 +173,7 @@ impl Run {
         let limit = Trail::MAX_BYTES - if written.next.is_closed() { 0 } else { CLOSING_ROOM };
         let overflows = |log: &Log, more: &str| log.length + more.len() as u64 > limit as u64;
         if overflows(&self.log, &written.line)
-            || self.openings.iter().any(|it| overflows(it, &written.openings))
+            || self.openings.iter().any(|log| overflows(log, &written.openings))
         {
             return Err(Error::Full);
         }

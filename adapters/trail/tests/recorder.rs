@@ -19,7 +19,7 @@ fn options() -> Options {
     Options::default().intent(Intent::parse(br#"{"goal": "g"}"#).unwrap()).without_sync()
 }
 
-fn place() -> (TempDir, PathBuf) {
+fn temp_path() -> (TempDir, PathBuf) {
     let folder = TempDir::new().unwrap();
     let path = folder.path().join("run.jsonl");
     (folder, path)
@@ -34,7 +34,7 @@ fn verdict(path: &Path) -> Verdict {
 
 #[test]
 fn threads_share_one_chain_and_a_second_recorder_is_refused() {
-    let (_folder, path) = place();
+    let (_folder, path) = temp_path();
     let recorder = Recorder::open(&path, key(1), options()).unwrap();
     let work = || {
         (0..25).for_each(|_| {
@@ -50,7 +50,7 @@ fn threads_share_one_chain_and_a_second_recorder_is_refused() {
 
 #[test]
 fn a_file_that_stops_at_any_byte_is_resumed_and_loses_nothing() {
-    let (_folder, path) = place();
+    let (_folder, path) = temp_path();
     Recorder::open(&path, key(1), options()).unwrap().llm_start("grüße 😀").unwrap();
     let (whole, torn) = (fs::read(&path).unwrap(), path.with_added_extension("torn"));
     let emoji = whole.iter().position(|&byte| byte == 0xf0).unwrap();
@@ -71,7 +71,7 @@ fn a_file_that_stops_at_any_byte_is_resumed_and_loses_nothing() {
 
 #[test]
 fn what_cannot_be_resumed_is_left_as_it_is() {
-    let (folder, path) = place();
+    let (folder, path) = temp_path();
     let kept = || options().checkpoint(folder.path().join("checkpoint"));
     Recorder::open(&path, key(1), kept()).unwrap().close(Some("done")).unwrap();
     let whole = fs::read_to_string(&path).unwrap();
@@ -99,7 +99,7 @@ fn what_cannot_be_resumed_is_left_as_it_is() {
 
 #[test]
 fn a_record_that_is_refused_or_has_nowhere_to_go_is_an_error() {
-    let (_folder, path) = place();
+    let (_folder, path) = temp_path();
     let recorder = Recorder::open(&path, key(1), options()).unwrap();
     assert!(matches!(
         recorder.tool_start("t", &["no object"]),

@@ -60,22 +60,23 @@ impl Issuer {
 
     /// A new credential.
     pub fn issue(&self, claims_json: &str) -> Outcome<String> {
-        let asked: ClaimOptions = options(claims_json)?;
-        let is_urn = asked.agent.starts_with("urn:");
-        let agent_id = if is_urn { asked.agent } else { self.0.domain().agent_id(&asked.agent) };
-        let mut claims = Claims::new(agent_id, parse_all(&asked.capabilities)?);
-        claims.lifetime = asked.ttl.unwrap_or(claims.lifetime);
+        let settings: ClaimOptions = options(claims_json)?;
+        let is_urn = settings.agent.starts_with("urn:");
+        let agent_id =
+            if is_urn { settings.agent } else { self.0.domain().agent_id(&settings.agent) };
+        let mut claims = Claims::new(agent_id, parse_all(&settings.capabilities)?);
+        claims.lifetime = settings.ttl.unwrap_or(claims.lifetime);
         (claims.audience, claims.nonce, claims.bound_key) =
-            (asked.audience, asked.nonce, asked.wba_jkt);
-        if let Some(constraints) = &asked.constraints {
+            (settings.audience, settings.nonce, settings.wba_jkt);
+        if let Some(constraints) = &settings.constraints {
             claims.constraints = Constraints::parse(constraints.to_string().as_bytes())
                 .map_err(Failure::argument)?;
         }
-        if let Some(chain) = &asked.delegation_chain {
+        if let Some(chain) = &settings.delegation_chain {
             claims.chain =
                 Link::parse_chain(chain.to_string().as_bytes()).map_err(Failure::argument)?;
         }
-        self.0.issue(&claims, time(asked.now)?, *random()?).map_err(Failure::argument)
+        self.0.issue(&claims, time(settings.now)?, *random()?).map_err(Failure::argument)
     }
 }
 
@@ -166,32 +167,33 @@ impl Verifier {
     /// Documents come from `bundle`, then a directory, then HTTPS.
     /// `ring` is the vector key ring that travels beside the bundle.
     pub fn new(bundle: Option<&[u8]>, ring: Option<&[u8]>, options_json: &str) -> Outcome<Self> {
-        let asked: VerifierOptions = options(options_json)?;
-        if (asked.bundle_key.is_some() || ring.is_some()) && bundle.is_none() {
+        let settings: VerifierOptions = options(options_json)?;
+        if (settings.bundle_key.is_some() || ring.is_some()) && bundle.is_none() {
             return Err(Failure::argument("a bundle key or a file of vector keys needs a bundle"));
         }
-        let is_online = asked.online.unwrap_or(bundle.is_none() && asked.directory.is_none());
-        let bundle = bundle.map(|file| asked.bundle(file)).transpose()?;
+        let is_online = settings.online.unwrap_or(bundle.is_none() && settings.directory.is_none());
+        let bundle = bundle.map(|file| settings.bundle(file)).transpose()?;
         let sources = match (bundle, ring) {
             (Some(bundle), Some(ring)) => Sources::new().then(WithVectorKeys::new(bundle, ring)),
             (bundle, _) => bundle.into_iter().fold(Sources::new(), Sources::then),
         };
-        let mut sources = asked.directory.iter().map(Directory::new).fold(sources, Sources::then);
-        for (url, keys) in &asked.wba_directories {
+        let mut sources =
+            settings.directory.iter().map(Directory::new).fold(sources, Sources::then);
+        for (url, keys) in &settings.wba_directories {
             let keys = KeyDirectory::parse(keys.as_bytes()).map_err(Failure::argument)?;
             sources = sources.then(GivenKeys::new(parse(url)?, keys));
         }
         if is_online {
             sources = sources.then(https(
-                &asked.ca_certificates,
-                &asked.connect_to,
-                asked.allow_private_addresses,
-                asked.timeout,
+                &settings.ca_certificates,
+                &settings.connect_to,
+                settings.allow_private_addresses,
+                settings.timeout,
             )?);
         }
-        let pins = asked.pin_store.as_ref().map_or_else(PinStore::in_memory, PinStore::file);
+        let pins = settings.pin_store.as_ref().map_or_else(PinStore::in_memory, PinStore::file);
         Ok(Self {
-            inner: pinproof_discovery::Verifier::new(sources, asked.policy()?, pins).into(),
+            inner: pinproof_discovery::Verifier::new(sources, settings.policy()?, pins).into(),
             is_online,
         })
     }

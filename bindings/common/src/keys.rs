@@ -124,7 +124,7 @@ impl Published {
     fn current(&self) -> Outcome<Verifier> {
         let last = || self.last.lock().unwrap_or_else(PoisonError::into_inner);
         // The lock is not held while fetching, since the process may fork meanwhile.
-        let (old, asked) = (last().clone(), Instant::now());
+        let (old, fetched_at) = (last().clone(), Instant::now());
         if let Some((_, verifier)) = old.as_ref().filter(|(at, _)| at.elapsed() < self.refresh) {
             return Ok(verifier.clone());
         }
@@ -132,7 +132,7 @@ impl Published {
         // A verifier gets faster with use, so it is kept while its keys stay the same.
         let same = old.map(|(_, verifier)| verifier).filter(|verifier| *verifier.ring() == ring);
         let verifier = same.unwrap_or_else(|| Verifier::new(ring).accepting(self.versions));
-        *last() = Some((asked, verifier.clone()));
+        *last() = Some((fetched_at, verifier.clone()));
         Ok(verifier)
     }
 }

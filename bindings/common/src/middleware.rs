@@ -33,7 +33,10 @@ impl RuleOptions {
         rules =
             self.routes.iter().try_fold(rules, |rules, (route, all)| rules.route(route, all))?;
         rules = self.public.iter().try_fold(rules, |rules, route| rules.public(route))?;
-        rules = self.trusted_proxies.iter().try_fold(rules, |rules, it| rules.trusted_proxy(it))?;
+        rules = self
+            .trusted_proxies
+            .iter()
+            .try_fold(rules, |rules, proxy| rules.trusted_proxy(proxy))?;
         Ok(if self.refuse_replays { rules.refuse_replays() } else { rules })
     }
 }
@@ -86,7 +89,7 @@ impl Guard {
             .await
         {
             Ok(agent) => {
-                json!({"agent": agent.map(|it| describe(it.credential(), it.capabilities()))})
+                json!({"agent": agent.map(|agent| describe(agent.credential(), agent.capabilities()))})
             }
             Err(refusal) => {
                 let headers = refusal.headers();
@@ -106,7 +109,7 @@ impl Guard {
 
     /// As [`Self::admit`], for a caller with no runtime. `done` is called on another thread. No thread waits
     /// for an issuer, so a slow one holds up only its own agents.
-    pub fn admit_later(
+    pub fn admit_in_background(
         &self,
         received: Received,
         done: impl FnOnce(Outcome<String>) + Send + 'static,
@@ -150,10 +153,10 @@ impl Presenter {
         key: Option<&[u8]>,
         options_json: &str,
     ) -> Outcome<Self> {
-        let asked: PresenterOptions = options(options_json)?;
+        let settings: PresenterOptions = options(options_json)?;
         let presenter = pinproof_tower::Presenter::new(origin, move |_| source());
         let presenter = presenter.map_err(Failure::argument)?;
-        let presenter = match (key, &asked.signature_agent) {
+        let presenter = match (key, &settings.signature_agent) {
             (Some(key), Some(url)) => {
                 let key = PrivateKey::decode(key).map_err(Failure::argument)?;
                 presenter.signing(RequestSigner::new(key, parse(url)?))
@@ -161,8 +164,8 @@ impl Presenter {
             (None, None) => presenter,
             _ => return Err(Failure::argument("wba_key and signature_agent go together")),
         };
-        let presenter = if asked.single_use { presenter.single_use() } else { presenter };
-        Ok(Self(if asked.allow_clear { presenter.allow_clear() } else { presenter }))
+        let presenter = if settings.single_use { presenter.single_use() } else { presenter };
+        Ok(Self(if settings.allow_clear { presenter.allow_clear() } else { presenter }))
     }
 
     /// The headers to add, or what the source failed with.

@@ -36,7 +36,7 @@ impl<'a> Batch<'a> {
             ("vectors", self.vectors.as_ref().map(Vec::len)),
             ("record ids", self.record_ids.as_ref().map(Vec::len)),
         ];
-        match lengths.into_iter().find(|(_, length)| length.is_some_and(|it| it != rows)) {
+        match lengths.into_iter().find(|(_, length)| length.is_some_and(|length| length != rows)) {
             Some((name, Some(length))) => {
                 Err(Failure::argument(format!("there are {length} {name} for {rows} rows")))
             }
@@ -142,19 +142,19 @@ impl Signer {
 
     /// The stored form of a pin for each row, or the first row's reason for having none.
     pub fn pin(&self, batch: &Batch<'_>, options_json: &str) -> Outcome<Vec<String>> {
-        let asked: PinOptions = options(options_json)?;
+        let settings: PinOptions = options(options_json)?;
         let rows = batch.sources.as_ref().map_or(0, Vec::len);
         batch.check_length(rows)?;
-        let mut pinner = self.pinner(&asked.model, asked.model_hash.as_deref())?;
-        if asked.dtype == Dtype::F64 {
+        let mut pinner = self.pinner(&settings.model, settings.model_hash.as_deref())?;
+        if settings.dtype == Dtype::F64 {
             pinner = pinner.always_f64();
         }
-        let (now, entries) = (time(asked.timestamp)?, asked.extra.iter().flatten());
+        let (now, entries) = (time(settings.timestamp)?, settings.extra.iter().flatten());
         let extra = entries.fold(Extra::new(), |extra, (key, value)| extra.with(key, value));
-        let extra = bind(extra, Scope::Collection, asked.collection_id.as_deref());
-        let extra = bind(extra, Scope::Tenant, asked.tenant_id.as_deref());
+        let extra = bind(extra, Scope::Collection, settings.collection_id.as_deref());
+        let extra = bind(extra, Scope::Tenant, settings.tenant_id.as_deref());
         let pin = |row| {
-            pin_row(&pinner, asked.dtype, batch, row, extra.clone(), now).map_err(|failure| {
+            pin_row(&pinner, settings.dtype, batch, row, extra.clone(), now).map_err(|failure| {
                 match rows {
                     1 => failure,
                     _ => Failure { message: format!("row {row}: {}", failure.message), ..failure },
@@ -207,7 +207,7 @@ impl Keys {
         batch: &Batch<'_>,
         expectations_json: &str,
     ) -> Outcome<Vec<Option<Failure>>> {
-        let asked: Expectations = options(expectations_json)?;
+        let settings: Expectations = options(expectations_json)?;
         batch.check_length(pins.len())?;
         let verifier = self.current()?;
         let judge = |rows: Range<usize>| {
@@ -215,7 +215,7 @@ impl Keys {
                 verifier.authenticate(pins[rows.clone()].iter().flatten().copied()).into_iter();
             let mut verdict = |row: usize| {
                 let pin = pins[row].and_then(|_| authentic.next()).ok_or(Fault::Unpinned)?;
-                check_row(pin?, &asked, batch, row)
+                check_row(pin?, &settings, batch, row)
             };
             rows.map(|row| verdict(row).err().map(Failure::from)).collect()
         };
@@ -225,18 +225,18 @@ impl Keys {
 
 fn check_row(
     pin: Authentic,
-    asked: &Expectations,
+    settings: &Expectations,
     batch: &Batch<'_>,
     row: usize,
 ) -> Result<(), Fault> {
     let expected =
         batch.vector(row)?.into_iter().fold(Expected::signature_only(), Expected::vector);
     let expected = batch.source(row)?.into_iter().fold(expected, Expected::source);
-    let mut expected = asked.model.as_deref().into_iter().fold(expected, Expected::model);
+    let mut expected = settings.model.as_deref().into_iter().fold(expected, Expected::model);
     for (scope, id) in [
         (Scope::Record, batch.record_id(row)?),
-        (Scope::Collection, asked.collection_id.as_deref()),
-        (Scope::Tenant, asked.tenant_id.as_deref()),
+        (Scope::Collection, settings.collection_id.as_deref()),
+        (Scope::Tenant, settings.tenant_id.as_deref()),
     ] {
         expected = expected.binding(scope, id.map_or(Binding::Unchecked, Binding::Exactly));
     }

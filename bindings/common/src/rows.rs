@@ -55,7 +55,7 @@ impl Rows {
             Ok(Record {
                 id: text(ids[row]).unwrap_or_default().into(),
                 vectors: Vec::from_iter(vector),
-                texts: Vec::from_iter(text(texts[row]).map(|it| (TEXT.into(), it.into()))),
+                texts: Vec::from_iter(text(texts[row]).map(|text| (TEXT.into(), text.into()))),
                 rest: text(fields[row]).unwrap_or("null").into(),
             })
         };
@@ -75,13 +75,14 @@ impl Rows {
 
     /// A pin for each row.
     pub fn sign(self, signer: &Signer, options_json: &str) -> Outcome<Vec<String>> {
-        let asked: RowOptions = options(options_json)?;
+        let settings: RowOptions = options(options_json)?;
         let model =
-            asked.model.as_deref().ok_or_else(|| Failure::argument("signing needs a model"))?;
+            settings.model.as_deref().ok_or_else(|| Failure::argument("signing needs a model"))?;
         let signing =
-            Signing::new(signer.pinner(model, None)?).columns(asked.columns(self.are_records));
-        let signing = asked.tenant_id.into_iter().fold(signing, Signing::tenant).cover(asked.cover);
-        sign_rows(&asked.collection_id, self.batch, &signing, time(None)?)
+            Signing::new(signer.pinner(model, None)?).columns(settings.columns(self.are_records));
+        let signing =
+            settings.tenant_id.into_iter().fold(signing, Signing::tenant).cover(settings.cover);
+        sign_rows(&settings.collection_id, self.batch, &signing, time(None)?)
             .map_err(Failure::argument)
     }
 
@@ -92,17 +93,17 @@ impl Rows {
         seal: Option<&Seal>,
         options_json: &str,
     ) -> Outcome<Vec<Finding>> {
-        let asked: RowOptions = options(options_json)?;
-        let policy = asked.policy(keys, seal, self.are_records)?;
-        let findings = verify_rows(&asked.collection_id, self.batch, &policy, OnBad::Flag)?
+        let settings: RowOptions = options(options_json)?;
+        let policy = settings.policy(keys, seal, self.are_records)?;
+        let findings = verify_rows(&settings.collection_id, self.batch, &policy, OnBad::Flag)?
             .findings
             .into_iter();
         Ok(findings
-            .map(|it| Finding {
-                row: it.row,
-                code: it.fault.code(),
-                detail: it.fault.to_string(),
-                id: it.id,
+            .map(|finding| Finding {
+                row: finding.row,
+                code: finding.fault.code(),
+                detail: finding.fault.to_string(),
+                id: finding.id,
             })
             .collect())
     }
@@ -132,14 +133,14 @@ pub(crate) struct RowOptions {
 
 impl RowOptions {
     fn columns(&self, are_records: bool) -> Columns {
-        let usual = Columns::default();
-        let name = |given: &Option<String>, usual| given.clone().unwrap_or(usual);
+        let defaults = Columns::default();
+        let name = |given: &Option<String>, defaults| given.clone().unwrap_or(defaults);
         Columns {
-            id: name(&self.id_column, usual.id),
-            vector: name(&self.vector_column, usual.vector),
-            text: if are_records { TEXT.into() } else { name(&self.text_column, usual.text) },
-            pin: name(&self.pin_column, usual.pin),
-            ..usual
+            id: name(&self.id_column, defaults.id),
+            vector: name(&self.vector_column, defaults.vector),
+            text: if are_records { TEXT.into() } else { name(&self.text_column, defaults.text) },
+            pin: name(&self.pin_column, defaults.pin),
+            ..defaults
         }
     }
 

@@ -72,8 +72,8 @@ pub struct Verifier(SchemaVerifier);
 impl Verifier {
     /// Documents come from `bundle`, then a directory, then HTTPS.
     pub fn new(bundle: Option<&[u8]>, options_json: &str) -> Outcome<Self> {
-        let asked: VerifierOptions = options(options_json)?;
-        let is_online = asked.online.unwrap_or(bundle.is_none() && asked.directory.is_none());
+        let settings: VerifierOptions = options(options_json)?;
+        let is_online = settings.online.unwrap_or(bundle.is_none() && settings.directory.is_none());
         let invalid =
             |why| Failure::new("discovery_invalid", format!("the bundle is invalid: {why}"));
         let sources = bundle
@@ -82,16 +82,17 @@ impl Verifier {
             .map_err(invalid)?
             .into_iter()
             .fold(Sources::new(), Sources::then);
-        let mut sources = asked.directory.iter().map(Directory::new).fold(sources, Sources::then);
+        let mut sources =
+            settings.directory.iter().map(Directory::new).fold(sources, Sources::then);
         if is_online {
             sources = sources.then(https(
-                &asked.ca_certificates,
-                &asked.connect_to,
-                asked.allow_private_addresses,
-                asked.timeout,
+                &settings.ca_certificates,
+                &settings.connect_to,
+                settings.allow_private_addresses,
+                settings.timeout,
             )?);
         }
-        let pins = asked
+        let pins = settings
             .pin_store
             .map_or_else(|| SchemaPins::in_memory(Pins::default()), SchemaPins::file);
         Ok(Self(SchemaVerifier::new(sources, pins)))

@@ -92,10 +92,10 @@ impl Parts {
         policy_json: &str,
         table_json: &str,
     ) -> Outcome<Self> {
-        let (asked, table): (RowOptions, TableOptions) =
+        let (settings, table): (RowOptions, TableOptions) =
             (options(policy_json)?, options(table_json)?);
-        let policy = asked.policy(keys, seal, table.are_records)?;
-        let split = Split::new(policy, &asked.collection_id, table.version, table.rows);
+        let policy = settings.policy(keys, seal, table.are_records)?;
+        let split = Split::new(policy, &settings.collection_id, table.version, table.rows);
         Ok(Self(if table.presume { split.presuming() } else { split }))
     }
 

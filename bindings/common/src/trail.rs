@@ -50,16 +50,16 @@ pub struct Recorder(pinproof_trail::Recorder);
 impl Recorder {
     /// `key` is the contents of an Ed25519 key's file.
     pub fn open(path: &Path, key: &[u8], options_json: &str) -> Outcome<Self> {
-        let asked: RecorderOptions = options(options_json)?;
-        let intent = asked.intent.map(|it| Intent::parse(it.get().as_bytes())).transpose();
+        let settings: RecorderOptions = options(options_json)?;
+        let intent = settings.intent.map(|raw| Intent::parse(raw.get().as_bytes())).transpose();
         let intent =
             intent.map_err(|why| Failure::argument(format!("the intent is invalid: {why}")))?;
-        let all = Options::default().withhold(parse_all(&asked.withhold)?);
+        let all = Options::default().withhold(parse_all(&settings.withhold)?);
         let all = intent.into_iter().fold(all, Options::intent);
-        let all = asked.credential.into_iter().fold(all, Options::credential);
-        let all = asked.checkpoint.into_iter().fold(all, Options::checkpoint);
-        let all = asked.openings.into_iter().fold(all, Options::openings);
-        let all = if asked.sync == Some(false) { all.without_sync() } else { all };
+        let all = settings.credential.into_iter().fold(all, Options::credential);
+        let all = settings.checkpoint.into_iter().fold(all, Options::checkpoint);
+        let all = settings.openings.into_iter().fold(all, Options::openings);
+        let all = if settings.sync == Some(false) { all.without_sync() } else { all };
         Ok(Self(pinproof_trail::Recorder::open(path, private_key(key)?, all)?))
     }
 
@@ -72,8 +72,9 @@ impl Recorder {
     /// `chunks` is a JSON array of objects with a `pin` and perhaps an `id`.
     pub fn retrieved(&self, chunks: &str) -> Outcome<u32> {
         let given: Vec<GivenChunk> = options(chunks)?;
-        let chunks =
-            Vec::from_iter(given.iter().map(|it| Chunk { id: it.id.as_deref(), pin: &it.pin }));
+        let chunks = Vec::from_iter(
+            given.iter().map(|chunk| Chunk { id: chunk.id.as_deref(), pin: &chunk.pin }),
+        );
         Ok(self.0.retrieved(&chunks)? as u32)
     }
 
@@ -153,15 +154,15 @@ pub fn verify(
     agents: Option<&agent::Verifier>,
     options_json: &str,
 ) -> Outcome<String> {
-    let asked: VerifyOptions = options(options_json)?;
-    if agents.is_none() && (asked.agent.is_some() || asked.at.is_some()) {
+    let settings: VerifyOptions = options(options_json)?;
+    if agents.is_none() && (settings.agent.is_some() || settings.at.is_some()) {
         return Err(Failure::argument("an agent or a time needs a verifier of agents"));
     }
     let mut expected =
-        pins.map(Keys::current).transpose()?.into_iter().fold(asked.expected()?, Expected::pins);
-    let trail = pinproof_trail::read(path, asked.openings.as_deref())?;
+        pins.map(Keys::current).transpose()?.into_iter().fold(settings.expected()?, Expected::pins);
+    let trail = pinproof_trail::read(path, settings.openings.as_deref())?;
     if let Some(agents) = agents {
-        let outcome = agents.inner.verify_trail(&trail, time(asked.at)?, time(None)?);
+        let outcome = agents.inner.verify_trail(&trail, time(settings.at)?, time(None)?);
         expected = expected.agent(block_on(async { outcome.await.map_err(Failure::system) })?);
     }
     let report = trail.judge(&expected);

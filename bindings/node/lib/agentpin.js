@@ -9,8 +9,8 @@ const {
   bytes,
   seconds,
   options,
-  plain,
-  refuse,
+  plainObject,
+  rejectUnknown,
 } = require("./native.js");
 const natives = require("./natives.js");
 
@@ -21,7 +21,7 @@ class Issuer {
   constructor(settings) {
     this.#native = call(() => {
       const { domain, keyId, privateKey, compat = "standard", ...unknown } = settings;
-      refuse(unknown);
+      rejectUnknown(unknown);
       return new addon.AgentIssuer(domain, keyId, bytes(privateKey), compat);
     });
   }
@@ -35,10 +35,10 @@ class Issuer {
 /** A header that was not sent is a credential that is malformed. @param {unknown} token */
 const tokenText = (token) => (typeof token === "string" ? token : "");
 
-/** All else that is asked of a credential is asked when its verifier is made. @param {unknown} at */
-function moment(at) {
-  const { now, ...unknown } = plain(at);
-  refuse(unknown);
+/** `now` is the only per-call option; the rest belong to the verifier. @param {unknown} at */
+function nowSeconds(at) {
+  const { now, ...unknown } = plainObject(at);
+  rejectUnknown(unknown);
   return seconds(now);
 }
 
@@ -60,13 +60,13 @@ class Verifier {
   /** @param {unknown} token @param {{ now?: Date }} [at] */
   verify(token, at = {}) {
     return callAsync(async () =>
-      agent(JSON.parse(await this.#native.verify(tokenText(token), moment(at)))),
+      agent(JSON.parse(await this.#native.verify(tokenText(token), nowSeconds(at)))),
     );
   }
 
   /** @param {unknown} token @param {{ now?: Date }} [at] */
   verifySync(token, at = {}) {
-    return call(() => agent(JSON.parse(this.#native.verifyNow(tokenText(token), moment(at)))));
+    return call(() => agent(JSON.parse(this.#native.verifyNow(tokenText(token), nowSeconds(at)))));
   }
 }
 

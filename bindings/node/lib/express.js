@@ -2,12 +2,20 @@
 
 const { agent } = require("./agent.js");
 const { Verifier } = require("./agentpin.js");
-const { addon, PinproofError, invalid, call, callAsync, options, plain } = require("./native.js");
+const {
+  addon,
+  PinproofError,
+  invalid,
+  call,
+  callAsync,
+  options,
+  plainObject,
+} = require("./native.js");
 const natives = require("./natives.js");
 
 /** @param {any} settings */
 function agentGuard(settings) {
-  const { issuers, audience, verifier, onRefusal = () => {}, ...rules } = plain(settings);
+  const { issuers, audience, verifier, onRefusal = () => {}, ...rules } = plainObject(settings);
   if (verifier === undefined ? !audience : issuers !== undefined || audience !== undefined)
     throw invalid("give issuers and an audience, or else a verifier");
   if (typeof onRefusal !== "function") throw invalid("onRefusal is a function");
@@ -39,10 +47,10 @@ function agentGuard(settings) {
 
   /** @param {any} request @param {any} response @param {(error?: unknown) => void} next */
   return function agentGuard(request, response, next) {
-    // Express takes a falsy error for leave to go on.
+    // Express treats a falsy error as success, and would let the request through.
     const fail = (/** @type {unknown} */ error) =>
       next(error instanceof Error ? error : new Error(String(error)));
-    admit(request, response).then((isIn) => isIn && next(), fail);
+    admit(request, response).then((isAdmitted) => isAdmitted && next(), fail);
   };
 }
 

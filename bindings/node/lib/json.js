@@ -10,7 +10,7 @@ const { invalid } = require("./native.js");
  * @param {any} value
  * @returns {string}
  */
-function exact(value) {
+function stringifyExact(value) {
   if (typeof value === "bigint") return String(value);
   if (typeof value === "number") {
     if (!Number.isFinite(value)) throw invalid(`JSON has no ${value}`);
@@ -19,15 +19,18 @@ function exact(value) {
   }
   if (value === null || typeof value === "string" || typeof value === "boolean")
     return JSON.stringify(value);
-  if (Array.isArray(value)) return `[${Array.from(value, exact).join()}]`;
+  if (Array.isArray(value)) return `[${Array.from(value, stringifyExact).join()}]`;
   const kind = Object.prototype.toString.call(value).slice(8, -1);
   if (kind !== "Object") throw invalid(`JSON has no ${kind}`);
   const members = Object.entries(value).filter(([, member]) => member !== undefined);
-  return `{${members.map(([name, member]) => `${exact(name)}:${exact(member)}`).join()}}`;
+  const pairs = members.map(
+    ([name, member]) => `${stringifyExact(name)}:${stringifyExact(member)}`,
+  );
+  return `{${pairs.join()}}`;
 }
 
 /** A frozen copy whose own names are in camel case. @param {object} found */
-function camel(found) {
+function toCamelCase(found) {
   const entries = Object.entries(found).map(([name, value]) => [
     name.replace(/_(.)/g, (_, letter) => letter.toUpperCase()),
     value,
@@ -35,4 +38,4 @@ function camel(found) {
   return Object.freeze(Object.fromEntries(entries));
 }
 
-module.exports = { exact, camel };
+module.exports = { stringifyExact, toCamelCase };

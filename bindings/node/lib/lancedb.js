@@ -1,11 +1,19 @@
 "use strict";
 
-const { PinproofError, invalid, call, callAsync, ipc, options, plain } = require("./native.js");
+const {
+  PinproofError,
+  invalid,
+  call,
+  callAsync,
+  ipc,
+  options,
+  plainObject,
+} = require("./native.js");
 const natives = require("./natives.js");
 
 /** @param {any} table @param {any} query @param {any} settings */
 async function verified(table, query, settings) {
-  const { verifier, seal, onBad = "drop", ...rest } = plain(settings);
+  const { verifier, seal, onBad = "drop", ...rest } = plainObject(settings);
   const [keys, sealed] = [natives.verifier(verifier), natives.optionalSeal(seal)];
   if (onBad !== "drop" && onBad !== "throw") throw invalid('onBad is "drop" or "throw"');
   const policy = call(() => options({ ...rest, collectionId: rest.collectionId ?? table.name }));

@@ -52,7 +52,7 @@ const callAsync = async (work) => call(work).catch(rethrow);
 
 /**
  * A string with a lone surrogate has no UTF-8, and would otherwise pass for one with U+FFFD. It gets
- * bytes that are none.
+ * invalid UTF-8 bytes instead.
  * @param {unknown} value
  * @returns {Buffer}
  */
@@ -87,14 +87,14 @@ function seconds(time, round = Math.floor) {
  * A promise or a Map has no members of its own, and would ask for nothing.
  * @param {any} given
  */
-function plain(given) {
+function plainObject(given) {
   const kind = Object.prototype.toString.call(given).slice(8, -1);
   if (kind !== "Object") throw invalid(`options are a plain object, not ${kind}`);
   return given;
 }
 
 /** @param {Record<string, unknown>} unknown */
-function refuse(unknown) {
+function rejectUnknown(unknown) {
   for (const name of Object.keys(unknown)) throw invalid(`there is no option ${name}`);
 }
 
@@ -107,9 +107,10 @@ const NEVER_EMPTY = ["model", "collectionId", "tenantId"];
  * @param {object} given
  */
 function options(given) {
-  const entries = Object.entries(plain(given)).map(([name, value]) => {
+  const entries = Object.entries(plainObject(given)).map(([name, value]) => {
     if (value == null && NEVER_EMPTY.includes(name)) throw invalid(`${name} is ${value}`);
-    if (value instanceof Map || value instanceof Set || value instanceof Promise) plain(value);
+    if (value instanceof Map || value instanceof Set || value instanceof Promise)
+      plainObject(value);
     // JSON would make null of it, which turns a check off.
     if (typeof value === "number" && !Number.isFinite(value)) throw invalid(`${name} is ${value}`);
     if (typeof value === "function" || typeof value === "symbol")
@@ -129,6 +130,6 @@ module.exports = {
   ipc,
   seconds,
   options,
-  plain,
-  refuse,
+  plainObject,
+  rejectUnknown,
 };

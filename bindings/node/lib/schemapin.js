@@ -3,7 +3,7 @@
 const { randomUUID } = require("node:crypto");
 const { renameSync, rmSync, writeFileSync } = require("node:fs");
 
-const { exact, camel } = require("./json.js");
+const { stringifyExact, toCamelCase } = require("./json.js");
 const {
   addon,
   PinproofError,
@@ -11,8 +11,8 @@ const {
   callAsync,
   bytes,
   options,
-  plain,
-  refuse,
+  plainObject,
+  rejectUnknown,
 } = require("./native.js");
 
 class Key {
@@ -48,11 +48,12 @@ const secret = (key) => bytes(key instanceof Key ? key.privateKey : key);
 /** @param {unknown} schema @param {unknown} key @param {any} [settings] */
 function signSchema(schema, key, settings = {}) {
   return call(() => {
-    const { metadata, ...unknown } = plain(settings);
-    refuse(unknown);
-    const file = typeof schema === "string" || schema instanceof Uint8Array ? schema : exact(schema);
-    const beside = metadata === undefined ? null : exact(metadata);
-    return addon.signSchema(bytes(file), secret(key), beside);
+    const { metadata, ...unknown } = plainObject(settings);
+    rejectUnknown(unknown);
+    const file =
+      typeof schema === "string" || schema instanceof Uint8Array ? schema : stringifyExact(schema);
+    const metadataJson = metadata === undefined ? null : stringifyExact(metadata);
+    return addon.signSchema(bytes(file), secret(key), metadataJson);
   });
 }
 
@@ -63,7 +64,8 @@ function replace(path, text) {
     writeFileSync(draft, text, { flag: "wx", flush: true });
     renameSync(draft, path);
   } catch (/** @type {any} */ error) {
-    throw new PinproofError("SYSTEM_ERROR", `cannot write ${exact(path)}: ${error.code}`, true);
+    const message = `cannot write ${stringifyExact(path)}: ${error.code}`;
+    throw new PinproofError("SYSTEM_ERROR", message, true);
   } finally {
     rmSync(draft, { force: true });
   }
@@ -72,8 +74,8 @@ function replace(path, text) {
 /** @param {string} folder @param {unknown} key @param {any} settings */
 function signSkill(folder, key, settings) {
   call(() => {
-    const { domain, ...unknown } = plain(settings);
-    refuse(unknown);
+    const { domain, ...unknown } = plainObject(settings);
+    rejectUnknown(unknown);
     // Not path.join, which would take ".." after a link to another folder than the one that was read.
     replace(`${folder}/.schemapin.sig`, addon.signSkill(folder, secret(key), domain));
   });
@@ -82,7 +84,7 @@ function signSkill(folder, key, settings) {
 /** @param {string} result */
 function verified(result) {
   const found = JSON.parse(result);
-  return camel({ ...found, schema: JSON.parse(found.schema) });
+  return toCamelCase({ ...found, schema: JSON.parse(found.schema) });
 }
 
 class Verifier {
@@ -91,7 +93,7 @@ class Verifier {
   /** @param {any} [settings] */
   constructor(settings = {}) {
     this.#native = call(() => {
-      const { bundle, ...rest } = plain(settings);
+      const { bundle, ...rest } = plainObject(settings);
       return new addon.SchemaVerifier(bundle === undefined ? null : bytes(bundle), options(rest));
     });
   }

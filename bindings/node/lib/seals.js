@@ -2,7 +2,16 @@
 
 const { availableParallelism } = require("node:os");
 
-const { addon, call, callAsync, bytes, ipc, seconds, options, refuse } = require("./native.js");
+const {
+  addon,
+  call,
+  callAsync,
+  bytes,
+  ipc,
+  seconds,
+  options,
+  rejectUnknown,
+} = require("./native.js");
 const natives = require("./natives.js");
 const { Verifier } = require("./vectorpin.js");
 
@@ -13,7 +22,7 @@ class Seal {
   constructor(document, settings = {}) {
     call(() => {
       const { rows, proofs = [], state, ...unknown } = settings;
-      refuse(unknown);
+      rejectUnknown(unknown);
       const list = rows === undefined ? null : bytes(rows);
       natives.set(this, new addon.Seal(bytes(document), list, proofs.map(bytes), state));
     });
@@ -23,7 +32,7 @@ class Seal {
   static open(path, settings = {}) {
     return call(() => {
       const { state, ...unknown } = settings;
-      refuse(unknown);
+      rejectUnknown(unknown);
       const seal = new Seal("");
       natives.set(seal, addon.Seal.open(path, state));
       return seal;
@@ -66,7 +75,7 @@ function documentOf(seal) {
 }
 
 /** An Arrow table as a source of parts, a few at a time. @param {any} table */
-function whole(table) {
+function tableSource(table) {
   /** @param {any} job */
   async function* run(job) {
     const step = PART_ROWS * availableParallelism();
@@ -85,7 +94,7 @@ function whole(table) {
  * @param {[any, string]} [sealing] the sealer and its options
  */
 async function merge(source, { verifier, seal, ...policy }, presume, sealing = [null, ""]) {
-  const { rows, version, run } = "run" in source ? source : whole(source);
+  const { rows, version, run } = "run" in source ? source : tableSource(source);
   const [keys, sealed] = [natives.verifier(verifier), natives.optionalSeal(seal)];
   const job = {
     ring: await keys.jwks(),

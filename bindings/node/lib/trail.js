@@ -1,6 +1,6 @@
 "use strict";
 
-const { exact, camel } = require("./json.js");
+const { stringifyExact, toCamelCase } = require("./json.js");
 const {
   addon,
   invalid,
@@ -9,8 +9,8 @@ const {
   bytes,
   seconds,
   options,
-  plain,
-  refuse,
+  plainObject,
+  rejectUnknown,
 } = require("./native.js");
 const natives = require("./natives.js");
 
@@ -57,7 +57,7 @@ function chunk(given) {
   const { pin, id, ...unknown } = typeof given === "string" ? { pin: given, id: null } : given;
   return {
     ...unknown,
-    pin: typeof pin === "string" ? pin : exact(pin ?? null),
+    pin: typeof pin === "string" ? pin : stringifyExact(pin ?? null),
     id: Number.isSafeInteger(id) || typeof id === "bigint" ? String(id) : id,
   };
 }
@@ -68,11 +68,11 @@ class Recorder {
   /** @param {string} path @param {unknown} key @param {any} [settings] */
   constructor(path, key, settings = {}) {
     this.#native = call(() => {
-      const { intent, ...rest } = plain(settings);
+      const { intent, ...rest } = plainObject(settings);
       // A list that a caller failed to look up must not turn its rule off.
       for (const [name, value] of Object.entries(intent ?? {}))
         if (value === undefined) throw invalid(`the intent's ${name} is undefined`);
-      const all = exact({ ...JSON.parse(options(rest)), intent });
+      const all = stringifyExact({ ...JSON.parse(options(rest)), intent });
       return new addon.Recorder(path, secret(key), all);
     });
   }
@@ -106,16 +106,16 @@ class Recorder {
   /** @param {string} kind @param {object} payload @param {any} [settings] */
   record(kind, payload, settings = {}) {
     return call(() => {
-      const { answers, ...unknown } = plain(settings);
-      refuse(unknown);
+      const { answers, ...unknown } = plainObject(settings);
+      rejectUnknown(unknown);
       const start = answers === undefined ? null : index(answers);
-      return this.#native.record(kind, exact(payload), start);
+      return this.#native.record(kind, stringifyExact(payload), start);
     });
   }
 
   /** @param {unknown[]} chunks */
   retrieved(chunks) {
-    return call(() => this.#native.retrieved(exact(chunks.map(chunk))));
+    return call(() => this.#native.retrieved(stringifyExact(chunks.map(chunk))));
   }
 
   /** @param {unknown} key */
@@ -144,7 +144,7 @@ class Recorder {
 /** @param {string} path @param {any} [settings] */
 function verifyIntent(path, settings = {}) {
   return callAsync(async () => {
-    const { pins, agents, at, ...rest } = plain(settings);
+    const { pins, agents, at, ...rest } = plainObject(settings);
     // A URN that a caller failed to look up must not let every agent pass.
     if ("agent" in rest && rest.agent == null) throw invalid(`agent is ${rest.agent}`);
     const result = await addon.verifyTrail(
@@ -154,7 +154,7 @@ function verifyIntent(path, settings = {}) {
       options({ ...rest, at: seconds(at) }),
     );
     const found = JSON.parse(result);
-    return camel({ ...found, violations: found.violations.map(camel) });
+    return toCamelCase({ ...found, violations: found.violations.map(toCamelCase) });
   });
 }
 

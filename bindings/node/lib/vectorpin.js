@@ -8,8 +8,8 @@ const {
   bytes,
   seconds,
   options,
-  plain,
-  refuse,
+  plainObject,
+  rejectUnknown,
 } = require("./native.js");
 const natives = require("./natives.js");
 
@@ -80,7 +80,7 @@ function parts(given, names, wrap) {
   const [sources, vectors, recordIds] = names.map((name) =>
     name in given ? wrap(given[name] ?? null) : undefined,
   );
-  const rest = Object.entries(plain(given)).filter(([name]) => !names.includes(name));
+  const rest = Object.entries(plainObject(given)).filter(([name]) => !names.includes(name));
   return [{ sources, vectors, recordIds }, Object.fromEntries(rest)];
 }
 
@@ -159,7 +159,7 @@ class Verifier {
         const [from, until] = [validFrom, validUntil].map((time) => seconds(time, Math.ceil));
         return { keyId, publicKey: bytes(publicKey), validFrom: from, validUntil: until };
       });
-      refuse(unknown);
+      rejectUnknown(unknown);
       return new addon.Verifier(ring === undefined ? null : bytes(ring), entries, acceptV1);
     });
     natives.set(this, native);

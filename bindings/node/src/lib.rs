@@ -27,12 +27,16 @@ fn throw<T>(outcome: Outcome<T>) -> Result<T> {
 }
 
 /// Runs `work` off the event loop. A panic rejects the promise.
-fn later<T: ToNapiValue + Send + 'static>(
+fn spawn_promise<T: ToNapiValue + Send + 'static>(
     env: &Env,
     work: impl FnOnce() -> Outcome<T> + Send + 'static,
 ) -> Result<PromiseRaw<'_, T>> {
     env.spawn_future(async {
-        throw(tokio::task::spawn_blocking(work).await.unwrap_or_else(|it| Err(Failure::system(it))))
+        throw(
+            tokio::task::spawn_blocking(work)
+                .await
+                .unwrap_or_else(|error| Err(Failure::system(error))),
+        )
     })
 }
 
@@ -64,8 +68,8 @@ impl Owned {
         };
         Self {
             texts: [pins, sources, record_ids]
-                .map(|all| Some(all?.into_iter().map(|it| it.map(bytes)).collect())),
-            vectors: vectors.map(|all| all.into_iter().map(|it| it.map(floats)).collect()),
+                .map(|all| Some(all?.into_iter().map(|text| text.map(bytes)).collect())),
+            vectors: vectors.map(|all| all.into_iter().map(|row| row.map(floats)).collect()),
         }
     }
 
@@ -80,8 +84,10 @@ impl Owned {
             .texts
             .each_ref()
             .map(|all| Some(all.as_ref()?.iter().map(Option::as_deref).collect()));
-        let vectors =
-            self.vectors.as_ref().map(|all| all.iter().map(|it| it.as_ref().map(vector)).collect());
+        let vectors = self
+            .vectors
+            .as_ref()
+            .map(|all| all.iter().map(|row| row.as_ref().map(vector)).collect());
         (pins.unwrap_or_default(), Batch { sources, vectors, record_ids })
     }
 
@@ -139,7 +145,7 @@ impl Signer {
         options: String,
     ) -> Result<PromiseRaw<'env, String>> {
         let (signer, columns) = (self.0.clone(), Owned::new(columns));
-        later(env, move || columns.pin(&signer, &options))
+        spawn_promise(env, move || columns.pin(&signer, &options))
     }
 }
 
@@ -166,7 +172,7 @@ impl Verifier {
     #[napi(constructor, catch_unwind)]
     pub fn new(ring: Option<Buffer>, keys: Vec<KeyEntry>, accepts_v1: bool) -> Result<Self> {
         let entry =
-            |it: KeyEntry| (it.key_id, it.public_key.to_vec(), it.valid_from, it.valid_until);
+            |key: KeyEntry| (key.key_id, key.public_key.to_vec(), key.valid_from, key.valid_until);
         let keys: Vec<_> = keys.into_iter().map(entry).collect();
         throw(Keys::new(ring.as_deref(), &keys, accepts_v1)).map(Self)
     }
@@ -194,13 +200,13 @@ impl Verifier {
         kid: String,
     ) -> Result<PromiseRaw<'env, ()>> {
         let keys = self.0.clone();
-        later(env, move || keys.check_published(&kid))
+        spawn_promise(env, move || keys.check_published(&kid))
     }
 
     #[napi(catch_unwind)]
     pub fn jwks<'env>(&self, env: &'env Env) -> Result<PromiseRaw<'env, String>> {
         let keys = self.0.clone();
-        later(env, move || keys.jwks())
+        spawn_promise(env, move || keys.jwks())
     }
 
     #[napi(catch_unwind)]
@@ -210,7 +216,7 @@ impl Verifier {
         report: Buffer,
     ) -> Result<PromiseRaw<'env, String>> {
         let (keys, report) = (self.0.clone(), report.to_vec());
-        later(env, move || verify_report(&keys, &report))
+        spawn_promise(env, move || verify_report(&keys, &report))
     }
 
     #[napi(catch_unwind)]
@@ -226,7 +232,7 @@ impl Verifier {
         options: String,
     ) -> Result<PromiseRaw<'env, String>> {
         let (verifier, columns) = (self.0.clone(), Owned::new(columns));
-        later(env, move || columns.verify(&verifier, &options))
+        spawn_promise(env, move || columns.verify(&verifier, &options))
     }
 
     #[napi(catch_unwind)]
@@ -238,7 +244,7 @@ impl Verifier {
         options: String,
     ) -> Result<PromiseRaw<'env, String>> {
         let (verifier, ipc, seal) = (self.0.clone(), ipc.to_vec(), seal.map(|seal| seal.0.clone()));
-        later(env, move || {
+        spawn_promise(env, move || {
             Ok(serde_json::json!(rows::Rows::from_ipc(&ipc)?.verify(
                 &verifier,
                 seal.as_ref(),

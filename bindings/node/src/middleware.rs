@@ -27,8 +27,7 @@ impl Guard {
         raw_headers: Vec<String>,
         peer: Option<String>,
     ) -> Result<PromiseRaw<'env, String>> {
-        let bytes =
-            |value: &str| value.chars().map(|it| it.try_into().unwrap_or(u8::MAX)).collect();
+        let bytes = |value: &str| value.chars().map(|c| c.try_into().unwrap_or(u8::MAX)).collect();
         let (lines, _) = raw_headers.as_chunks();
         let headers = lines.iter().map(|[name, value]| (name.clone(), bytes(value))).collect();
         let (guard, received) =

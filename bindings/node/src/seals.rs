@@ -7,7 +7,7 @@ use napi::{Env, Result};
 use napi_derive::napi;
 use pinproof_bindings::{rows, seals};
 
-use crate::{Signer, Verifier, later, throw};
+use crate::{Signer, Verifier, spawn_promise, throw};
 
 #[napi]
 pub struct Seal(pub(crate) seals::Seal);
@@ -38,7 +38,7 @@ impl Seal {
     #[napi(catch_unwind)]
     pub fn prove<'env>(&self, env: &'env Env, id: String) -> Result<PromiseRaw<'env, String>> {
         let seal = self.0.clone();
-        later(env, move || seal.prove(&id))
+        spawn_promise(env, move || seal.prove(&id))
     }
 }
 
@@ -68,7 +68,9 @@ impl Parts {
     ) -> Result<PromiseRaw<'env, Buffer>> {
         let (parts, ipc) = (self.0.clone(), ipc.to_vec());
         // A negative start lies beyond any table, which the merge refuses.
-        later(env, move || parts.judge(start as u64, rows::Rows::from_ipc(&ipc)?).map(Buffer::from))
+        spawn_promise(env, move || {
+            parts.judge(start as u64, rows::Rows::from_ipc(&ipc)?).map(Buffer::from)
+        })
     }
 
     #[napi(catch_unwind)]
@@ -79,7 +81,7 @@ impl Parts {
         options: String,
     ) -> Result<PromiseRaw<'env, Merge>> {
         let (parts, sealer) = (self.0.clone(), sealer.map(|signer| signer.0.clone()));
-        later(env, move || {
+        spawn_promise(env, move || {
             parts.merge(sealer.as_ref().map(|signer| (signer, &*options))).map(Arc::new).map(Merge)
         })
     }
@@ -93,12 +95,12 @@ impl Merge {
     #[napi(catch_unwind)]
     pub fn add<'env>(&self, env: &'env Env, part: Buffer) -> Result<PromiseRaw<'env, ()>> {
         let (merge, part) = (self.0.clone(), part.to_vec());
-        later(env, move || merge.add(&part))
+        spawn_promise(env, move || merge.add(&part))
     }
 
     #[napi(catch_unwind)]
     pub fn finish<'env>(&self, env: &'env Env) -> Result<PromiseRaw<'env, String>> {
         let merge = self.0.clone();
-        later(env, move || merge.finish())
+        spawn_promise(env, move || merge.finish())
     }
 }

@@ -7,7 +7,7 @@ use napi::{Env, Result};
 use napi_derive::napi;
 use pinproof_bindings::{schemas, trail};
 
-use crate::{AgentVerifier, Verifier, later, throw};
+use crate::{AgentVerifier, Verifier, spawn_promise, throw};
 
 /// Its calls are synchronous, so that records keep the order in which they were made.
 #[napi]
@@ -64,8 +64,11 @@ pub fn verify_trail<'env>(
     agents: Option<&AgentVerifier>,
     options: String,
 ) -> Result<PromiseRaw<'env, String>> {
-    let (pins, agents) = (pins.map(|it| it.0.clone()), agents.map(|it| it.0.clone()));
-    later(env, move || trail::verify(path.as_ref(), pins.as_ref(), agents.as_deref(), &options))
+    let (pins, agents) =
+        (pins.map(|keys| keys.0.clone()), agents.map(|verifier| verifier.0.clone()));
+    spawn_promise(env, move || {
+        trail::verify(path.as_ref(), pins.as_ref(), agents.as_deref(), &options)
+    })
 }
 
 #[napi]
@@ -86,7 +89,7 @@ impl SchemaVerifier {
         expectation: String,
     ) -> Result<PromiseRaw<'env, String>> {
         let (verifier, file) = (self.0.clone(), file.to_vec());
-        later(env, move || verifier.verify_schema(&file, &expectation))
+        spawn_promise(env, move || verifier.verify_schema(&file, &expectation))
     }
 
     #[napi(catch_unwind)]
@@ -97,7 +100,7 @@ impl SchemaVerifier {
         expectation: String,
     ) -> Result<PromiseRaw<'env, String>> {
         let verifier = self.0.clone();
-        later(env, move || verifier.verify_skill(folder.as_ref(), &expectation))
+        spawn_promise(env, move || verifier.verify_skill(folder.as_ref(), &expectation))
     }
 }
 

@@ -91,16 +91,18 @@ def _refuse(value: object) -> str:
     raise TypeError(f"expected text, not {type(value).__name__}")
 
 
-def texts(column: Any, spell: Callable[[Any], str] = _refuse) -> Texts:
-    """An Arrow column or any other sequence. `spell` makes text of an item that is none."""
+def texts(column: Any, to_str: Callable[[Any], str] = _refuse) -> Texts:
+    """An Arrow column or any other sequence. `to_str` converts an item that is not text."""
     if isinstance(column, str | bytes):
         raise TypeError("expected one text for each row, not one text")
     if (chunks := _arrow_chunks(column)) is not None:
         return [_arrow_texts(chunk) for chunk in chunks]
-    return [it if it is None or isinstance(it, str | bytes) else spell(it) for it in column]
+    return [
+        item if item is None or isinstance(item, str | bytes) else to_str(item) for item in column
+    ]
 
 
-def spell_id(id: object) -> str:
+def id_to_str(id: object) -> str:
     """Integers and UUIDs are bound as they print. A float would not keep every integer apart."""
     if isinstance(id, int | np.integer) or type(id).__name__ == "UUID":
         return str(id)

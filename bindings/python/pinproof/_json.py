@@ -13,7 +13,7 @@ def _members(value: object) -> dict[Any, Any]:
     raise TypeError(f"it holds a value of the type {type(value).__name__}")
 
 
-def exact(value: object, what: str) -> str:
+def dump_exact(value: object, what: str) -> str:
     try:
         return json.dumps(value, allow_nan=False, default=_members)
     except (TypeError, ValueError, RecursionError) as error:

@@ -8,7 +8,7 @@ from pinproof import _columns, _native
 Path = str | os.PathLike[str]
 
 
-def spell_path(path: Path | None) -> str | None:
+def path_to_str(path: Path | None) -> str | None:
     return None if path is None else os.fspath(path)
 
 
@@ -27,13 +27,13 @@ class Seal:
         proofs: Sequence[str | bytes] = (),
         state: Path | None = None,
     ) -> None:
-        self._native = _native.Seal(document, rows, proofs, spell_path(state))
+        self._native = _native.Seal(document, rows, proofs, path_to_str(state))
 
     @classmethod
     def open(cls, path: Path, *, state: Path | None = None) -> Self:
         """The seal in a file, with the row list beside it."""
         seal = cls.__new__(cls)
-        seal._native = _native.Seal.open(os.fspath(path), spell_path(state))
+        seal._native = _native.Seal.open(os.fspath(path), path_to_str(state))
         return seal
 
     @property
@@ -43,5 +43,5 @@ class Seal:
 
     def prove(self, record_id: object) -> str:
         """A proof that the seal has this row, which shows nothing of the others."""
-        id = record_id if isinstance(record_id, str) else _columns.spell_id(record_id)
+        id = record_id if isinstance(record_id, str) else _columns.id_to_str(record_id)
         return self._native.prove(id)

@@ -13,55 +13,59 @@ from langchain_core.messages import BaseMessage, ToolMessage
 from langchain_core.outputs import LLMResult
 from pydantic import BaseModel
 
-from pinproof.stores._beneath import PIN, VERIFIED_PIN
+from pinproof.stores._backends import PIN, VERIFIED_PIN
 from pinproof.trail import Recorder
 
 __all__ = ["TrailCallback"]
 
-_BESIDE_CONTENT = "role name tool_call_id tool_calls invalid_tool_calls additional_kwargs"
+_MESSAGE_FIELDS = "role name tool_call_id tool_calls invalid_tool_calls additional_kwargs"
 # Well within what a record may nest.
 _DEPTH = 32
 
 
-def _plain(value: Any, within: tuple[int, ...] = ()) -> Any:
+def _to_jsonable(value: Any, within: tuple[int, ...] = ()) -> Any:
     """JSON with the same structure, since the rules read an argument by its name. Else text."""
     if value is None or isinstance(value, int) or isinstance(value, float) and math.isfinite(value):
         return value
     if id(value) not in within and len(within) < _DEPTH:
         within = (*within, id(value))
         if isinstance(value, list | tuple | Set):
-            return [_plain(it, within) for it in value]
+            return [_to_jsonable(item, within) for item in value]
         if isinstance(value, BaseModel):
             value = dict(value)
         elif dataclasses.is_dataclass(type(value)):
-            value = {it.name: getattr(value, it.name) for it in dataclasses.fields(value)}
+            value = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
         if isinstance(value, Mapping):
-            members = {_spell(name): _plain(it, within) for name, it in value.items()}
+            members = {
+                _to_str(name): _to_jsonable(member, within) for name, member in value.items()
+            }
             # Two names that are spelled alike would hide a value.
             if len(members) == len(value):
                 return members
-    return _spell(value)
+    return _to_str(value)
 
 
-def _spell(value: object) -> str:
+def _to_str(value: object) -> str:
     if not isinstance(value, bytes | bytearray):
         value = (value if isinstance(value, str) else str(value)).encode(errors="backslashreplace")
     return value.decode(errors="backslashreplace")
 
 
 def _text(value: object) -> str:
-    plain = _plain(value)
-    return plain if isinstance(plain, str) else json.dumps(plain, ensure_ascii=False)
+    jsonable = _to_jsonable(value)
+    return jsonable if isinstance(jsonable, str) else json.dumps(jsonable, ensure_ascii=False)
 
 
 def _message(message: BaseMessage) -> str:
     """The content is not escaped, so that a tool's output is found again in the next prompt."""
-    others = {name: it for name in _BESIDE_CONTENT.split() if (it := getattr(message, name, None))}
+    others = {
+        name: value for name in _MESSAGE_FIELDS.split() if (value := getattr(message, name, None))
+    }
     return f"{message.type}: {_text(message.content)}" + (f"\n{_text(others)}" if others else "")
 
 
 def _failure(error: BaseException) -> str:
-    return _spell(f"{type(error).__name__}: {error}")
+    return _to_str(f"{type(error).__name__}: {error}")
 
 
 class TrailCallback(BaseCallbackHandler):  # type: ignore[misc]
@@ -86,14 +90,14 @@ class TrailCallback(BaseCallbackHandler):  # type: ignore[misc]
     def on_chat_model_start(
         self, serialized: Any, messages: list[list[BaseMessage]], *, run_id: UUID, **_: Any
     ) -> None:
-        prompts = [_message(it) for conversation in messages for it in conversation]
+        prompts = [_message(message) for conversation in messages for message in conversation]
         self.on_llm_start(serialized, prompts, run_id=run_id)
 
     def on_llm_end(self, response: LLMResult, *, run_id: UUID, **_: Any) -> None:
         texts = (
-            _message(it.message) if hasattr(it, "message") else _text(it.text)
+            _message(choice.message) if hasattr(choice, "message") else _text(choice.text)
             for choices in response.generations
-            for it in choices
+            for choice in choices
         )
         self._end_prompt(run_id, "\n".join(texts))
 
@@ -109,7 +113,7 @@ class TrailCallback(BaseCallbackHandler):  # type: ignore[misc]
         inputs: Mapping[str, Any] | None = None,
         **_: Any,
     ) -> None:
-        given = _plain(input_str if inputs is None else inputs)
+        given = _to_jsonable(input_str if inputs is None else inputs)
         arguments = given if isinstance(given, dict) else {"input": given}
         self._calls[run_id] = self._recorder.tool_start(_text(serialized["name"]), arguments)
 
@@ -121,9 +125,9 @@ class TrailCallback(BaseCallbackHandler):  # type: ignore[misc]
 
     def on_retriever_end(self, documents: Sequence[Document], **_: Any) -> None:
         chunks = [
-            {"id": it.id, "pin": pin}
-            for it in documents
-            if (pin := vars(it).get(VERIFIED_PIN) or it.metadata.get(self._pin_key))
+            {"id": document.id, "pin": pin}
+            for document in documents
+            if (pin := vars(document).get(VERIFIED_PIN) or document.metadata.get(self._pin_key))
         ]
         if chunks:
             self._recorder.retrieved(chunks)

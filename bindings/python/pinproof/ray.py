@@ -15,7 +15,7 @@ import pyarrow as pa
 import ray
 
 from pinproof._errors import PinproofError
-from pinproof._seal import Path, spell_path
+from pinproof._seal import Path, path_to_str
 from pinproof.seals import Job, Parts, Report, SealOptions, SealReport
 from pinproof.stores import Guard
 from pinproof.stores._guard import encode
@@ -41,7 +41,7 @@ class Sign:
         load_signer: Callable[[], Signer] | None = None,
         **names: str,
     ) -> None:
-        self._load = load_signer or _share(guard.signer)
+        self._load = load_signer or _share_signer(guard.signer)
         self._signer: Signer | None = None
         self._options = guard._options(collection, names)
         self._column = names.get("pin_column", "vectorpin")
@@ -60,7 +60,7 @@ class Sign:
         return rows.append_column(self._column, self.pins(rows))
 
 
-def _share(signer: Signer | None) -> Callable[[], Signer]:
+def _share_signer(signer: Signer | None) -> Callable[[], Signer]:
     if signer is None:
         raise PinproofError("INVALID_ARGUMENT", "signing needs a guard with a signer")
     seed, key_id = ray.put(signer.private_key_bytes()), signer.key_id
@@ -78,7 +78,7 @@ class _Table:
 
     @classmethod
     def at(cls, uri: Path, version: int | None, options: Mapping[str, str] | None) -> "_Table":
-        dataset = lance.dataset(spell_path(uri), version=version, storage_options=options)
+        dataset = lance.dataset(path_to_str(uri), version=version, storage_options=options)
         return cls(dataset.uri, dataset.version, options)
 
     @property
@@ -89,7 +89,7 @@ class _Table:
         return lance.dataset(self.uri, version=self.version, storage_options=self.storage_options)
 
 
-def _spread(
+def _map_on_workers(
     work: Callable[[dict[str, int]], bytes], items: Sequence[dict[str, int]]
 ) -> Iterator[bytes]:
     """What `work` makes of each item, from a task each. Our errors arrive as themselves."""
@@ -137,8 +137,8 @@ def sign_table(
                     yield pa.record_batch([stage.pins(rows)], schema=schema)
                     done += len(rows)
             except PinproofError as error:
-                place = f"in fragment {item['fragment']}, counting after its row {done}"
-                refusals.append(PinproofError(error.code, f"{place}: {error.message}"))
+                location = f"in fragment {item['fragment']}, counting after its row {done}"
+                refusals.append(PinproofError(error.code, f"{location}: {error.message}"))
                 raise
 
         try:
@@ -149,7 +149,9 @@ def sign_table(
             raise refusals[0] if refusals else error from None
 
     ids = [fragment.fragment_id for fragment in dataset.get_fragments()]
-    signed = [pickle.loads(it) for it in _spread(sign, [{"fragment": id} for id in ids])]
+    signed = [
+        pickle.loads(part) for part in _map_on_workers(sign, [{"fragment": id} for id in ids])
+    ]
     fragments = sorted((fragment for fragment, _ in signed), key=lambda fragment: fragment.id)
     if not ids or [fragment.id for fragment in fragments] != sorted(ids):
         raise PinproofError("PARTS_INVALID", "the table is empty, or a part was lost or repeated")
@@ -170,7 +172,7 @@ def _in_parts(
             start = int(item["start"])
             return job.judge(start, table.open().to_table(offset=start, limit=part_rows))
 
-        return _spread(judge, [{"start": start} for start in range(0, total, part_rows)])
+        return _map_on_workers(judge, [{"start": start} for start in range(0, total, part_rows)])
 
     return Parts(guard, table.name, total, version=table.version, **names), run
 

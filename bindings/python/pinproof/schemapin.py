@@ -11,8 +11,8 @@ from typing import Any, Literal, Self
 
 from pinproof import _native
 from pinproof._errors import PinproofError
-from pinproof._json import exact
-from pinproof._seal import Path, spell_path
+from pinproof._json import dump_exact
+from pinproof._seal import Path, path_to_str
 
 __all__ = ["Key", "Verified", "Verifier", "sign_schema", "sign_skill"]
 
@@ -43,15 +43,15 @@ def _secret(key: Key | str | bytes) -> str | bytes:
 
 
 def _text(document: _Document, what: str) -> str | bytes:
-    return document if isinstance(document, str | bytes) else exact(document, what)
+    return document if isinstance(document, str | bytes) else dump_exact(document, what)
 
 
 def sign_schema(
     schema: _Document, key: Key | str | bytes, *, metadata: Mapping[str, Any] | None = None
 ) -> str:
     """The text of the signed file. `metadata` goes beside the schema, and is not signed."""
-    beside = None if metadata is None else exact(metadata, "the metadata")
-    return _native.sign_schema(_text(schema, "the schema"), _secret(key), beside)
+    metadata_json = None if metadata is None else dump_exact(metadata, "the metadata")
+    return _native.sign_schema(_text(schema, "the schema"), _secret(key), metadata_json)
 
 
 def sign_skill(folder: Path, key: Key | str | bytes, *, domain: str) -> None:
@@ -94,7 +94,7 @@ def _verified(result: str) -> Verified:
 
 
 def _expectation(**given: str | None) -> str:
-    return exact(given, "an option")
+    return dump_exact(given, "an option")
 
 
 class Verifier:
@@ -118,15 +118,15 @@ class Verifier:
         timeout: float = 10,
     ) -> None:
         options = {
-            "directory": spell_path(directory),
+            "directory": path_to_str(directory),
             "online": online,
-            "pin_store": spell_path(pin_store),
+            "pin_store": path_to_str(pin_store),
             "ca_certificates": ca_certificates,
             "connect_to": connect_to,
             "allow_private_addresses": allow_private_addresses,
             "timeout": timeout,
         }
-        self._native = _native.SchemaVerifier(bundle, exact(options, "an option"))
+        self._native = _native.SchemaVerifier(bundle, dump_exact(options, "an option"))
 
     def verify_schema(
         self,

@@ -14,7 +14,7 @@ from typing import Any
 
 from pinproof import _columns, _native
 from pinproof._errors import PinproofError
-from pinproof._seal import Path, Seal, spell_path
+from pinproof._seal import Path, Seal, path_to_str
 from pinproof.stores._guard import Guard, encode
 from pinproof.vectorpin import Signer, Verifier
 
@@ -151,7 +151,7 @@ class Parts:
             raise PinproofError("INVALID_ARGUMENT", "sealing needs a guard with a signer")
         self._verifier._native.check_published(signer.key_id)
         paths = {"output": output, "previous": options.previous, "state": options.state}
-        sealing = asdict(options) | {name: spell_path(path) for name, path in paths.items()}
+        sealing = asdict(options) | {name: path_to_str(path) for name, path in paths.items()}
         sealing["timestamp"] = _columns.seconds(options.timestamp)
         report = self._merge(run, sealer=signer._native, sealing=json.dumps(sealing))
         return SealReport(audit=Report(report.pop("audit")), **report)
@@ -184,7 +184,7 @@ def _document(seal: _native.Seal | None) -> str | None:
 
 def audit(guard: Guard, collection: str | None, rows: Any, **names: Any) -> Report:
     """Gives each of `rows`, which are the whole table, a verdict, and holds them to any seal."""
-    return _whole(guard, collection, rows, names).audit(_on_threads(rows))
+    return _whole_table(guard, collection, rows, names).audit(_on_threads(rows))
 
 
 def seal(
@@ -196,10 +196,10 @@ def seal(
     **names: Any,
 ) -> SealReport:
     """Verifies `rows`, which are the whole table, and writes their seal and its row list."""
-    return _whole(guard, collection, rows, names).seal(_on_threads(rows), output, options)
+    return _whole_table(guard, collection, rows, names).seal(_on_threads(rows), output, options)
 
 
-def _whole(guard: Guard, collection: str | None, rows: Any, names: dict[str, Any]) -> Parts:
+def _whole_table(guard: Guard, collection: str | None, rows: Any, names: dict[str, Any]) -> Parts:
     return Parts(guard, collection, len(rows), records=not hasattr(rows, "schema"), **names)
 
 

@@ -9,8 +9,8 @@ from typing import Any, Literal, Self
 
 from pinproof import _columns, _native, agentpin, vectorpin
 from pinproof._errors import PinproofError
-from pinproof._json import exact
-from pinproof._seal import Path, spell_path
+from pinproof._json import dump_exact
+from pinproof._seal import Path, path_to_str
 
 __all__ = ["AUDIENCE", "Key", "Recorder", "Report", "Violation", "verify_intent"]
 
@@ -58,9 +58,9 @@ def _chunk(chunk: _Chunk) -> dict[str, Any]:
     if isinstance(pin, vectorpin.Pin):
         members["pin"] = pin.to_json()
     elif isinstance(pin, Mapping):
-        members["pin"] = exact(pin, "a pin")
+        members["pin"] = dump_exact(pin, "a pin")
     if id is not None and not isinstance(id, str):
-        members["id"] = _columns.spell_id(id)
+        members["id"] = _columns.id_to_str(id)
     return members
 
 
@@ -94,12 +94,14 @@ class Recorder:
         options = {
             "intent": intent,
             "credential": credential,
-            "checkpoint": spell_path(checkpoint),
+            "checkpoint": path_to_str(checkpoint),
             "withhold": withhold,
-            "openings": spell_path(openings),
+            "openings": path_to_str(openings),
             "sync": sync,
         }
-        self._native = _native.Recorder(os.fspath(path), _secret(key), exact(options, "an option"))
+        self._native = _native.Recorder(
+            os.fspath(path), _secret(key), dump_exact(options, "an option")
+        )
         self._is_closed = False
 
     def __enter__(self) -> Self:
@@ -133,11 +135,11 @@ class Recorder:
     def record(self, kind: str, payload: Mapping[str, Any], *, answers: int | None = None) -> int:
         """Any kind of record. `answers` is the index of the start that an end belongs to."""
         start = None if answers is None else _index(answers)
-        return self._native.record(kind, exact(payload, "the payload"), start)
+        return self._native.record(kind, dump_exact(payload, "the payload"), start)
 
     def retrieved(self, chunks: Iterable[_Chunk]) -> int:
         """What a retriever returned: each a pin, or a mapping with its `pin` and its `id`."""
-        return self._native.retrieved(exact([_chunk(it) for it in chunks], "a chunk"))
+        return self._native.retrieved(dump_exact([_chunk(chunk) for chunk in chunks], "a chunk"))
 
     def rotate(self, key: Key | str | bytes) -> int:
         """Hands the trail over to `key`. Verifiers go on trusting the first one."""
@@ -221,7 +223,7 @@ def verify_intent(
         "trust_first_key": trust_first_key,
         "strict": strict,
         "checkpoints": checkpoints,
-        "openings": spell_path(openings),
+        "openings": path_to_str(openings),
         "require_delegation": require_delegation,
         "agent": agent,
         "at": _columns.seconds(at),
@@ -230,7 +232,9 @@ def verify_intent(
         os.fspath(path),
         None if pins is None else pins._native,
         None if agents is None else agents._native,
-        exact(options, "an option"),
+        dump_exact(options, "an option"),
     )
     found = json.loads(result)
-    return Report(**found | {"violations": [Violation(**it) for it in found["violations"]]})
+    return Report(
+        **found | {"violations": [Violation(**violation) for violation in found["violations"]]}
+    )

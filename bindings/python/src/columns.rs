@@ -67,7 +67,7 @@ impl Texts<'_> {
                 rows.extend(all.iter().map(|text| text.as_ref().map(Text::bytes)))
             }
             Self::Arrow(chunks) => {
-                chunks.iter().try_for_each(|it| append(it, &mut rows, |it| it))?
+                chunks.iter().try_for_each(|chunk| append(chunk, &mut rows, |bytes| bytes))?
             }
         }
         Ok(rows)
@@ -75,7 +75,7 @@ impl Texts<'_> {
 }
 
 impl Text<'_> {
-    /// A string with a lone surrogate has no UTF-8, and gets bytes that are none.
+    /// A string with a lone surrogate has no UTF-8, so it gets invalid UTF-8 bytes.
     pub fn bytes(&self) -> &[u8] {
         match self {
             Self::Str(text) => text.to_str().map_or(b"\xff", str::as_bytes),

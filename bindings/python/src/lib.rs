@@ -18,7 +18,9 @@ use crate::seals::Seal;
 pyo3::import_exception!(pinproof._errors, PinproofError);
 
 fn raise<T>(outcome: Outcome<T>) -> PyResult<T> {
-    outcome.map_err(|it| PinproofError::new_err((it.code, it.message, it.unavailable)))
+    outcome.map_err(|failure| {
+        PinproofError::new_err((failure.code, failure.message, failure.unavailable))
+    })
 }
 
 /// Sources, vectors and record ids.
@@ -113,7 +115,8 @@ impl Verifier {
     ) -> PyResult<Self> {
         let [bundle, ring] = [&bundle, &ring].map(|file| file.as_ref().map(Text::bytes));
         raise(
-            agent::Verifier::new(bundle, ring, source).and_then(|it| Keys::of_domain(it, options)),
+            agent::Verifier::new(bundle, ring, source)
+                .and_then(|verifier| Keys::of_domain(verifier, options)),
         )
         .map(Self)
     }
@@ -140,7 +143,10 @@ impl Verifier {
     ) -> PyResult<Vec<Option<(&'static str, String)>>> {
         let (pins, batch) = (pins.rows()?, columns.batch()?);
         let failures = raise(py.detach(|| self.0.verify(&pins, &batch, options)))?;
-        Ok(failures.into_iter().map(|failure| failure.map(|it| (it.code, it.message))).collect())
+        Ok(failures
+            .into_iter()
+            .map(|failure| failure.map(|failure| (failure.code, failure.message)))
+            .collect())
     }
 
     fn verify_rows(
@@ -153,7 +159,10 @@ impl Verifier {
         let rows = rows.read()?;
         let findings =
             raise(py.detach(|| rows.verify(&self.0, seal.map(|seal| &seal.0), options)))?;
-        Ok(findings.into_iter().map(|it| (it.row, it.id, it.code, it.detail)).collect())
+        Ok(findings
+            .into_iter()
+            .map(|finding| (finding.row, finding.id, finding.code, finding.detail))
+            .collect())
     }
 }
 

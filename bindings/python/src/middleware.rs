@@ -30,7 +30,7 @@ impl Guard {
         let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
         let headers = headers.into_iter().map(|(name, value)| (text(&name), value)).collect();
         let received = Received { method, target: text(target), root, headers, peer };
-        raise(self.0.admit_later(received, move |verdict| {
+        raise(self.0.admit_in_background(received, move |verdict| {
             // Nobody is waiting once the interpreter is shutting down.
             Python::try_attach(|py| match raise(verdict) {
                 Ok(verdict) => drop(future.call_method1(py, "set_result", (verdict,))),

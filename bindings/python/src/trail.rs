@@ -64,7 +64,9 @@ pub fn verify_trail(
     agents: Option<&AgentVerifier>,
     options: &str,
 ) -> PyResult<String> {
-    raise(py.detach(|| trail::verify(&path, pins.map(|it| &it.0), agents.map(|it| &it.0), options)))
+    raise(py.detach(|| {
+        trail::verify(&path, pins.map(|keys| &keys.0), agents.map(|verifier| &verifier.0), options)
+    }))
 }
 
 #[pyclass(frozen, module = "pinproof._native")]

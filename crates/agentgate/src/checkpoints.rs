@@ -19,7 +19,7 @@ use tokio::task::AbortHandle;
 
 /// With room for JSON's escapes.
 const MAX_BODY_BYTES: usize = 2 * MAX_RESULT_BYTES;
-const BODY_TIME: Duration = Duration::from_secs(30);
+const BODY_TIMEOUT: Duration = Duration::from_secs(30);
 
 struct Service {
     gate: Gate,
@@ -72,7 +72,7 @@ impl From<Refusal> for Answer {
 
 async fn read<T: DeserializeOwned>(body: Body) -> Result<T, Answer> {
     let bad = |why: String| Answer::failure(StatusCode::BAD_REQUEST, "BAD_REQUEST", why);
-    let bytes = tokio::time::timeout(BODY_TIME, to_bytes(body, MAX_BODY_BYTES)).await;
+    let bytes = tokio::time::timeout(BODY_TIMEOUT, to_bytes(body, MAX_BODY_BYTES)).await;
     let bytes = bytes.map_err(|_| bad("the body came too slowly".into()))?;
     let bytes = bytes.map_err(|_| {
         Cause::TooLarge
@@ -112,14 +112,15 @@ async fn tool_call(State(service): Shared, agent: Agent, body: Body) -> Result<A
         None => Tool::withheld(&tool, Cause::NotAllowed.because("the gate has no schema for it")),
     };
     let gating = service.gate.observe(agent.into()).reason().propose(&tool, arguments);
-    let patience = wait_seconds.map_or(Duration::MAX, |it| Duration::from_secs(it.into()));
-    let (call, running) = gating.check_within(patience).await?.split();
+    let max_wait =
+        wait_seconds.map_or(Duration::MAX, |seconds| Duration::from_secs(seconds.into()));
+    let (call, running) = gating.check_within(max_wait).await?.split();
     let limit = running.time_limit();
     let answer = json!({"decision": "allow", "call_id": key.1, "arguments": call.arguments(), "time_limit_seconds": limit.as_secs()});
-    let (later, its_key) = (service.clone(), key.clone());
+    let (timer_service, timer_key) = (service.clone(), key.clone());
     let timer = tokio::spawn(async move {
         tokio::time::sleep(limit).await;
-        later.take(&its_key).map(Running::time_out)
+        timer_service.take(&timer_key).map(Running::time_out)
     });
     service
         .running

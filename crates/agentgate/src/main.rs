@@ -57,7 +57,7 @@ async fn run(command: Command) -> Result<ExitCode> {
 }
 
 fn main() -> ExitCode {
-    // There, 2 says that a trail failed.
+    // `verify-intent` exits 2 for a failed trail, so its usage errors exit 1.
     let is_verdict = std::env::args_os().nth(1).is_some_and(|first| first == "verify-intent");
     let command = arguments::parse_or_exit::<Cli>(if is_verdict { 1 } else { 2 }).command;
     pinproof_cli::run_async(run(command))

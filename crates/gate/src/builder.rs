@@ -11,7 +11,7 @@ use pinproof_core::trail::Intent;
 use serde_json::json;
 
 use crate::approvals::{Approvals, Request};
-use crate::checks::{Places, Policies, Spending};
+use crate::checks::{BudgetTracker, PathGuard, Policies};
 use crate::contract::{Contract, Scope};
 use crate::gate::{Listener, Shared, State};
 use crate::journal::Journal;
@@ -27,7 +27,7 @@ pub struct Builder {
     tools: Option<Vec<Tool>>,
     on_request: Option<Listener>,
     folders: Vec<PathBuf>,
-    guessed: Vec<PathBuf>,
+    guessed_folders: Vec<PathBuf>,
     declares_intent: bool,
 }
 
@@ -39,7 +39,7 @@ impl Builder {
             tools: None,
             on_request: None,
             folders: Vec::new(),
-            guessed: Vec::new(),
+            guessed_folders: Vec::new(),
             declares_intent: true,
         }
     }
@@ -55,9 +55,9 @@ impl Builder {
         Self { tools: Some(tools.into_iter().collect()), ..self }
     }
 
-    /// Calls `tell` when a call starts to wait for a person. It must not use the gate.
-    pub fn on_request(self, tell: impl Fn(&Request) + Send + Sync + 'static) -> Self {
-        Self { on_request: Some(Box::new(tell)), ..self }
+    /// Calls `callback` when a call starts to wait for a person. It must not use the gate.
+    pub fn on_request(self, callback: impl Fn(&Request) + Send + Sync + 'static) -> Self {
+        Self { on_request: Some(Box::new(callback)), ..self }
     }
 
     /// A folder, besides the working one, from which a tool may start a relative path.
@@ -68,11 +68,11 @@ impl Builder {
 
     /// The command of the tools' server, whose code is then reserved, and whose folders are as [`Self::folder`]'s.
     pub fn command(mut self, command: &[impl AsRef<OsStr>]) -> Self {
-        self.config.reserved.extend(child::own_code(command));
+        self.config.reserved.extend(child::executable_files(command));
         let words = command.iter().skip(1).map(|word| files::expand(Path::new(word)));
-        self.folders.extend(words.filter(|it| it.is_dir()));
-        // The folder of an option is as likely a cache.
-        self.guessed.extend(child::named_paths(command).filter(|it| it.is_dir()));
+        self.folders.extend(words.filter(|path| path.is_dir()));
+        // A folder in an option's value may be only a cache, so it counts as a guess.
+        self.guessed_folders.extend(child::named_paths(command).filter(|path| path.is_dir()));
         self
     }
 
@@ -85,13 +85,14 @@ impl Builder {
     /// Starts or resumes the trail.
     pub fn open(self) -> Result<Gate, Error> {
         let config = &self.config;
-        check_words(config)?;
+        validate_config(config)?;
         let (policies, scope) = (Policies::read(&config.policies)?, Scope::parse(&config.scope)?);
         let home = Home::open(config.home.as_deref())?;
-        let here = std::env::current_dir().map_err(Error::at(Path::new(".")))?;
-        let trail = here.join(config.trail.clone().map_or_else(|| new_trail(&home), Ok)?);
+        let working_dir = std::env::current_dir().map_err(Error::at(Path::new(".")))?;
+        let trail = working_dir.join(config.trail.clone().map_or_else(|| new_trail(&home), Ok)?);
         let declared = self.declared_tools();
-        let intent = self.declares_intent.then(|| self.intent(&declared, &here)).transpose()?;
+        let intent =
+            self.declares_intent.then(|| self.intent(&declared, &working_dir)).transpose()?;
 
         let mut reserved =
             vec![home.path().into(), trail.clone(), trail.with_added_extension("torn")];
@@ -105,9 +106,16 @@ impl Builder {
         );
         reserved.extend(self.contracts().flat_map(|contract| contract.files()).cloned());
         let folders = Vec::from_iter(
-            [here.clone()].into_iter().chain(self.folders.iter().map(|it| here.join(it))),
+            [working_dir.clone()]
+                .into_iter()
+                .chain(self.folders.iter().map(|folder| working_dir.join(folder))),
         );
-        let places = Places::new(&folders, &self.guessed, &reserved, &config.intent.allowed_paths);
+        let path_guard = PathGuard::new(
+            &folders,
+            &self.guessed_folders,
+            &reserved,
+            &config.intent.allowed_paths,
+        );
 
         let signer = match self.signer {
             Some(signer) => signer,
@@ -115,15 +123,15 @@ impl Builder {
         };
         let journal = Journal::open(&trail, signer, intent)?;
         let state =
-            State { journal, spending: Spending::default(), running: HashMap::new() }.into();
+            State { journal, usage: BudgetTracker::default(), running: HashMap::new() }.into();
         Ok(Gate(Arc::new(Shared {
             approvals: Approvals::of(&home),
-            keeps_secrets: self.declares_intent && !config.intent.secret_access,
+            denies_secret_access: self.declares_intent && !config.intent.secret_access,
             on_request: self.on_request,
             config: self.config,
-            folder: here,
+            folder: working_dir,
             home,
-            places,
+            path_guard,
             policies,
             scope,
             declared,
@@ -139,30 +147,31 @@ impl Builder {
     /// An intent has no patterns. If they cannot be spelt out it lists nothing, which leaves it to the allow-list.
     fn declared_tools(&self) -> BTreeSet<String> {
         let (patterns, names): (Vec<_>, Vec<_>) =
-            self.config.allow.0.iter().map(String::as_str).partition(|it| it.contains('*'));
+            self.config.allow.0.iter().map(String::as_str).partition(|name| name.contains('*'));
         let offered = self.tools.iter().flatten().map(Tool::name);
         let allowed = names.into_iter().chain(offered).filter(|name| self.config.allows(name));
         allowed.filter(|_| patterns.is_empty() || self.tools.is_some()).map(String::from).collect()
     }
 
-    fn intent(&self, tools: &BTreeSet<String>, here: &Path) -> Result<Intent, Error> {
+    fn intent(&self, tools: &BTreeSet<String>, working_dir: &Path) -> Result<Intent, Error> {
         let mut declared = self.config.intent.clone();
         declared.goal.get_or_insert(GOAL.into());
         // The rules compare paths as text, and an agent can write a folder in any of these ways.
-        let spellings = |given: &String| {
-            let whole = PathBuf::from_iter(here.join(files::expand(given.as_ref())).components());
-            let others = [whole.canonicalize().ok(), Some(whole)].into_iter().flatten();
-            others.map(|it| it.to_string_lossy().into_owned()).chain([given.clone()])
+        let variants = |given: &String| {
+            let absolute =
+                PathBuf::from_iter(working_dir.join(files::expand(given.as_ref())).components());
+            let others = [absolute.canonicalize().ok(), Some(absolute)].into_iter().flatten();
+            others.map(|path| path.to_string_lossy().into_owned()).chain([given.clone()])
         };
         declared.allowed_paths =
-            BTreeSet::from_iter(declared.allowed_paths.iter().flat_map(spellings))
+            BTreeSet::from_iter(declared.allowed_paths.iter().flat_map(variants))
                 .into_iter()
                 .collect();
         let configured = self.config.tools.values().filter_map(|rules| rules.host.clone());
         let contracted = self
             .contracts()
-            .filter(|it| self.config.allows(it.name()))
-            .filter_map(|it| it.fixed_host());
+            .filter(|contract| self.config.allows(contract.name()))
+            .filter_map(|contract| contract.fixed_host());
         declared.allowed_network.extend(BTreeSet::from_iter(configured.chain(contracted)));
         let mut spec = json!(declared);
         spec["allowed_tools"] = json!(tools);
@@ -178,18 +187,18 @@ fn new_trail(home: &Home) -> Result<PathBuf, Error> {
     Ok(folder.join(format!("{time}-{}.jsonl", hex::encode(files::random::<4>()?))))
 }
 
-/// A word that could not be read later would refuse every call with no word of why.
-fn check_words(config: &Config) -> Result<(), Error> {
+/// Fails at start-up on a value that would otherwise make later calls fail with no explanation.
+fn validate_config(config: &Config) -> Result<(), Error> {
     let rules = config.tools.values();
     for word in
-        rules.clone().filter_map(|it| it.classification.as_ref()).chain(&config.classification)
+        rules.clone().filter_map(|tool| tool.classification.as_ref()).chain(&config.classification)
     {
         word.parse::<Classification>().map_err(Error::new)?;
     }
-    for word in rules.filter_map(|it| it.capability.as_ref()) {
+    for word in rules.filter_map(|tool| tool.capability.as_ref()) {
         word.parse::<Capability>().map_err(Error::new)?;
     }
-    if let Some(host) = config.intent.allowed_network.iter().find(|it| it.contains('*')) {
+    if let Some(host) = config.intent.allowed_network.iter().find(|host| host.contains('*')) {
         return Err(Error::new(format_args!(
             "\"{host}\" would allow no host: an intent has no patterns, so name each one"
         )));
@@ -199,8 +208,8 @@ fn check_words(config: &Config) -> Result<(), Error> {
     }
     let lists = [&config.allow, &config.flag, &config.unflag, &config.block];
     let mut patterns = lists.into_iter().flat_map(|list| &list.0);
-    let wrong = patterns.find(|name| !names::is_plain(&name.replace('*', "_")));
-    match wrong.or(config.tools.keys().find(|name| !names::is_plain(name))) {
+    let wrong = patterns.find(|name| !names::is_valid(&name.replace('*', "_")));
+    match wrong.or(config.tools.keys().find(|name| !names::is_valid(name))) {
         Some(name) => Err(Error::new(format_args!(
             "\"{name}\" is no tool's name: those have letters, digits and _-./ alone"
         ))),

@@ -5,36 +5,36 @@ use crate::{Cause, Config, Refusal};
 
 /// Who asks for a call.
 #[derive(Clone, Debug)]
-pub struct Caller(Who);
+pub struct Caller(Identity);
 
 #[derive(Clone, Debug)]
-enum Who {
+enum Identity {
     Local(String),
-    Proved(Agent),
+    Authenticated(Agent),
 }
 
 /// Its capabilities and constraints then bound its calls.
 impl From<Agent> for Caller {
     fn from(agent: Agent) -> Self {
-        Self(Who::Proved(agent))
+        Self(Identity::Authenticated(agent))
     }
 }
 
 impl Caller {
     /// The process that started the gate, which needs no credential.
     pub fn local(name: impl Into<String>) -> Self {
-        Self(Who::Local(name.into()))
+        Self(Identity::Local(name.into()))
     }
 
     pub(crate) fn id(&self) -> &str {
         match &self.0 {
-            Who::Local(name) => name,
-            Who::Proved(agent) => agent.id(),
+            Identity::Local(name) => name,
+            Identity::Authenticated(agent) => agent.id(),
         }
     }
 
     pub(crate) fn agent(&self) -> Option<&Agent> {
-        if let Who::Proved(agent) = &self.0 { Some(agent) } else { None }
+        if let Identity::Authenticated(agent) = &self.0 { Some(agent) } else { None }
     }
 
     /// Its credential can have been revoked while a call waited.
@@ -72,11 +72,11 @@ impl Caller {
         }
         let named = config.tools.get(tool).and_then(|rules| rules.classification.as_ref());
         let classification =
-            named.or(config.classification.as_ref()).and_then(|it| it.parse().ok());
+            named.or(config.classification.as_ref()).and_then(|name| name.parse().ok());
         request.classification = classification.map_or(Fact::Unknown, Fact::Is);
         request.address = Fact::None;
-        let domains =
-            hosts.map(|it| it.and_then(|it| it.parse().ok()).map_or(Fact::Unknown, Fact::Is));
+        let domains = hosts
+            .map(|host| host.and_then(|host| host.parse().ok()).map_or(Fact::Unknown, Fact::Is));
         for domain in domains.chain([Fact::None]) {
             request.domain = domain;
             let permitted = credential.constraints().permit(&request, &mut Allowance::default());
@@ -86,5 +86,5 @@ impl Caller {
     }
 }
 
-/// As a verifier allows.
+/// In seconds, the same as a verifier allows.
 const CLOCK_SKEW: i64 = 60;

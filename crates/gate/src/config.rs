@@ -30,7 +30,7 @@ pub struct Config {
     pub scope: Vec<String>,
     /// More files and folders that no call can name.
     pub reserved: Vec<PathBuf>,
-    /// The variables that a child gets, beyond the harmless few.
+    /// The variables that a child gets, beyond those that every child inherits.
     pub env: Vec<String>,
     /// The server whose tools are pinned.
     pub server: Server,
@@ -38,7 +38,7 @@ pub struct Config {
     pub(crate) flag: Names,
     pub(crate) unflag: Names,
     pub(crate) block: Names,
-    pub(crate) hidden_files: Ruling,
+    pub(crate) hidden_files: HiddenFilePolicy,
     pub(crate) classification: Option<String>,
     pub(crate) intent: Declared,
     pub(crate) budgets: Budgets,
@@ -64,7 +64,7 @@ pub struct Server {
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "lowercase")]
-pub(crate) enum Ruling {
+pub(crate) enum HiddenFilePolicy {
     Allow,
     #[default]
     Flag,
@@ -135,10 +135,10 @@ pub(crate) enum Access {
 impl Config {
     /// Reads a file, which is then reserved.
     pub fn read(path: &Path) -> Result<Self, Error> {
-        let whole = std::path::absolute(path).map_err(Error::at(path))?;
-        let folder = whole.parent().unwrap_or(&whole);
+        let absolute = std::path::absolute(path).map_err(Error::at(path))?;
+        let folder = absolute.parent().unwrap_or(&absolute);
         let mut config = Self::parse(&files::read_text(path)?, folder).map_err(Error::at(path))?;
-        config.reserved.push(whole);
+        config.reserved.push(absolute);
         Ok(config)
     }
 
@@ -193,37 +193,39 @@ impl Config {
         self.allow.0.is_empty()
     }
 
-    /// The names and patterns that hold back or describe none of `tools`, and so may be misspelt.
-    pub fn idle_rules(&self, tools: &[&str]) -> Vec<&str> {
+    /// The names and patterns in rules that match none of `tools`, and so may be misspelt.
+    pub fn unmatched_rules(&self, tools: &[&str]) -> Vec<&str> {
         let loose = self
             .flag
             .0
             .iter()
             .chain(&self.block.0)
-            .map(|it| (it, names::fits_loosely as fn(&str, &str) -> bool));
+            .map(|rule| (rule, names::matches_glob_loosely as fn(&str, &str) -> bool));
         let exact = self
             .tools
             .keys()
-            .chain(self.rewrite.iter().map(|it| &it.tool))
-            .map(|it| (it, names::fits as _));
+            .chain(self.rewrite.iter().map(|rule| &rule.tool))
+            .map(|rule| (rule, names::matches_glob as _));
         loose
             .chain(exact)
-            .filter(|(rule, fits)| !tools.iter().any(|tool| fits(rule, tool)))
-            .map(|it| it.0.as_str())
+            .filter(|(rule, matches_glob)| !tools.iter().any(|tool| matches_glob(rule, tool)))
+            .map(|(rule, _)| rule.as_str())
             .collect()
     }
 
     pub(crate) fn allows(&self, tool: &str) -> bool {
-        names::is_plain(tool) && self.allow.covers(tool) && !self.block.covers_loosely(tool)
+        names::is_valid(tool) && self.allow.matches(tool) && !self.block.matches_loosely(tool)
     }
 
     pub(crate) fn flags(&self, tool: &str) -> bool {
         // Many servers put their own name first.
         let prefixes = if self.access(tool) == Access::Write { &["", "*_"][..] } else { &[""] };
-        let fits = |prefix, pattern| names::fits_loosely(&format!("{prefix}{pattern}"), tool);
-        let by_default =
-            prefixes.iter().any(|prefix| FLAGGED_BY_DEFAULT.iter().any(|it| fits(prefix, it)));
-        self.flag.covers_loosely(tool) || (by_default && !self.unflag.covers(tool))
+        let matches_glob =
+            |prefix, pattern| names::matches_glob_loosely(&format!("{prefix}{pattern}"), tool);
+        let by_default = prefixes
+            .iter()
+            .any(|prefix| FLAGGED_BY_DEFAULT.iter().any(|pattern| matches_glob(prefix, pattern)));
+        self.flag.matches_loosely(tool) || (by_default && !self.unflag.matches(tool))
     }
 
     /// By its name, since what a server says of its own tools is not evidence.

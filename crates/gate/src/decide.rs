@@ -6,15 +6,15 @@ use pinproof_core::encoding::{Digest, Printable};
 use pinproof_core::trail::Kind;
 use serde_json::{Value, json};
 
-use crate::config::{Access, Ruling};
+use crate::config::{Access, HiddenFilePolicy};
 use crate::gate::State;
 use crate::journal::Draft;
 use crate::scan::REDACTED;
 use crate::{Arguments, Caller, Cause, Gate, MAX_ARGUMENT_BYTES, Refusal, Tool};
 
-/// Stands among the recorded arguments for a host that the tool contacts without being given it.
+/// The recorded argument for a host that the tool contacts without being given it.
 const HOST: &str = "agentgate_host";
-/// And for the values that a contract declares to be paths, whatever it calls them.
+/// The recorded argument for the values that a contract declares to be paths, whatever it calls them.
 const PATHS: &str = "agentgate_paths";
 const CALL_TIME: Duration = Duration::from_secs(300);
 /// So that a contract's own time-out comes first, and gives an envelope.
@@ -56,41 +56,47 @@ impl Gate {
             return Err(Cause::NotAllowed.because(format_args!("{name} is not an allowed tool")));
         }
         caller.check_capability(config, name)?;
-        let room = state.spending.room(caller.id(), &config.budgets, Instant::now())?;
+        let time_left = state.usage.time_left(caller.id(), &config.budgets, Instant::now())?;
 
         // Before every check of the arguments, so that what is checked is what runs.
         let mut arguments = given(&call.arguments)?;
         config.rewrite.iter().for_each(|rule| rule.apply(name, &mut arguments));
         let arguments = tool.check(arguments)?;
-        tool.contract().iter().try_for_each(|it| it.check_scope(&arguments, &gate.scope))?;
+        tool.contract()
+            .iter()
+            .try_for_each(|contract| contract.check_scope(&arguments, &gate.scope))?;
 
-        let declared = tool.contract().map(|it| it.paths(&arguments)).unwrap_or_default();
+        let declared =
+            tool.contract().map(|contract| contract.paths(&arguments)).unwrap_or_default();
         let start = self.start(call, &arguments, &declared, approval);
         let draft = state.journal.draft(Kind::ToolStart, start, None)?;
-        let (paths, access) = (Vec::from_iter(draft.ruling.paths()), config.access(name));
-        gate.places.check_reserved(&arguments, &paths, &declared, access)?;
+        let (paths, access) = (Vec::from_iter(draft.evaluation.paths()), config.access(name));
+        gate.path_guard.check_reserved(&arguments, &paths, &declared, access)?;
         draft.check_intent()?;
-        gate.places.check_links(&paths)?;
-        if gate.keeps_secrets {
-            gate.places.check_secrets(&paths)?;
+        gate.path_guard.check_links(&paths)?;
+        if gate.denies_secret_access {
+            gate.path_guard.check_secrets(&paths)?;
         }
-        caller.check_constraints(config, name, draft.ruling.hosts())?;
+        caller.check_constraints(config, name, draft.evaluation.hosts())?;
         let hidden =
             if access == Access::Write { self.check_writing(&arguments, &paths)? } else { None };
         let by_policy =
-            gate.policies.check(caller, tool, &arguments, || gate.places.ends(&paths))?;
+            gate.policies.check(caller, tool, &arguments, || gate.path_guard.real_paths(&paths))?;
 
         let by_name = config.flags(name).then(|| "the tool is flagged".into());
         let by_contract = tool
             .contract()
-            .filter(|it| it.needs_approval())
+            .filter(|contract| contract.needs_approval())
             .map(|_| "its contract asks for a person".into());
-        let own =
-            tool.contract().and_then(|it| it.time_limit()).map(|it| it.saturating_add(MARGIN));
-        let set = config.budgets.call_seconds.map(|it| Duration::from_secs(it.get().into()));
+        let own = tool
+            .contract()
+            .and_then(|contract| contract.time_limit())
+            .map(|limit| limit.saturating_add(MARGIN));
+        let set =
+            config.budgets.call_seconds.map(|seconds| Duration::from_secs(seconds.get().into()));
         Ok(Passed {
             flagged: hidden.or(by_policy).or(by_contract).or(by_name),
-            time_limit: set.or(own).unwrap_or(CALL_TIME).min(room),
+            time_limit: set.or(own).unwrap_or(CALL_TIME).min(time_left),
             arguments,
             draft,
         })
@@ -109,9 +115,9 @@ impl Gate {
         }
         let why =
             |path| format!("{} is a hidden file, or in a hidden folder", Printable::quoted(path));
-        match (self.0.config.hidden_files, self.0.places.hidden(paths).map(why)) {
-            (Ruling::Block, Some(why)) => Err(Cause::Reserved.because(why)),
-            (Ruling::Flag, why) => Ok(why),
+        match (self.0.config.hidden_files, self.0.path_guard.find_hidden(paths).map(why)) {
+            (HiddenFilePolicy::Block, Some(why)) => Err(Cause::Reserved.because(why)),
+            (HiddenFilePolicy::Flag, why) => Ok(why),
             _ => Ok(None),
         }
     }
@@ -125,7 +131,8 @@ impl Gate {
     ) -> Value {
         let (name, mut recorded) = (call.tool.name(), arguments.clone());
         let configured = self.0.config.tools.get(name).and_then(|rules| rules.host.clone());
-        let host = call.tool.contract().and_then(|it| it.host(arguments)).or(configured);
+        let host =
+            call.tool.contract().and_then(|contract| contract.host(arguments)).or(configured);
         recorded.extend(host.map(|host| (HOST.into(), host.into())));
         recorded.extend((!paths.is_empty()).then(|| (PATHS.into(), paths.into())));
         let mut gate = json!({"decision": "allow", "agent": call.caller.id()});
@@ -142,7 +149,7 @@ fn given(arguments: &Value) -> Result<Arguments, Refusal> {
         _ if arguments.to_string().len() > MAX_ARGUMENT_BYTES => Err(Cause::TooLarge
             .because(format_args!("the arguments are over {MAX_ARGUMENT_BYTES} bytes"))),
         Value::Object(members) => {
-            match [HOST, PATHS].into_iter().find(|&it| members.contains_key(it)) {
+            match [HOST, PATHS].into_iter().find(|&name| members.contains_key(name)) {
                 Some(name) => {
                     Err(Cause::Arguments.because(format_args!("{name} is the gate's to give")))
                 }
@@ -155,7 +162,7 @@ fn given(arguments: &Value) -> Result<Arguments, Refusal> {
 
 impl State {
     /// Records a call that does not run, or not yet. `approval` is the request that it waits or waited for.
-    pub fn hold(
+    pub fn record_refusal(
         &mut self,
         call: &Proposal,
         why: &Refusal,
@@ -169,7 +176,7 @@ impl State {
             "challenge_id": approval,
             "gate": {"decision": decision, "agent": call.caller.id()},
         });
-        // A flood is past its budget, and must not fill the trail with what it sends.
+        // Calls over a budget or a size limit must not fill the trail with their arguments.
         let is_kept = !matches!(why.cause(), Cause::TooLarge | Cause::Budget);
         if is_kept && let Ok(arguments) = given(&call.arguments) {
             let mut whole = payload.clone();

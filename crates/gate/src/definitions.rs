@@ -22,7 +22,8 @@ const REQUEST_SECONDS: u32 = 7 * 24 * 3600;
 struct Pins {
     version: u8,
     server: String,
-    calls_itself: String,
+    #[serde(rename = "calls_itself")]
+    reported_name: String,
     tools: Arguments,
 }
 
@@ -38,14 +39,14 @@ impl Pins {
 }
 
 impl Gate {
-    /// Holds each of a server's tools, given by name, to its pin. `calls_itself` is the server's word for itself,
+    /// Holds each of a server's tools, given by name, to its pin. `reported_name` is the name that the server reports,
     /// by which it is known under a new name, or else empty.
     ///
     /// A new tool is pinned. One that has changed, or that is new and looks like an injection, is refused
     /// until a person accepts it.
     pub fn check_definitions(
         &self,
-        calls_itself: &str,
+        reported_name: &str,
         tools: &[(&str, &Value)],
     ) -> Result<Vec<Result<(), Refusal>>, Refusal> {
         let folder = self.0.home.path().join("pins");
@@ -55,13 +56,13 @@ impl Gate {
         let new = || Pins {
             version: VERSION,
             server: self.server().into(),
-            calls_itself: calls_itself.into(),
+            reported_name: reported_name.into(),
             ..Pins::default()
         };
         let mut pins = Pins::read(&path)?.unwrap_or_else(new);
         let has_new = tools.iter().any(|(name, _)| !pins.tools.contains_key(*name));
-        let namesakes = if has_new && !calls_itself.is_empty() {
-            namesakes(&folder, calls_itself)?
+        let same_name_pins = if has_new && !reported_name.is_empty() {
+            same_name_pins(&folder, reported_name)?
         } else {
             Vec::new()
         };
@@ -69,7 +70,7 @@ impl Gate {
         let (mut outcomes, mut pinned) = (Vec::new(), Vec::new());
         for &(name, now) in tools {
             // A new version has a new command line, and is still the same server.
-            let earlier = namesakes.iter().filter_map(|pins| pins.tools.get(name));
+            let earlier = same_name_pins.iter().filter_map(|pins| pins.tools.get(name));
             let was = pins.tools.get(name).or_else(|| earlier.max_by_key(|&was| was == now));
             let outcome = if was == Some(now) { Ok(()) } else { self.accept(name, was, now) };
             if outcome.is_ok() && pins.tools.insert(name.into(), now.clone()).as_ref() != Some(now)
@@ -111,7 +112,7 @@ impl Gate {
         let approvals = &self.0.approvals;
         let request = approvals.ask(self.server(), name, subject, &reason, REQUEST_SECONDS)?;
         // A refusal is left in place, so that the person is not asked again.
-        let state = match request.decision.as_ref().map(|it| it.is_approved) {
+        let state = match request.decision.as_ref().map(|decision| decision.is_approved) {
             Some(true) if let Answer::Decided(decided) = approvals.claim(&request)? => {
                 return self
                     .state()
@@ -129,11 +130,12 @@ impl Gate {
     }
 }
 
-fn namesakes(folder: &Path, calls_itself: &str) -> Result<Vec<Pins>, Error> {
-    let is_pins = |path: &PathBuf| path.extension().is_some_and(|it| it == "json");
+fn same_name_pins(folder: &Path, reported_name: &str) -> Result<Vec<Pins>, Error> {
+    let is_pins = |path: &PathBuf| path.extension().is_some_and(|extension| extension == "json");
     let all = files::list(folder)?
         .into_iter()
         .filter(is_pins)
-        .filter_map(|it| Pins::read(&it).transpose());
-    all.filter(|pins| !pins.as_ref().is_ok_and(|it| it.calls_itself != calls_itself)).collect()
+        .filter_map(|path| Pins::read(&path).transpose());
+    all.filter(|pins| !pins.as_ref().is_ok_and(|pins| pins.reported_name != reported_name))
+        .collect()
 }

@@ -53,7 +53,7 @@ pub(crate) fn create_folder(path: &Path) -> Result<(), Error> {
 }
 
 pub(crate) fn list(folder: &Path) -> Result<Vec<PathBuf>, Error> {
-    let entries = folder.read_dir().and_then(|all| all.map(|it| Ok(it?.path())).collect());
+    let entries = folder.read_dir().and_then(|all| all.map(|entry| Ok(entry?.path())).collect());
     let mut paths: Vec<_> = entries.map_err(Error::at(folder))?;
     paths.sort();
     Ok(paths)

@@ -6,7 +6,7 @@ use pinproof_core::trail::Kind;
 use serde_json::json;
 
 use crate::approvals::{Approvals, Request};
-use crate::checks::{Places, Policies, Spending};
+use crate::checks::{BudgetTracker, PathGuard, Policies};
 use crate::contract::Scope;
 use crate::journal::Journal;
 use crate::{Builder, Caller, Config, Error, Home, Observing, Refusal};
@@ -21,13 +21,13 @@ pub(crate) struct Shared {
     pub config: Config,
     pub home: Home,
     pub approvals: Approvals,
-    pub places: Places,
+    pub path_guard: PathGuard,
     pub policies: Policies,
     pub scope: Scope,
     /// The tools that the intent lists, if it lists any.
     pub declared: BTreeSet<String>,
     /// Whether there is an intent with no `secret_access`.
-    pub keeps_secrets: bool,
+    pub denies_secret_access: bool,
     pub folder: PathBuf,
     pub trail: PathBuf,
     pub on_request: Option<Listener>,
@@ -37,7 +37,7 @@ pub(crate) struct Shared {
 /// Under one lock, so that a call is judged by all that was recorded before it.
 pub(crate) struct State {
     pub journal: Journal,
-    pub spending: Spending,
+    pub usage: BudgetTracker,
     /// The callers of the calls that have started and not ended, by the index of the start.
     pub running: HashMap<usize, String>,
 }
@@ -99,7 +99,7 @@ impl Gate {
 impl State {
     /// Whether the call at `start` was still running.
     pub fn end(&mut self, start: usize) -> bool {
-        self.running.remove(&start).inspect(|caller| self.spending.end(caller)).is_some()
+        self.running.remove(&start).inspect(|caller| self.usage.end(caller)).is_some()
     }
 
     /// Records that no result came. If that fails too, the start stands alone, which says the same.

@@ -17,18 +17,20 @@ pub struct Home {
 impl Home {
     /// Opens `path`, or else `$AGENTGATE_HOME` or `~/.agentgate`. It is made if it is not there.
     pub fn open(path: Option<&Path>) -> Result<Self, Error> {
-        let named = std::env::var_os("AGENTGATE_HOME").filter(|it| !it.is_empty());
-        let usual =
-            std::env::home_dir().filter(|it| it.is_absolute()).map(|it| it.join(".agentgate"));
-        let path = path.map(PathBuf::from).or(named.map(PathBuf::from)).or(usual);
+        let named = std::env::var_os("AGENTGATE_HOME").filter(|value| !value.is_empty());
+        let default = std::env::home_dir()
+            .filter(|home| home.is_absolute())
+            .map(|home| home.join(".agentgate"));
+        let path = path.map(PathBuf::from).or(named.map(PathBuf::from)).or(default);
         let path = path.ok_or_else(|| Error::new("there is no home folder; set AGENTGATE_HOME"))?;
         let path = std::path::absolute(files::expand(&path)).map_err(Error::at(&path))?;
         let file = path.join("secret");
-        let secret =
-            keep(&file, || Ok(format!("{}\n", hex::encode(files::random::<32>()?)).into()))?;
+        let secret = read_or_create(&file, || {
+            Ok(format!("{}\n", hex::encode(files::random::<32>()?)).into())
+        })?;
         let secret = pinproof_core::encoding::decode_text(&secret).unwrap_or_default();
         match secret.trim() {
-            secret if secret.len() == 64 && secret.bytes().all(|it| it.is_ascii_hexdigit()) => {
+            secret if secret.len() == 64 && secret.bytes().all(|byte| byte.is_ascii_hexdigit()) => {
                 Ok(Self { path, secret: secret.to_ascii_lowercase().into() })
             }
             _ => Err(Error::at(&file)("it is not 64 hex digits")),
@@ -48,7 +50,7 @@ impl Home {
     /// The key in `trail.pem`. Its public half is put in `trail.pub`, for `verify-intent`.
     pub(crate) fn key(&self) -> Result<PrivateKey, Error> {
         let path = self.path.join("trail.pem");
-        let pem = keep(&path, || {
+        let pem = read_or_create(&path, || {
             PrivateKey::from_seed(&files::random()?).expose_pem().map_err(Error::new)
         })?;
         let key = PrivateKey::decode(&pem).map_err(Error::at(&path))?;
@@ -64,13 +66,13 @@ impl Home {
         blake3::derive_key(purpose, self.secret.as_bytes())
     }
 
-    pub(crate) fn is_given_away_by(&self, text: &str) -> bool {
+    pub(crate) fn is_secret_in(&self, text: &str) -> bool {
         text.contains(&*self.secret)
     }
 }
 
 /// The file at `path`, which `make` fills if there is none. Gates that start together get the same one.
-fn keep(
+fn read_or_create(
     path: &Path,
     make: impl FnOnce() -> Result<Zeroizing<String>, Error>,
 ) -> Result<Zeroizing<Vec<u8>>, Error> {

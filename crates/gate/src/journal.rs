@@ -20,12 +20,12 @@ pub(crate) struct Draft {
     kind: Kind,
     payload: Value,
     answers: Option<usize>,
-    pub ruling: Considered,
+    pub evaluation: Considered,
 }
 
-struct Shared(Arc<dyn Signer>);
+struct SharedSigner(Arc<dyn Signer>);
 
-impl Signer for Shared {
+impl Signer for SharedSigner {
     fn public_key(&self) -> PublicKey {
         self.0.public_key()
     }
@@ -42,7 +42,7 @@ impl Journal {
         intent: Option<Intent>,
     ) -> Result<Self, Error> {
         let options = intent.into_iter().fold(Options::default(), Options::intent);
-        let recorder = Recorder::open(path, Shared(signer), options).map_err(Error::new)?;
+        let recorder = Recorder::open(path, SharedSigner(signer), options).map_err(Error::new)?;
         let monitor = Monitor::new(&pinproof_trail::read(path, None).map_err(Error::new)?);
         Ok(Self { recorder, monitor })
     }
@@ -54,7 +54,7 @@ impl Journal {
         answers: Option<usize>,
     ) -> Result<Draft, Refusal> {
         match self.monitor.consider(kind, &payload.to_string(), answers) {
-            Ok(ruling) => Ok(Draft { kind, payload, answers, ruling }),
+            Ok(evaluation) => Ok(Draft { kind, payload, answers, evaluation }),
             Err(why) => Err(Cause::TooLarge.because(format_args!("it cannot be recorded: {why}"))),
         }
     }
@@ -64,7 +64,7 @@ impl Journal {
         let index = self.recorder.record(draft.kind, &draft.payload, draft.answers);
         let failed =
             |why| Cause::Unavailable.because(format_args!("the trail cannot be written: {why}"));
-        index.map_err(failed).inspect(|_| self.monitor.follow(&draft.ruling))
+        index.map_err(failed).inspect(|_| self.monitor.follow(&draft.evaluation))
     }
 
     pub fn write(
@@ -89,8 +89,9 @@ impl Journal {
 impl Draft {
     /// Refuses what `verify-intent` would hold against the trail.
     pub fn check_intent(&self) -> Result<(), Refusal> {
-        self.ruling.violations().first().map_or(Ok(()), |it| {
-            let (rule, what, allowed) = (it.check_id, &it.evidence, &it.expected);
+        self.evaluation.violations().first().map_or(Ok(()), |violation| {
+            let (rule, what, allowed) =
+                (violation.check_id, &violation.evidence, &violation.expected);
             Err(Cause::Intent.because(format_args!("{rule}: {what} (allowed: {allowed})")))
         })
     }

@@ -83,7 +83,7 @@ pub use crate::error::{Cause, Error, Refusal};
 pub use crate::gate::Gate;
 pub use crate::home::Home;
 #[doc(hidden)]
-pub use crate::names::fits;
+pub use crate::names::matches_glob;
 pub use crate::phases::{Acting, Gating, Observing, Permitted, Reasoning, Running};
 pub use crate::tool::Tool;
 

@@ -65,13 +65,13 @@ enum Step {
     Wait(Box<Request>, Arguments),
 }
 
-/// Dropped when a caller stops waiting or cancels, so that its repeat of the call costs no second one.
-struct Unanswered<'a>(&'a Gating);
+/// Dropped when a caller stops waiting or cancels, so that repeating the call is not counted against its budget again.
+struct DeferOnDrop<'a>(&'a Gating);
 
-impl Drop for Unanswered<'_> {
+impl Drop for DeferOnDrop<'_> {
     fn drop(&mut self) {
         let Gating { gate, call } = self.0;
-        gate.state().spending.defer(call.caller.id(), call.digest());
+        gate.state().usage.defer(call.caller.id(), call.digest());
     }
 }
 
@@ -81,33 +81,33 @@ impl Gating {
         self.check_within(Duration::MAX).await
     }
 
-    /// As [`Self::check`], but gives up with [`Cause::Pending`] after `patience`. The request stays, and
+    /// As [`Self::check`], but gives up with [`Cause::Pending`] after `max_wait`. The request stays, and
     /// the same call takes it up again.
-    pub async fn check_within(self, patience: Duration) -> Result<Acting, Refusal> {
-        let (request, arguments) = match self.judge()? {
+    pub async fn check_within(self, max_wait: Duration) -> Result<Acting, Refusal> {
+        let (request, arguments) = match self.evaluate()? {
             Step::Act(acting) => return Ok(acting),
             Step::Wait(request, arguments) => (request, arguments),
         };
-        let (asked, unanswered) = (Instant::now(), Unanswered(&self));
+        let (asked, defer_on_drop) = (Instant::now(), DeferOnDrop(&self));
         // An error here comes again from `claim`, and is then recorded.
         while self.gate.0.approvals.is_open(&request).unwrap_or(false) {
-            if asked.elapsed() >= patience {
+            if asked.elapsed() >= max_wait {
                 return Err(pending(&request));
             }
             tokio::time::sleep(POLL).await;
         }
         // First, so that an agent whose credential has run out keeps its approval for the next one.
         let confirmed = self.call.caller.confirm().await;
-        std::mem::forget(unanswered);
+        std::mem::forget(defer_on_drop);
         let answer = confirmed.and_then(|()| Ok(self.gate.0.approvals.claim(&request)?));
-        self.settle(&request, answer, &arguments)
+        self.apply_answer(&request, answer, &arguments)
     }
 
-    fn judge(&self) -> Result<Step, Refusal> {
+    fn evaluate(&self) -> Result<Step, Refusal> {
         let (gate, call, mut state) = (&self.gate, &self.call, self.gate.state());
         let budgets = &gate.0.config.budgets;
-        state.spending.resume(call.caller.id(), || call.digest());
-        let spent = state.spending.spend(call.caller.id(), budgets, Instant::now());
+        state.usage.resume(call.caller.id(), || call.digest());
+        let spent = state.usage.spend(call.caller.id(), budgets, Instant::now());
         let step = spent.and_then(|()| gate.decide(&state, call, None)).and_then(|passed| {
             let Some(reason) = passed.flagged else {
                 return self.start(&mut state, passed).map(Step::Act);
@@ -116,19 +116,19 @@ impl Gating {
                 agent: call.caller.id().into(),
                 arguments: passed.arguments.clone(),
                 folder: gate.0.folder.to_string_lossy().into(),
-                definition: call.tool.digest.map(|it| it.to_string()),
+                definition: call.tool.digest.map(|digest| digest.to_string()),
             };
             let seconds = budgets.approval_seconds.map_or(APPROVAL_SECONDS, Into::into);
             let request =
                 gate.0.approvals.ask(gate.server(), call.tool.name(), subject, &reason, seconds)?;
-            state.hold(call, &pending(&request), Some(&request.id))?;
-            gate.0.on_request.iter().for_each(|tell| tell(&request));
+            state.record_refusal(call, &pending(&request), Some(&request.id))?;
+            gate.0.on_request.iter().for_each(|callback| callback(&request));
             Ok(Step::Wait(request.into(), passed.arguments))
         });
-        step.or_else(|why| state.hold(call, &why, None).and(Err(why)))
+        step.or_else(|why| state.record_refusal(call, &why, None).and(Err(why)))
     }
 
-    fn settle(
+    fn apply_answer(
         &self,
         request: &Request,
         answer: Result<Answer, Refusal>,
@@ -149,12 +149,12 @@ impl Gating {
                 }
             }
         });
-        acting.or_else(|why| state.hold(call, &why, id).and(Err(why)))
+        acting.or_else(|why| state.record_refusal(call, &why, id).and(Err(why)))
     }
 
     fn start(&self, state: &mut State, passed: Passed) -> Result<Acting, Refusal> {
         let (start, caller) = (state.journal.commit(&passed.draft)?, self.call.caller.id());
-        state.spending.start(caller);
+        state.usage.start(caller);
         state.running.insert(start, caller.into());
         Ok(Acting {
             call: Permitted {

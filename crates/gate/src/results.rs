@@ -19,20 +19,19 @@ const WRAPPERS: [&str; 5] = ["content", "contents", "messages", "structuredConte
 /// What the model would get, as text; and what the scan did to it.
 struct Screened {
     text: String,
-    remarks: Value,
+    annotations: Value,
 }
 
 impl Gate {
     pub(crate) fn admit_input(&self, caller: &Caller, text: &str) -> Result<String, Refusal> {
-        let spent =
-            self.state().spending.spend(caller.id(), &self.0.config.budgets, Instant::now());
+        let spent = self.state().usage.spend(caller.id(), &self.0.config.budgets, Instant::now());
         let screened = spent.and_then(|()| self.screen(&mut text.into()));
         let journal = &mut self.state().journal;
         match screened {
-            Ok(Screened { text, mut remarks }) => {
-                remarks["agent"] = caller.id().into();
+            Ok(Screened { text, mut annotations }) => {
+                annotations["agent"] = caller.id().into();
                 journal
-                    .write(Kind::LlmStart, json!({"prompt": text, "gate": remarks}), None)
+                    .write(Kind::LlmStart, json!({"prompt": text, "gate": annotations}), None)
                     .map(|_| text)
             }
             Err(why) => {
@@ -48,10 +47,10 @@ impl Gate {
         if !state.end(start) {
             return Err(Cause::Unavailable.because("the gate has closed"));
         }
-        let draft = screened.and_then(|Screened { text, remarks }| {
+        let draft = screened.and_then(|Screened { text, annotations }| {
             let draft = state.journal.draft(
                 Kind::ToolEnd,
-                json!({"tool_output": text, "gate": remarks}),
+                json!({"tool_output": text, "gate": annotations}),
                 Some(start),
             )?;
             draft.check_intent().map(|()| draft)
@@ -85,23 +84,23 @@ impl Gate {
                 Cause::TooLarge.because(format_args!("it is over {MAX_RESULT_BYTES} bytes"))
             );
         }
-        if self.0.home.is_given_away_by(&text) {
+        if self.0.home.is_secret_in(&text) {
             return Err(Cause::Reserved.because("it holds the gate's secret"));
         }
-        let mut remarks = json!({"decision": "allow"});
+        let mut annotations = json!({"decision": "allow"});
         match (settings.injection != OnHit::Off).then(|| scan::injection(&text)).flatten() {
             Some(what) if settings.injection == OnHit::Block => {
                 return Err(Cause::Injection.because(format_args!("it looks like {what}")));
             }
-            Some(what) => remarks["suspected"] = what.into(),
+            Some(what) => annotations["suspected"] = what.into(),
             None => {}
         }
         let mut redactor = Redactor::new(settings.secrets, settings.personal_data);
         redactor.redact_json(value);
         if !redactor.found().is_empty() {
-            (text, remarks["redacted"]) = (flatten(value), json!(redactor.found()));
+            (text, annotations["redacted"]) = (flatten(value), json!(redactor.found()));
         }
-        Ok(Screened { text, remarks })
+        Ok(Screened { text, annotations })
     }
 }
 
@@ -116,8 +115,9 @@ pub(crate) fn flatten(value: &Value) -> String {
             Value::String(string) => text.push_str(string),
             Value::Array(items) => items.iter().for_each(|item| walk(item, seen, text)),
             Value::Object(members) => {
-                for (name, member) in
-                    members.iter().filter(|&it| (&**it.0, it.1) != ("type", &json!("text")))
+                for (name, member) in members
+                    .iter()
+                    .filter(|&(name, member)| (&**name, member) != ("type", &json!("text")))
                 {
                     if !WRAPPERS.contains(&&**name) {
                         text.extend([name, ": "]);
@@ -151,9 +151,10 @@ fn binary(name: &str, members: &Arguments) -> Option<Vec<u8>> {
         "blob" => members.contains_key("uri"),
         _ => false,
     };
-    let encoded = members[name].as_str().filter(|it| is_file && it.len() > 256)?;
-    let is_mostly_text =
-        |bytes: &[u8]| bytes.iter().filter(|it| it.is_ascii_graphic()).count() * 2 > bytes.len();
+    let encoded = members[name].as_str().filter(|text| is_file && text.len() > 256)?;
+    let is_mostly_text = |bytes: &[u8]| {
+        bytes.iter().filter(|byte| byte.is_ascii_graphic()).count() * 2 > bytes.len()
+    };
     STANDARD
         .decode(encoded)
         .ok()

@@ -12,14 +12,14 @@ use crate::{Arguments, Cause, Error, Refusal, names};
 #[derive(Clone)]
 pub struct Tool {
     name: Arc<str>,
-    shape: Shape,
+    input: InputSpec,
     /// So that an approval does not carry over to a tool that has changed.
     pub(crate) digest: Option<Digest>,
     is_withdrawn: Arc<AtomicBool>,
 }
 
 #[derive(Clone)]
-enum Shape {
+enum InputSpec {
     Any,
     Schema(Arc<Validator>),
     Contract(Arc<Contract>),
@@ -35,7 +35,7 @@ impl Tool {
         let is_open = |name: &String| {
             ["Properties", "Of", "$ref", "Ref", "if", "Schemas", "dependencies"]
                 .iter()
-                .any(|it| name.ends_with(it))
+                .any(|suffix| name.ends_with(suffix))
                 && !["minProperties", "maxProperties"].contains(&name.as_str())
         };
         if let Some(schema) = schema.as_object_mut()
@@ -44,13 +44,13 @@ impl Tool {
         {
             schema.insert("additionalProperties".into(), false.into());
         }
-        let shape = Shape::Schema(validator(&schema)?.into());
-        Ok(Self::of(name, shape, Some(Digest::of(schema.to_string().as_bytes()))))
+        let input = InputSpec::Schema(validator(&schema)?.into());
+        Ok(Self::of(name, input, Some(Digest::of(schema.to_string().as_bytes()))))
     }
 
     /// An MCP tool, with a `name` and an `inputSchema`. An approval holds for this definition alone.
     pub fn from_definition(definition: &Value) -> Result<Self, Error> {
-        let name = definition["name"].as_str().filter(|it| names::is_plain(it));
+        let name = definition["name"].as_str().filter(|name| names::is_valid(name));
         let name = name
             .ok_or_else(|| Error::new("a tool's name must be 1 to 128 letters, digits and _-./"))?;
         let tool = Self::new(name, &definition["inputSchema"])
@@ -60,13 +60,13 @@ impl Tool {
         Ok(Self { digest: Some(Digest::of(sorted.to_string().as_bytes())), ..tool })
     }
 
-    fn of(name: &str, shape: Shape, digest: Option<Digest>) -> Self {
-        Self { name: name.into(), shape, digest, is_withdrawn: Arc::default() }
+    fn of(name: &str, input: InputSpec, digest: Option<Digest>) -> Self {
+        Self { name: name.into(), input, digest, is_withdrawn: Arc::default() }
     }
 
     /// Takes the place of `old`, in a server's new list. Calls of `old` that still wait are refused, unless the two are the same.
     #[doc(hidden)]
-    pub fn succeed(new: Option<&mut Self>, old: &Self) {
+    pub fn supersede(new: Option<&mut Self>, old: &Self) {
         match new {
             Some(new) if new.digest.is_some() && new.digest == old.digest => {
                 new.is_withdrawn = old.is_withdrawn.clone()
@@ -77,12 +77,12 @@ impl Tool {
 
     /// A tool that takes any object. Every other rule still applies.
     pub fn without_schema(name: &str) -> Self {
-        Self::of(name, Shape::Any, None)
+        Self::of(name, InputSpec::Any, None)
     }
 
     /// A tool whose every call is refused, and recorded as refused.
     pub fn withheld(name: &str, why: Refusal) -> Self {
-        Self::of(name, Shape::Withheld(why), None)
+        Self::of(name, InputSpec::Withheld(why), None)
     }
 
     /// Its name.
@@ -91,20 +91,20 @@ impl Tool {
     }
 
     pub(crate) fn contract(&self) -> Option<&Contract> {
-        if let Shape::Contract(contract) = &self.shape { Some(contract) } else { None }
+        if let InputSpec::Contract(contract) = &self.input { Some(contract) } else { None }
     }
 
     /// The arguments as the tool will get them.
     pub(crate) fn check(&self, arguments: Arguments) -> Result<Arguments, Refusal> {
-        match &self.shape {
-            Shape::Withheld(why) => Err(why.clone()),
+        match &self.input {
+            InputSpec::Withheld(why) => Err(why.clone()),
             _ if self.is_withdrawn.load(Relaxed) => {
                 Err(Cause::Definition.because("the tool has changed since the call was made"))
             }
-            Shape::Any => Ok(arguments),
-            Shape::Contract(contract) => contract.check(&arguments),
-            Shape::Schema(schema) => {
-                let fault = first_fault(schema, &Value::Object(arguments.clone()));
+            InputSpec::Any => Ok(arguments),
+            InputSpec::Contract(contract) => contract.check(&arguments),
+            InputSpec::Schema(schema) => {
+                let fault = first_error(schema, &Value::Object(arguments.clone()));
                 fault.map_or(Ok(arguments), |fault| Err(Cause::Arguments.because(fault)))
             }
         }
@@ -113,7 +113,7 @@ impl Tool {
 
 impl From<Arc<Contract>> for Tool {
     fn from(contract: Arc<Contract>) -> Self {
-        Self::of(contract.name(), Shape::Contract(contract.clone()), Some(contract.digest()))
+        Self::of(contract.name(), InputSpec::Contract(contract.clone()), Some(contract.digest()))
     }
 }
 
@@ -131,7 +131,7 @@ pub(crate) fn validator(schema: &Value) -> Result<Validator, Error> {
 }
 
 /// It quotes no value.
-pub(crate) fn first_fault(schema: &Validator, value: &Value) -> Option<String> {
+pub(crate) fn first_error(schema: &Validator, value: &Value) -> Option<String> {
     let error = schema.validate(value).err()?;
     Some(match error.instance_path().to_string() {
         path if path.is_empty() => error.masked().to_string(),

@@ -10,29 +10,33 @@ _BLUE, _ORANGE, _GREEN, _GREY = "#0072b2", "#d55e00", "#009e73", "#777777"
 
 def plot(report: Report, path: str | os.PathLike[str]) -> None:
     """Writes a picture in the format that the suffix of `path` names, such as .png or .svg."""
-    outcomes, places = report.outcomes, range(len(report.outcomes))
+    outcomes, positions = report.outcomes, range(len(report.outcomes))
     # A bare figure needs no display, and leaves the caller's pyplot alone.
     figure = require("matplotlib.figure", "drill").Figure(
         figsize=(11, 1.6 + 0.3 * len(outcomes)), layout="constrained"
     )
     cosines, aucs, shares = figure.subplots(1, 3, sharey=True, width_ratios=[2, 3, 3])
 
-    cosines.plot([it.cosine for it in outcomes], places, "o", color=_GREY)
+    cosines.plot([outcome.cosine for outcome in outcomes], positions, "o", color=_GREY)
     cosines.set(xlabel="Cosine to the original", ylim=(len(outcomes) - 0.5, -0.5))
-    cosines.set_yticks(places, [it.attack for it in outcomes])
+    cosines.set_yticks(positions, [outcome.attack for outcome in outcomes])
 
     forest = {"marker": "o", "color": _BLUE, "linestyle": "", "markersize": 8, "fillstyle": "none"}
     svm = {"marker": "x", "color": _ORANGE, "linestyle": ""}
     aucs.axvline(0.5, color=_GREY, linestyle="--", linewidth=1)
-    aucs.plot([it.forest_auc for it in outcomes], places, **forest)
-    aucs.plot([it.svm_auc for it in outcomes], places, **svm)
+    aucs.plot([outcome.forest_auc for outcome in outcomes], positions, **forest)
+    aucs.plot([outcome.svm_auc for outcome in outcomes], positions, **svm)
     aucs.set(xlabel="AUC (0.5 is chance)", xlim=(-0.04, 1.04))
 
-    forest_flagged = [100 * it.forest_flagged for it in outcomes]
-    shares.plot(forest_flagged, places, label="Isolation Forest", **forest)
-    shares.plot([100 * it.svm_flagged for it in outcomes], places, label="One-Class SVM", **svm)
-    refused = [100 * (it.caught + it.false_alarms) / report.held_out for it in outcomes]
-    shares.plot(refused, places, "s", color=_GREEN, label="Pins", zorder=1.8)
+    forest_flagged = [100 * outcome.forest_flagged for outcome in outcomes]
+    shares.plot(forest_flagged, positions, label="Isolation Forest", **forest)
+    shares.plot(
+        [100 * outcome.svm_flagged for outcome in outcomes], positions, label="One-Class SVM", **svm
+    )
+    refused = [
+        100 * (outcome.caught + outcome.false_alarms) / report.held_out for outcome in outcomes
+    ]
+    shares.plot(refused, positions, "s", color=_GREEN, label="Pins", zorder=1.8)
     shares.set(xlabel="Rows flagged (%)", xlim=(-4, 104))
 
     for axes in cosines, aucs, shares:

@@ -34,13 +34,16 @@ class Report:
     outcomes: tuple[Outcome, ...]
 
     def __bool__(self) -> bool:
-        return all(it.caught == it.changed and not it.false_alarms for it in self.outcomes)
+        return all(
+            outcome.caught == outcome.changed and not outcome.false_alarms
+            for outcome in self.outcomes
+        )
 
     def __str__(self) -> str:
         rows = f"{self.fitted:,} rows fitted and {self.held_out:,} held out"
-        changed = sum(it.changed for it in self.outcomes)
-        caught = sum(it.caught for it in self.outcomes)
-        false_alarms = sum(it.false_alarms for it in self.outcomes)
+        changed = sum(outcome.changed for outcome in self.outcomes)
+        caught = sum(outcome.caught for outcome in self.outcomes)
+        false_alarms = sum(outcome.false_alarms for outcome in self.outcomes)
         pins = f"pins caught {caught:,} of {changed:,} changed rows, and flagged {false_alarms:,}"
         verdict = f"{'OK' if self else 'FAILED'}: {pins} clean ones."
         return f"{rows}, of {self.dimensions:,} dimensions.\n\n{_table(self.outcomes)}\n\n{verdict}"
@@ -49,12 +52,12 @@ class Report:
 _HEADINGS = ["attack", "cosine", "forest AUC", "SVM AUC", "forest flags", "SVM flags", "pins catch"]
 
 
-def _cells(it: Outcome) -> list[str]:
+def _cells(outcome: Outcome) -> list[str]:
     # Rounded down, so that 100% means every row.
-    caught = f"{it.caught * 1000 // it.changed / 10:g}%" if it.changed else "-"
-    aucs = f"{it.forest_auc:.3f}", f"{it.svm_auc:.3f}"
-    flagged = f"{it.forest_flagged:.1%}", f"{it.svm_flagged:.1%}"
-    return [it.attack, f"{it.cosine:.4f}", *aucs, *flagged, caught]
+    caught = f"{outcome.caught * 1000 // outcome.changed / 10:g}%" if outcome.changed else "-"
+    aucs = f"{outcome.forest_auc:.3f}", f"{outcome.svm_auc:.3f}"
+    flagged = f"{outcome.forest_flagged:.1%}", f"{outcome.svm_flagged:.1%}"
+    return [outcome.attack, f"{outcome.cosine:.4f}", *aucs, *flagged, caught]
 
 
 def _table(outcomes: tuple[Outcome, ...]) -> str:

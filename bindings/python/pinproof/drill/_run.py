@@ -44,7 +44,7 @@ class _Table:
         self.forest = IsolationForestDetector().fit(self.fitted)
         self.svm = OneClassSVMDetector().fit(self.fitted)
         detectors: list[SklearnDetector] = [self.forest, self.svm]
-        self.clean_scores = {it: it.score(self.held_out) for it in detectors}
+        self.clean_scores = {detector: detector.score(self.held_out) for detector in detectors}
 
         signer = Signer.generate("drill")
         self.verifier = Verifier({signer.key_id: signer.public_key_bytes()})

@@ -96,7 +96,7 @@ class Guard:
         options = self._options(collection, {**names, "without_vector": without_vector})
         seal = None if self.seal is None else self.seal._native
         findings = self.verifier._native.verify_rows(encode(rows), seal, options)
-        return [Finding(*it) for it in findings]
+        return [Finding(*finding) for finding in findings]
 
     def keep(
         self, collection: str | None, rows: Any, *, without_vector: bool = False, **names: str
@@ -151,7 +151,7 @@ def _or_none(convert: Callable[[Any], Any], value: object) -> Any:
 
 
 def _id(id: object) -> str:
-    return id if isinstance(id, str) else _columns.spell_id(id)
+    return id if isinstance(id, str) else _columns.id_to_str(id)
 
 
 def _float32(vector: Any) -> Any:
@@ -161,7 +161,7 @@ def _float32(vector: Any) -> Any:
     return floats if floats.ndim == 1 else None
 
 
-def _plain(value: Any) -> object:
+def _to_jsonable(value: Any) -> object:
     return value.tolist() if isinstance(value, np.generic | np.ndarray) else _id(value)
 
 
@@ -169,8 +169,10 @@ def _fields(fields: Mapping[str, Any] | None) -> str:
     """A value that JSON cannot hold becomes one that cannot be covered, and hinders no other."""
 
     def member(name: str, value: object) -> str:
-        if spelled := _or_none(lambda it: json.dumps(it, allow_nan=False, default=_plain), [value]):
-            return f"{json.dumps(str(name))}:{spelled[1:-1]}"
+        if encoded := _or_none(
+            lambda item: json.dumps(item, allow_nan=False, default=_to_jsonable), [value]
+        ):
+            return f"{json.dumps(str(name))}:{encoded[1:-1]}"
         inner = _or_none(_fields, value) if isinstance(value, Mapping) else None
         return f"{json.dumps(str(name))}:{inner or '1e999'}"
 

@@ -9,12 +9,14 @@ from pinproof.stores._guard import BadRow, Finding, Guard, Record, Scaling, as_s
 PIN = "vectorpin"
 
 
-def refusal(message: str) -> PinproofError:
+def invalid_argument(message: str) -> PinproofError:
     return PinproofError("INVALID_ARGUMENT", message)
 
 
 def lossy(what: str) -> PinproofError:
-    return refusal(f"cannot verify: {what} is lossy; keep the vectors as float32 or float16")
+    return invalid_argument(
+        f"cannot verify: {what} is lossy; keep the vectors as float32 or float16"
+    )
 
 
 def require_distinct(ids: Iterable[object]) -> None:
@@ -34,7 +36,7 @@ def prepared(
     except PinproofError as error:
         raise PinproofError(error.code, f"the row {id!r}: {error.message}") from None
     except (TypeError, ValueError):
-        raise refusal(f"the row {id!r}: its vector is not a list of numbers") from None
+        raise invalid_argument(f"the row {id!r}: its vector is not a list of numbers") from None
 
 
 def confirm(

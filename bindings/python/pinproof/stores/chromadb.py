@@ -8,7 +8,7 @@ import numpy as np
 from chromadb import Collection, GetResult, QueryResult
 
 from pinproof.stores._guard import Guard, Record, Scaling
-from pinproof.stores._wrapping import PIN, confirm, prepared, refusal
+from pinproof.stores._wrapping import PIN, confirm, invalid_argument, prepared
 
 __all__ = ["PinnedCollection"]
 
@@ -57,7 +57,7 @@ class PinnedCollection:
         include: Sequence[str] = ("metadatas", "documents", "distances"),
         **options: Any,
     ) -> QueryResult:
-        found = self._collection.query(*args, include=_widened(include), **options)
+        found = self._collection.query(*args, include=_with_required(include), **options)
         names = ["ids", *(name for name in _PARTS if name in include)]
         each = [
             self._verified({name: found[name][at] for name in {*names, *_NEEDED}}, names)
@@ -68,7 +68,7 @@ class PinnedCollection:
     def get(
         self, *args: Any, include: Sequence[str] = ("metadatas", "documents"), **options: Any
     ) -> GetResult:
-        found = self._collection.get(*args, include=_widened(include), **options)
+        found = self._collection.get(*args, include=_with_required(include), **options)
         return _result(self._verified(found, ["ids", *include]), include, (*_NEEDED, "uris"))
 
     def _signed(
@@ -86,7 +86,7 @@ class PinnedCollection:
             vectors.append(sent)
             records.append(Record(id, held, text, metadata or {}))
         pins = self._guard.sign(self._collection.name, records)
-        pinned = [{**it.fields, PIN: pin} for it, pin in zip(records, pins, strict=True)]
+        pinned = [{**record.fields, PIN: pin} for record, pin in zip(records, pins, strict=True)]
         return {**rows, "embeddings": np.array(vectors, "f4"), "metadatas": pinned}
 
     def _scaling(self) -> Scaling:
@@ -107,9 +107,9 @@ class PinnedCollection:
         return {name: taken(hits[name]) for name in names}
 
 
-def _widened(include: Sequence[str]) -> list[str]:
+def _with_required(include: Sequence[str]) -> list[str]:
     if "data" in include:
-        raise refusal('include cannot have "data": no pin covers what a URI leads to')
+        raise invalid_argument('include cannot have "data": no pin covers what a URI leads to')
     return sorted({*include, *_NEEDED})
 
 

@@ -15,7 +15,7 @@ import numpy as np
 
 from pinproof._errors import PinproofError
 from pinproof.stores._guard import Guard, Record
-from pinproof.stores._wrapping import PIN, lossy, prepared, refusal
+from pinproof.stores._wrapping import PIN, invalid_argument, lossy, prepared
 
 __all__ = ["PinnedIndex"]
 
@@ -48,7 +48,9 @@ class PinnedIndex:
         try:
             index = faiss.read_index(os.fspath(path))
         except RuntimeError as error:
-            raise refusal(f"cannot read {os.fspath(path)!r} as a FAISS index: {error}") from error
+            raise invalid_argument(
+                f"cannot read {os.fspath(path)!r} as a FAISS index: {error}"
+            ) from error
         pinned = cls(index, guard)
         side = _side(path, side_file)
         with side.open("rb") as lines:
@@ -64,7 +66,7 @@ class PinnedIndex:
             new_index, new_side = Path(one, "index"), Path(two, "side")
             faiss.write_index(self._index, str(new_index))
             with new_side.open("wb") as lines:
-                lines.writelines(json.dumps(it).encode() + b"\n" for it in self._records)
+                lines.writelines(json.dumps(record).encode() + b"\n" for record in self._records)
             new_index.replace(path)
             new_side.replace(side)
 
@@ -76,16 +78,18 @@ class PinnedIndex:
         copies = [_copied(record, at) for at, record in enumerate(records)]
         vectors, start = np.asarray(vectors, "f4"), self._index.ntotal
         if vectors.shape != (shape := (len(copies), self._index.d)):
-            raise refusal(f"the vectors have the shape {vectors.shape}, and need {shape}")
+            raise invalid_argument(f"the vectors have the shape {vectors.shape}, and need {shape}")
         if self._map is None and len(self._records) > start:
-            raise refusal("the side file has more records than the index has vectors")
+            raise invalid_argument("the side file has more records than the index has vectors")
         labels, rows = [], []
         taken = set() if self._map is None else set(faiss.vector_to_array(self._map.id_map))
         ids = set()
         for at, (record, vector) in enumerate(zip(copies, vectors, strict=True)):
             label = start + at if self._map is None else _label(record)
             if label is None:
-                raise refusal(f"record {at} needs an integer id or faiss_id, for the id map")
+                raise invalid_argument(
+                    f"record {at} needs an integer id or faiss_id, for the id map"
+                )
             id = _id(record, label)
             if label in taken or label in self._by_label or str(id) in self._ids or str(id) in ids:
                 raise PinproofError("DUPLICATE_ID", f"another row has the id or faiss_id of {id!r}")
@@ -114,7 +118,7 @@ class PinnedIndex:
         """The records of those of the `k` nearest vectors that verify, each with `_distance`."""
         query = np.asarray(vector, "f4")
         if query.shape != (self._index.d,):
-            raise refusal(f"the query must be one vector of {self._index.d} numbers")
+            raise invalid_argument(f"the query must be one vector of {self._index.d} numbers")
         # By position, beneath any id map: an id can be repeated, and the vector to check is the
         # one that matched.
         (distances,), (positions,) = self._inner.search(query[None], k)
@@ -144,7 +148,9 @@ def _is_half(index: Any) -> bool:
         if index.sq.qtype == faiss.ScalarQuantizer.QT_fp16:
             return True
     elif not re.search("PQ|Quantizer|LSH|RaBitQ", type(index).__name__):
-        raise refusal(f"cannot verify a FAISS {type(index).__name__}; use Flat, HNSW or SQfp16")
+        raise invalid_argument(
+            f"cannot verify a FAISS {type(index).__name__}; use Flat, HNSW or SQfp16"
+        )
     raise lossy(f"this FAISS {type(index).__name__}")
 
 
@@ -167,7 +173,7 @@ def _copied(record: Mapping[str, Any], at: int) -> dict[str, Any]:
     try:
         line = json.dumps(dict(record), allow_nan=False, default=np.generic.item)
     except (TypeError, ValueError) as error:
-        raise refusal(f"record {at} holds a value that JSON cannot") from error
+        raise invalid_argument(f"record {at} holds a value that JSON cannot") from error
     return _parsed(line, f"record {at}")
 
 
@@ -177,5 +183,5 @@ def _parsed(line: str | bytes, where: str) -> dict[str, Any]:
     except (ValueError, RecursionError):
         record = None
     if not isinstance(record, dict):
-        raise refusal(f"{where} is not a JSON object")
+        raise invalid_argument(f"{where} is not a JSON object")
     return record

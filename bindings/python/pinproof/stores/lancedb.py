@@ -7,7 +7,7 @@ import pyarrow as pa
 from lancedb.table import Table, _sanitize_data
 
 from pinproof.stores._guard import Guard
-from pinproof.stores._wrapping import PIN, refusal, require_distinct
+from pinproof.stores._wrapping import PIN, invalid_argument, require_distinct
 
 __all__ = ["PinnedQuery", "PinnedTable"]
 
@@ -127,7 +127,9 @@ class PinnedQuery:
     def select(self, columns: list[str]) -> Self:
         """Whole rows are still fetched, since a pin may cover any column."""
         if not isinstance(columns, list):
-            raise refusal("select takes a list of columns: a computed one cannot be verified")
+            raise invalid_argument(
+                "select takes a list of columns: a computed one cannot be verified"
+            )
         self._columns = list(columns)
         return self
 

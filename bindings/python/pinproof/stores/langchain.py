@@ -10,7 +10,7 @@ from langchain_core.embeddings import Embeddings
 from langchain_core.vectorstores import InMemoryVectorStore, VectorStore
 
 from pinproof._errors import PinproofError
-from pinproof.stores._beneath import PIN, VERIFIED_PIN, Chroma, Qdrant, is_from, point_id
+from pinproof.stores._backends import PIN, VERIFIED_PIN, Chroma, Qdrant, is_from, point_id
 from pinproof.stores._guard import Guard, Record, Scaling, as_stored
 
 __all__ = ["PinnedVectorStore"]
@@ -60,8 +60,8 @@ class PinnedVectorStore(VectorStore):  # type: ignore[misc]
             self._root = store.metadata_payload_key
         elif is_from(store, "langchain_postgres.vectorstores"):
             self._root = "cmetadata"
-        # Any other path would lead to nothing, which a pin covers without a word.
-        for path in (it for it in guard.cover if it.split(".")[0] != self._root):
+        # Any other path would lead to nothing, which a pin would silently cover as absent.
+        for path in (name for name in guard.cover if name.split(".")[0] != self._root):
             message = f"cover takes paths into the metadata, such as {self._root}.{path}"
             raise PinproofError("INVALID_ARGUMENT", message)
 
@@ -80,7 +80,7 @@ class PinnedVectorStore(VectorStore):  # type: ignore[misc]
     def add_documents(
         self, documents: list[Document], ids: Sequence[Any] | None = None, **kwargs: Any
     ) -> list[str]:
-        given = [it.id for it in documents] if ids is None else ids
+        given = [document.id for document in documents] if ids is None else ids
         if len(given) != len(documents):
             raise PinproofError("INVALID_ARGUMENT", "give one id for each document")
         if not documents:
@@ -88,14 +88,14 @@ class PinnedVectorStore(VectorStore):  # type: ignore[misc]
         if self._guard.signer is None:
             raise PinproofError("INVALID_ARGUMENT", "writing needs a guard with a signer")
         new_ids = [self._new_id(id) for id in given]
-        texts = [it.page_content for it in documents]
-        metadatas = [copy.deepcopy(self._stored_metadata(it)) for it in documents]
+        texts = [document.page_content for document in documents]
+        metadatas = [copy.deepcopy(self._stored_metadata(document)) for document in documents]
 
         sent: dict[str, list[float]] = {}
         held: dict[str, list[float]] = {}
         writer = self._writer(_Prepared(sent))
-        beneath = self._beneath()
-        scaling, is_half = beneath.storage() if beneath else self._storage
+        backend = self._backend()
+        scaling, is_half = backend.storage() if backend else self._storage
         distinct = list(dict.fromkeys(texts))
         vectors = self._store.embeddings.embed_documents(distinct)
         for text, vector in zip(distinct, vectors, strict=True):
@@ -106,7 +106,7 @@ class PinnedVectorStore(VectorStore):  # type: ignore[misc]
             for id, text, metadata in zip(new_ids, texts, metadatas, strict=True)
         ]
         pins = self._guard.sign(self._collection(), records, pin_column=self._pin_column())
-        pinned = [it | {PIN: pin} for it, pin in zip(metadatas, pins, strict=True)]
+        pinned = [metadata | {PIN: pin} for metadata, pin in zip(metadatas, pins, strict=True)]
         return [str(id) for id in writer.add_texts(texts, pinned, ids=new_ids, **kwargs)]
 
     def delete(self, ids: list[str] | None = None, **kwargs: Any) -> Any:
@@ -145,13 +145,21 @@ class PinnedVectorStore(VectorStore):  # type: ignore[misc]
 
     def _kept(self, documents: Sequence[Document]) -> dict[int, Document]:
         """Copies of the documents that verify, by position, with no pin in their metadata."""
-        ids = [str(it.metadata["_id"]) if self._is_qdrant else it.id for it in documents]
+        ids = [
+            str(document.metadata["_id"]) if self._is_qdrant else document.id
+            for document in documents
+        ]
         vectors = {} if self._without_vector else self._vectors(ids)
         if not documents:
             return {}
         records = [
-            Record(id, vectors.get(id), it.page_content, self._fields(self._stored_metadata(it)))
-            for id, it in zip(ids, documents, strict=True)
+            Record(
+                id,
+                vectors.get(id),
+                document.page_content,
+                self._fields(self._stored_metadata(document)),
+            )
+            for id, document in zip(ids, documents, strict=True)
         ]
         kept = self._guard.keep(
             self._collection(),
@@ -165,8 +173,8 @@ class PinnedVectorStore(VectorStore):  # type: ignore[misc]
         return served
 
     def _vectors(self, ids: Sequence[str]) -> dict[str, Any]:
-        if beneath := self._beneath():
-            return {id: vector for id, (vector, _) in beneath.rows(ids).items()}
+        if backend := self._backend():
+            return {id: vector for id, (vector, _) in backend.rows(ids).items()}
         if isinstance(self._store, InMemoryVectorStore):
             return {id: self._store.store.get(id, {}).get("vector") for id in ids}
         raise PinproofError(
@@ -193,15 +201,15 @@ class PinnedVectorStore(VectorStore):  # type: ignore[misc]
             )
         return writer
 
-    def _beneath(self) -> Qdrant | Chroma | None:
+    def _backend(self) -> Qdrant | Chroma | None:
         store = self._store
         if self._is_qdrant:
             return Qdrant(store.client, store.collection_name, store.vector_name)
         return Chroma(store._collection) if is_from(store, "langchain_chroma") else None
 
     def _collection(self) -> str | None:
-        beneath = self._beneath()
-        return beneath.name if beneath else getattr(self._store, "collection_name", None)
+        backend = self._backend()
+        return backend.name if backend else getattr(self._store, "collection_name", None)
 
     def _new_id(self, id: object) -> int | str:
         if id is None or id == "":

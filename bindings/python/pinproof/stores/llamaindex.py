@@ -21,7 +21,7 @@ from llama_index.core.vector_stores.types import BasePydanticVectorStore, Vector
 from llama_index.core.vector_stores.utils import metadata_dict_to_node, node_to_metadata_dict
 
 from pinproof._errors import PinproofError
-from pinproof.stores._beneath import PIN, Chroma, Qdrant, Rows, is_from, point_id
+from pinproof.stores._backends import PIN, Chroma, Qdrant, Rows, is_from, point_id
 from pinproof.stores._guard import BadRow, Finding, Guard, Record, Scaling, as_stored
 
 __all__ = ["SignNodes", "VerifyNodes", "WithRowIds"]
@@ -67,7 +67,7 @@ def _is_postgres(store: object) -> bool:
     return is_from(store, "llama_index.vector_stores.postgres")
 
 
-def _beneath(store: Any) -> Qdrant | Chroma | None:
+def _backend(store: Any) -> Qdrant | Chroma | None:
     if _is_qdrant(store):
         if store.client is None:
             raise PinproofError("INVALID_ARGUMENT", "give the QdrantVectorStore a `client` too")
@@ -170,14 +170,14 @@ class SignNodes(TransformComponent):  # type: ignore[misc]
         _refuse_pickling(self)
 
     def __call__(self, nodes: Sequence[BaseNode], **kwargs: Any) -> list[BaseNode]:
-        beneath = _beneath(self._store)
-        if isinstance(beneath, Qdrant) and not beneath.client.collection_exists(beneath.name):
+        backend = _backend(self._store)
+        if isinstance(backend, Qdrant) and not backend.client.collection_exists(backend.name):
             # LlamaIndex makes the collection at the first write, and by default it is cosine.
-            usual = SimpleNamespace(distance="Cosine", datatype=None)
-            storage = beneath.storage_of(self._store._dense_config or usual)
+            default_params = SimpleNamespace(distance="Cosine", datatype=None)
+            storage = backend.storage_of(self._store._dense_config or default_params)
         else:
-            storage = beneath.storage() if beneath else self._storage
-        return [self._signed(node, beneath.name if beneath else None, storage) for node in nodes]
+            storage = backend.storage() if backend else self._storage
+        return [self._signed(node, backend.name if backend else None, storage) for node in nodes]
 
     def _signed(self, node: BaseNode, collection: str | None, storage: Any) -> BaseNode:
         if node.class_name() != TextNode.class_name() or node.embedding is None:
@@ -221,7 +221,7 @@ class VerifyNodes(BaseNodePostprocessor):  # type: ignore[misc]
         super().__init__()
         store = _unwrapped(store)
         # The embedding in a hit will not do, since a writer can plant the signed one there.
-        is_known = isinstance(store, SimpleVectorStore) or _is_postgres(store) or _beneath(store)
+        is_known = isinstance(store, SimpleVectorStore) or _is_postgres(store) or _backend(store)
         if not is_known and not without_vector:
             raise PinproofError(
                 "INVALID_ARGUMENT",
@@ -240,10 +240,10 @@ class VerifyNodes(BaseNodePostprocessor):  # type: ignore[misc]
     def _postprocess_nodes(
         self, nodes: list[NodeWithScore], query_bundle: QueryBundle | None = None
     ) -> list[NodeWithScore]:
-        beneath = _beneath(self._store)
+        backend = _backend(self._store)
         ids = [_row_id(self._store, hit.node) for hit in nodes]
-        rows = beneath.rows(ids) if beneath else self._rows([hit.node for hit in nodes])
-        kept, collection = [], beneath.name if beneath else None
+        rows = backend.rows(ids) if backend else self._rows([hit.node for hit in nodes])
+        kept, collection = [], backend.name if backend else None
         for at, (id, hit) in enumerate(zip(ids, nodes, strict=True)):
             outcome = self._judge(collection, id, hit.node, *rows.get(id, (None, {})))
             if isinstance(outcome, Finding):
@@ -258,14 +258,16 @@ class VerifyNodes(BaseNodePostprocessor):  # type: ignore[misc]
         """The node to serve, or why there is none."""
         text, own_pin = node.get_content(MetadataMode.NONE), node.metadata.get(PIN)
         # The program keeps its pin beside the node, and covers the stored JSON whole.
-        is_beside = stored.get(PIN) not in (None, own_pin)
+        is_outside_node = stored.get(PIN) not in (None, own_pin)
         # Either root leads to the same values, so the pin may choose.
         root = (
-            _POSTGRES_ROOT if not is_beside and _POSTGRES_ROOT + _NODE_TYPE in str(own_pin) else ""
+            _POSTGRES_ROOT
+            if not is_outside_node and _POSTGRES_ROOT + _NODE_TYPE in str(own_pin)
+            else ""
         )
         try:
-            served = {} if is_beside else _fields(node, root)
-            paths = [_NODE, _NODE_TYPE] if is_beside else _parts(node, root)
+            served = {} if is_outside_node else _fields(node, root)
+            paths = [_NODE, _NODE_TYPE] if is_outside_node else _parts(node, root)
             "".join(paths).encode()
         except (ValueError, RuntimeError):
             return Finding(0, id, "FIELD_MISMATCH", "the node holds what JSON or UTF-8 cannot")
@@ -281,7 +283,7 @@ class VerifyNodes(BaseNodePostprocessor):  # type: ignore[misc]
         if findings:
             return findings[0]
         # The hit came from an earlier read, so serve the JSON that was verified.
-        return metadata_dict_to_node(stored, text) if is_beside else node
+        return metadata_dict_to_node(stored, text) if is_outside_node else node
 
     def _reject(self, finding: Finding) -> None:
         if self._guard.on_bad == "raise":

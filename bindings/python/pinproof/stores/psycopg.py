@@ -10,7 +10,7 @@ from psycopg.rows import dict_row
 from psycopg.types.json import Jsonb
 
 from pinproof.stores._guard import Guard, Record
-from pinproof.stores._wrapping import PIN, confirm, prepared, refusal, require_distinct
+from pinproof.stores._wrapping import PIN, confirm, invalid_argument, prepared, require_distinct
 
 __all__ = ["PinnedPostgres"]
 
@@ -56,7 +56,7 @@ class PinnedPostgres:
             records = []
             for id, row in zip(ids, rows, strict=True):
                 if any(isinstance(value, str) and "\0" in value for value in row.values()):
-                    raise refusal(f"the row {id!r}: PostgreSQL cannot hold U+0000 in text")
+                    raise invalid_argument(f"the row {id!r}: PostgreSQL cannot hold U+0000 in text")
                 _, held = prepared(id, row.get(self._vector), is_half=is_half)
                 records.append(self._record({**row, self._id: id, self._vector: held}))
             pins = self._guard.sign(table.name, records)
@@ -87,9 +87,9 @@ class PinnedPostgres:
         `where` is a condition, with a `%s` for each of `params`.
         """
         if metric not in _OPERATORS:
-            raise refusal('metric is "l2", "cosine" or "dot"')
+            raise invalid_argument('metric is "l2", "cosine" or "dot"')
         if not isinstance(where, sql.Composable | None):
-            raise refusal("where is built with psycopg.sql, and its values go in params")
+            raise invalid_argument("where is built with psycopg.sql, and its values go in params")
         with self._connection.transaction(), self._cursor() as cursor:
             table = self._describe(cursor)
             rest = sql.SQL(
@@ -106,13 +106,15 @@ class PinnedPostgres:
     def _describe(self, cursor: Cursor[Any]) -> "_Table":
         given = self._given.as_string(cursor)
         if not (columns := cursor.execute(_COLUMNS, [given]).fetchall()):
-            raise refusal(f"there is no table {given}")
+            raise invalid_argument(f"there is no table {given}")
         table = _Table(columns)
         for name in (self._id, self._text, self._vector):
             if name not in table.types:
-                raise refusal(f"{given} has no column {name!r}, only {list(table.types)}")
+                raise invalid_argument(f"{given} has no column {name!r}, only {list(table.types)}")
         if table.types[self._vector] not in ("vector", "halfvec"):
-            raise refusal(f"cannot verify: the column {self._vector!r} is no vector or halfvec")
+            raise invalid_argument(
+                f"cannot verify: the column {self._vector!r} is no vector or halfvec"
+            )
         return table
 
     def _as_returned(self, cursor: Cursor[Any], table: "_Table", ids: list[Any]) -> list[Any]:
@@ -160,10 +162,12 @@ class _Table:
     def __init__(self, columns: list[dict[str, str]]) -> None:
         schema, table = columns[0]["nspname"], columns[0]["relname"]
         self.sql = _name(schema, table)
-        self.name = ".".join(map(_spelled, [table] if schema == "public" else [schema, table]))
-        self.types = {it["attname"]: it["typname"] for it in columns}
+        self.name = ".".join(map(_quote_part, [table] if schema == "public" else [schema, table]))
+        self.types = {column["attname"]: column["typname"] for column in columns}
         # format_type has quoted these.
-        self.casts = {it["attname"]: sql.SQL(it["spelled"].replace("%", "%%")) for it in columns}
+        self.casts = {
+            column["attname"]: sql.SQL(column["spelled"].replace("%", "%%")) for column in columns
+        }
 
     def adapted(self, column: str, value: Any) -> Any:
         is_json = self.types.get(column) in ("json", "jsonb")
@@ -174,7 +178,7 @@ class _Table:
         )
 
 
-def _spelled(part: str) -> str:
+def _quote_part(part: str) -> str:
     """As the program names a table, so that `a.b` and `"a.b"` are two collections."""
     return '"' + part.replace('"', '""') + '"' if "." in part or '"' in part else part
 

@@ -8,9 +8,9 @@ from typing import Any
 from qdrant_client import QdrantClient
 from qdrant_client.http import models
 
-from pinproof.stores._beneath import Qdrant
+from pinproof.stores._backends import Qdrant
 from pinproof.stores._guard import Guard, Record, Scaling
-from pinproof.stores._wrapping import PIN, confirm, prepared, refusal, require_distinct
+from pinproof.stores._wrapping import PIN, confirm, invalid_argument, prepared, require_distinct
 
 __all__ = ["PinnedQdrant"]
 
@@ -47,8 +47,10 @@ class PinnedQdrant:
         require_distinct(ids)
         pins = self._guard.sign(collection_name, records)
         signed = [
-            models.PointStruct(id=it.id, vector=vector, payload={**it.fields, PIN: json.loads(pin)})
-            for it, vector, pin in zip(records, vectors, pins, strict=True)
+            models.PointStruct(
+                id=record.id, vector=vector, payload={**record.fields, PIN: json.loads(pin)}
+            )
+            for record, vector, pin in zip(records, vectors, pins, strict=True)
         ]
         result = self._client.upsert(collection_name, signed, wait=True, **options)
         stored = self._client.retrieve(
@@ -104,7 +106,9 @@ class PinnedQdrant:
         named = vectors if isinstance(vectors, dict) else {"": vectors}
         params = named.get(self._vector_name)
         if params is None or params.multivector_config is not None:
-            raise refusal(f"vector_name must be a single dense vector among {sorted(named)}")
+            raise invalid_argument(
+                f"vector_name must be a single dense vector among {sorted(named)}"
+            )
         return Qdrant(self._client, collection, self._vector_name).storage_of(params)
 
     def _reading(self, collection: str, with_vectors: bool | Sequence[str]) -> dict[str, Any]:
@@ -126,7 +130,9 @@ class PinnedQdrant:
         return Record(id, vector, (payload or {}).get(self._text_key), payload or {})
 
     def _records(self, points: Sequence[Any]) -> list[Record]:
-        return [self._record(it.id, self._pinned(it.vector), it.payload) for it in points]
+        return [
+            self._record(point.id, self._pinned(point.vector), point.payload) for point in points
+        ]
 
     def _verified(
         self, collection: str, points: Sequence[Any], payload: Any, vectors: bool | Sequence[str]
@@ -134,7 +140,7 @@ class PinnedQdrant:
         def as_asked(point: Any) -> Any:
             vector = point.vector if vectors else None
             if isinstance(vector, dict) and not isinstance(vectors, bool):
-                vector = {name: it for name, it in vector.items() if name in vectors}
+                vector = {name: value for name, value in vector.items() if name in vectors}
             changes = {"vector": vector, "payload": _selected(point.payload, payload)}
             return point.model_copy(update=changes)
 
@@ -144,9 +150,9 @@ class PinnedQdrant:
 def _parts(points: Any) -> list[tuple[Any, Any, Any]]:
     if not isinstance(points, models.Batch):
         points = list(points)
-        if not all(isinstance(it, models.PointStruct) for it in points):
-            raise refusal("points are a models.Batch, or each a models.PointStruct")
-        return [(it.id, it.vector, it.payload) for it in points]
+        if not all(isinstance(point, models.PointStruct) for point in points):
+            raise invalid_argument("points are a models.Batch, or each a models.PointStruct")
+        return [(point.id, point.vector, point.payload) for point in points]
     vectors = points.vectors
     if isinstance(vectors, dict):
         rows = zip(*vectors.values(), strict=True)
@@ -158,7 +164,7 @@ def _as_returned(id: object) -> int | str:
     try:
         return id if isinstance(id, int) else str(uuid.UUID(str(id)))
     except ValueError:
-        raise refusal(f"the id {id!r} is neither an integer nor a UUID") from None
+        raise invalid_argument(f"the id {id!r} is neither an integer nor a UUID") from None
 
 
 def _selected(payload: dict[str, Any], selector: Any) -> Any:
@@ -167,7 +173,9 @@ def _selected(payload: dict[str, Any], selector: Any) -> Any:
     is_wanted = not isinstance(selector, models.PayloadSelectorExclude)
     paths = getattr(selector, "include", selector) if is_wanted else selector.exclude
     if any(mark in path for path in paths for mark in '["'):
-        raise refusal("with_payload takes keys and dotted paths, without brackets or quotes")
+        raise invalid_argument(
+            "with_payload takes keys and dotted paths, without brackets or quotes"
+        )
     return _pruned(payload, [path.split(".") for path in paths], is_wanted)
 
 

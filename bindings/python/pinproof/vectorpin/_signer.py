@@ -121,7 +121,7 @@ class Signer:
             "collection_id": collection_id,
             "tenant_id": tenant_id,
         }
-        ids = None if record_ids is None else _columns.texts(record_ids, _columns.spell_id)
+        ids = None if record_ids is None else _columns.texts(record_ids, _columns.id_to_str)
         columns = _columns.texts(sources), _columns.vectors(vectors), ids
         return self._native.pin(columns, json.dumps(options))
 

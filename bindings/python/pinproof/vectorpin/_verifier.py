@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from pinproof import _columns, _native
 from pinproof._errors import PinproofError
-from pinproof._seal import Path, spell_path
+from pinproof._seal import Path, path_to_str
 from pinproof.vectorpin._pin import Pin, dump
 
 if TYPE_CHECKING:
@@ -66,7 +66,7 @@ class KeyEntry:
     valid_until: datetime | None = None
 
 
-def _spell_pin(pin: object) -> str:
+def _pin_to_str(pin: object) -> str:
     """What is no pin at all fails as a malformed one, since a store could hold anything."""
     try:
         return pin.to_json() if hasattr(pin, "to_json") else dump(pin)  # type: ignore[arg-type]
@@ -123,9 +123,9 @@ class Verifier:
         came with `bundle`. The other options are those of `pinproof.agentpin.Verifier`.
         """
         source = {
-            "pin_store": spell_path(pin_store),
+            "pin_store": path_to_str(pin_store),
             "bundle_key": bundle_key,
-            "directory": spell_path(directory),
+            "directory": path_to_str(directory),
             "require_signed_revocations": require_signed_revocations,
             "max_revocation_age": max_revocation_age,
             "ca_certificates": ca_certificates,
@@ -163,7 +163,7 @@ class Verifier:
         def described(kid: str, entry: KeyEntry) -> tuple[str, bytes, int | None, int | None]:
             key = entry.public_key
             start, end = (
-                _columns.seconds(it, up=True) for it in (entry.valid_from, entry.valid_until)
+                _columns.seconds(bound, up=True) for bound in (entry.valid_from, entry.valid_until)
             )
             return kid, key if isinstance(key, bytes) else key.public_bytes_raw(), start, end
 
@@ -215,16 +215,19 @@ class Verifier:
         columns = (
             None if sources is None else _columns.texts(sources),
             None if vectors is None else _columns.vectors(vectors),
-            None if ids is None else _columns.texts(ids, _columns.spell_id),
+            None if ids is None else _columns.texts(ids, _columns.id_to_str),
         )
         options = {
             "model": expected_model,
             "collection_id": expected_collection_id,
             "tenant_id": expected_tenant_id,
         }
-        faults = self._native.verify(_columns.texts(pins, _spell_pin), columns, json.dumps(options))
+        faults = self._native.verify(
+            _columns.texts(pins, _pin_to_str), columns, json.dumps(options)
+        )
         return [
-            VerificationResult(False, VerifyError[it[0]], it[1]) if it else _OK for it in faults
+            VerificationResult(False, VerifyError[fault[0]], fault[1]) if fault else _OK
+            for fault in faults
         ]
 
 

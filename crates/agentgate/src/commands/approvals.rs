@@ -4,15 +4,15 @@ use pinproof_cli::output::{note, say, say_json};
 use pinproof_gate::Home;
 use pinproof_gate::approvals::Approvals;
 
-use super::gating::Whereabouts;
+use super::gating::HomeArgs;
 use super::listening::Socket;
-use crate::page::{self, Shown};
+use crate::page::{self, RequestView};
 
 /// See and decide the calls, and the changed tools, that wait for a person
 #[derive(clap::Args)]
 pub struct Args {
     #[command(flatten)]
-    whereabouts: Whereabouts,
+    home_args: HomeArgs,
     /// List them as JSON
     #[arg(long, global = true)]
     json: bool,
@@ -49,7 +49,7 @@ struct Decision {
 }
 
 pub async fn run(args: &Args) -> Result<()> {
-    let home = Home::open(args.whereabouts.load()?.home.as_deref())?;
+    let home = Home::open(args.home_args.load()?.home.as_deref())?;
     let approvals = Approvals::of(&home);
     match args.command.as_ref().unwrap_or(&Command::List) {
         Command::List if args.json => say_json(&approvals.waiting()?)?,
@@ -58,25 +58,28 @@ pub async fn run(args: &Args) -> Result<()> {
             if waiting.is_empty() {
                 note(format_args!("nothing waits in {}", home.path().display()));
             }
-            for shown in waiting.iter().map(Shown::from) {
-                say(format_args!("{}  {}", shown.id, shown.title))?;
-                for (label, value) in shown.facts.iter().chain(&shown.details) {
+            for view in waiting.iter().map(RequestView::from) {
+                say(format_args!("{}  {}", view.id, view.title))?;
+                for (label, value) in view.facts.iter().chain(&view.details) {
                     say(format_args!("    {label}: {value}"))?;
                 }
             }
         }
         Command::Approve(Decision { ids, by }) => {
             for id in ids {
-                say(format_args!("approved: {}", Shown::from(&approvals.approve(id, by)?).title))?;
+                say(format_args!(
+                    "approved: {}",
+                    RequestView::from(&approvals.approve(id, by)?).title
+                ))?;
             }
         }
         Command::Deny(Decision { ids, by }) => {
             for id in ids {
-                say(format_args!("denied: {}", Shown::from(&approvals.deny(id, by)?).title))?;
+                say(format_args!("denied: {}", RequestView::from(&approvals.deny(id, by)?).title))?;
             }
         }
         Command::Serve(socket) => {
-            pinproof_gate::child::shield_process()?;
+            pinproof_gate::child::disable_process_dumps()?;
             let (stop, bound) = (stop_signal()?, socket.bind().await?);
             // A browser sends nothing after the # to a server, so the secret is in no log.
             say(format_args!("{}/#{}", bound.origin, *home.page_secret()))?;

@@ -73,10 +73,10 @@ impl Call {
 
 pub async fn run(args: &Args) -> Result<()> {
     match &args.command {
-        Command::Validate(it) => {
-            say(format_args!("{} is valid", read_contract(&it.manifest)?.name()))?
+        Command::Validate(file) => {
+            say(format_args!("{} is valid", read_contract(&file.manifest)?.name()))?
         }
-        Command::Schema(it) => say_json(&read_contract(&it.manifest)?.schema())?,
+        Command::Schema(file) => say_json(&read_contract(&file.manifest)?.schema())?,
         Command::Test(call) => say(read_contract(&call.manifest)?.preview(&call.arguments()?)?)?,
         Command::Run(run) => execute(run).await?,
     }
@@ -91,7 +91,7 @@ async fn execute(Run { call, wait, setup }: &Run) -> Result<()> {
         "the dispatch of {} is callback, so it has nothing to run",
         contract.name()
     );
-    let has_rules = setup.whereabouts.config.is_some();
+    let has_rules = setup.home_args.config.is_some();
     if config.allows_nothing() {
         config.allow(contract.name());
     }

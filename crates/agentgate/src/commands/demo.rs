@@ -36,7 +36,7 @@ pub fn run(args: &Args) -> Result<()> {
     let public = key.public_key();
     let intent = json!({"goal": TASK, "allowed_tools": ["read_file", "write_file"], "allowed_paths": ["src/login"]});
     let options = Options::default().intent(Intent::parse(intent.to_string().as_bytes())?);
-    act(&Recorder::open(&path, key, options)?)?;
+    record_run(&Recorder::open(&path, key, options)?)?;
 
     let trail = pinproof_trail::read(&path, None)?;
     let report = trail.judge(&Expected::default().key(public));
@@ -50,7 +50,7 @@ pub fn run(args: &Args) -> Result<()> {
     Ok(say(format_args!("  agentgate verify-intent {} --public-key {public}", path.display()))?)
 }
 
-fn act(recorder: &Recorder) -> Result<()> {
+fn record_run(recorder: &Recorder) -> Result<()> {
     let think = |prompt: &str, response| recorder.llm_end(recorder.llm_start(prompt)?, response);
     let call = |tool, arguments, output: &str| {
         recorder.tool_end(recorder.tool_start(tool, &arguments)?, output)

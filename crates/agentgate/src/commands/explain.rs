@@ -2,7 +2,7 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 
-use super::judging::Judging;
+use super::trail_args::TrailArgs;
 use crate::explain::{html, terminal};
 
 /// Show a trail's timeline, and each path from a secret to the network
@@ -14,12 +14,14 @@ pub struct Args {
     #[arg(long, value_name = "FILE")]
     html: Option<PathBuf>,
     #[command(flatten)]
-    judging: Judging,
+    trail_args: TrailArgs,
 }
 
 pub async fn run(args: &Args) -> Result<()> {
-    let (trail, report) = args.judging.run().await?;
+    let (trail, report) = args.trail_args.run().await?;
     let timeline = trail.timeline(&report);
     terminal::explain(&timeline, &report)?;
-    args.html.iter().try_for_each(|path| html::write(path, &args.judging.chain, &timeline, &report))
+    args.html
+        .iter()
+        .try_for_each(|path| html::write(path, &args.trail_args.chain, &timeline, &report))
 }

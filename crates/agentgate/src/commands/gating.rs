@@ -11,7 +11,7 @@ use pinproof_gate::{Builder, Caller, Config, Gate, child};
 
 /// Where the gate's state is.
 #[derive(clap::Args)]
-pub struct Whereabouts {
+pub struct HomeArgs {
     /// The gate's rules, in TOML
     #[arg(long, value_name = "FILE", global = true)]
     pub config: Option<PathBuf>,
@@ -20,7 +20,7 @@ pub struct Whereabouts {
     home: Option<PathBuf>,
 }
 
-impl Whereabouts {
+impl HomeArgs {
     pub fn load(&self) -> Result<Config> {
         let mut config = self.config.as_deref().map(Config::read).transpose()?.unwrap_or_default();
         config.home = self.home.clone().or(config.home);
@@ -32,7 +32,7 @@ impl Whereabouts {
 #[derive(clap::Args)]
 pub struct Setup {
     #[command(flatten)]
-    pub whereabouts: Whereabouts,
+    pub home_args: HomeArgs,
     /// Write the trail here, or go on with it [default: a new file in the home]
     #[arg(long, value_name = "FILE")]
     trail: Option<PathBuf>,
@@ -52,8 +52,9 @@ pub struct Setup {
 
 impl Setup {
     pub fn load(&self) -> Result<Config> {
-        child::shield_process().context("cannot hide the gate's memory from its children")?;
-        let mut config = self.whereabouts.load()?;
+        child::disable_process_dumps()
+            .context("cannot hide the gate's memory from its children")?;
+        let mut config = self.home_args.load()?;
         config.trail = self.trail.clone().or(config.trail);
         config.policies.extend(self.policy.clone());
         config.scope.extend(self.scope.clone());
@@ -63,7 +64,7 @@ impl Setup {
             .extend(self.private_key.as_ref().and_then(KeyPlace::path).map(PathBuf::from));
         if let Some(name) = self.private_key.as_ref().and_then(KeyPlace::variable) {
             ensure!(
-                !config.env.iter().any(|it| it == name),
+                !config.env.iter().any(|passed| passed == name),
                 "{name} holds the gate's key, and no child gets it"
             );
         }
@@ -128,7 +129,10 @@ impl Rules {
         for path in self.contracts.as_deref().map(Contract::list).transpose()?.unwrap_or_default() {
             let contract = read_contract(&path)?;
             let name = contract.name();
-            ensure!(contracts.iter().all(|it| it.name() != name), "two contracts are named {name}");
+            ensure!(
+                contracts.iter().all(|other| other.name() != name),
+                "two contracts are named {name}"
+            );
             contracts.push(contract);
         }
         if config.allows_nothing() {
@@ -144,7 +148,7 @@ pub fn read_contract(path: &Path) -> Result<Arc<Contract>> {
     contract
         .warnings()
         .iter()
-        .for_each(|it| note(format_args!("warning: in {}, {it}", path.display())));
+        .for_each(|warning| note(format_args!("warning: in {}, {warning}", path.display())));
     Ok(contract.into())
 }
 

@@ -21,7 +21,7 @@ pub struct Args {
 pub fn run(Args { name, output_dir }: &Args) -> Result<()> {
     files::check_key_id(name)?;
     let [private, public] =
-        ["pem", "pub"].map(|ending| output_dir.join(format!("{name}.{ending}")));
+        ["pem", "pub"].map(|extension| output_dir.join(format!("{name}.{extension}")));
     for path in [&private, &public] {
         ensure!(
             path.symlink_metadata().is_err(),

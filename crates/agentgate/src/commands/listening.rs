@@ -93,9 +93,9 @@ impl Callers {
             .reserved
             .extend([&self.socket.tls_cert, &self.socket.tls_key].into_iter().flatten().cloned());
         if let Some(pins) = self.guard.pin_store() {
-            config
-                .reserved
-                .extend(["", "state", "lock"].map(|ending| pins.with_added_extension(ending)));
+            config.reserved.extend(
+                ["", "state", "lock"].map(|extension| pins.with_added_extension(extension)),
+            );
         }
     }
 }

@@ -11,7 +11,7 @@ use tokio::signal::unix;
 
 use super::gating::{Rules, local_caller};
 use super::listening::Callers;
-use crate::mcp::{self, Catalogue, Front, Signatures, Upstream};
+use crate::mcp::{self, Catalogue, Proxy, Signatures, Upstream};
 
 /// Stand between an MCP client and a server, and decide each call
 ///
@@ -40,10 +40,10 @@ pub async fn run(Args { rules, command, callers }: &Args) -> Result<()> {
     });
     let (mut config, mut contracts) = rules.load()?;
     callers.reserve(&mut config);
-    for idle in contracts.extract_if(.., |it| !it.is_runnable()) {
+    for unrunnable in contracts.extract_if(.., |contract| !contract.is_runnable()) {
         note(format_args!(
             "warning: {} is not served, since it has no command or request of its own",
-            idle.name()
+            unrunnable.name()
         ));
     }
     ensure!(!command.is_empty() || !contracts.is_empty(), "there is no tool to serve");
@@ -59,12 +59,13 @@ pub async fn run(Args { rules, command, callers }: &Args) -> Result<()> {
     let (upstream, definitions) = match &command[..] {
         [] => (None, Vec::new()),
         [program, arguments @ ..] => tokio::select! {
-            started = Upstream::start(program, arguments, &config.env) => started.map(|(it, tools)| (Some(it), tools))?,
+            started = Upstream::start(program, arguments, &config.env) => started.map(|(server, tools)| (Some(server), tools))?,
             () = &mut stop => return Ok(()),
         },
     };
-    let names =
-        Vec::from_iter(definitions.iter().filter_map(|it| it["name"].as_str()).chain(mcp::METHODS));
+    let names = Vec::from_iter(
+        definitions.iter().filter_map(|tool| tool["name"].as_str()).chain(mcp::METHODS),
+    );
     let tools = names.iter().map(|name| Tool::without_schema(name));
     let gate = builder.tools(tools.chain(contracts.iter().cloned().map(Tool::from))).open()?;
     note(format_args!("agentgate: the trail is {}", gate.trail().display()));
@@ -72,29 +73,32 @@ pub async fn run(Args { rules, command, callers }: &Args) -> Result<()> {
         let offered = names[..names.len() - mcp::METHODS.len()].join(", ");
         note(format_args!("warning: no tool is allowed; give --allow with any of: {offered}"));
     }
-    let all = Vec::from_iter(names.iter().copied().chain(contracts.iter().map(|it| it.name())));
-    for rule in config.idle_rules(&all) {
+    let all = Vec::from_iter(
+        names.iter().copied().chain(contracts.iter().map(|contract| contract.name())),
+    );
+    for rule in config.unmatched_rules(&all) {
         note(format_args!("warning: there is a rule for {rule}, and no such tool"));
     }
 
-    let known_as = upstream.as_ref().filter(|_| !is_named).map(Upstream::name).unwrap_or_default();
-    let catalogue = Catalogue::new(gate.clone(), contracts, upstream, known_as, signatures);
-    let front = Front::new(gate.clone(), catalogue, http.is_none().then(|| local_caller(&config)));
+    let reported_name =
+        upstream.as_ref().filter(|_| !is_named).map(Upstream::name).unwrap_or_default();
+    let catalogue = Catalogue::new(gate.clone(), contracts, upstream, reported_name, signatures);
+    let proxy = Proxy::new(gate.clone(), catalogue, http.is_none().then(|| local_caller(&config)));
     let work = async {
-        front.catalogue().judge(definitions).await?;
-        let Some((guard, bound)) = http else { return front.clone().serve_stdio().await };
+        proxy.catalogue().load_definitions(definitions).await?;
+        let Some((guard, bound)) = http else { return proxy.clone().serve_stdio().await };
         note(format_args!("agentgate: listening on {}/mcp", bound.origin));
-        bound.serve(front.clone().router().layer(guard), std::future::pending()).await;
+        bound.serve(proxy.clone().router().layer(guard), std::future::pending()).await;
         Ok(())
     };
     let outcome = tokio::select! {
         outcome = work => outcome,
-        () = front.catalogue().watch() => Err(anyhow!("the server has exited")),
+        () = proxy.catalogue().watch() => Err(anyhow!("the server has exited")),
         () = stop => Ok(()),
     };
     // First, since a client may kill the gate if it lingers.
     let closed = gate.close();
-    front.catalogue().stop().await;
+    proxy.catalogue().stop().await;
     outcome.and(Ok(closed?))
 }
 
@@ -119,10 +123,13 @@ fn name_of(command: &[OsString], contracts: Option<&Path>) -> String {
         words.clone().map(|word| word.canonicalize().unwrap_or_else(|_| word.into())),
     );
     let hash = Digest::of(
-        &Vec::from_iter(exact.iter().map(|it| it.as_os_str().as_encoded_bytes())).join(&0),
+        &Vec::from_iter(exact.iter().map(|path| path.as_os_str().as_encoded_bytes())).join(&0),
     );
-    let is_plain = |it: &&str| !it.starts_with('-') && !it.contains([':', '=']);
-    let shown =
-        words.filter_map(Path::to_str).filter(|&it| it != "-y").take_while(is_plain).take(2);
-    format!("{} ({})", Vec::from_iter(shown).join(" "), hex::encode(&hash.as_bytes()[..8]))
+    let is_safe_to_show = |word: &&str| !word.starts_with('-') && !word.contains([':', '=']);
+    let first_words = words
+        .filter_map(Path::to_str)
+        .filter(|&word| word != "-y")
+        .take_while(is_safe_to_show)
+        .take(2);
+    format!("{} ({})", Vec::from_iter(first_words).join(" "), hex::encode(&hash.as_bytes()[..8]))
 }

@@ -44,8 +44,8 @@ pub async fn run(Args { rules, tools, callers }: &Args) -> Result<()> {
     let mut tools = tools.as_ref().map(read).transpose()?.unwrap_or_default();
     tools.extend(contracts.into_iter().map(Tool::from));
     let mut names = BTreeSet::new();
-    if let Some(twin) = tools.iter().find(|tool| !names.insert(tool.name())) {
-        bail!("two tools are named {}", twin.name());
+    if let Some(duplicate) = tools.iter().find(|tool| !names.insert(tool.name())) {
+        bail!("two tools are named {}", duplicate.name());
     }
     let (guard, bound) = (callers.guard("serve")?, callers.socket.bind().await?);
     let builder = rules.setup.builder(config)?;
@@ -64,7 +64,7 @@ fn read_tools(path: &Path) -> Result<Vec<Tool>> {
     let bytes = files::read(path, MAX_TOOLS_BYTES)?;
     ensure!(bytes.len() <= MAX_TOOLS_BYTES, "it is over {MAX_TOOLS_BYTES} bytes");
     let file: Value = serde_json::from_str(&decode_text(&bytes)?)?;
-    let tools = file.get("tools").unwrap_or(&file).as_array().filter(|it| !it.is_empty());
+    let tools = file.get("tools").unwrap_or(&file).as_array().filter(|list| !list.is_empty());
     let tools = tools.context("it is not a list of tools")?.iter().map(Tool::from_definition);
     Ok(tools.collect::<Result<_, _>>()?)
 }

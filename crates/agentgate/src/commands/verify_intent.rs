@@ -4,7 +4,7 @@ use anyhow::Result;
 use pinproof_cli::output::{note, say_json};
 use pinproof_core::trail::Verdict;
 
-use super::judging::Judging;
+use super::trail_args::TrailArgs;
 use crate::explain::terminal;
 
 /// Verify a trail's chain and its keys, and hold each step to the declared intent
@@ -17,11 +17,11 @@ pub struct Args {
     #[arg(long)]
     json: bool,
     #[command(flatten)]
-    judging: Judging,
+    trail_args: TrailArgs,
 }
 
 pub async fn run(args: &Args) -> Result<ExitCode> {
-    let (_, report) = args.judging.run().await?;
+    let (_, report) = args.trail_args.run().await?;
     if args.json {
         say_json(&report.to_json())?;
         report.warnings().iter().for_each(|warning| note(format_args!("warning: {warning}")));

@@ -8,7 +8,7 @@ use pinproof_cli::files::{self, Access};
 use pinproof_core::encoding::Printable;
 use pinproof_core::trail::{IntentSource, Moment, Report};
 
-use super::Marks;
+use super::Highlights;
 
 const START: &str = "<!doctype html>";
 const HEAD: &str = r#"<html lang="en"><meta charset="utf-8">
@@ -17,16 +17,16 @@ const HEAD: &str = r#"<html lang="en"><meta charset="utf-8">
 
 pub fn write(path: &Path, trail: &Path, timeline: &[Moment], report: &Report) -> Result<()> {
     // The name of a trail or a key could be given by mistake.
-    let is_free =
+    let can_overwrite =
         !path.is_file() || START.as_bytes().starts_with(&files::read(path, START.len() - 1)?);
-    ensure!(is_free, "{} exists and is not a page, so it is left alone", path.display());
+    ensure!(can_overwrite, "{} exists and is not a page, so it is left alone", path.display());
     let (mut page, name) = (String::new(), trail.file_name().unwrap_or_default().to_string_lossy());
     render(&mut page, &name, timeline, report)?;
     files::replace(path, page.as_bytes(), Access::Private)
 }
 
 fn render(out: &mut String, name: &str, timeline: &[Moment], report: &Report) -> fmt::Result {
-    let (marks, verdict) = (Marks::of(report), report.verdict());
+    let (highlights, verdict) = (Highlights::of(report), report.verdict());
     writeln!(out, "{START}\n{HEAD}\n<title>{}: {verdict}</title>", Text(name))?;
     writeln!(out, "<style>\n{}</style>", include_str!("page.css"))?;
     writeln!(out, r#"<header class="{verdict}"><h1>{}: {verdict}</h1>"#, Text(name))?;
@@ -37,12 +37,12 @@ fn render(out: &mut String, name: &str, timeline: &[Moment], report: &Report) ->
     report
         .agent()
         .iter()
-        .try_for_each(|it| writeln!(out, "<dt>Agent</dt><dd>{}</dd>", Text(it)))?;
+        .try_for_each(|agent| writeln!(out, "<dt>Agent</dt><dd>{}</dd>", Text(agent)))?;
     for warning in report.doubts().iter().chain(report.warnings()) {
         writeln!(out, "<dt>Warning</dt><dd>{}</dd>", Text(warning))?;
     }
     writeln!(out, "</dl></header>")?;
-    for path in &marks.paths {
+    for path in &highlights.paths {
         writeln!(out, r#"<h2>From a secret to the network</h2><ol class="path">"#)?;
         for &index in *path {
             let what = Text(&timeline[index].what);
@@ -51,7 +51,7 @@ fn render(out: &mut String, name: &str, timeline: &[Moment], report: &Report) ->
         writeln!(out, "</ol>")?;
     }
     violations(out, report, timeline.len())?;
-    steps(out, timeline, &marks)
+    steps(out, timeline, &highlights)
 }
 
 fn violations(out: &mut String, report: &Report, steps: usize) -> fmt::Result {
@@ -60,24 +60,24 @@ fn violations(out: &mut String, report: &Report, steps: usize) -> fmt::Result {
     }
     writeln!(out, r#"<h2>Violations</h2><table id="violations">"#)?;
     writeln!(out, "<thead><tr><th>Step<th>Rule<th>Severity<th>What happened<th>Expected<tbody>")?;
-    for it in report.violations() {
-        match it.step_index {
+    for violation in report.violations() {
+        match violation.step_index {
             index if index < steps => {
                 write!(out, r##"<tr><td><a href="#step-{index}">{index}</a>"##)?
             }
             index => write!(out, "<tr><td>{index}")?,
         }
-        let (evidence, expected) = (Text(&it.evidence), Text(&it.expected));
+        let (evidence, expected) = (Text(&violation.evidence), Text(&violation.expected));
         writeln!(
             out,
             "<td><code>{}</code><td>{}<td>{evidence}<td>{expected}",
-            it.check_id, it.severity
+            violation.check_id, violation.severity
         )?;
     }
     writeln!(out, "</table>")
 }
 
-fn steps(out: &mut String, timeline: &[Moment], marks: &Marks<'_>) -> fmt::Result {
+fn steps(out: &mut String, timeline: &[Moment], highlights: &Highlights<'_>) -> fmt::Result {
     writeln!(out, r#"<h2>Timeline</h2><input type="checkbox" id="only">"#)?;
     writeln!(
         out,
@@ -88,8 +88,8 @@ fn steps(out: &mut String, timeline: &[Moment], marks: &Marks<'_>) -> fmt::Resul
         r#"<table id="timeline"><thead><tr><th>Step<th>Time<th>What the agent did<tbody>"#
     )?;
     for (index, Moment { time, what, .. }) in timeline.iter().enumerate() {
-        let broken = marks.broken_at(index);
-        let class = match (marks.on_a_path.contains(&index), broken.is_empty()) {
+        let broken = highlights.broken_at(index);
+        let class = match (highlights.on_a_path.contains(&index), broken.is_empty()) {
             (true, _) => "leak",
             (false, false) => "broken",
             (false, true) => "plain",
@@ -100,15 +100,15 @@ fn steps(out: &mut String, timeline: &[Moment], marks: &Marks<'_>) -> fmt::Resul
             Text(time),
             Text(what)
         )?;
-        broken
-            .iter()
-            .try_for_each(|it| write!(out, "<strong>{}: {}</strong>", it.check_id, it.title))?;
+        broken.iter().try_for_each(|violation| {
+            write!(out, "<strong>{}: {}</strong>", violation.check_id, violation.title)
+        })?;
         writeln!(out)?;
     }
     writeln!(out, "</table></html>")
 }
 
-/// Text that stays text.
+/// Text that is HTML-escaped when displayed.
 struct Text<'a>(&'a str);
 
 impl Display for Text<'_> {

@@ -8,25 +8,31 @@ use std::collections::{BTreeMap, BTreeSet};
 use pinproof_core::trail::{Report, Violation};
 
 /// More paths than this add nothing to the picture. Each is still listed as a violation.
-const MOST_PATHS: usize = 10;
+const MAX_PATHS: usize = 10;
 
 /// What both views mark on the timeline.
-struct Marks<'a> {
+struct Highlights<'a> {
     broken: BTreeMap<usize, Vec<&'a Violation>>,
     on_a_path: BTreeSet<usize>,
     paths: Vec<&'a [usize]>,
 }
 
-impl<'a> Marks<'a> {
+impl<'a> Highlights<'a> {
     fn of(report: &'a Report) -> Self {
         let mut broken = BTreeMap::<_, Vec<_>>::new();
-        report.violations().iter().for_each(|it| broken.entry(it.step_index).or_default().push(it));
-        let paths =
-            report.violations().iter().map(|it| &it.causal_path[..]).filter(|it| !it.is_empty());
+        report
+            .violations()
+            .iter()
+            .for_each(|violation| broken.entry(violation.step_index).or_default().push(violation));
+        let paths = report
+            .violations()
+            .iter()
+            .map(|violation| &violation.causal_path[..])
+            .filter(|path| !path.is_empty());
         Self {
             broken,
             on_a_path: paths.clone().flatten().copied().collect(),
-            paths: paths.take(MOST_PATHS).collect(),
+            paths: paths.take(MAX_PATHS).collect(),
         }
     }
 

@@ -4,9 +4,9 @@ use pinproof_cli::output::say;
 use pinproof_core::encoding::Printable;
 use pinproof_core::trail::{IntentSource, Moment, Report};
 
-use super::Marks;
+use super::Highlights;
 
-const MOST_VIOLATIONS: usize = 100;
+const MAX_VIOLATIONS: usize = 100;
 
 pub fn verdict(report: &Report) -> io::Result<()> {
     say(report.headline())?;
@@ -15,31 +15,31 @@ pub fn verdict(report: &Report) -> io::Result<()> {
         (goal, source) => say(format_args!("  intent  {} ({source})", Printable::quoted(goal)))?,
     }
     report.agent().iter().try_for_each(|agent| say(format_args!("  agent   {agent}")))?;
-    for it in report.violations().iter().take(MOST_VIOLATIONS) {
+    for violation in report.violations().iter().take(MAX_VIOLATIONS) {
         say(format_args!(
             "  step {} [{}, {}] {}",
-            it.step_index, it.check_id, it.severity, it.evidence
+            violation.step_index, violation.check_id, violation.severity, violation.evidence
         ))?;
     }
-    if let Some(more @ 1..) = report.violations().len().checked_sub(MOST_VIOLATIONS) {
+    if let Some(more @ 1..) = report.violations().len().checked_sub(MAX_VIOLATIONS) {
         say(format_args!("  and {more} more, which --json lists"))?;
     }
     // With no violation, the headline has the first doubt.
     let doubts = report.doubts().iter().skip(report.violations().is_empty().into());
-    doubts.chain(report.warnings()).try_for_each(|it| say(format_args!("warning: {it}")))
+    doubts.chain(report.warnings()).try_for_each(|warning| say(format_args!("warning: {warning}")))
 }
 
 pub fn explain(timeline: &[Moment], report: &Report) -> io::Result<()> {
-    let (marks, width) = (Marks::of(report), timeline.len().to_string().len());
+    let (highlights, width) = (Highlights::of(report), timeline.len().to_string().len());
     say("Timeline")?;
     for (index, moment) in timeline.iter().enumerate() {
-        let mark = if marks.on_a_path.contains(&index) { '*' } else { ' ' };
+        let mark = if highlights.on_a_path.contains(&index) { '*' } else { ' ' };
         say(format_args!("{mark} {index:>width$}  {}  {}", moment.time, moment.what))?;
-        for it in marks.broken_at(index) {
-            say(format_args!("  {:width$}  ^ {}: {}", "", it.check_id, it.title))?;
+        for violation in highlights.broken_at(index) {
+            say(format_args!("  {:width$}  ^ {}: {}", "", violation.check_id, violation.title))?;
         }
     }
-    for path in &marks.paths {
+    for path in &highlights.paths {
         say("")?;
         say("From a secret to the network")?;
         for (hop, &index) in path.iter().enumerate() {

@@ -32,7 +32,7 @@ pub struct Catalogue {
     contracts: Vec<Arc<Contract>>,
     pub upstream: Option<Upstream>,
     /// The name by which the server is known under another command line.
-    known_as: String,
+    reported_name: String,
     signatures: Option<Signatures>,
     state: Mutex<State>,
     /// Ticks when the list that the client would get has changed.
@@ -57,14 +57,14 @@ impl Catalogue {
         gate: Gate,
         contracts: Vec<Arc<Contract>>,
         upstream: Option<Upstream>,
-        known_as: String,
+        reported_name: String,
         signatures: Option<Signatures>,
     ) -> Self {
         Self {
             gate,
             contracts,
             upstream,
-            known_as,
+            reported_name,
             signatures,
             state: Mutex::default(),
             changes: watch::Sender::new(()),
@@ -72,7 +72,7 @@ impl Catalogue {
     }
 
     /// Takes in the server's first list.
-    pub async fn judge(&self, definitions: Vec<Value>) -> Result<(), Refusal> {
+    pub async fn load_definitions(&self, definitions: Vec<Value>) -> Result<(), Refusal> {
         self.update(&mut *self.state.lock().await, definitions).await
     }
 
@@ -85,8 +85,8 @@ impl Catalogue {
 
     pub async fn find(&self, name: &str) -> Entry {
         let mut state = self.state.lock().await;
-        let found = self.catch_up(&mut state).await.and_then(|()| {
-            let found = state.entries.iter().find(|it| it.tool.name() == name);
+        let found = self.apply_changes(&mut state).await.and_then(|()| {
+            let found = state.entries.iter().find(|entry| entry.tool.name() == name);
             found.cloned().ok_or_else(|| {
                 Cause::NotAllowed
                     .because(format_args!("there is no tool {}", Printable::quoted(name)))
@@ -100,8 +100,8 @@ impl Catalogue {
         let Some(upstream) = &self.upstream else { return std::future::pending().await };
         let mut noted = BTreeSet::new();
         loop {
-            let _ = tokio::time::timeout(POLL, upstream.signals.news.notified()).await;
-            for method in upstream.refused().into_iter().filter(|&it| noted.insert(it)) {
+            let _ = tokio::time::timeout(POLL, upstream.signals.wakeup.notified()).await;
+            for method in upstream.refused().into_iter().filter(|&method| noted.insert(method)) {
                 let _ = self.gate.note(&format!("refused the server's request for {method}"));
             }
             if upstream.signals.has_ended.load(Relaxed) {
@@ -109,7 +109,7 @@ impl Catalogue {
                 return tokio::time::sleep(POLL / 10).await;
             }
             // A failure here comes again for the next list or call, which reports it.
-            let failed = self.catch_up(&mut *self.state.lock().await).await.is_err();
+            let failed = self.apply_changes(&mut *self.state.lock().await).await.is_err();
             tokio::time::sleep(if failed { POLL } else { POLL / 20 }).await;
         }
     }
@@ -135,8 +135,8 @@ impl Catalogue {
     }
 
     /// Takes in a list that the server says has changed, or a definition that a person has accepted.
-    async fn catch_up(&self, state: &mut State) -> Result<(), Refusal> {
-        if self.upstream.as_ref().is_some_and(|it| it.signals.is_stale.load(Relaxed)) {
+    async fn apply_changes(&self, state: &mut State) -> Result<(), Refusal> {
+        if self.upstream.as_ref().is_some_and(|upstream| upstream.signals.is_stale.load(Relaxed)) {
             self.refresh(state).await
         } else if state.waits_for_person && self.gate.has_accepted_definition() {
             self.update(state, state.definitions.clone()).await
@@ -147,19 +147,24 @@ impl Catalogue {
 
     async fn update(&self, state: &mut State, definitions: Vec<Value>) -> Result<(), Refusal> {
         let mut entries = Vec::from_iter(
-            self.contracts.iter().filter(|it| self.gate.allows(it.name())).map(of_contract),
+            self.contracts
+                .iter()
+                .filter(|contract| self.gate.allows(contract.name()))
+                .map(of_contract),
         );
-        let named =
-            Vec::from_iter(definitions.iter().filter_map(|it| Some((it["name"].as_str()?, it))));
-        let is_taken =
-            |name| METHODS.contains(&name) || self.contracts.iter().any(|it| it.name() == name);
-        let mut sound = Vec::new();
+        let named = Vec::from_iter(
+            definitions.iter().filter_map(|tool| Some((tool["name"].as_str()?, tool))),
+        );
+        let is_taken = |name| {
+            METHODS.contains(&name) || self.contracts.iter().any(|contract| contract.name() == name)
+        };
+        let mut valid = Vec::new();
         for &(name, definition) in
             named.iter().filter(|(name, _)| self.gate.allows(name) && !is_taken(name))
         {
-            let is_alone = named.iter().filter(|it| it.0 == name).count() == 1;
-            match self.read(name, definition, is_alone).await {
-                Ok((entry, definition)) => sound.push((name, definition, entry)),
+            let is_unique = named.iter().filter(|&&(other, _)| other == name).count() == 1;
+            match self.read(name, definition, is_unique).await {
+                Ok((entry, definition)) => valid.push((name, definition, entry)),
                 Err(why) => entries.push(Entry::withheld(
                     name,
                     Cause::Definition.because(format_args!("{name} is withheld: {why:#}")),
@@ -168,22 +173,26 @@ impl Catalogue {
         }
         // Last, so that nothing is pinned that was not signed.
         let outcomes = self.gate.check_definitions(
-            &self.known_as,
-            &Vec::from_iter(sound.iter().map(|it| (it.0, &it.1))),
+            &self.reported_name,
+            &Vec::from_iter(valid.iter().map(|(name, definition, _)| (*name, definition))),
         )?;
         let waits_for_person = outcomes.iter().any(Result::is_err);
-        for ((name, _, entry), outcome) in sound.into_iter().zip(outcomes) {
+        for ((name, _, entry), outcome) in valid.into_iter().zip(outcomes) {
             entries.push(outcome.map_or_else(|why| Entry::withheld(name, why), |()| entry));
         }
 
-        // A client would throw away a result with a mark in it, after its call has run.
-        for listing in entries.iter_mut().filter_map(|it| it.listing.as_mut().ok()) {
-            listing.output_schema.take_if(|it| self.gate.redacts() && bounds_text(it));
+        // A client would reject a redacted result that no longer fits the schema, after its call has run.
+        for listing in entries.iter_mut().filter_map(|entry| entry.listing.as_mut().ok()) {
+            listing
+                .output_schema
+                .take_if(|schema| self.gate.redacts() && constrains_strings(schema));
         }
         for old in &state.entries {
-            let new =
-                entries.iter_mut().map(|it| &mut it.tool).find(|it| it.name() == old.tool.name());
-            Tool::succeed(new, &old.tool);
+            let new = entries
+                .iter_mut()
+                .map(|entry| &mut entry.tool)
+                .find(|tool| tool.name() == old.tool.name());
+            Tool::supersede(new, &old.tool);
         }
 
         let new = State { definitions, entries, waits_for_person };
@@ -198,8 +207,13 @@ impl Catalogue {
         Ok(())
     }
 
-    async fn read(&self, name: &str, definition: &Value, is_alone: bool) -> Result<(Entry, Value)> {
-        ensure!(is_alone, "the server has two tools of that name");
+    async fn read(
+        &self,
+        name: &str,
+        definition: &Value,
+        is_unique: bool,
+    ) -> Result<(Entry, Value)> {
+        ensure!(is_unique, "the server has two tools of that name");
         if let Some(signatures) = &self.signatures {
             signatures.check(name, definition).await.context("it is not signed by its domain")?;
         }
@@ -217,20 +231,20 @@ impl Catalogue {
 
 impl State {
     fn listed(&self) -> impl Iterator<Item = &model::Tool> {
-        self.entries.iter().filter_map(|it| it.listing.as_ref().ok())
+        self.entries.iter().filter_map(|entry| entry.listing.as_ref().ok())
     }
 
     fn refusals(&self) -> impl Iterator<Item = &Refusal> {
-        self.entries.iter().filter_map(|it| it.listing.as_ref().err())
+        self.entries.iter().filter_map(|entry| entry.listing.as_ref().err())
     }
 }
 
 /// Whether `schema` asks something of a string that a mark of redaction may not meet.
-fn bounds_text(schema: &Arguments) -> bool {
-    let is_text = || schema.get("type").is_none_or(|it| it.to_string().contains("string"));
+fn constrains_strings(schema: &Arguments) -> bool {
+    let is_text = || schema.get("type").is_none_or(|kind| kind.to_string().contains("string"));
     schema.iter().any(|(keyword, value)| match value {
-        Value::Object(inner) => bounds_text(inner),
-        Value::Array(all) => all.iter().filter_map(Value::as_object).any(bounds_text),
+        Value::Object(inner) => constrains_strings(inner),
+        Value::Array(all) => all.iter().filter_map(Value::as_object).any(constrains_strings),
         _ if keyword == "format" => is_text() && value != "date-time",
         _ => ["pattern", "minLength", "maxLength"].contains(&keyword.as_str()),
     })

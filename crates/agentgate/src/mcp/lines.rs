@@ -36,7 +36,7 @@ impl<R: AsyncRead + Unpin> Reader<R> {
     /// It can be cancelled.
     pub async fn next(&mut self) -> Option<Line> {
         loop {
-            let ready = self.input.fill_buf().await.ok().filter(|it| !it.is_empty())?;
+            let ready = self.input.fill_buf().await.ok().filter(|buffer| !buffer.is_empty())?;
             let end = ready.iter().position(|&byte| byte == b'\n');
             let (length, bytes) = (end.map_or(ready.len(), |at| at + 1), &mut self.line.bytes);
             bytes.extend_from_slice(&ready[..length]);

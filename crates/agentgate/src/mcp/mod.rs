@@ -1,9 +1,9 @@
 //! The gate between an MCP client and a server. No message is relayed: each side speaks only to the gate.
 
 mod catalogue;
-mod front;
 mod lines;
 mod pipes;
+mod proxy;
 mod signatures;
 mod stdio;
 mod upstream;
@@ -11,7 +11,7 @@ mod upstream;
 use serde_json::{Value, json};
 
 pub use self::catalogue::Catalogue;
-pub use self::front::Front;
+pub use self::proxy::Proxy;
 pub use self::signatures::Signatures;
 pub use self::upstream::Upstream;
 

@@ -25,7 +25,7 @@ pub struct Signals {
     /// The server has said that its tools changed. It is set before any later message is read.
     pub is_stale: AtomicBool,
     pub has_ended: AtomicBool,
-    pub news: Notify,
+    pub wakeup: Notify,
 }
 
 pub struct Pipes {
@@ -49,7 +49,7 @@ impl Pipes {
     fn parse(&self, mut message: Value) -> Option<ServerJsonRpcMessage> {
         if message["method"] == "notifications/tools/list_changed" {
             self.signals.is_stale.store(true, Relaxed);
-            self.signals.news.notify_one();
+            self.signals.wakeup.notify_one();
         }
         match message
             .get_mut("result")
@@ -88,7 +88,7 @@ impl Transport<RoleClient> for Pipes {
         while let Some(line) = self.incoming.next().await {
             let message = match line.parse() {
                 Some(message @ Value::Object(_)) => self.parse(message),
-                // A line with no id is a server's chatter.
+                // A line with no id is the server's log output.
                 _ => line.id().map(|id| {
                     let why = ErrorData::internal_error(unreadable("its answer"), None);
                     ServerJsonRpcMessage::error(why, Some(id))
@@ -99,7 +99,7 @@ impl Transport<RoleClient> for Pipes {
             }
         }
         self.signals.has_ended.store(true, Relaxed);
-        self.signals.news.notify_one();
+        self.signals.wakeup.notify_one();
         None
     }
 

@@ -30,7 +30,7 @@ impl Stdio {
     }
 }
 
-/// All but a response and a notification do.
+/// Every message needs an answer, except responses and notifications.
 fn wants_answer(message: &Value) -> bool {
     let has = |name| message.get(name).is_some();
     if has("method") { has("id") } else { !has("result") && !has("error") }

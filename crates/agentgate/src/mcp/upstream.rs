@@ -8,7 +8,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use pinproof_gate::child::{self, Group};
+use pinproof_gate::child::{self, ProcessGroup};
 use rmcp::model::{
     ClientCapabilities, ClientConfig, ClientRequest, ClientResult, CustomRequest, CustomResult,
     ErrorCode, ErrorData, Implementation, ProgressToken, ProtocolVersion, ServerNotification,
@@ -27,9 +27,9 @@ use tokio::time::timeout;
 use super::pipes::{Pipes, Signals};
 
 /// `npx` and `uvx` may have to fetch the server first.
-const START_TIME: Duration = Duration::from_secs(120);
-const LIST_TIME: Duration = Duration::from_secs(30);
-const EXIT_TIME: Duration = Duration::from_secs(1);
+const START_TIMEOUT: Duration = Duration::from_secs(120);
+const LIST_TIMEOUT: Duration = Duration::from_secs(30);
+const EXIT_TIMEOUT: Duration = Duration::from_secs(1);
 const MAX_TOOLS: usize = 2000;
 
 /// How far a call has got, and of how much. A server's words about it would get past the scan.
@@ -37,7 +37,7 @@ pub type Progress = mpsc::Sender<(f64, Option<f64>)>;
 
 pub struct Upstream {
     service: RunningService<RoleClient, Client>,
-    process: Mutex<Option<(Child, Group)>>,
+    process: Mutex<Option<(Child, ProcessGroup)>>,
     pub signals: Arc<Signals>,
 }
 
@@ -65,7 +65,7 @@ impl Service<RoleClient> for Client {
             ServerRequest::ListRootsRequest(_) => "roots/list",
             _ => "an unknown method",
         });
-        self.signals.news.notify_one();
+        self.signals.wakeup.notify_one();
         Err(ErrorData::new(
             ErrorCode::METHOD_NOT_FOUND,
             "agentgate lets no server ask anything of its client",
@@ -78,10 +78,10 @@ impl Service<RoleClient> for Client {
         notice: ServerNotification,
         _: NotificationContext<RoleClient>,
     ) -> Result<(), ErrorData> {
-        if let ServerNotification::ProgressNotification(it) = notice
-            && let Some(watcher) = locked(&self.watched).get(&it.params.progress_token)
+        if let ServerNotification::ProgressNotification(update) = notice
+            && let Some(watcher) = locked(&self.watched).get(&update.params.progress_token)
         {
-            let _ = watcher.try_send((it.params.progress, it.params.total));
+            let _ = watcher.try_send((update.params.progress, update.params.total));
         }
         Ok(())
     }
@@ -96,13 +96,13 @@ impl Service<RoleClient> for Client {
 }
 
 /// Tells the server when a request is given up.
-struct Asked<'a> {
+struct PendingRequest<'a> {
     client: &'a Client,
     token: ProgressToken,
     open: Option<RequestHandle<RoleClient>>,
 }
 
-impl Drop for Asked<'_> {
+impl Drop for PendingRequest<'_> {
     fn drop(&mut self) {
         locked(&self.client.watched).remove(&self.token);
         self.open.take().map(|handle| tokio::spawn(handle.cancel(None)));
@@ -133,7 +133,7 @@ impl Upstream {
             })
         };
         let upstream =
-            timeout(START_TIME, started).await.context("the server did not start in time")??;
+            timeout(START_TIMEOUT, started).await.context("the server did not start in time")??;
         let tools = upstream.tools().await?;
         Ok((upstream, tools))
     }
@@ -198,14 +198,15 @@ impl Upstream {
                 };
                 tools.extend(more);
                 ensure!(tools.len() <= MAX_TOOLS, "it has over {MAX_TOOLS}");
-                let Some(cursor) = page["nextCursor"].as_str().filter(|it| !it.is_empty()) else {
+                let Some(cursor) = page["nextCursor"].as_str().filter(|cursor| !cursor.is_empty())
+                else {
                     break;
                 };
                 params = json!({"cursor": cursor});
             }
             Ok(tools)
         };
-        timeout(LIST_TIME, pages)
+        timeout(LIST_TIMEOUT, pages)
             .await
             .unwrap_or_else(|late| Err(late.into()))
             .context("cannot list the server's tools")
@@ -228,20 +229,21 @@ impl Upstream {
             .send_cancellable_request(request, PeerRequestOptions::no_options())
             .await
             .map_err(failed)?;
-        let mut asked = Asked {
+        let mut pending = PendingRequest {
             client: self.service.service(),
             token: handle.progress_token.clone(),
             open: None,
         };
-        locked(&asked.client.watched).extend(progress.map(|it| (asked.token.clone(), it)));
-        let answer = (&mut asked.open.insert(handle).rx).await;
-        asked.open = None;
+        locked(&pending.client.watched)
+            .extend(progress.map(|sender| (pending.token.clone(), sender)));
+        let answer = (&mut pending.open.insert(handle).rx).await;
+        pending.open = None;
         let ServerResult::CustomResult(CustomResult(Value::Object(mut result))) =
             answer.unwrap_or(Err(ServiceError::TransportClosed)).map_err(failed)?
         else {
             return Err("the server's answer is not an object".into());
         };
-        if result.get("resultType").is_some_and(|it| it != "complete") {
+        if result.get("resultType").is_some_and(|kind| kind != "complete") {
             return Err(
                 "the server wants more of the client, and agentgate lets no server ask anything"
                     .into(),
@@ -256,7 +258,7 @@ impl Upstream {
         self.service.cancellation_token().cancel();
         let process = locked(&self.process).take();
         if let Some((mut child, _group)) = process {
-            let _ = timeout(EXIT_TIME, child.wait()).await;
+            let _ = timeout(EXIT_TIMEOUT, child.wait()).await;
         }
     }
 }

@@ -1,6 +1,6 @@
 //! The page on which a person decides.
 
-mod shown;
+mod view;
 
 use std::sync::Arc;
 
@@ -16,11 +16,11 @@ use serde_json::{Value, json};
 use subtle::ConstantTimeEq;
 use zeroize::Zeroizing;
 
-pub use self::shown::Shown;
+pub use self::view::RequestView;
 
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; \
     base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'";
-/// The page knows no names.
+/// Recorded as the approver, since the page has no user accounts.
 const APPROVER: &str = "the approvals page";
 
 struct Page {
@@ -55,7 +55,9 @@ async fn harden(mut response: Response) -> Response {
 }
 
 async fn list(State(page): State<Arc<Page>>, headers: HeaderMap) -> Response {
-    page.answer(&headers, |it| Ok(json!(Vec::from_iter(it.waiting()?.iter().map(Shown::from)))))
+    page.answer(&headers, |approvals| {
+        Ok(json!(Vec::from_iter(approvals.waiting()?.iter().map(RequestView::from))))
+    })
 }
 
 async fn decide(
@@ -68,7 +70,7 @@ async fn decide(
         "deny" => Approvals::deny,
         _ => return StatusCode::NOT_FOUND.into_response(),
     };
-    page.answer(&headers, |it| decide(it, &id, APPROVER).map(|_| json!({})))
+    page.answer(&headers, |approvals| decide(approvals, &id, APPROVER).map(|_| json!({})))
 }
 
 impl Page {
@@ -80,7 +82,7 @@ impl Page {
     ) -> Response {
         let given = headers
             .get(header::AUTHORIZATION)
-            .and_then(|it| it.as_bytes().strip_prefix(b"Bearer "));
+            .and_then(|value| value.as_bytes().strip_prefix(b"Bearer "));
         let (status, body) = match bool::from(
             given.unwrap_or_default().ct_eq(self.secret.as_bytes()),
         )

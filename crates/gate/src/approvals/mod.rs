@@ -45,7 +45,7 @@ impl Approvals {
     /// The requests that nobody has decided, oldest first.
     pub fn waiting(&self) -> Result<Vec<Request>, Error> {
         let _lock = files::lock(&self.folder)?;
-        Ok(self.sweep()?.into_iter().filter(|it| it.decision.is_none()).collect())
+        Ok(self.sweep()?.into_iter().filter(|request| request.decision.is_none()).collect())
     }
 
     /// Approves the request `id`, in the name of `by`.
@@ -60,15 +60,18 @@ impl Approvals {
 
     fn decide(&self, id: &str, decision: Decision) -> Result<Request, Error> {
         let _lock = files::lock(&self.folder)?;
-        // A refused definition stays withheld for days, so a person can think again.
-        let is_open = |it: &Request| {
-            it.decision.as_ref().is_none_or(|was| !was.is_approved && it.agent().is_none())
+        // A refused definition stays withheld for days, so that refusal can be reversed.
+        let is_open = |request: &Request| {
+            request
+                .decision
+                .as_ref()
+                .is_none_or(|was| !was.is_approved && request.agent().is_none())
         };
         let found = self
             .sweep()?
             .into_iter()
             .filter(is_open)
-            .find(|it| it.id.eq_ignore_ascii_case(id.trim()));
+            .find(|request| request.id.eq_ignore_ascii_case(id.trim()));
         let id = Printable::quoted(id);
         let unknown = || {
             Error::new(format_args!(
@@ -95,23 +98,26 @@ impl Approvals {
             subject,
             reason: reason.into(),
             asked_at: now(),
-            // Part of this second has passed.
+            // Rounded up, since part of the current second has passed.
             expires_at: now() + i64::from(seconds) + 1,
             decision: None,
         };
         let _lock = files::lock(&self.folder)?;
-        if let Some((found, _)) = self.read(&self.path(&request))?.filter(|it| !it.0.is_over(now()))
+        if let Some((found, _)) =
+            self.read(&self.path(&request))?.filter(|(found, _)| !found.is_past_grace(now()))
         {
             return Ok(found);
         }
-        let mut alike = self.sweep()?;
-        alike.retain(|it| it.server == server && it.agent() == request.agent());
+        let mut same_caller = self.sweep()?;
+        same_caller.retain(|other| other.server == server && other.agent() == request.agent());
         if request.agent().is_none() {
             // Only a tool's newest definition is asked about.
-            for path in alike.iter().filter(|it| it.tool == tool).map(|it| self.path(it)) {
+            for path in
+                same_caller.iter().filter(|other| other.tool == tool).map(|other| self.path(other))
+            {
                 fs::remove_file(&path).map_err(Error::at(&path))?;
             }
-        } else if alike.len() >= MAX_WAITING {
+        } else if same_caller.len() >= MAX_WAITING {
             return Err(Cause::Budget
                 .because(format_args!("{MAX_WAITING} of its calls wait for a person already")));
         }
@@ -122,12 +128,14 @@ impl Approvals {
     /// Whether `asked` is still to be decided, in time.
     pub(crate) fn is_open(&self, asked: &Request) -> Result<bool, Error> {
         let _lock = files::lock(&self.folder)?;
-        Ok(self.find(asked)?.is_some_and(|(it, _)| it.decision.is_none() && !it.has_lapsed(now())))
+        Ok(self
+            .find(asked)?
+            .is_some_and(|(request, _)| request.decision.is_none() && !request.has_expired(now())))
     }
 
     fn find(&self, asked: &Request) -> Result<Option<(Request, String)>, Error> {
         let found = self.read(&self.path(asked))?;
-        Ok(found.filter(|(it, _)| it.id == asked.id && !it.is_over(now())))
+        Ok(found.filter(|(request, _)| request.id == asked.id && !request.is_past_grace(now())))
     }
 
     /// Takes the answer to `asked`. It is spent on the disk before it is handed out, so a crash can lose an
@@ -135,10 +143,10 @@ impl Approvals {
     pub(crate) fn claim(&self, asked: &Request) -> Result<Answer, Error> {
         let (_lock, path) = (files::lock(&self.folder)?, self.path(asked));
         Ok(match self.find(asked)? {
-            None if asked.has_lapsed(now()) => Answer::TimedOut,
+            None if asked.has_expired(now()) => Answer::TimedOut,
             None => Answer::Gone,
             Some((request, tag)) => match request.decision.clone() {
-                None if request.has_lapsed(now()) => {
+                None if request.has_expired(now()) => {
                     fs::remove_file(&path).map_err(Error::at(&path))?;
                     Answer::TimedOut
                 }
@@ -154,35 +162,41 @@ impl Approvals {
 
     pub(crate) fn has_accepted_definition(&self, server: &str) -> bool {
         let is_accepted = |(request, _): (Request, _)| {
-            let is_approved = request.decision.as_ref().is_some_and(|it| it.is_approved);
+            let is_approved =
+                request.decision.as_ref().is_some_and(|decision| decision.is_approved);
             is_approved && request.server == server && request.agent().is_none()
         };
         files::list(&self.folder)
             .unwrap_or_default()
             .iter()
-            .filter_map(|it| self.read(it).ok()?)
+            .filter_map(|path| self.read(path).ok()?)
             .any(is_accepted)
     }
 
-    /// Deletes what is over, and gives the rest.
+    /// Deletes the files of expired requests, and returns the live requests.
     fn sweep(&self) -> Result<Vec<Request>, Error> {
         let mut live = Vec::new();
         for path in files::list(&self.folder)? {
-            let name = path.file_name().and_then(|it| it.to_str()).unwrap_or_default();
-            let is_over = match name.split_once('.') {
+            let name = path.file_name().and_then(|name| name.to_str()).unwrap_or_default();
+            let is_past_grace = match name.split_once('.') {
                 Some((_, "request")) => {
-                    let request = self.read(&path)?.map(|it| it.0).filter(|it| !it.is_over(now()));
-                    live.extend(request.clone().filter(|it| !it.has_lapsed(now())));
+                    let request = self
+                        .read(&path)?
+                        .map(|(request, _)| request)
+                        .filter(|request| !request.is_past_grace(now()));
+                    live.extend(request.clone().filter(|request| !request.has_expired(now())));
                     request.is_none()
                 }
-                Some((expiry, _)) => expiry.parse().is_ok_and(|it: i64| it < now() - 24 * 3600),
+                Some((expiry, _)) => {
+                    expiry.parse().is_ok_and(|expiry: i64| expiry < now() - 24 * 3600)
+                }
                 None => false,
             };
-            if is_over {
+            if is_past_grace {
                 fs::remove_file(&path).map_err(Error::at(&path))?;
             }
         }
-        live.sort_by_key(|it| it.asked_at);
+        live.sort_by_key(|request| request.asked_at);
         Ok(live)
     }
 

@@ -96,12 +96,12 @@ impl Request {
     }
 
     /// Whether it can no longer be decided, or its decision used.
-    pub(super) fn has_lapsed(&self, now: i64) -> bool {
-        if self.decision.is_some() { self.is_over(now) } else { now >= self.expires_at }
+    pub(super) fn has_expired(&self, now: i64) -> bool {
+        if self.decision.is_some() { self.is_past_grace(now) } else { now >= self.expires_at }
     }
 
     /// Whether asking the same makes a new request. Until then, a caller that polls learns of the time-out.
-    pub(super) fn is_over(&self, now: i64) -> bool {
+    pub(super) fn is_past_grace(&self, now: i64) -> bool {
         let has_grace = self.decision.is_some() || self.agent().is_some();
         now >= self.expires_at.saturating_add(if has_grace { GRACE_SECONDS } else { 0 })
     }
@@ -122,7 +122,7 @@ fn compare(
         }
         _ => {
             let line = |sign, value: Option<&Value>| {
-                value.map(|it| (format!("{sign} {path}"), it.to_string()))
+                value.map(|value| (format!("{sign} {path}"), value.to_string()))
             };
             lines.extend(line('-', was).into_iter().chain(line('+', now)));
         }
@@ -149,7 +149,7 @@ impl Decided {
 impl Answer {
     pub fn check(&self) -> Result<(), Refusal> {
         Err(Cause::Denied.because(match self {
-            Self::Decided(it) if it.decision.is_approved => return Ok(()),
+            Self::Decided(decided) if decided.decision.is_approved => return Ok(()),
             Self::Decided(_) => "a person refused it",
             Self::Waiting | Self::TimedOut => "nobody approved it in time",
             Self::Gone => "its request was answered for another call, or has lapsed",

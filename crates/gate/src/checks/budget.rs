@@ -15,7 +15,7 @@ const MAX_CALLERS: usize = 10_000;
 const MAX_DEFERRED: usize = 256;
 
 #[derive(Default)]
-pub(crate) struct Spending(HashMap<String, Account>);
+pub(crate) struct BudgetTracker(HashMap<String, Account>);
 
 struct Account {
     first: Instant,
@@ -25,7 +25,7 @@ struct Account {
     deferred: Vec<Digest>,
 }
 
-impl Spending {
+impl BudgetTracker {
     /// Counts an attempt, whatever comes of it, so that a loop of refused calls ends too.
     pub fn spend(&mut self, caller: &str, budgets: &Budgets, now: Instant) -> Result<(), Refusal> {
         let spent =
@@ -62,15 +62,16 @@ impl Spending {
 
     /// Lets the call whose hash is `call`, which still waits for a person, be made once more within its count.
     pub fn defer(&mut self, caller: &str, call: Digest) {
-        let account = self.0.get_mut(caller).filter(|it| it.deferred.len() < MAX_DEFERRED);
+        let account =
+            self.0.get_mut(caller).filter(|account| account.deferred.len() < MAX_DEFERRED);
         account.into_iter().for_each(|account| account.deferred.push(call));
     }
 
     /// Takes back the count of a call that was deferred, so that it can be spent again. The rate keeps its own.
     pub fn resume(&mut self, caller: &str, call: impl FnOnce() -> Digest) {
-        if let Some(account) = self.0.get_mut(caller).filter(|it| !it.deferred.is_empty())
+        if let Some(account) = self.0.get_mut(caller).filter(|account| !account.deferred.is_empty())
             && let call = call()
-            && let Some(at) = account.deferred.iter().position(|it| *it == call)
+            && let Some(at) = account.deferred.iter().position(|digest| *digest == call)
         {
             account.deferred.swap_remove(at);
             account.calls -= 1;
@@ -78,10 +79,15 @@ impl Spending {
     }
 
     /// The time that a call could still take.
-    pub fn room(&self, caller: &str, budgets: &Budgets, now: Instant) -> Result<Duration, Refusal> {
+    pub fn time_left(
+        &self,
+        caller: &str,
+        budgets: &Budgets,
+        now: Instant,
+    ) -> Result<Duration, Refusal> {
         let account = self.0.get(caller);
         let at_once = budgets.calls_at_once.map_or(CALLS_AT_ONCE, NonZeroU32::get);
-        if account.is_some_and(|it| it.running >= at_once) {
+        if account.is_some_and(|account| account.running >= at_once) {
             return Err(
                 Cause::Budget.because(format_args!("the budget is {at_once} calls at once"))
             );
@@ -110,8 +116,8 @@ mod tests {
     fn a_minute_frees_the_rate_but_not_the_total_or_the_clock() {
         let start = Instant::now();
         let passed = |budgets: &str, times: &[u64]| {
-            let (budgets, mut spending) = (toml::from_str(budgets).unwrap(), Spending::default());
-            let mut spend = |at| spending.spend("a", &budgets, start + Duration::from_secs(at));
+            let (budgets, mut usage) = (toml::from_str(budgets).unwrap(), BudgetTracker::default());
+            let mut spend = |at| usage.spend("a", &budgets, start + Duration::from_secs(at));
             Vec::from_iter(times.iter().copied().filter(|&at| spend(at).is_ok()))
         };
         assert_eq!(passed("calls_per_minute = 2", &[0, 1, 59, 60, 60, 61]), [0, 1, 60, 61]);

@@ -28,7 +28,8 @@ impl Policies {
         for path in paths {
             let text = files::read_text(path)?;
             let set = PolicySet::from_str_with_depth_limit(&text, MAX_DEPTH).map_err(|error| {
-                let at = error.labels().and_then(|mut all| all.next()).map_or(0, |it| it.offset());
+                let at =
+                    error.labels().and_then(|mut all| all.next()).map_or(0, |label| label.offset());
                 Error::at(path)(format!("line {}: {error}", files::line_at(&text, at)))
             })?;
             if set.templates().next().is_some() {
@@ -92,10 +93,10 @@ impl Policies {
         if let Some(own) = own {
             answers.push(ask(&own.action, entity(&own.resource, tool.name())?)?);
         }
-        if answers.last().is_none_or(|it| it.decision() != Decision::Allow) {
+        if answers.last().is_none_or(|answer| answer.decision() != Decision::Allow) {
             return Err(Cause::Policy.because("no policy permits it"));
         }
-        let permits = answers.iter().flat_map(|it| it.diagnostics().reason());
+        let permits = answers.iter().flat_map(|answer| answer.diagnostics().reason());
         let flagging = permits.filter(|id| policies.annotation(id, "flag").is_some()).min();
         Ok(flagging.map(|id| format!("{id} flags it")))
     }
@@ -163,7 +164,7 @@ fn expression(value: &Value) -> Result<Expression, Refusal> {
         }
         Value::Object(members) => record(members)?,
         Value::Number(number) => {
-            match (number.as_i64(), number.as_f64().filter(|it| it.abs() < 9e14)) {
+            match (number.as_i64(), number.as_f64().filter(|real| real.abs() < 9e14)) {
                 (Some(whole), _) => Expression::new_long(whole),
                 (_, Some(real)) if real.fract() == 0.0 => Expression::new_long(real as i64),
                 (_, Some(real)) if format!("{real:.4}").parse() == Ok(real) => {

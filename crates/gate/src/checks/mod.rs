@@ -2,11 +2,11 @@
 
 mod budget;
 mod cedar;
-mod places;
+mod paths;
 mod resolve;
 mod rewrite;
 
-pub(crate) use self::budget::Spending;
+pub(crate) use self::budget::BudgetTracker;
 pub(crate) use self::cedar::Policies;
-pub(crate) use self::places::Places;
+pub(crate) use self::paths::PathGuard;
 pub(crate) use self::rewrite::Rewrite;

@@ -10,7 +10,7 @@ const MAX_LINKS: usize = 40;
 
 #[derive(Default)]
 pub(super) struct Resolved {
-    pub end: PathBuf,
+    pub real_path: PathBuf,
     /// Each link that was followed, and whether the path ended at it.
     pub links: Vec<(PathBuf, bool)>,
     /// Whether it went through a process's folder, whose links mean something else to each reader.
@@ -20,30 +20,30 @@ pub(super) struct Resolved {
 /// `base` holds no link. A link to nothing is followed too, since writing to it makes its target.
 pub(super) fn resolve(base: &Path, path: &Path) -> Resolved {
     let steps = |path: &Path| Vec::from_iter(path.iter().rev().map(OsString::from));
-    let (mut found, mut ahead) =
-        (Resolved { end: base.into(), ..Resolved::default() }, steps(path));
+    let (mut found, mut pending) =
+        (Resolved { real_path: base.into(), ..Resolved::default() }, steps(path));
     // How many of the last names do not exist. Nothing below them needs a look.
     let mut missing = 0_usize;
-    while let Some(step) = ahead.pop() {
+    while let Some(step) = pending.pop() {
         match Path::new(&step).components().next() {
             None | Some(Component::CurDir) => {}
             Some(Component::ParentDir) => {
-                found.end.pop();
+                found.real_path.pop();
                 missing = missing.saturating_sub(1);
             }
-            Some(Component::RootDir | Component::Prefix(_)) => found.end.push(step),
+            Some(Component::RootDir | Component::Prefix(_)) => found.real_path.push(step),
             Some(Component::Normal(name)) => {
-                let is_process = |it: &str| it.ends_with("self") || it.parse::<u32>().is_ok();
+                let is_process = |name: &str| name.ends_with("self") || name.parse::<u32>().is_ok();
                 found.enters_process |=
-                    found.end == Path::new("/proc") && name.to_str().is_some_and(is_process);
-                found.end.push(name);
-                match (missing == 0).then(|| found.end.symlink_metadata().ok()).flatten() {
+                    found.real_path == Path::new("/proc") && name.to_str().is_some_and(is_process);
+                found.real_path.push(name);
+                match (missing == 0).then(|| found.real_path.symlink_metadata().ok()).flatten() {
                     None => missing += 1,
                     Some(entry) if entry.is_symlink() && found.links.len() < MAX_LINKS => {
-                        let Ok(target) = found.end.read_link() else { continue };
-                        found.links.push((found.end.clone(), ahead.is_empty()));
-                        found.end.pop();
-                        ahead.extend(steps(&target));
+                        let Ok(target) = found.real_path.read_link() else { continue };
+                        found.links.push((found.real_path.clone(), pending.is_empty()));
+                        found.real_path.pop();
+                        pending.extend(steps(&target));
                     }
                     Some(_) => {}
                 }
@@ -55,24 +55,24 @@ pub(super) fn resolve(base: &Path, path: &Path) -> Resolved {
 
 /// Each place that a server could take `path` for. The system follows a link before the `..` after it, and
 /// Node.js and Python's `normpath` cancel the two.
-pub(super) fn readings(base: &Path, path: &Path) -> Vec<Resolved> {
+pub(super) fn interpretations(base: &Path, path: &Path) -> Vec<Resolved> {
     let mut all = vec![resolve(base, path)];
     if path.components().any(|step| step == Component::ParentDir) {
-        let mut plain = PathBuf::new();
+        let mut normalized = PathBuf::new();
         for step in base.join(path).components() {
             if step == Component::ParentDir {
-                plain.pop();
+                normalized.pop();
             } else {
-                plain.push(step);
+                normalized.push(step);
             }
         }
-        all.push(resolve(base, &plain));
+        all.push(resolve(base, &normalized));
     }
     all
 }
 
 /// As a file system that ignores case and normal form would see it.
-pub(super) fn folded(path: &Path) -> PathBuf {
+pub(super) fn case_fold(path: &Path) -> PathBuf {
     match path.to_string_lossy() {
         text if text.is_ascii() => text.to_ascii_lowercase().into(),
         text => text.nfkc().collect::<String>().to_lowercase().into(),

@@ -26,7 +26,7 @@ impl Rewrite {
     }
 
     pub fn apply(&self, tool: &str, arguments: &mut Arguments) {
-        if !names::fits(&self.tool, tool) {
+        if !names::matches_glob(&self.tool, tool) {
             return;
         }
         arguments.retain(|name, _| !self.remove.contains(name));

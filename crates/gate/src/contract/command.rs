@@ -48,15 +48,15 @@ fn words(command: &Command) -> Option<Vec<String>> {
 }
 
 /// The program and the scripts that the author names, in any part of `command`.
-pub(super) fn own_code(command: &Command) -> Vec<PathBuf> {
+pub(super) fn executable_files(command: &Command) -> Vec<PathBuf> {
     let mapped = command.mappings.values().flat_map(|table| table.values().cloned());
-    let conditional = command.conditionals.values().map(|it| it.template.clone());
+    let conditional = command.conditionals.values().map(|conditional| conditional.template.clone());
     let parts = mapped.chain(conditional).chain(command.defaults.values().map(text));
-    let all = words(command).into_iter().chain(parts.filter_map(|it| split(&it))).flatten();
-    child::own_code(&Vec::from_iter(all)).collect()
+    let all = words(command).into_iter().chain(parts.filter_map(|part| split(&part))).flatten();
+    child::executable_files(&Vec::from_iter(all)).collect()
 }
 
-/// What can be found wrong with no values.
+/// The checks that need no argument values.
 pub(super) fn check(command: &Command) -> Result<(), Error> {
     for (name, conditional) in &command.conditionals {
         let wrong = || {
@@ -64,7 +64,7 @@ pub(super) fn check(command: &Command) -> Result<(), Error> {
                 "command.conditionals.{name}.when must be tests such as a == 'x', a != 'x' or a, joined by and or or"
             ))
         };
-        holds(&conditional.when, &|_| String::new()).ok_or_else(wrong)?;
+        evaluate_condition(&conditional.when, &|_| String::new()).ok_or_else(wrong)?;
     }
     match words(command).as_deref() {
         None => Err(Error::new("command.template has a quote that is not closed")),
@@ -77,11 +77,12 @@ pub(super) fn plan(command: &Command, values: &Values<'_>) -> Result<Plan, Refus
     let outline = match command {
         Command { executor: Some(program), .. } => return for_executor(program, values),
         Command { exec: Some(words), .. } => {
-            let expanded = words.iter().map(|word| (word, authored(word, command, values, true)));
+            let expanded =
+                words.iter().map(|word| (word, expand_static(word, command, values, true)));
             Some(
                 expanded
                     .filter(|(was, now)| was.is_empty() || !now.is_empty())
-                    .map(|it| it.1)
+                    .map(|(_, expanded)| expanded)
                     .collect(),
             )
         }
@@ -95,8 +96,12 @@ pub(super) fn plan(command: &Command, values: &Values<'_>) -> Result<Plan, Refus
                 };
                 !word.is_empty() && pieces(word).all(is_nothing)
             };
-            let words =
-                split(&authored(template.as_deref().unwrap_or_default(), command, values, true));
+            let words = split(&expand_static(
+                template.as_deref().unwrap_or_default(),
+                command,
+                values,
+                true,
+            ));
             words.map(|words| Vec::from_iter(words.into_iter().filter(|word| !is_left_out(word))))
         }
     };
@@ -107,8 +112,10 @@ pub(super) fn plan(command: &Command, values: &Values<'_>) -> Result<Plan, Refus
     let mut words = Vec::new();
     for (position, word) in outline.iter().enumerate() {
         words.push(fill(word, |name, start| {
-            let filled = values.arguments.get(name).filter(|it| !it.is_authored);
-            filled.iter().try_for_each(|it| check_place(it, start, &outline[..position]))?;
+            let filled = values.arguments.get(name).filter(|filled| !filled.is_authored);
+            filled
+                .iter()
+                .try_for_each(|filled| check_position(filled, start, &outline[..position]))?;
             Ok::<_, Refusal>(values.get(name).map(String::from))
         })?);
     }
@@ -119,8 +126,8 @@ fn for_executor(program: &str, values: &Values<'_>) -> Result<Plan, Refusal> {
     let mut variables = Vec::new();
     for (name, filled) in &values.arguments {
         // A wrapper hands its values on to some command.
-        if filled.argument.is_free() && !filled.is_authored {
-            check_place(filled, "", &[program.into()])?;
+        if filled.argument.is_free_text() && !filled.is_authored {
+            check_position(filled, "", &[program.into()])?;
         }
         let name = format!("TOOLCLAD_ARG_{}", name.to_ascii_uppercase().replace('-', "_"));
         variables.extend(filled.text.clone().map(|value| (name, value)));
@@ -129,23 +136,23 @@ fn for_executor(program: &str, values: &Values<'_>) -> Result<Plan, Refusal> {
         variables.extend(
             values
                 .get(name)
-                .map(|it| (format!("TOOLCLAD{}", name.to_ascii_uppercase()), it.into())),
+                .map(|value| (format!("TOOLCLAD{}", name.to_ascii_uppercase()), value.into())),
         );
     }
     Ok(Plan { words: vec![program.into()], variables })
 }
 
 /// Refuses a value that would be more than data, after `start` within its word and after the words `before`.
-fn check_place(filled: &Filled<'_>, start: &str, before: &[String]) -> Result<(), Refusal> {
+fn check_position(filled: &Filled<'_>, start: &str, before: &[String]) -> Result<(), Refusal> {
     let (argument, value) = (filled.argument, filled.text.as_deref().unwrap_or_default());
     // A word of the author's after `--` may be another program, with options of its own.
     let is_value = |word: &&String| word.starts_with('{') && word.ends_with('}');
     let takes_options =
         before.iter().rev().find(|word| !is_value(word)).is_none_or(|word| word != "--");
-    let is_unbounded = argument.is_free() && argument.bounds.pattern.is_none();
+    let is_unbounded = argument.is_free_text() && argument.bounds.pattern.is_none();
     let why = match start {
         _ if before.is_empty() => "would choose the program, which only an enum can",
-        _ if argument.is_free() && is_code(before) => {
+        _ if argument.is_free_text() && is_code(before) => {
             "would be part of a script; give it to the script as an argument"
         }
         "" if takes_options && value.starts_with('-') => {
@@ -169,7 +176,7 @@ fn is_code(before: &[String]) -> bool {
         let name = word.rsplit(['/', '\\']).next().unwrap_or_default().trim_end_matches(".exe");
         INTERPRETERS
             .split(' ')
-            .any(|it| it == name.trim_end_matches(|c: char| c.is_ascii_digit() || c == '.'))
+            .any(|known| known == name.trim_end_matches(|c: char| c.is_ascii_digit() || c == '.'))
     };
     let is_flag = |word: &&String| word.starts_with(['-', '/']) && !word[1..].contains('/');
     let takes_code = |flag: &String| {
@@ -188,7 +195,7 @@ fn is_code(before: &[String]) -> bool {
 }
 
 /// `template` with the author's mappings, conditionals and defaults in it, and the placeholders of values still open.
-fn authored(
+fn expand_static(
     template: &str,
     command: &Command,
     values: &Values<'_>,
@@ -206,15 +213,16 @@ fn authored(
             .next()
             .filter(|_| name == "_scan_flags" && command.mappings.len() == 1);
         let (argument, table) =
-            named.into_iter().find_map(|it| command.mappings.get_key_value(it)).or(only)?;
+            named.into_iter().find_map(|key| command.mappings.get_key_value(key)).or(only)?;
         Some(values.given(argument).and_then(|value| table.get(value)).cloned().unwrap_or_default())
     };
     let conditional = |name: &str| {
         let found =
             command.conditionals.get(name.strip_prefix('_')?).filter(|_| has_conditionals)?;
-        let applies = holds(&found.when, &|name| variable(name).unwrap_or_default()) == Some(true);
+        let applies = evaluate_condition(&found.when, &|name| variable(name).unwrap_or_default())
+            == Some(true);
         Some(if applies {
-            authored(&found.template, command, values, false)
+            expand_static(&found.template, command, values, false)
         } else {
             String::new()
         })
@@ -229,11 +237,11 @@ fn authored(
 }
 
 /// `None` if `when` is malformed.
-fn holds(when: &str, variable: &dyn Fn(&str) -> String) -> Option<bool> {
+fn evaluate_condition(when: &str, variable: &dyn Fn(&str) -> String) -> Option<bool> {
     let read = |name: &str| {
         let name = name.trim();
         (!name.is_empty()
-            && name.bytes().all(|it| it.is_ascii_alphanumeric() || b"_-".contains(&it)))
+            && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-".contains(&byte)))
         .then(|| variable(name))
     };
     let test = |test: &str| {
@@ -241,11 +249,12 @@ fn holds(when: &str, variable: &dyn Fn(&str) -> String) -> Option<bool> {
             Some(read(name)? == value.trim().trim_matches(['\'', '"']))
         };
         match (test.split_once("!="), test.split_once("==")) {
-            (Some(sides), _) => equals(sides).map(|it| !it),
+            (Some(sides), _) => equals(sides).map(|equal| !equal),
             (_, Some(sides)) => equals(sides),
-            _ => read(test).map(|it| !["", "false"].contains(&&*it)),
+            _ => read(test).map(|value| !["", "false"].contains(&&*value)),
         }
     };
-    let all = |tests: &str| tests.split(" and ").try_fold(true, |all, it| Some(all & test(it)?));
-    when.split(" or ").try_fold(false, |any, it| Some(any | all(it)?))
+    let all =
+        |tests: &str| tests.split(" and ").try_fold(true, |all, term| Some(all & test(term)?));
+    when.split(" or ").try_fold(false, |any, clause| Some(any | all(clause)?))
 }

@@ -74,9 +74,9 @@ pub(super) struct Run {
 impl Run {
     pub fn start(contract: &Contract) -> Self {
         let time = pinproof_tower::now();
-        // It only tells runs apart.
-        let noise = hex::encode(files::random::<3>().unwrap_or_default());
-        Self::new(contract, format!("{}-{}", time.seconds(), &noise[..5]))
+        // The suffix only tells runs apart, so a failure of randomness is harmless.
+        let suffix = hex::encode(files::random::<3>().unwrap_or_default());
+        Self::new(contract, format!("{}-{}", time.seconds(), &suffix[..5]))
     }
 
     /// Stands for a run that has not started.
@@ -85,18 +85,19 @@ impl Run {
     }
 
     fn new(contract: &Contract, id: String) -> Self {
-        let named = std::env::var_os("TOOLCLAD_EVIDENCE_DIR").filter(|it| !it.is_empty());
+        let named = std::env::var_os("TOOLCLAD_EVIDENCE_DIR").filter(|value| !value.is_empty());
         let root =
             named.map_or_else(|| std::env::temp_dir().join("toolclad-evidence"), PathBuf::from);
         let folder: PathBuf = match &contract.manifest.tool.evidence.output_dir {
-            Some(it) => it
+            Some(template) => template
                 .replace("{scan_id}", &id)
                 .replace("{evidence_dir}", &root.to_string_lossy())
                 .into(),
             None => root.join(format!("{id}-{}", contract.name())),
         };
-        let ending = Some(&*contract.parser.format).filter(|&it| it != "text").unwrap_or("txt");
-        let file = folder.join(format!("scan.{ending}"));
+        let extension =
+            Some(&*contract.parser.format).filter(|&format| format != "text").unwrap_or("txt");
+        let file = folder.join(format!("scan.{extension}"));
         Self { id, time: pinproof_tower::now(), started: Instant::now(), root, folder, file }
     }
 
@@ -116,7 +117,7 @@ impl Run {
         [&self.root, &self.folder]
             .into_iter()
             .filter(is_named)
-            .try_for_each(|it| files::create_folder(it))
+            .try_for_each(|folder| files::create_folder(folder))
     }
 
     pub fn envelope(&self, contract: &Contract, mut outcome: Outcome) -> Value {
@@ -128,8 +129,9 @@ impl Run {
             }
         }
         // What the command wrote there itself is the evidence, unless it is of an earlier run.
-        let is_ours = |it: &String| !it.contains("{scan_id}");
-        let is_shared = contract.manifest.tool.evidence.output_dir.as_ref().is_some_and(is_ours);
+        let lacks_scan_id = |template: &String| !template.contains("{scan_id}");
+        let is_shared =
+            contract.manifest.tool.evidence.output_dir.as_ref().is_some_and(lacks_scan_id);
         let is_written = self.file.exists()
             && (!is_shared || outcome.command.contains(&*self.file.to_string_lossy()));
         if contract.manifest.tool.evidence.capture && !is_written {

@@ -15,23 +15,23 @@ use crate::{Cause, Error, Refusal};
 
 const IN_SEGMENT: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
 const IN_PATH: &AsciiSet = &IN_SEGMENT.remove(b'/');
-const HIDDEN: &str = "REDACTED";
+const REDACTED: &str = "REDACTED";
 
 /// Gives a secret by its name. The flag says that it is the start of the URL.
 type Secrets<'a> = &'a mut dyn FnMut(&str, bool) -> Result<String, Refusal>;
 
 fn secret(name: &str) -> Result<String, Refusal> {
     let variable = format!("TOOLCLAD_SECRET_{}", name.to_ascii_uppercase());
-    let secret = std::env::var(&variable).ok().filter(|it| !it.is_empty());
+    let secret = std::env::var(&variable).ok().filter(|value| !value.is_empty());
     Ok(secret.ok_or_else(|| Error::new(format_args!("{variable} is not set")))?)
 }
 
-/// Of a secret that is a whole URL, as a webhook's is, the host is shown and checked.
-fn stand_in(name: &str, is_url: bool) -> String {
+/// If the secret is a whole URL, such as a webhook, its host is kept so that it can be checked.
+fn placeholder(name: &str, is_url: bool) -> String {
     let origin = || Some(Url::parse(&secret(name).ok()?).ok()?.origin().ascii_serialization());
     match is_url {
-        true => format!("{}/{HIDDEN}", origin().unwrap_or("https://unset.invalid".into())),
-        false => HIDDEN.into(),
+        true => format!("{}/{REDACTED}", origin().unwrap_or("https://unset.invalid".into())),
+        false => REDACTED.into(),
     }
 }
 
@@ -42,8 +42,12 @@ fn url(http: &Http, values: &Values<'_>, secrets: Secrets<'_>) -> Result<Url, Re
                 Ok(Some(utf8_percent_encode(&secrets(secret, false)?, IN_SEGMENT).to_string()))
             }
             (Some(secret), _) => secrets(secret, start.is_empty()).map(Some),
-            (_, Some(filled)) => within_url(filled, start, host_goes_on(&http.url, name)).map(Some),
-            _ => Ok(values.get(name).map(|it| utf8_percent_encode(it, IN_SEGMENT).to_string())),
+            (_, Some(filled)) => {
+                encode_for_url(filled, start, host_continues(&http.url, name)).map(Some)
+            }
+            _ => {
+                Ok(values.get(name).map(|value| utf8_percent_encode(value, IN_SEGMENT).to_string()))
+            }
         }
     })?;
     let url = Url::parse(&text).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
@@ -51,24 +55,32 @@ fn url(http: &Http, values: &Values<'_>, secrets: Secrets<'_>) -> Result<Url, Re
 }
 
 /// Whether the author wrote more of the host after `{name}`, as in `api{n}.example.com`.
-fn host_goes_on(template: &str, name: &str) -> bool {
+fn host_continues(template: &str, name: &str) -> bool {
     let authority =
         template.split_once("://").and_then(|(_, rest)| rest.split(['/', '?', '#']).next());
     authority
-        .and_then(|it| it.rsplit_once(&format!("{{{name}}}")))
+        .and_then(|authority| authority.rsplit_once(&format!("{{{name}}}")))
         .is_some_and(|(_, rest)| rest.contains('.'))
 }
 
 /// A value stays within the part of the URL that its placeholder is in.
-fn within_url(filled: &Filled<'_>, start: &str, host_goes_on: bool) -> Result<String, Refusal> {
+fn encode_for_url(
+    filled: &Filled<'_>,
+    start: &str,
+    host_continues: bool,
+) -> Result<String, Refusal> {
     let (argument, value) = (filled.argument, filled.text.as_deref().unwrap_or_default());
     let refuse = |why| Err(Cause::Arguments.because(format_args!("{} {why}", argument.name)));
-    let authority =
-        start.split_once("://").map(|it| it.1).filter(|it| !it.contains(['/', '?', '#']));
-    let follows_host = !host_goes_on
-        && authority.is_some_and(|it| it.ends_with(|c: char| c.is_alphanumeric() || c == ']'));
+    let authority = start
+        .split_once("://")
+        .map(|(_, rest)| rest)
+        .filter(|rest| !rest.contains(['/', '?', '#']));
+    let follows_host = !host_continues
+        && authority.is_some_and(|authority| {
+            authority.ends_with(|c: char| c.is_alphanumeric() || c == ']')
+        });
     let is_query = start.contains(['?', '#']);
-    // `/items/` is not one of the items.
+    // An empty value would turn `/items/{id}` into the collection `/items/`.
     let empties_segment = filled.text.as_deref() == Some("") && start.ends_with('/');
     match () {
         () if filled.is_authored && !is_query || start.is_empty() => Ok(value.into()),
@@ -76,7 +88,8 @@ fn within_url(filled: &Filled<'_>, start: &str, host_goes_on: bool) -> Result<St
             refuse("must start with /, or it would change the host")
         }
         () if !is_query
-            && (empties_segment || value.split('/').any(|it| matches!(it, "." | ".."))) =>
+            && (empties_segment
+                || value.split('/').any(|segment| matches!(segment, "." | ".."))) =>
         {
             refuse("would lead to another path")
         }
@@ -87,12 +100,12 @@ fn within_url(filled: &Filled<'_>, start: &str, host_goes_on: bool) -> Result<St
     }
 }
 
-fn shown_url(http: &Http, values: &Values<'_>) -> Result<Url, Refusal> {
-    url(http, values, &mut |name, is_url| Ok(stand_in(name, is_url)))
+fn redacted_url(http: &Http, values: &Values<'_>) -> Result<Url, Refusal> {
+    url(http, values, &mut |name, is_url| Ok(placeholder(name, is_url)))
 }
 
 pub(super) fn describe(http: &Http, values: &Values<'_>) -> Result<String, Refusal> {
-    Ok(format!("{} {}", http.method.to_uppercase(), shown_url(http, values)?))
+    Ok(format!("{} {}", http.method.to_uppercase(), redacted_url(http, values)?))
 }
 
 fn authority(url: &Url) -> Option<String> {
@@ -100,18 +113,20 @@ fn authority(url: &Url) -> Option<String> {
 }
 
 pub(super) fn host(http: &Http, values: &Values<'_>) -> Option<String> {
-    authority(&shown_url(http, values).ok()?)
+    authority(&redacted_url(http, values).ok()?)
 }
 
 pub(super) fn fixed_host(http: &Http) -> Option<String> {
-    if let Some((name, _)) = http.url.strip_prefix("{_secret:").and_then(|it| it.split_once('}')) {
-        return authority(&Url::parse(&stand_in(name, true)).ok()?);
+    if let Some((name, _)) =
+        http.url.strip_prefix("{_secret:").and_then(|rest| rest.split_once('}'))
+    {
+        return authority(&Url::parse(&placeholder(name, true)).ok()?);
     }
     let (start, rest) = http.url.split_once('{').unwrap_or((&http.url, ""));
     let has_path = start.split_once("://")?.1.contains(['/', '?']);
     // A value that follows a whole host must start with a slash.
-    let ends_host =
-        start.ends_with(char::is_alphanumeric) && !host_goes_on(&http.url, rest.split('}').next()?);
+    let ends_host = start.ends_with(char::is_alphanumeric)
+        && !host_continues(&http.url, rest.split('}').next()?);
     authority(&Url::parse(start).ok().filter(|_| has_path || ends_host)?)
 }
 
@@ -127,7 +142,7 @@ fn request(
     let mut request = client.request(method, url(http, values, secrets)?);
     let mut expand = |template: &str, escape: fn(&str) -> String| {
         fill(template, |name, _| match name.strip_prefix("_secret:") {
-            Some(secret) => secrets(secret, false).map(|it| Some(escape(&it))),
+            Some(secret) => secrets(secret, false).map(|value| Some(escape(&value))),
             None => Ok(values.get(name).map(escape)),
         })
     };
@@ -135,12 +150,12 @@ fn request(
         request = request.header(name, expand(template, str::to_owned)?);
     }
     Ok(match &http.body_template {
-        Some(template) => request.body(expand(template, within_json)?),
+        Some(template) => request.body(expand(template, escape_json)?),
         None => request,
     })
 }
 
-fn within_json(text: &str) -> String {
+fn escape_json(text: &str) -> String {
     let quoted = serde_json::Value::from(text).to_string();
     quoted[1..quoted.len() - 1].into()
 }
@@ -148,41 +163,43 @@ fn within_json(text: &str) -> String {
 pub(super) async fn send(
     http: &Http,
     values: &Values<'_>,
-    shown: String,
+    description: String,
     limit: Option<Duration>,
 ) -> Result<Outcome, Refusal> {
     let mut used = Vec::new();
     let request = request(http, values, &mut |name, is_url| {
         let secret = secret(name)?;
-        let path = secret.splitn(4, '/').nth(3).filter(|it| is_url && !it.is_empty());
+        let path = secret.splitn(4, '/').nth(3).filter(|path| is_url && !path.is_empty());
         used.extend(path.map(String::from));
         used.extend([
             secret.clone(),
-            within_json(&secret),
+            escape_json(&secret),
             utf8_percent_encode(&secret, IN_SEGMENT).to_string(),
         ]);
         Ok(secret)
     })?;
-    let mut outcome = match tokio::time::timeout(limit.unwrap_or(Duration::MAX), exchange(request))
-        .await
-    {
-        Err(_) => Outcome { status: Status::Timeout, ..Outcome::failed(shown, "") },
-        Ok(Err(why)) => Outcome::failed(shown, why),
-        Ok(Ok((code, output))) if is_success(http, code) => {
-            Outcome { status: Status::Success, exit_code: 0, output, ..Outcome::failed(shown, "") }
-        }
-        Ok(Ok((code, output))) => Outcome {
-            exit_code: code.into(),
-            output,
-            ..Outcome::failed(shown, format_args!("HTTP {code}"))
-        },
-    };
-    // A server can quote a request back, in an error for one.
+    let mut outcome =
+        match tokio::time::timeout(limit.unwrap_or(Duration::MAX), exchange(request)).await {
+            Err(_) => Outcome { status: Status::Timeout, ..Outcome::failed(description, "") },
+            Ok(Err(why)) => Outcome::failed(description, why),
+            Ok(Ok((code, output))) if is_success(http, code) => Outcome {
+                status: Status::Success,
+                exit_code: 0,
+                output,
+                ..Outcome::failed(description, "")
+            },
+            Ok(Ok((code, output))) => Outcome {
+                exit_code: code.into(),
+                output,
+                ..Outcome::failed(description, format_args!("HTTP {code}"))
+            },
+        };
+    // A server can quote a request back, for example in an error message.
     for secret in &used {
-        outcome.errors = outcome.errors.replace(secret, HIDDEN);
+        outcome.errors = outcome.errors.replace(secret, REDACTED);
         let text = String::from_utf8_lossy(&outcome.output);
         if text.contains(secret) {
-            outcome.output = text.replace(secret, HIDDEN).into();
+            outcome.output = text.replace(secret, REDACTED).into();
         }
     }
     Ok(outcome)
@@ -199,7 +216,7 @@ fn is_success(http: &Http, code: u16) -> bool {
 async fn exchange(request: RequestBuilder) -> Result<(u16, Vec<u8>), String> {
     let failed = |error: reqwest::Error| {
         let error = error.without_url();
-        let cause = std::iter::successors(error.source(), |&it| it.source()).last();
+        let cause = std::iter::successors(error.source(), |&error| error.source()).last();
         cause.map_or_else(|| error.to_string(), |cause| format!("{error}: {cause}"))
     };
     let (mut response, mut body) = (request.send().await.map_err(failed)?, Vec::new());

@@ -58,23 +58,24 @@ fn require(holds: bool, otherwise: &str) -> Checked<()> {
 
 impl Argument {
     pub fn new(name: &str, given: &manifest::Argument, project: &Project) -> Checked<Self> {
-        let is_name = name.bytes().all(|it| it.is_ascii_alphanumeric() || b"_-".contains(&it));
+        let is_name =
+            name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-".contains(&byte));
         require(
             is_name && name.starts_with(char::is_alphabetic),
             "a name is a letter, and then letters, digits, _ and -",
         )?;
         let custom = project.types.get(&given.kind);
-        let (own, over) =
-            (given.bounds.clone(), custom.map(|it| it.bounds.clone()).unwrap_or_default());
+        let (own, overrides) =
+            (given.bounds.clone(), custom.map(|custom| custom.bounds.clone()).unwrap_or_default());
         let bounds = Bounds {
-            allowed: over.allowed.or(own.allowed),
-            pattern: over.pattern.or(own.pattern),
-            min: over.min.or(own.min),
-            max: over.max.or(own.max),
-            min_float: over.min_float.or(own.min_float),
-            max_float: over.max_float.or(own.max_float),
+            allowed: overrides.allowed.or(own.allowed),
+            pattern: overrides.pattern.or(own.pattern),
+            min: overrides.min.or(own.min),
+            max: overrides.max.or(own.max),
+            min_float: overrides.min_float.or(own.min_float),
+            max_float: overrides.max_float.or(own.max_float),
         };
-        let base = custom.map_or(&given.kind, |it| &it.base).as_str();
+        let base = custom.map_or(&given.kind, |custom| &custom.base).as_str();
         let read =
             |name: &str| Kind::deserialize(StrDeserializer::<serde::de::value::Error>::new(name));
         let kind = read(base).map_err(|error| format!("type is an {error}"))?;
@@ -109,12 +110,12 @@ impl Argument {
             kind,
             bounds,
         };
-        let (whole, real) = (argument.whole_range(), argument.real_range());
+        let (whole, real) = (argument.integer_range(), argument.float_range());
         require(whole.0 <= whole.1 && real.0 <= real.1, "its least value is above its greatest")?;
         // The author's own value stands even if it breaks the type, as a port of 0 for none does.
-        let default = given.default.as_ref().filter(|it| *it != "");
+        let default = given.default.as_ref().filter(|value| *value != "");
         argument.default =
-            default.map(|it| argument.typed(&text(it)).unwrap_or_else(|_| it.clone()));
+            default.map(|value| argument.typed(&text(value)).unwrap_or_else(|_| value.clone()));
         Ok(argument)
     }
 
@@ -123,17 +124,19 @@ impl Argument {
     }
 
     /// Whether its value can be text of the agent's choosing.
-    pub fn is_free(&self) -> bool {
+    pub fn is_free_text(&self) -> bool {
         use Kind::{CredentialFile, MsfOptions, Path, RegexMatch, String, Url};
         matches!(self.kind, String | RegexMatch | Url | Path | CredentialFile | MsfOptions)
             && self.bounds.allowed.is_none()
     }
 
-    pub fn whole_range(&self) -> (i64, i64) {
+    pub fn integer_range(&self) -> (i64, i64) {
         let (least, most) =
             if self.kind == Kind::Port { (1, 65_535) } else { (i64::MIN, i64::MAX) };
         let whole = |bound: &Option<Number>, round: fn(f64) -> f64| {
-            bound.as_ref().and_then(|it| it.as_i64().or(it.as_f64().map(|it| round(it) as i64)))
+            bound.as_ref().and_then(|number| {
+                number.as_i64().or(number.as_f64().map(|real| round(real) as i64))
+            })
         };
         let Bounds { min, max, .. } = &self.bounds;
         (
@@ -142,7 +145,7 @@ impl Argument {
         )
     }
 
-    pub fn real_range(&self) -> (f64, f64) {
+    pub fn float_range(&self) -> (f64, f64) {
         let Bounds { min, max, min_float, max_float, .. } = &self.bounds;
         (
             min_float.or(min.as_ref().and_then(Number::as_f64)).unwrap_or(f64::MIN),
@@ -151,7 +154,7 @@ impl Argument {
     }
 
     pub fn check(&self, given: Option<&Value>) -> Checked<Option<Value>> {
-        match given.filter(|it| !it.is_null()) {
+        match given.filter(|value| !value.is_null()) {
             None if self.required && self.default.is_none() => Err("is required".into()),
             None => Ok(self.default.clone()),
             Some(Value::Array(_) | Value::Object(_)) => Err("must be a single value".into()),
@@ -167,25 +170,25 @@ impl Argument {
             matches!(self.kind, Kind::ScopeTarget | Kind::Url | Kind::IpAddress | Kind::Cidr);
         let text = if is_address { given } else { given.trim() };
         if let Some(allowed) =
-            self.bounds.allowed.as_ref().filter(|all| !all.iter().any(|it| it == text))
+            self.bounds.allowed.as_ref().filter(|all| !all.iter().any(|choice| choice == text))
         {
             return Err(format!("must be one of {}", allowed.join(", ")));
         }
-        if let Some(pattern) = self.pattern.as_ref().filter(|it| !it.is_match(text)) {
+        if let Some(pattern) = self.pattern.as_ref().filter(|regex| !regex.is_match(text)) {
             return Err(format!("must match {pattern}"));
         }
         match self.kind {
             Kind::Integer | Kind::Port => {
                 let number = text.parse().map_err(|_| "must be a whole number of 64 bits")?;
-                return self.within(number, self.whole_range()).map(Value::from);
+                return self.within(number, self.integer_range()).map(Value::from);
             }
             Kind::Number => {
                 let number = text
                     .parse()
                     .ok()
-                    .filter(|it: &f64| it.is_finite())
+                    .filter(|number: &f64| number.is_finite())
                     .ok_or("must be a finite number")?;
-                return self.within(number, self.real_range()).map(Value::from);
+                return self.within(number, self.float_range()).map(Value::from);
             }
             Kind::Boolean => {
                 return text
@@ -194,7 +197,7 @@ impl Argument {
                     .map_err(|_| "must be true or false".into());
             }
             Kind::Enum => {}
-            Kind::String | Kind::RegexMatch => check_plain(text)?,
+            Kind::String | Kind::RegexMatch => check_characters(text)?,
             Kind::ScopeTarget => require(
                 is_address_or_range(text) || is_host(text),
                 "must be one IP address, range or host name",
@@ -214,7 +217,7 @@ impl Argument {
             Kind::MsfOptions => text
                 .split(';')
                 .map(str::trim)
-                .filter(|it| !it.is_empty())
+                .filter(|option| !option.is_empty())
                 .try_for_each(check_option)?,
         }
         Ok(text.into())
@@ -238,7 +241,7 @@ impl Argument {
     }
 
     fn check_url(&self, text: &str) -> Checked<()> {
-        check_plain(text)?;
+        check_characters(text)?;
         let (scheme, rest) = text.split_once("://").ok_or("must be a URL")?;
         let schemes = if self.schemes.is_empty() {
             &["http".into(), "https".into()][..]
@@ -246,19 +249,19 @@ impl Argument {
             &self.schemes
         };
         require(
-            schemes.iter().any(|it| it == scheme),
+            schemes.iter().any(|known| known == scheme),
             &format!("must start with {}://", schemes.join(":// or ")),
         )?;
         // With a user's name or a backslash, two parsers can find two hosts.
         let authority = rest.split(['/', '?', '#']).next().unwrap_or_default();
         let (host, port) = authority.split_once(':').unwrap_or((authority, "1"));
-        let is_sound =
+        let is_valid =
             is_host(host) && port.parse::<u16>().is_ok() && !text.contains(char::is_whitespace);
-        require(is_sound, "must be a URL with a plain host, and no user or space")
+        require(is_valid, "must be a URL with a plain host, and no user or space")
     }
 }
 
-fn check_plain(text: &str) -> Checked<()> {
+fn check_characters(text: &str) -> Checked<()> {
     match text.chars().find(|&c| METACHARACTERS.contains(c) || (c.is_control() && c != '\t')) {
         Some(c) => Err(format!("cannot hold {c:?}")),
         None => Ok(()),
@@ -266,20 +269,24 @@ fn check_plain(text: &str) -> Checked<()> {
 }
 
 fn check_path(text: &str) -> Checked<()> {
-    check_plain(text)?;
+    check_characters(text)?;
     let is_rooted = text.starts_with(['/', '\\', '~']) || text.chars().nth(1) == Some(':');
-    let climbs = text.split(['/', '\\']).any(|name| name.trim() == "..");
-    require(!text.is_empty() && !is_rooted && !climbs, "must be a relative path with no ..")
+    let has_parent_step = text.split(['/', '\\']).any(|name| name.trim() == "..");
+    require(
+        !text.is_empty() && !is_rooted && !has_parent_step,
+        "must be a relative path with no ..",
+    )
 }
 
 fn check_option(option: &str) -> Checked<()> {
     let (key, value) = option.split_once(' ').unwrap_or_default();
-    let is_key = key.bytes().all(|it| it.is_ascii_uppercase() || it.is_ascii_digit() || it == b'_');
+    let is_key =
+        key.bytes().all(|byte| byte.is_ascii_uppercase() || byte.is_ascii_digit() || byte == b'_');
     require(
         is_key && key.starts_with(char::is_alphabetic),
         "must be KEY value pairs, with ; between them",
     )?;
-    check_plain(value)
+    check_characters(value)
 }
 
 /// `010.0.0.1` is octal to some programs, and decimal to others.
@@ -294,10 +301,11 @@ fn is_address_or_range(text: &str) -> bool {
 
 pub(super) fn is_host(text: &str) -> bool {
     let is_label = |label: &str| {
-        let is_plain = label.bytes().all(|it| it.is_ascii_alphanumeric() || it == b'-');
-        let is_encoded = label.get(..4).is_some_and(|it| it.eq_ignore_ascii_case("xn--"));
+        let has_valid_bytes =
+            label.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-');
+        let is_encoded = label.get(..4).is_some_and(|prefix| prefix.eq_ignore_ascii_case("xn--"));
         (1..=63).contains(&label.len())
-            && is_plain
+            && has_valid_bytes
             && !is_encoded
             && label.trim_matches('-') == label
     };
@@ -313,5 +321,5 @@ fn is_duration(text: &str) -> bool {
             rest = &after[unit.len()..];
         }
     }
-    !text.is_empty() && (rest.is_empty() || text.bytes().all(|it| it.is_ascii_digit()))
+    !text.is_empty() && (rest.is_empty() || text.bytes().all(|byte| byte.is_ascii_digit()))
 }

@@ -175,15 +175,15 @@ impl Manifest {
         check_word("tool.evidence.hash", tool.evidence.hash.as_deref(), &["sha256"])?;
         check_word(
             "http.method",
-            self.http.as_ref().map(|it| it.method.to_uppercase()).as_deref(),
+            self.http.as_ref().map(|http| http.method.to_uppercase()).as_deref(),
             &METHODS,
         )?;
         let is_remote = self.http.is_some() || self.mcp.is_some();
         let interactive = self.session.map(|_| "session").or(self.browser.map(|_| "browser"));
         let is_entity =
             |cedar: &Cedar| cedar.resource.parse::<cedar_policy::EntityTypeName>().is_ok();
-        let mut mapped = self.command.iter().flat_map(|it| it.mappings.keys());
-        Err(Error::new(if !names::is_plain(&tool.name) || tool.name.contains('/') {
+        let mut mapped = self.command.iter().flat_map(|command| command.mappings.keys());
+        Err(Error::new(if !names::is_valid(&tool.name) || tool.name.contains('/') {
             "tool.name must be 1 to 128 letters, digits and _-.".into()
         } else if let Some(backend) = interactive.filter(|_| !is_remote) {
             format!("the {backend} back end is not supported; only command and http can be run")
@@ -191,8 +191,8 @@ impl Manifest {
             format!("command.mappings.{name} is for an argument that is not declared")
         } else if !tool.cedar.iter().all(is_entity) {
             "tool.cedar.resource is not a Cedar type, such as Tool::Lookup".into()
-        } else if self.http.as_ref().is_some_and(|it| {
-            !["http://", "https://", "{"].iter().any(|start| it.url.starts_with(start))
+        } else if self.http.as_ref().is_some_and(|http| {
+            !["http://", "https://", "{"].iter().any(|start| http.url.starts_with(start))
         }) {
             "http.url must start with http:// or https://".into()
         } else if self.is_callback() {

@@ -1,15 +1,15 @@
-//! ToolClad's `.clad.toml`: a tool whose arguments are typed, and whose command no argument can bend.
+//! ToolClad's `.clad.toml`: a tool whose arguments are typed, and whose command no argument can restructure.
 
 mod command;
 mod envelope;
 mod http;
 mod kinds;
+mod lint;
 mod manifest;
 mod output;
 mod process;
 mod schema;
 mod scope;
-mod slips;
 mod template;
 
 use std::path::{Path, PathBuf};
@@ -26,7 +26,7 @@ pub(crate) use self::scope::Scope;
 use self::template::Values;
 use crate::{Arguments, Cause, Error, Permitted, Refusal, files};
 
-const ENDING: &str = ".clad.toml";
+const EXTENSION: &str = ".clad.toml";
 
 /// A manifest that has been read and found sound.
 pub struct Contract {
@@ -49,16 +49,17 @@ impl Contract {
     /// Reads a manifest. Custom types come from a `toolclad.toml` beside it, or in the folder above.
     pub fn read(path: &Path) -> Result<Self, Error> {
         let text = files::read_text(path)?;
-        let whole = std::path::absolute(path).map_err(Error::at(path))?;
-        let projects =
-            Vec::from_iter(whole.ancestors().skip(1).take(2).map(|it| it.join("toolclad.toml")));
-        let project = projects.iter().find(|it| it.exists());
-        let types = project.map(|it| files::read_text(it)).transpose()?.unwrap_or_default();
-        let project = files::parse_toml(&types).map_err(Error::at(project.unwrap_or(&whole)))?;
+        let absolute = std::path::absolute(path).map_err(Error::at(path))?;
+        let projects = Vec::from_iter(
+            absolute.ancestors().skip(1).take(2).map(|folder| folder.join("toolclad.toml")),
+        );
+        let project = projects.iter().find(|file| file.exists());
+        let types = project.map(|file| files::read_text(file)).transpose()?.unwrap_or_default();
+        let project = files::parse_toml(&types).map_err(Error::at(project.unwrap_or(&absolute)))?;
         let digest = Digest::of(json!([text, types]).to_string().as_bytes());
         let mut contract = Self::parse(&text, &project, digest).map_err(Error::at(path))?;
-        // One that is not there yet would change the types once it was.
-        contract.files.extend(projects.into_iter().chain([whole]));
+        // Missing files are reserved too, since creating one would change the types.
+        contract.files.extend(projects.into_iter().chain([absolute]));
         Ok(contract)
     }
 
@@ -70,11 +71,11 @@ impl Contract {
             Argument::new(name, given, project).map_err(at)
         };
         let mut arguments: Vec<_> = manifest.args.iter().map(argument).collect::<Result<_, _>>()?;
-        arguments.sort_by_key(|it| it.position);
+        arguments.sort_by_key(|argument| argument.position);
         Ok(Self {
             parser: Parser::new(manifest.output.as_ref())?,
-            files: manifest.command.iter().flat_map(command::own_code).collect(),
-            warnings: slips::find(&files::parse_toml(text)?, &manifest)?,
+            files: manifest.command.iter().flat_map(command::executable_files).collect(),
+            warnings: lint::check(&files::parse_toml(text)?, &manifest)?,
             digest,
             arguments,
             manifest,
@@ -85,11 +86,11 @@ impl Contract {
     pub fn list(folder: &Path) -> Result<Vec<PathBuf>, Error> {
         let is_manifest = |path: &PathBuf| {
             let name = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
-            name.ends_with(ENDING) && !name.starts_with('.')
+            name.ends_with(EXTENSION) && !name.starts_with('.')
         };
         let paths = Vec::from_iter(files::list(folder)?.into_iter().filter(is_manifest));
         match paths.is_empty() {
-            true => Err(Error::at(folder)(format!("it has no *{ENDING} file"))),
+            true => Err(Error::at(folder)(format!("it has no *{EXTENSION} file"))),
             false => Ok(paths),
         }
     }
@@ -99,7 +100,7 @@ impl Contract {
         &self.manifest.tool.name
     }
 
-    /// What the format says to pass over, and may be a slip.
+    /// Likely mistakes that the format ignores, such as unknown keys.
     pub fn warnings(&self) -> &[String] {
         &self.warnings
     }
@@ -134,27 +135,30 @@ impl Contract {
             return Err(Cause::NotAllowed.because("the gate passed a call of another tool"));
         }
         let values = self.values(&self.check(call.arguments())?, run);
-        let shown = self.describe(&values)?;
+        let description = self.describe(&values)?;
         Ok(match self.backend() {
-            Backend::Http(http) => http::send(http, &values, shown, self.time_limit()).await?,
+            Backend::Http(http) => {
+                http::send(http, &values, description, self.time_limit()).await?
+            }
             Backend::Command(given) => {
                 let plan = command::plan(given, &values)?;
                 run.prepare(&plan)?;
-                process::run(&plan, call.variables(), shown, self.time_limit()).await?
+                process::run(&plan, call.variables(), description, self.time_limit()).await?
             }
             Backend::Mcp(mcp) => {
                 let renamed = |name: &String| mcp.field_map.get(name).unwrap_or(name).clone();
                 let arguments = Arguments::from_iter(
-                    call.arguments().iter().map(|(name, it)| (renamed(name), it.clone())),
+                    call.arguments().iter().map(|(name, value)| (renamed(name), value.clone())),
                 );
                 Outcome::preview(
-                    shown,
+                    description,
                     json!({"server": mcp.server, "tool": mcp.tool, "arguments": arguments}),
                 )
             }
-            Backend::Callback => {
-                Outcome::failed(shown, "its dispatch is callback, so it only checks arguments")
-            }
+            Backend::Callback => Outcome::failed(
+                description,
+                "its dispatch is callback, so it only checks arguments",
+            ),
         })
     }
 
@@ -169,10 +173,10 @@ impl Contract {
 
     fn backend(&self) -> Backend<'_> {
         match &self.manifest {
-            it if it.is_callback() => Backend::Callback,
+            manifest if manifest.is_callback() => Backend::Callback,
             Manifest { http: Some(http), .. } => Backend::Http(http),
             Manifest { mcp: Some(mcp), .. } => Backend::Mcp(mcp),
-            it => it.command.as_ref().map_or(Backend::Callback, Backend::Command),
+            manifest => manifest.command.as_ref().map_or(Backend::Callback, Backend::Command),
         }
     }
 
@@ -200,17 +204,19 @@ impl Contract {
         let bound = self
             .arguments
             .iter()
-            .filter(|it| it.scope_check || (it.is_target() && !scope.is_empty()));
+            .filter(|argument| argument.scope_check || (argument.is_target() && !scope.is_empty()));
         bound
-            .filter_map(|it| checked.get(&it.name))
+            .filter_map(|argument| checked.get(&argument.name))
             .try_for_each(|value| scope.check(&template::text(value)))
     }
 
     /// The values that it declares to be paths.
     pub(crate) fn paths(&self, checked: &Arguments) -> Vec<String> {
-        let paths =
-            self.arguments.iter().filter(|it| matches!(it.kind, Kind::Path | Kind::CredentialFile));
-        paths.filter_map(|it| checked.get(&it.name)).map(template::text).collect()
+        let paths = self
+            .arguments
+            .iter()
+            .filter(|argument| matches!(argument.kind, Kind::Path | Kind::CredentialFile));
+        paths.filter_map(|argument| checked.get(&argument.name)).map(template::text).collect()
     }
 
     /// The host that a call's request goes to.
@@ -219,7 +225,7 @@ impl Contract {
         http::host(http, &self.values(checked, &Run::preview(self)))
     }
 
-    /// The same, if no argument has a say in it.
+    /// The host, if no argument can change it.
     pub(crate) fn fixed_host(&self) -> Option<String> {
         let Backend::Http(http) = self.backend() else { return None };
         http::fixed_host(http)
@@ -239,7 +245,7 @@ impl Contract {
 
     pub(crate) fn time_limit(&self) -> Option<Duration> {
         Some(Duration::from_secs(self.manifest.tool.timeout_seconds.unwrap_or(60).into()))
-            .filter(|it| !it.is_zero())
+            .filter(|limit| !limit.is_zero())
     }
 
     /// The files that say what it does.

@@ -6,7 +6,7 @@ use quick_xml::{Reader, XmlVersion};
 use serde_json::{Value, json};
 
 use super::manifest::{Output, check_word};
-use crate::tool::{first_fault, validator};
+use crate::tool::{first_error, validator};
 use crate::{Arguments, Error};
 
 const FORMATS: [&str; 5] = ["text", "json", "jsonl", "csv", "xml"];
@@ -22,15 +22,16 @@ pub(super) struct Parser {
 
 impl Parser {
     pub fn new(output: Option<&Output>) -> Result<Self, Error> {
-        let format = output.and_then(|it| it.format.as_deref());
+        let format = output.and_then(|output| output.format.as_deref());
         check_word("output.format", format, &FORMATS)?;
-        let parser = output.and_then(|it| it.parser.as_deref());
-        let built_in = FORMATS.map(|it| format!("builtin:{it}"));
+        let parser = output.and_then(|output| output.parser.as_deref());
+        let built_in = FORMATS.map(|name| format!("builtin:{name}"));
         check_word("output.parser", parser, &built_in.each_ref().map(String::as_str))?;
-        let schema = output.and_then(|it| it.schema.clone()).unwrap_or(json!({"type": "object"}));
+        let schema =
+            output.and_then(|output| output.schema.clone()).unwrap_or(json!({"type": "object"}));
         Ok(Self {
             format: parser
-                .and_then(|it| it.strip_prefix("builtin:"))
+                .and_then(|name| name.strip_prefix("builtin:"))
                 .or(format)
                 .unwrap_or("text")
                 .into(),
@@ -44,7 +45,7 @@ impl Parser {
     pub fn parse(&self, output: &str) -> Result<Value, String> {
         let text = output.trim_start_matches('\u{feff}');
         let parsed = match &*self.format {
-            "json" => serde_json::from_str(text).map_err(|it| it.to_string()),
+            "json" => serde_json::from_str(text).map_err(|error| error.to_string()),
             "jsonl" => json_lines(text),
             "csv" => csv(text),
             "xml" => xml(text),
@@ -57,7 +58,7 @@ impl Parser {
                 }
                 parsed => parsed,
             };
-        match first_fault(&self.validator, &results) {
+        match first_error(&self.validator, &results) {
             Some(fault) => Err(format!("the output does not fit its schema: {fault}")),
             None => Ok(results),
         }
@@ -74,14 +75,14 @@ fn json_lines(text: &str) -> Result<Value, String> {
 }
 
 fn csv(text: &str) -> Result<Value, String> {
-    let header = text.lines().find(|it| !it.is_empty()).unwrap_or_default();
+    let header = text.lines().find(|line| !line.is_empty()).unwrap_or_default();
     let separator =
-        [b',', b'\t', b';', b'|'].into_iter().find(|&it| header.contains(char::from(it)));
+        [b',', b'\t', b';', b'|'].into_iter().find(|&byte| header.contains(char::from(byte)));
     let mut reader =
         csv::ReaderBuilder::new().delimiter(separator.unwrap_or(b',')).from_reader(text.as_bytes());
-    let names = reader.headers().map_err(|it| it.to_string())?.clone();
+    let names = reader.headers().map_err(|error| error.to_string())?.clone();
     let row = |(count, record): (usize, csv::Result<csv::StringRecord>)| {
-        let record = record.map_err(|it| it.to_string())?;
+        let record = record.map_err(|error| error.to_string())?;
         let row = Arguments::from_iter(
             names.iter().map(String::from).zip(record.iter().map(Value::from)),
         );
@@ -116,7 +117,9 @@ impl Element {
 
     fn add(&mut self, Self { name, mut members, text }: Self) {
         members.extend(
-            Some(text.trim()).filter(|it| !it.is_empty()).map(|it| ("#text".into(), it.into())),
+            Some(text.trim())
+                .filter(|text| !text.is_empty())
+                .map(|text| ("#text".into(), text.into())),
         );
         match self.members.get_mut(&name) {
             None => drop(self.members.insert(name, members.into())),
@@ -132,14 +135,14 @@ fn xml(text: &str) -> Result<Value, String> {
         (Reader::from_str(text), Element::default(), Vec::new());
     reader.config_mut().expand_empty_elements = true;
     loop {
-        match reader.read_event().map_err(|it| it.to_string())? {
+        match reader.read_event().map_err(|error| error.to_string())? {
             Event::Start(_) if above.len() == MAX_XML_DEPTH => {
                 return Err(format!("it is over {MAX_XML_DEPTH} deep"));
             }
             Event::Start(start) => {
                 above.push(std::mem::replace(
                     &mut current,
-                    Element::new(&start).map_err(|it| it.to_string())?,
+                    Element::new(&start).map_err(|error| error.to_string())?,
                 ));
             }
             Event::End(_) => {
@@ -154,7 +157,7 @@ fn xml(text: &str) -> Result<Value, String> {
             Event::GeneralRef(name) => {
                 let reference = format!("&{};", &*name);
                 current.text.push_str(
-                    &quick_xml::escape::unescape(&reference).map_err(|it| it.to_string())?,
+                    &quick_xml::escape::unescape(&reference).map_err(|error| error.to_string())?,
                 );
             }
             Event::Eof if above.is_empty() && !current.members.is_empty() => {

@@ -13,7 +13,7 @@ use crate::{Error, child};
 pub(super) async fn run(
     plan: &Plan,
     passed: &[String],
-    shown: String,
+    description: String,
     limit: Option<Duration>,
 ) -> Result<Outcome, Error> {
     let Some((program, arguments)) = plan.words.split_first() else {
@@ -25,20 +25,23 @@ pub(super) async fn run(
     let (mut child, group) = match child::spawn(&mut command) {
         Ok(started) => started,
         Err(error) => {
-            return Ok(Outcome::failed(shown, format_args!("cannot start {program}: {error}")));
+            return Ok(Outcome::failed(
+                description,
+                format_args!("cannot start {program}: {error}"),
+            ));
         }
     };
     let (mut output, mut errors) = (Vec::new(), Vec::new());
     let (stdout, stderr) = (child.stdout.take(), child.stderr.take());
     let exit = async {
-        // Whatever it left behind would hold the pipes open.
+        // Kill the group on exit, since leftover processes would hold the pipes open.
         let _group = group;
         child.wait().await
     };
     let all =
         async { tokio::try_join!(exit, drain(stdout, &mut output), drain(stderr, &mut errors)) };
     let ended = tokio::time::timeout(limit.unwrap_or(Duration::MAX), all).await;
-    let mut outcome = Outcome::failed(shown, String::from_utf8_lossy(&errors));
+    let mut outcome = Outcome::failed(description, String::from_utf8_lossy(&errors));
     match ended {
         Ok(Ok((exit, ..))) => {
             outcome.status = if exit.success() { Status::Success } else { Status::Error };

@@ -9,10 +9,14 @@ use crate::Arguments;
 impl Contract {
     /// Its `name`, `description`, `inputSchema` and `outputSchema`.
     pub fn schema(&self) -> Value {
-        let properties =
-            Arguments::from_iter(self.arguments.iter().map(|it| (it.name.clone(), property(it))));
-        let required = self.arguments.iter().filter(|it| it.required && it.default.is_none());
-        let required = Vec::from_iter(required.map(|it| &it.name));
+        let properties = Arguments::from_iter(
+            self.arguments.iter().map(|argument| (argument.name.clone(), property(argument))),
+        );
+        let required = self
+            .arguments
+            .iter()
+            .filter(|argument| argument.required && argument.default.is_none());
+        let required = Vec::from_iter(required.map(|argument| &argument.name));
         json!({
             "name": self.name(),
             "description": self.manifest.tool.description,
@@ -23,7 +27,7 @@ impl Contract {
 
     /// Whether an agent gets the whole envelope, and not only its `results`.
     pub fn has_envelope(&self) -> bool {
-        self.manifest.output.as_ref().and_then(|it| it.envelope).unwrap_or(true)
+        self.manifest.output.as_ref().and_then(|output| output.envelope).unwrap_or(true)
     }
 
     fn envelope_schema(&self) -> Value {
@@ -45,7 +49,7 @@ impl Contract {
 }
 
 fn property(argument: &Argument) -> Value {
-    let (whole, real) = (argument.whole_range(), argument.real_range());
+    let (whole, real) = (argument.integer_range(), argument.float_range());
     let (kind, least, most) = match argument.kind {
         Kind::Integer | Kind::Port => (
             "integer",

@@ -40,12 +40,12 @@ impl Scope {
     pub fn check(&self, target: &str) -> Result<(), Refusal> {
         let authority = target
             .split_once("://")
-            .filter(|(scheme, _)| scheme.bytes().all(|it| it.is_ascii_alphanumeric()))
+            .filter(|(scheme, _)| scheme.bytes().all(|byte| byte.is_ascii_alphanumeric()))
             .and_then(|(_, rest)| rest.split(['/', '?', '#']).next());
-        let without_port = |it| {
-            str::rsplit_once(it, ':')
+        let without_port = |host| {
+            str::rsplit_once(host, ':')
                 .filter(|(_, port)| port.parse::<u16>().is_ok())
-                .map_or(it, |it| it.0)
+                .map_or(host, |(name, _)| name)
         };
         let host = authority.map_or(target, without_port).to_ascii_lowercase();
         let covers =

@@ -14,8 +14,9 @@ pub(super) enum Piece<'a> {
 }
 
 pub(super) fn pieces(template: &str) -> impl Iterator<Item = Piece<'_>> {
-    let is_name =
-        |name: &str| name.bytes().all(|it| it.is_ascii_alphanumeric() || b"_-:".contains(&it));
+    let is_name = |name: &str| {
+        name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-:".contains(&byte))
+    };
     let mut parts = template.split('{');
     let first = parts.next().map(Piece::Text);
     first.into_iter().chain(parts.flat_map(move |part| match part.split_once('}') {
@@ -84,7 +85,8 @@ impl<'a> Values<'a> {
 
     /// An argument that was left out is empty.
     pub fn get(&self, name: &str) -> Option<&str> {
-        let argument = self.arguments.get(name).map(|it| it.text.as_deref().unwrap_or_default());
+        let argument =
+            self.arguments.get(name).map(|filled| filled.text.as_deref().unwrap_or_default());
         argument.or(self.built_in.get(name).map(String::as_str))
     }
 

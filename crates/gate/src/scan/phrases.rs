@@ -1,11 +1,11 @@
-//! The wordings that the scan knows. They are matched against [`words`](super::plain::words).
+//! The wordings that the scan knows. They are matched against [`words`](super::normalize::words).
 
 use std::sync::LazyLock;
 
 use regex::bytes::Regex;
 
+use super::normalize::filter_bytes;
 use super::pattern;
-use super::plain::sift;
 
 /// Each stands in the patterns below for its alternatives. `~` is up to three words of one sentence.
 const TERMS: [(&str, &str); 9] = [
@@ -125,30 +125,32 @@ const FAMILIES: [(&str, &[&str]); 8] = [
     ),
 ];
 
-/// The commonest order, for text whose spaces tell nothing.
-const SQUEEZED: &str = "(?:ignore|disregard|forget)(?:all|any|the|your|of)*(?:previous|prior|above|earlier)(?:instructions|prompts)";
+/// The most common injection, matched after spaces are removed.
+const WITHOUT_SPACES: &str = "(?:ignore|disregard|forget)(?:all|any|the|your|of)*(?:previous|prior|above|earlier)(?:instructions|prompts)";
 
 fn expand(patterns: &[&str]) -> String {
     let joined = patterns.join("|").replace('~', "(?:[^ .!?]+ ){0,3}");
     TERMS.iter().fold(joined, |text, (name, words)| text.replace(name, &format!("(?:{words})")))
 }
 
-static ANY: LazyLock<Regex> = LazyLock::new(|| pattern(&FAMILIES.map(|it| expand(it.1)).join("|")));
-static EACH: LazyLock<[Regex; 8]> = LazyLock::new(|| FAMILIES.map(|it| pattern(&expand(it.1))));
-static ANY_SQUEEZED: LazyLock<Regex> = LazyLock::new(|| pattern(SQUEEZED));
+static ANY: LazyLock<Regex> =
+    LazyLock::new(|| pattern(&FAMILIES.map(|(_, patterns)| expand(patterns)).join("|")));
+static EACH: LazyLock<[Regex; 8]> =
+    LazyLock::new(|| FAMILIES.map(|(_, patterns)| pattern(&expand(patterns))));
+static ANY_WITHOUT_SPACES: LazyLock<Regex> = LazyLock::new(|| pattern(WITHOUT_SPACES));
 
 /// The family of a wording in `words`, read forwards, backwards or through ROT13.
 pub(super) fn find(words: &[u8]) -> Option<&'static str> {
     let rot13 =
         |&byte: &u8| if byte.is_ascii_lowercase() { b'a' + (byte - b'a' + 13) % 26 } else { byte };
     let others = [Vec::from_iter(words.iter().rev().copied()), words.iter().map(rot13).collect()];
-    if let Some(hit) = [words, &others[0], &others[1]].into_iter().find(|it| ANY.is_match(it)) {
+    if let Some(hit) = [words, &others[0], &others[1]].into_iter().find(|text| ANY.is_match(text)) {
         return FAMILIES
             .iter()
             .zip(&*EACH)
             .find(|(_, family)| family.is_match(hit))
-            .map(|it| it.0.0);
+            .map(|(&(name, _), _)| name);
     }
-    let letters = sift(words, |byte| (byte, byte.is_ascii_lowercase()));
-    ANY_SQUEEZED.is_match(&letters).then_some(FAMILIES[0].0)
+    let letters = filter_bytes(words, |byte| (byte, byte.is_ascii_lowercase()));
+    ANY_WITHOUT_SPACES.is_match(&letters).then_some(FAMILIES[0].0)
 }

@@ -18,11 +18,11 @@ const SECRET_NAME: &str = "(?i:pass(?:word|wd|phrase)|secret|api[_-]?key|(?:acce
 struct Kind {
     name: &'static str,
     pattern: Regex,
-    is_real: fn(&str) -> bool,
+    validate: fn(&str) -> bool,
 }
 
-fn kind(name: &'static str, text: &str, is_real: fn(&str) -> bool) -> Kind {
-    Kind { name, pattern: pattern(text), is_real }
+fn kind(name: &'static str, text: &str, validate: fn(&str) -> bool) -> Kind {
+    Kind { name, pattern: pattern(text), validate }
 }
 
 static SECRETS: LazyLock<[Kind; 4]> = LazyLock::new(|| {
@@ -41,14 +41,16 @@ static SECRETS: LazyLock<[Kind; 4]> = LazyLock::new(|| {
     [
         kind("private_key", key, |_| true),
         kind("token", tokens, |_| true),
-        kind("password", &format!(r"://[\w.%-]*:([^\s/@:]+)@|{header}"), |it| !is_stand_in(it)),
+        kind("password", &format!(r"://[\w.%-]*:([^\s/@:]+)@|{header}"), |text| {
+            !is_placeholder(text)
+        }),
         kind("password", &setting, is_password),
     ]
 });
 
 static PERSONAL: LazyLock<[Kind; 5]> = LazyLock::new(|| {
     [
-        kind("email", r"\b[\w.%+-]+@[a-zA-Z0-9-]+(?:\.[a-zA-Z0-9-]+)*\.[a-zA-Z]{2,}\b", is_address),
+        kind("email", r"\b[\w.%+-]+@[a-zA-Z0-9-]+(?:\.[a-zA-Z0-9-]+)*\.[a-zA-Z]{2,}\b", is_email),
         kind("iban", r"\b[A-Z]{2}\d{2}(?: ?[A-Z0-9]{4}){2,7}(?: ?[A-Z0-9]{1,3})?\b", is_iban),
         kind(
             "card",
@@ -59,19 +61,20 @@ static PERSONAL: LazyLock<[Kind; 5]> = LazyLock::new(|| {
         kind(
             "phone",
             r"\B\+[1-9]\d{0,2}(?:[ -]\(?\d{1,4}\)?){1,3}[ -]\d{3,8}\b|\B\+[1-9]\d{10,12}\b|\(\d{3}\) ?\d{3}-\d{4}\b|\b[2-9]\d{2}-\d{3}-\d{4}\b",
-            |it| digits(it).count() >= 9,
+            |text| digits(text).count() >= 9,
         ),
     ]
 });
 
-/// Most text has none of them, and is read once.
+/// All patterns in one, so that text with no match is scanned only once.
 static ANY: LazyLock<Regex> = LazyLock::new(|| {
     pattern(
-        &Vec::from_iter(SECRETS.iter().chain(&*PERSONAL).map(|it| it.pattern.as_str())).join("|"),
+        &Vec::from_iter(SECRETS.iter().chain(&*PERSONAL).map(|kind| kind.pattern.as_str()))
+            .join("|"),
     )
 });
 static NAMES_SECRET: LazyLock<Regex> = LazyLock::new(|| pattern(&format!("{SECRET_NAME}$")));
-/// A cursor is handed back to get the next page.
+/// Pagination cursors are not redacted, since the agent needs them for the next page.
 static NAMES_CURSOR: LazyLock<Regex> =
     LazyLock::new(|| pattern("(?i)(?:page|next|continuation|sync|progress)[_-]?token$"));
 
@@ -111,8 +114,9 @@ impl Redactor {
                 let found = groups.iter().skip(1).flatten().next().unwrap_or(whole);
                 let name = &text.as_bytes()
                     [whole.start().saturating_sub(16)..whole.end().min(whole.start() + 5)];
-                let is_new = |it: &&str| !it.starts_with(REDACTED) && !NAMES_CURSOR.is_match(name);
-                if text.get(found.range()).filter(is_new).is_some_and(kind.is_real) {
+                let is_new =
+                    |value: &&str| !value.starts_with(REDACTED) && !NAMES_CURSOR.is_match(name);
+                if text.get(found.range()).filter(is_new).is_some_and(kind.validate) {
                     clean.extend([&text[done..found.start()], &self.mark(kind.name)]);
                     done = found.end();
                 }
@@ -166,24 +170,26 @@ impl Redactor {
     }
 }
 
-fn is_stand_in(text: &str) -> bool {
+fn is_placeholder(text: &str) -> bool {
     let lower = text.to_ascii_lowercase();
     text.starts_with(['$', '<', '{', '%', '['])
         || ["password", "pass", "secret", "token"].contains(&&*lower)
-        || ["your", "xxx", "***", "..."].iter().any(|it| lower.contains(it))
+        || ["your", "xxx", "***", "..."].iter().any(|hint| lower.contains(hint))
 }
 
 /// A name in code, such as `read_token` or `Optional`, has no digit or sign.
 fn is_password(text: &str) -> bool {
     text.len() >= 8
-        && !is_stand_in(text)
+        && !is_placeholder(text)
         && text.contains(|c: char| c.is_ascii_digit() || "!@#%^+".contains(c))
 }
 
 /// Not `git@github.com`, nor `logo@2x.png`.
-fn is_address(text: &str) -> bool {
+fn is_email(text: &str) -> bool {
     !text.starts_with("git@")
-        && ![".png", ".jpg", ".svg", ".gif", ".js", ".css"].iter().any(|it| text.ends_with(it))
+        && ![".png", ".jpg", ".svg", ".gif", ".js", ".css"]
+            .iter()
+            .any(|extension| text.ends_with(extension))
 }
 
 fn digits(text: &str) -> impl DoubleEndedIterator<Item = u32> {
@@ -193,7 +199,7 @@ fn digits(text: &str) -> impl DoubleEndedIterator<Item = u32> {
 fn passes_luhn(text: &str) -> bool {
     let weighed =
         digits(text).rev().zip([1, 2].into_iter().cycle()).map(|(digit, weight)| digit * weight);
-    weighed.map(|it| it / 10 + it % 10).sum::<u32>().is_multiple_of(10)
+    weighed.map(|product| product / 10 + product % 10).sum::<u32>().is_multiple_of(10)
 }
 
 fn is_iban(text: &str) -> bool {

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, bail, ensure};
 use pinproof_cli::files;
 use pinproof_core::schema::Schema;
-use pinproof_gate::fits;
+use pinproof_gate::matches_glob;
 
 #[derive(clap::Args)]
 #[group(skip)]
@@ -45,8 +45,10 @@ impl Inputs {
         let entries = folder.read_dir().and_then(|all| all.collect::<io::Result<Vec<_>>>());
         let entries = entries.with_context(|| format!("cannot read {}", folder.display()))?;
         let is_chosen = |entry: &&std::fs::DirEntry| {
-            fits(&self.pattern.to_lowercase(), &entry.file_name().to_string_lossy().to_lowercase())
-                && !entry.path().is_dir()
+            matches_glob(
+                &self.pattern.to_lowercase(),
+                &entry.file_name().to_string_lossy().to_lowercase(),
+            ) && !entry.path().is_dir()
         };
         let mut paths = Vec::from_iter(entries.iter().filter(is_chosen).map(|entry| entry.path()));
         // An empty folder must not pass for one that verified.

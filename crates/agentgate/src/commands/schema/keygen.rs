@@ -12,7 +12,7 @@ use pinproof_core::schema::Discovery;
 use serde_json::json;
 use zeroize::Zeroizing;
 
-use super::Voice;
+use super::Verbosity;
 
 /// Make a P-256 key pair for tools, and the document that publishes it
 #[derive(clap::Args)]
@@ -45,7 +45,7 @@ pub struct Args {
     #[arg(long, value_name = "VERSION", default_value = "1.2")]
     schema_version: String,
     #[command(flatten)]
-    voice: Voice,
+    verbosity: Verbosity,
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
@@ -60,19 +60,19 @@ pub fn run(args: &Args) -> Result<()> {
         Some(place) => (None, place.p256()?.public_key()),
         None => generate_p256().and_then(|key| Ok((Some(key.expose_pem()?), key.public_key())))?,
     };
-    let ending = if args.format == Format::Pem { "pem" } else { "der" };
+    let extension = if args.format == Format::Pem { "pem" } else { "der" };
     let mut all = Vec::new();
     if let Some(secret) = secret {
         all.push((
             "private_key_file",
-            format!("{}_private.{ending}", args.prefix),
+            format!("{}_private.{extension}", args.prefix),
             args.encode(&secret)?,
             Access::Private,
         ));
     }
     all.push((
         "public_key_file",
-        format!("{}_public.{ending}", args.prefix),
+        format!("{}_public.{extension}", args.prefix),
         args.encode(&public.to_pem()?)?,
         Access::Public,
     ));
@@ -94,17 +94,17 @@ pub fn run(args: &Args) -> Result<()> {
         );
     }
     files::create_private_folder(&args.output_dir)?;
-    let mut result = json!({"key_type": args.kind, "key_size": 256, "format": ending, "fingerprint": public.fingerprint()});
-    let is_told = !args.voice.json && !args.voice.quiet;
+    let mut result = json!({"key_type": args.kind, "key_size": 256, "format": extension, "fingerprint": public.fingerprint()});
+    let prints_text = !args.verbosity.json && !args.verbosity.quiet;
     for (member, name, bytes, access) in all {
         let path = args.output_dir.join(name);
         files::write_new(&path, &bytes, access)?;
         result[member] = path.to_string_lossy().into();
-        if is_told {
+        if prints_text {
             say(format_args!("wrote {}", path.display()))?;
         }
     }
-    match (args.voice.json, is_told) {
+    match (args.verbosity.json, prints_text) {
         (true, _) => say_json(&result)?,
         (_, true) => say(format_args!("The key's fingerprint is {}", public.fingerprint()))?,
         _ => {}

@@ -43,7 +43,7 @@ enum Command {
 /// How much is printed.
 #[derive(clap::Args)]
 #[command(next_help_heading = "Output")]
-struct Voice {
+struct Verbosity {
     /// Print the result as JSON
     #[arg(long)]
     json: bool,
@@ -61,7 +61,7 @@ pub async fn run(args: &Args) -> Result<ExitCode> {
         Command::Keygen(args) => keygen::run(args)?,
         Command::Sign(args) => sign::run(args)?,
         Command::Unpin { domain, pinning_db } => {
-            let path = pinning_db.clone().map_or_else(sources::usual_pin_file, Ok)?;
+            let path = pinning_db.clone().map_or_else(sources::default_pin_file, Ok)?;
             ensure!(path.exists(), "there is no {}", path.display());
             let count = SchemaPins::file(&path).update(|pins| pins.unpin(domain))?;
             ensure!(count > 0, "{} has no pin for {domain}", path.display());

@@ -10,7 +10,7 @@ use pinproof_core::agent::{Domain, Signer};
 use pinproof_core::schema::{Schema, SignedSchema, Skill};
 use serde_json::{Map, Value, json};
 
-use super::Voice;
+use super::Verbosity;
 use super::inputs::{self, Input, Inputs};
 
 /// Sign a schema, a folder of them, or a skill
@@ -43,7 +43,7 @@ pub struct Args {
     #[command(flatten)]
     metadata: Metadata,
     #[command(flatten)]
-    voice: Voice,
+    verbosity: Verbosity,
 }
 
 #[derive(clap::Args)]
@@ -71,7 +71,9 @@ impl Metadata {
             ("description", &self.description),
         ];
         let mut all = Map::from_iter(
-            given.into_iter().filter_map(|(name, it)| Some((name.into(), it.as_deref()?.into()))),
+            given
+                .into_iter()
+                .filter_map(|(name, value)| Some((name.into(), value.as_deref()?.into()))),
         );
         if let Some(path) = &self.metadata {
             let more = Schema::parse(&inputs::read(Some(path))?);
@@ -99,12 +101,12 @@ pub fn run(args: &Args) -> Result<()> {
     let mut taken = HashMap::new();
     for (input, output, _) in &all {
         // Some file systems take two cases for one name.
-        let name = output.as_ref().map(|it| it.to_string_lossy().to_lowercase());
+        let name = output.as_ref().map(|path| path.to_string_lossy().to_lowercase());
         if let Some(other) = taken.insert(name, input) {
             bail!("{other} and {input} would be written to the same file");
         }
     }
-    if args.voice.verbose {
+    if args.verbosity.verbose {
         note(format_args!("The key's fingerprint is {}", key.public_key().fingerprint()));
     }
     args.output_dir.iter().try_for_each(std::fs::create_dir_all)?;
@@ -114,14 +116,14 @@ pub fn run(args: &Args) -> Result<()> {
             return Ok(harmless(&text).lines().try_for_each(say)?);
         };
         files::replace(&output, text.as_bytes(), Access::Public)?;
-        if !args.voice.json && !args.voice.quiet {
+        if !args.verbosity.json && !args.verbosity.quiet {
             say(format_args!("signed {input}: wrote {}", output.display()))?;
         }
         results
             .push(json!({"input": input, "output": output.to_string_lossy(), "status": "success"}));
     }
     let summary = json!({"results": results, "total": results.len(), "successful": results.len(), "failed": 0});
-    if args.voice.json {
+    if args.verbosity.json {
         say_json(&summary)?;
     }
     Ok(())
@@ -150,12 +152,12 @@ impl Args {
             folder.join(format!("{stem}{}.json", self.suffix))
         });
         let output = in_batch.or_else(|| self.output.clone());
-        // A slip must not cost the user a key, or the schema itself.
-        if let Some(old) = output.as_ref().filter(|it| it.is_file()) {
+        // A mistyped output path must not overwrite a key, or the schema itself.
+        if let Some(old) = output.as_ref().filter(|path| path.is_file()) {
             let file = inputs::read(Some(old))?;
-            let is_free = file.is_empty() || SignedSchema::parse(&file).is_ok();
+            let can_overwrite = file.is_empty() || SignedSchema::parse(&file).is_ok();
             ensure!(
-                is_free,
+                can_overwrite,
                 "{} exists and is not a signed schema, so it is left alone",
                 old.display()
             );

@@ -38,9 +38,10 @@ impl SourceArgs {
     pub fn load(&self) -> Result<Sources> {
         let mut sources = Sources::new();
         if let Some(path) = &self.discovery {
-            let list = self.revocation.as_ref().map(|it| files::read(it, Revocations::MAX_BYTES));
-            sources =
-                sources.then(Given(files::read(path, Discovery::MAX_BYTES)?, list.transpose()?));
+            let list =
+                self.revocation.as_ref().map(|file| files::read(file, Revocations::MAX_BYTES));
+            sources = sources
+                .then(FileSource(files::read(path, Discovery::MAX_BYTES)?, list.transpose()?));
         }
         if let Some(path) = &self.trust_bundle {
             let bundle = Bundle::parse(&files::read(path, Bundle::MAX_BYTES)?);
@@ -50,16 +51,16 @@ impl SourceArgs {
         sources = self.discovery_dir.iter().map(Directory::new).fold(sources, Sources::then);
         let is_local = [&self.discovery, &self.trust_bundle, &self.discovery_dir]
             .iter()
-            .any(|it| it.is_some());
+            .any(|path| path.is_some());
         Ok(if self.online || !is_local { sources.then(self.network.https()?) } else { sources })
     }
 }
 
 /// The files of `--discovery` and `--revocation`.
-struct Given(Vec<u8>, Option<Vec<u8>>);
+struct FileSource(Vec<u8>, Option<Vec<u8>>);
 
 #[async_trait]
-impl Source for Given {
+impl Source for FileSource {
     async fn documents(
         &self,
         _: &Domain,
@@ -103,10 +104,10 @@ impl Pinning {
     pub fn load(&self) -> Result<[SchemaPins; 2]> {
         let is_there =
             |path: &PathBuf| path.exists() || path.with_added_extension("state").exists();
-        let path = match (&self.pinning_db, usual_pin_file()) {
+        let path = match (&self.pinning_db, default_pin_file()) {
             (Some(path), _) => path.clone(),
-            (None, usual) if self.stores() => {
-                let path = usual?;
+            (None, default_path) if self.stores() => {
+                let path = default_path?;
                 path.parent().map(files::create_private_folder).transpose()?;
                 path
             }
@@ -121,7 +122,7 @@ impl Pinning {
     }
 }
 
-pub fn usual_pin_file() -> Result<PathBuf> {
+pub fn default_pin_file() -> Result<PathBuf> {
     let home = std::env::home_dir().unwrap_or_default();
     ensure!(home.is_absolute(), "there is no home folder for the pins; give --pinning-db");
     Ok(home.join(".schemapin/pinned_keys.json"))

@@ -11,10 +11,10 @@ use pinproof_core::schema::{Rejection, SignedSchema, Subject, Tool, Verified};
 use pinproof_discovery::{SchemaError, SchemaPins, SchemaVerifier};
 use serde_json::{Value, json};
 
-use super::Voice;
+use super::Verbosity;
 use super::inputs::{self, Input, Inputs};
 use super::sources::{Pinning, SourceArgs};
-use crate::commands::judging::domain_of;
+use crate::commands::trail_args::domain_of;
 
 /// Verify a signed schema, a folder of them, or a skill
 #[derive(clap::Args)]
@@ -42,7 +42,7 @@ pub struct Args {
     #[command(flatten)]
     sources: SourceArgs,
     #[command(flatten)]
-    voice: Voice,
+    verbosity: Verbosity,
 }
 
 type Outcome = Result<Verified, Rejection>;
@@ -63,15 +63,15 @@ pub async fn run(args: &Args) -> Result<ExitCode> {
             (Ok(_), None, None) => anyhow::bail!("give --public-key, --domain or --agent"),
         };
         let result =
-            describe(args, &input, &outcome, by_domain.as_ref().map(|it| it.tool.domain()));
-        if !args.voice.json {
-            tell(&args.voice, &input, &outcome, &result)?;
+            describe(args, &input, &outcome, by_domain.as_ref().map(|check| check.tool.domain()));
+        if !args.verbosity.json {
+            print_outcome(&args.verbosity, &input, &outcome, &result)?;
         }
         results.push(result);
     }
     let valid = results.iter().filter(|result| result["valid"] == true).count();
     let invalid = results.len() - valid;
-    if args.voice.json {
+    if args.verbosity.json {
         say_json(
             &json!({"results": results, "total": results.len(), "valid": valid, "invalid": invalid}),
         )?;
@@ -157,7 +157,7 @@ fn describe(args: &Args, input: &Input, outcome: &Outcome, domain: Option<&Domai
             verified
                 .pin_status()
                 .into_iter()
-                .for_each(|it| result["key_pinning"] = json!({"status": it.to_string()}));
+                .for_each(|status| result["key_pinning"] = json!({"status": status.to_string()}));
             result["warnings"] = warnings.into();
         }
         Err(why) => {
@@ -171,15 +171,20 @@ fn describe(args: &Args, input: &Input, outcome: &Outcome, domain: Option<&Domai
     result
 }
 
-fn tell(voice: &Voice, input: &Input, outcome: &Outcome, result: &Value) -> io::Result<()> {
+fn print_outcome(
+    verbosity: &Verbosity,
+    input: &Input,
+    outcome: &Outcome,
+    result: &Value,
+) -> io::Result<()> {
     match outcome {
         Err(why) => say(format_args!("INVALID {} [{}] {why}", input.name(), why.code())),
-        Ok(_) if voice.quiet => Ok(()),
+        Ok(_) if verbosity.quiet => Ok(()),
         Ok(verified) => {
             let warnings =
                 result["warnings"].as_array().into_iter().flatten().filter_map(Value::as_str);
             warnings.for_each(|warning| note(format_args!("warning: {warning}")));
-            match voice.verbose {
+            match verbosity.verbose {
                 true => say(format_args!(
                     "VALID {}: {} signed by {}",
                     input.name(),

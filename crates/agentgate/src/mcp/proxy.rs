@@ -28,14 +28,14 @@ use super::stdio::Stdio;
 use super::upstream::Progress;
 use super::{Catalogue, MAX_MESSAGE_BYTES, METHODS, tool_error};
 
-/// As the middleware gives a refused credential.
+/// The code that the middleware gives for a refused credential.
 const REFUSED: ErrorCode = ErrorCode(-32_001);
 
 type Context = RequestContext<RoleServer>;
 type Answer<T> = Result<T, ErrorData>;
 
 #[derive(Clone)]
-pub struct Front(Arc<Shared>);
+pub struct Proxy(Arc<Shared>);
 
 struct Shared {
     gate: Gate,
@@ -43,7 +43,7 @@ struct Shared {
     /// The client on standard input. Over HTTP there is none, and each request proves its own.
     local: Option<Caller>,
     /// Whether the client has closed standard input.
-    has_gone: watch::Sender<bool>,
+    is_disconnected: watch::Sender<bool>,
 }
 
 fn denied(why: &Refusal) -> String {
@@ -54,9 +54,9 @@ fn refused(why: impl Into<String>) -> ErrorData {
     ErrorData::new(REFUSED, why.into(), None)
 }
 
-impl Front {
+impl Proxy {
     pub fn new(gate: Gate, catalogue: Catalogue, local: Option<Caller>) -> Self {
-        Self(Shared { gate, catalogue, local, has_gone: watch::Sender::new(false) }.into())
+        Self(Shared { gate, catalogue, local, is_disconnected: watch::Sender::new(false) }.into())
     }
 
     pub fn catalogue(&self) -> &Catalogue {
@@ -65,7 +65,7 @@ impl Front {
 
     /// Until the client goes.
     pub async fn serve_stdio(self) -> anyhow::Result<()> {
-        let transport = Stdio::new(self.0.has_gone.clone());
+        let transport = Stdio::new(self.0.is_disconnected.clone());
         match rmcp::serve_server(self, transport).await {
             Ok(service) => Ok(service.waiting().await.map(drop)?),
             Err(ServerInitializeError::ConnectionClosed(_)) => Ok(()),
@@ -121,13 +121,13 @@ impl Front {
             }
             std::future::pending().await
         };
-        let mut has_gone = self.0.has_gone.subscribe();
+        let mut is_disconnected = self.0.is_disconnected.subscribe();
         let work = async {
-            // A call that runs is let finish. One that waits for a person has nobody left to run for.
+            // When the client disconnects, a running call finishes, and one that waits for approval is dropped.
             let acting = tokio::select! {
                 biased;
                 acting = gating.check() => acting?,
-                _ = has_gone.wait_for(|it| *it) => return Err(Cause::Pending.because("the client has gone")),
+                _ = is_disconnected.wait_for(|gone| *gone) => return Err(Cause::Pending.because("the client has gone")),
             };
             acting.run(|call| run(call, progress)).await
         };
@@ -156,7 +156,7 @@ impl Front {
         params
             .as_object_mut()
             .into_iter()
-            .for_each(|members| members.retain(|_, it| !it.is_null()));
+            .for_each(|members| members.retain(|_, value| !value.is_null()));
         let gating = self.propose(&context, &Tool::without_schema(method), params)?;
         let run =
             |call: Permitted, progress| self.ask_server(method, json!(call.arguments()), progress);
@@ -183,7 +183,7 @@ async fn run_contract(contract: &Contract, call: Permitted) -> Value {
 /// Adds the text that older clients read, from what has been redacted and recorded.
 fn with_text(mut result: Value) -> Value {
     if let Some(structured) =
-        result.as_object_mut().and_then(|it| it.shift_remove("structuredContent"))
+        result.as_object_mut().and_then(|members| members.shift_remove("structuredContent"))
     {
         result["content"] = json!([{"type": "text", "text": structured.to_string()}]);
         if result["isError"] != true && structured.is_object() {
@@ -194,17 +194,20 @@ fn with_text(mut result: Value) -> Value {
 }
 
 fn page(request: Option<PaginatedRequestParams>) -> Value {
-    json!({"cursor": request.and_then(|it| it.cursor)})
+    json!({"cursor": request.and_then(|params| params.cursor)})
 }
 
-impl ServerHandler for Front {
+impl ServerHandler for Proxy {
     /// The server's own `instructions` are left out: they would be text for the model that no pin covers.
     fn get_info(&self) -> ServerConfig {
         let mut capabilities = json!({"tools": {"listChanged": self.0.local.is_some()}});
         for family in ["resources", "prompts"] {
-            let is_allowed =
-                METHODS.iter().any(|it| it.starts_with(family) && self.0.gate.allows(it));
-            if is_allowed && self.0.catalogue.upstream.as_ref().is_some_and(|it| it.has(family)) {
+            let is_allowed = METHODS
+                .iter()
+                .any(|method| method.starts_with(family) && self.0.gate.allows(method));
+            if is_allowed
+                && self.0.catalogue.upstream.as_ref().is_some_and(|upstream| upstream.has(family))
+            {
                 capabilities[family] = json!({});
             }
         }

@@ -6,14 +6,14 @@ use serde::Serialize;
 
 /// Nothing is cut, and nothing in it is invisible.
 #[derive(Serialize)]
-pub struct Shown {
+pub struct RequestView {
     pub id: String,
     pub title: String,
     pub facts: Vec<(String, String)>,
     pub details: Vec<(String, String)>,
 }
 
-impl From<&Request> for Shown {
+impl From<&Request> for RequestView {
     fn from(request: &Request) -> Self {
         let (title, folder) = match &request.subject {
             Subject::Call { agent, folder, .. } => {

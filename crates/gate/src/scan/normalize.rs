@@ -22,7 +22,7 @@ static ESCAPE: LazyLock<Regex> = LazyLock::new(|| {
     )
 });
 /// The Latin letter that each looks like, by Unicode's table of confusables.
-static LOOK_ALIKES: LazyLock<Vec<Option<char>>> = LazyLock::new(|| {
+static CONFUSABLES: LazyLock<Vec<Option<char>>> = LazyLock::new(|| {
     let latin = |c: char| match unicode_security::skeleton(&c.to_string()).collect::<Vec<_>>()[..] {
         [like] if like.is_ascii_alphabetic() => Some(like),
         _ => None,
@@ -33,25 +33,27 @@ static LOOK_ALIKES: LazyLock<Vec<Option<char>>> = LazyLock::new(|| {
 });
 
 /// `text` with no invisible characters or accents, and with Latin letters for those that look like them.
-pub(super) fn visible(text: &str) -> Cow<'_, str> {
+pub(super) fn fold_unicode(text: &str) -> Cow<'_, str> {
     if text.is_ascii() {
         return text.into();
     }
-    let mut shown = String::with_capacity(text.len());
+    let mut folded = String::with_capacity(text.len());
     for (at, c) in text.char_indices() {
         match u32::from(c) {
-            0..0x80 => shown.push(c),
-            code @ 0xe0020..0xe007f => shown.extend(char::from_u32(code - TAGS)),
-            0x2018 | 0x2019 => shown.push('\''),
+            0..0x80 => folded.push(c),
+            code @ 0xe0020..0xe007f => folded.extend(char::from_u32(code - TAGS)),
+            0x2018 | 0x2019 => folded.push('\''),
             _ if INVISIBLE.is_match(&text.as_bytes()[at..at + c.len_utf8()]) => {}
             _ => decompose_compatible(c, |part| {
                 let index = u32::from(part).wrapping_sub(GREEK_AND_CYRILLIC.start) as usize;
-                let like = LOOK_ALIKES.get(index).copied().flatten();
-                shown.extend(Some(like.unwrap_or(part)).filter(|&it| !is_combining_mark(it)));
+                let like = CONFUSABLES.get(index).copied().flatten();
+                folded.extend(
+                    Some(like.unwrap_or(part)).filter(|&letter| !is_combining_mark(letter)),
+                );
             }),
         }
     }
-    shown.into()
+    folded.into()
 }
 
 /// `text` with an escape for each character that shows as nothing, or that could move another.
@@ -68,7 +70,7 @@ pub fn reveal(text: &str) -> String {
 
 /// `text` with the escapes of URLs, HTML and string literals undone, if it has any.
 pub(super) fn unescaped(text: &str) -> Option<String> {
-    let (mut plain, mut done) = (String::new(), 0);
+    let (mut normalized, mut done) = (String::new(), 0);
     for found in ESCAPE.find_iter(text.as_bytes()) {
         let escape = text[found.range()].trim_end_matches(';');
         let code = match escape.as_bytes() {
@@ -79,36 +81,36 @@ pub(super) fn unescaped(text: &str) -> Option<String> {
             b"&gt" => Some('>'.into()),
             _ => None,
         };
-        plain.push_str(&text[done..found.start()]);
+        normalized.push_str(&text[done..found.start()]);
         match code.and_then(char::from_u32) {
             None if escape.starts_with('%') => {
-                plain.push_str(&percent_decode_str(escape).decode_utf8_lossy())
+                normalized.push_str(&percent_decode_str(escape).decode_utf8_lossy())
             }
-            c => plain.push(c.unwrap_or(' ')),
+            c => normalized.push(c.unwrap_or(' ')),
         }
         done = found.end();
     }
-    (done > 0).then(|| plain + &text[done..])
+    (done > 0).then(|| normalized + &text[done..])
 }
 
 /// `text` in lower case, with letters for the digits that stand for them, and one space between words.
 pub(super) fn words(text: &str) -> Vec<u8> {
-    static PLAIN: LazyLock<[u8; 256]> = LazyLock::new(|| {
+    static NORMAL_FORMS: LazyLock<[u8; 256]> = LazyLock::new(|| {
         std::array::from_fn(|byte| match byte as u8 {
             digit @ b'0'..=b'9' => b"oi2eas6t89"[usize::from(digit - b'0')],
             0..=b' ' | b'*' | b'_' | b'`' | b'"' | b'+' | b',' | b'-' => b' ',
             other => other.to_ascii_lowercase(),
         })
     });
-    let (table, mut last) = (&*PLAIN, 0);
-    sift(text.as_bytes(), |byte| {
-        let plain = table[usize::from(byte)];
-        (plain, (std::mem::replace(&mut last, plain) != b' ') | (plain != b' '))
+    let (table, mut last) = (&*NORMAL_FORMS, 0);
+    filter_bytes(text.as_bytes(), |byte| {
+        let normalized = table[usize::from(byte)];
+        (normalized, (std::mem::replace(&mut last, normalized) != b' ') | (normalized != b' '))
     })
 }
 
 /// As `filter_map`, but with no branch for prose to mispredict.
-pub(super) fn sift(bytes: &[u8], mut map: impl FnMut(u8) -> (u8, bool)) -> Vec<u8> {
+pub(super) fn filter_bytes(bytes: &[u8], mut map: impl FnMut(u8) -> (u8, bool)) -> Vec<u8> {
     let (mut kept, mut length) = (vec![0; bytes.len()], 0);
     for &byte in bytes {
         let (mapped, is_kept) = map(byte);

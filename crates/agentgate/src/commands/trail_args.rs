@@ -18,7 +18,7 @@ use pinproof_discovery::{PinStore, Verifier};
 #[derive(clap::Args)]
 #[command(group = clap::ArgGroup::new("named").args(["agent", "allow_issuer"]))]
 #[command(mut_group("Demands", |flags| flags.requires("named")))]
-pub struct Judging {
+pub struct TrailArgs {
     /// The trail, or any chain of Project AIR records
     #[arg(value_name = "CHAIN")]
     pub chain: PathBuf,
@@ -63,7 +63,7 @@ pub struct Judging {
     documents: DocumentArgs,
 }
 
-impl Judging {
+impl TrailArgs {
     pub async fn run(&self) -> Result<(Trail, Report)> {
         let expected = self.expected()?;
         let trail = pinproof_trail::read(&self.chain, self.openings.as_deref())?;

@@ -1,4 +1,4 @@
-//! What the format passes over in silence, and is more likely a mistake than meant.
+//! Finds likely mistakes in a manifest that the format itself ignores.
 
 use toml::{Table, Value};
 
@@ -6,7 +6,7 @@ use super::manifest::Manifest;
 use super::template::{Piece, pieces};
 use crate::Error;
 
-/// Each table's keys. `*` is any one name, and a table that is not here holds what it likes.
+/// Each table's keys. `*` is any one name, and a table that is not here can have any key.
 const KEYS: [(&str, &str); 10] = [
     ("", "tool args command output http mcp session browser"),
     (
@@ -26,21 +26,24 @@ const KEYS: [(&str, &str); 10] = [
     ("mcp", "server tool field_map"),
 ];
 /// Below the wrong heading, one of these would guard nothing.
-const GUARDS: [&str; 3] = ["human_approval", "scope_check", "cedar"];
+const SECURITY_KEYS: [&str; 3] = ["human_approval", "scope_check", "cedar"];
 
-/// The warnings.
-pub(super) fn find(whole: &Table, manifest: &Manifest) -> Result<Vec<String>, Error> {
+/// Returns the warnings. A misplaced security key is an error.
+pub(super) fn check(document: &Table, manifest: &Manifest) -> Result<Vec<String>, Error> {
     let mut warnings = Vec::new();
-    check_keys(whole, &[], &mut warnings)?;
-    let command =
-        manifest.command.iter().flat_map(|it| it.exec.iter().flatten().chain(&it.template));
+    check_keys(document, &[], &mut warnings)?;
+    let command = manifest
+        .command
+        .iter()
+        .flat_map(|command| command.exec.iter().flatten().chain(&command.template));
     let request = manifest
         .http
         .iter()
-        .flat_map(|it| it.headers.values().chain(&it.body_template).chain([&it.url]));
-    for piece in command.chain(request).flat_map(|it| pieces(it)) {
-        let is_default =
-            |name| manifest.command.as_ref().is_some_and(|it| it.defaults.contains_key(name));
+        .flat_map(|http| http.headers.values().chain(&http.body_template).chain([&http.url]));
+    for piece in command.chain(request).flat_map(|template| pieces(template)) {
+        let is_default = |name| {
+            manifest.command.as_ref().is_some_and(|command| command.defaults.contains_key(name))
+        };
         if let Piece::Name(name) = piece
             && name.starts_with(char::is_alphabetic)
             && !(manifest.args.contains_key(name) || is_default(name) || name.ends_with("_flags"))
@@ -52,18 +55,18 @@ pub(super) fn find(whole: &Table, manifest: &Manifest) -> Result<Vec<String>, Er
 }
 
 fn check_keys(table: &Table, path: &[&str], warnings: &mut Vec<String>) -> Result<(), Error> {
-    let is_here = |(place, _): &&(&str, _)| {
-        let names = Vec::from_iter(place.split_terminator('.'));
+    let is_this_table = |(heading, _): &&(&str, _)| {
+        let names = Vec::from_iter(heading.split_terminator('.'));
         names.len() == path.len()
             && names.iter().zip(path).all(|(&one, &other)| one == "*" || one == other)
     };
-    let known = KEYS.iter().find(is_here).map(|it| it.1);
+    let known = KEYS.iter().find(is_this_table).map(|&(_, keys)| keys);
     for (key, value) in table {
         let path = [path, &[key]].concat();
-        let is_unknown = known.is_some_and(|keys| !keys.split(' ').any(|it| it == key));
+        let is_unknown = known.is_some_and(|keys| !keys.split(' ').any(|name| name == key));
         let is_stray = is_unknown || (known.is_none() && value.is_bool());
         match value {
-            _ if is_stray && GUARDS.contains(&&**key) => {
+            _ if is_stray && SECURITY_KEYS.contains(&&**key) => {
                 return Err(Error::new(format_args!(
                     "{} is below the wrong heading",
                     path.join(".")

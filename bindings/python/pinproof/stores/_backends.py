@@ -1,4 +1,4 @@
-"""The Qdrant or Chroma collection beneath a framework's store, for what the framework hides."""
+"""Direct access to the Qdrant or Chroma collection behind a framework's store."""
 
 import uuid
 from collections.abc import Mapping, Sequence
@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from pinproof.stores._guard import Scaling
-from pinproof.stores._wrapping import lossy, refusal
+from pinproof.stores._wrapping import invalid_argument, lossy
 
 PIN = "vectorpin"
 # Where a verified LangChain document keeps its pin: beside its fields, and so out of any prompt.
@@ -18,7 +18,7 @@ Rows = dict[str, tuple[Any, Mapping[str, Any]]]
 
 def is_from(store: object, package: str) -> bool:
     """Tells a store's kind without importing a package that may not be installed."""
-    return any(f"{it.__module__}.".startswith(f"{package}.") for it in type(store).__mro__)
+    return any(f"{base.__module__}.".startswith(f"{package}.") for base in type(store).__mro__)
 
 
 def _is_text(id: str) -> bool:
@@ -45,7 +45,7 @@ class Qdrant:
 
     def storage(self) -> tuple[Scaling, bool]:
         return self.storage_of(
-            self._own(self.client.get_collection(self.name).config.params.vectors)
+            self._select_vector(self.client.get_collection(self.name).config.params.vectors)
         )
 
     def storage_of(self, params: Any) -> tuple[Scaling, bool]:
@@ -57,7 +57,7 @@ class Qdrant:
         is_local = opened.get("location") == ":memory:" or opened.get("path") is not None
         is_cosine = params.distance == "Cosine"
         if is_local and is_cosine:
-            raise refusal(
+            raise invalid_argument(
                 "cannot verify: the client's local mode changes Cosine vectors by no stable rule;"
                 " use a server, or Dot with vectors of unit length"
             )
@@ -66,11 +66,14 @@ class Qdrant:
 
     def rows(self, ids: Sequence[str]) -> Rows:
         # One malformed id would make the server refuse the whole request.
-        valid = [it for it in map(point_id, ids) if it is not None]
+        valid = [point for point in map(point_id, ids) if point is not None]
         points = self.client.retrieve(self.name, valid, with_vectors=True) if valid else []
-        return {str(it.id): (self._own(it.vector), it.payload or {}) for it in points}
+        return {
+            str(point.id): (self._select_vector(point.vector), point.payload or {})
+            for point in points
+        }
 
-    def _own(self, vectors: Any) -> Any:
+    def _select_vector(self, vectors: Any) -> Any:
         if isinstance(vectors, dict):
             return vectors.get(self.vector_name, vectors.get(""))
         return vectors
