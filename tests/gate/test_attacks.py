@@ -1,4 +1,4 @@
-"""A test for each row of docs/attacks.md, with the scan off. An open attack is shown to work."""
+"""A test for each attack in docs/gate.md, with the scan off. An open attack is shown to work."""
 
 import json
 import re
@@ -201,7 +201,7 @@ def test_endless_task(rig):
 
 
 def test_the_page_has_each_attack_with_its_test():
-    page = (ROOT / "docs/attacks.md").read_text("utf-8")
+    page = (ROOT / "docs/gate.md").read_text("utf-8")
     listed = re.findall(
         r"^\| [^|]+ \| \*\*(?:Stopped|Recorded|Open)\*\* \|.*`(test_\w+)` \|$", page, re.M
     )

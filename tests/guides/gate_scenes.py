@@ -68,7 +68,7 @@ def the_lines_are_counted(desk):
     assert json.loads(desk.output)["results"] == {"raw_output": "2 notes.txt\n"}
 
 
-@scene("docs/checkpoints.md", "agentgate serve")
+@scene("docs/contracts.md", "agentgate serve")
 def an_agent_with_a_credential(desk):
     token = a_worker(desk)
     desk.names["get_token"], desk.js = (lambda: token), (f"const getToken = () => '{token}';", "")

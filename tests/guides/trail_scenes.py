@@ -1,4 +1,4 @@
-"""The scenes of the pages on trails and signed schemas."""
+"""The scenes of the page on trails and signed schemas."""
 
 import json
 from pathlib import Path
@@ -35,17 +35,16 @@ def the_agent_is_named(desk):
     assert "urn:agentpin:example.com:scout" in desk.output and "warning" not in desk.output
 
 
-@scene("docs/schemas.md", "agentgate schema keygen")
-def a_domain_with_tools(desk):
-    identity(desk)
-    desk.sh(SERVE)
+@scene("docs/trails.md", "agentgate schema keygen")
+def a_schema_and_a_skill(desk):
+    """The domain is still served from `a_domain_and_a_hit`, earlier on the page."""
     Path("search.json").write_text(json.dumps({"name": "search", "inputSchema": {}}))
     Path("greeter").mkdir()
     Path("greeter/SKILL.md").write_text("Say hello.\n")
     yield
 
 
-@scene("docs/schemas.md", "agentpin tools")
+@scene("docs/trails.md", "agentpin tools")
 def both_are_served(desk):
     yield
     desk.wait_until_served()
