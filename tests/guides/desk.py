@@ -58,7 +58,11 @@ def template(text):
 class Desk(ExitStack):
     def __init__(self, path, request):
         super().__init__()
-        self.path, self.fixture = path, request.getfixturevalue
+        self.fixture = request.getfixturevalue
+        self._move_to(path)
+
+    def _move_to(self, path):
+        self.path = path
         self.aside = Folder(self.fixture("tmp_path_factory").mktemp("aside"))
         self.authority = Authority(self.aside)
         self.year = datetime.now(UTC).year
@@ -95,6 +99,12 @@ class Desk(ExitStack):
         )
         self.callback(self._end_shell)
         return self
+
+    def start_afresh(self):
+        """An empty folder, a new shell and no servers, for a part of a page that stands alone."""
+        self.close()
+        self._move_to(self.fixture("tmp_path_factory").mktemp("afresh"))
+        self.__enter__()
 
     def _end_shell(self):
         """Its process group holds the servers that the page left running."""

@@ -1,7 +1,8 @@
 """What each page assumes that its reader has, and what its examples must have done.
 
 A scene names the start of one example, or with a final `$` all of it. Its code up to `yield` runs
-before that example, and the rest after it. An example with no scene runs all the same.
+before that example, and the rest after it. An example with no scene runs all the same. A page's
+examples share one folder, until a scene calls `desk.start_afresh()`.
 """
 
 import csv
@@ -177,22 +178,22 @@ def _(desk):
     assert desk.names["hits"][0]["text"] == TEXT
 
 
-# docs/agent-guide.md
+# docs/agents.md
 
 
-@scene("docs/agent-guide.md", "agentpin init")
+@scene("docs/agents.md", "agentpin init")
 def _(desk):
     certificate(desk)
     yield
 
 
-@scene("docs/agent-guide.md", "agentpin rotate --endorse-with")
+@scene("docs/agents.md", "agentpin rotate --endorse-with")
 def _(desk):
     desk.sh("mv standby/* .")
     yield
 
 
-@scene("docs/agent-guide.md", "agentpin check")
+@scene("docs/agents.md", "agentpin check")
 def _(desk):
     yield
     desk.sh("agentpin issue --agent-id scout > new.jwt")
@@ -209,11 +210,11 @@ def thumbprint_as(variable):
     return note_it
 
 
-scene("docs/agent-guide.md", "agentpin rotate --unendorsed$")(thumbprint_as("signing"))
-scene("docs/agent-guide.md", "agentpin rotate --unendorsed --standby")(thumbprint_as("standby"))
+scene("docs/agents.md", "agentpin rotate --unendorsed$")(thumbprint_as("signing"))
+scene("docs/agents.md", "agentpin rotate --unendorsed --standby")(thumbprint_as("standby"))
 
 
-@scene("docs/agent-guide.md", "agentpin pins repin")
+@scene("docs/agents.md", "agentpin pins repin")
 def _(desk):
     desk.sh("agentpin issue --agent-id scout > new.jwt")
     desk.wait_until_served()
@@ -223,7 +224,7 @@ def _(desk):
     desk.sh(verify)
 
 
-@scene("docs/agent-guide.md", "agentpin attest")
+@scene("docs/agents.md", "agentpin attest")
 def _(desk):
     maker = Org(desk.aside.path, "maker.example")
     maker.run("agent", "add", "runtime", "--capabilities", CAPABILITIES)
@@ -236,28 +237,37 @@ def _(desk):
     desk.sh('mv link.json "$OLDPWD" && cd -')
 
 
-# docs/agentpin.md
-
-
-@scene("docs/agentpin.md", "agentpin card create")
+@scene("docs/agents.md", "agentpin card create")
 def _(desk):
+    desk.start_afresh()
     identity(desk)
     desk.sh(SERVE)
     yield
     desk.wait_until_served()
 
 
-# docs/domain-keys.md
+# docs/keys.md
 
 
-@scene("docs/domain-keys.md", "agentpin init")
+@scene("docs/keys.md", "export PINPROOF_PKCS11_MODULE")
+def a_token_and_an_unsigned_table(desk):
+    token = Token(desk.aside.path)
+    Path("pin.txt").write_text(token.pin)
+    Path("passphrase.txt").write_text("correct horse\n")
+    desk.sh(f"export SOFTHSM2_CONF='{token.environment['SOFTHSM2_CONF']}' PIN={token.pin}")
+    Bench(desk.path).create(rows(3))
+    yield
+
+
+@scene("docs/keys.md", "agentpin init --domain example.com$")
 def _(desk):
+    desk.start_afresh()
     signed_table(desk)
     certificate(desk)
     yield
 
 
-@scene("docs/domain-keys.md", "verifier = Verifier")
+@scene("docs/keys.md", "verifier = Verifier")
 def _(desk):
     desk.names["Verifier"] = Verifier
     yield
@@ -265,20 +275,10 @@ def _(desk):
     assert docs.search(VECTOR).to_list()[0]["text"] == TEXT
 
 
-@scene("docs/domain-keys.md", "const verifier")
+@scene("docs/keys.md", "const verifier")
 def _(desk):
     read = "await verified(table, table.query().limit(3), { verifier })"
     desk.js = OPEN_TABLE, f"assert.equal(({read}).rows.length, 3);"
-    yield
-
-
-# docs/layouts.md
-
-
-@scene("docs/layouts.md", "vectorpin sign")
-def _(desk):
-    embeddings(desk, "prod")
-    written_by_langchain(desk)
     yield
 
 
@@ -379,11 +379,63 @@ def _(desk):
     assert agentpin.verify_credential_offline(token, *desk.names["documents"], pins, None).valid
 
 
-# docs/python-frameworks.md
+# docs/packages.md
 
 
-@scene("docs/python-frameworks.md", "from pinproof.stores.langchain")
+@scene("docs/packages.md", "from pinproof.stores import Guard")
 def _(desk):
+    embeddings(desk, "prod")
+    db = lancedb.connect(desk.path / "db")
+    db.create_table("docs", [{"id": "unsigned", "text": "", "vector": VECTOR}])
+    signer = Signer(Path("keys/prod.priv").read_bytes(), "prod")
+    desk.names |= {"db": db, "signer": signer, "guard": guard(), "model": MODEL}
+    desk.names |= {"text": TEXT, "vector": VECTOR, "query": VECTOR, "question": TEXT}
+    yield
+    assert [hit["id"] for hit in desk.names["hits"]] == ["a"]
+
+
+@scene("docs/packages.md", "qdrant = PinnedQdrant")
+def _(desk):
+    desk.names |= {"PinnedQdrant": PinnedQdrant, "PointStruct": models.PointStruct}
+    desk.names["client"] = cosine_collection(desk)
+    yield
+    assert [point.payload["text"] for point in desk.names["points"]] == [TEXT]
+
+
+@scene("docs/packages.md", "collection = PinnedCollection")
+def _(desk):
+    # Chroma's own embedding function would download a model.
+    default = chromadb.api.types.DefaultEmbeddingFunction
+    desk.patch.setattr(default, "__call__", lambda self, input: [VECTORS[0]] * len(input))
+    settings = chromadb.Settings(anonymized_telemetry=False)
+    client = chromadb.PersistentClient(desk.path / "chroma", settings)
+    client.create_collection("docs")
+    desk.names |= {"PinnedCollection": PinnedCollection, "client": client}
+    yield
+    assert desk.names["found"]["documents"] == [[TEXT]]
+
+
+@scene("docs/packages.md", "table = PinnedPostgres")
+def _(desk):
+    server = desk.fixture("postgres_server")
+    connection = desk.enter_context(server.connect(server.new_database()))
+    columns = "id text PRIMARY KEY, text text, embedding vector(384), lang text DEFAULT 'en'"
+    connection.execute(f"CREATE TABLE docs ({columns})")
+    desk.names |= {"PinnedPostgres": PinnedPostgres, "connection": connection, "sql": sql}
+    yield
+    assert [row["text"] for row in desk.names["rows"]] == [TEXT]
+
+
+@scene("docs/packages.md", "index = PinnedIndex")
+def _(desk):
+    desk.names |= {"PinnedIndex": PinnedIndex, "faiss": faiss, "vectors": VECTORS[:1]}
+    yield
+    assert [record["text"] for record in desk.names["records"]] == [TEXT]
+
+
+@scene("docs/packages.md", "from pinproof.stores.langchain")
+def _(desk):
+    desk.start_afresh()
     embeddings(desk, "prod")
     desk.names |= {"QdrantVectorStore": QdrantVectorStore, "client": cosine_collection(desk)}
     desk.names |= {"embeddings": Recorded(), "guard": guard(), "documents": [Document(TEXT)]}
@@ -391,7 +443,7 @@ def _(desk):
     assert [hit.page_content for hit in desk.names["retriever"].invoke(TEXT)] == [TEXT]
 
 
-@scene("docs/python-frameworks.md", "from pinproof.stores.llamaindex")
+@scene("docs/packages.md", "from pinproof.stores.llamaindex")
 def _(desk):
     # It answers with its prompt.
     desk.patch.setattr(llama.Settings, "_llm", MockLLM())
@@ -405,60 +457,6 @@ def _(desk):
     }
     yield
     assert TEXT in str(desk.names["engine"].query("How is bread made?"))
-
-
-# docs/python-stores.md
-
-
-@scene("docs/python-stores.md", "from pinproof.stores import Guard")
-def _(desk):
-    embeddings(desk, "prod")
-    db = lancedb.connect(desk.path / "db")
-    db.create_table("docs", [{"id": "unsigned", "text": "", "vector": VECTOR}])
-    signer = Signer(Path("keys/prod.priv").read_bytes(), "prod")
-    desk.names |= {"db": db, "signer": signer, "guard": guard(), "model": MODEL}
-    desk.names |= {"text": TEXT, "vector": VECTOR, "query": VECTOR, "question": TEXT}
-    yield
-    assert [hit["id"] for hit in desk.names["hits"]] == ["a"]
-
-
-@scene("docs/python-stores.md", "qdrant = PinnedQdrant")
-def _(desk):
-    desk.names |= {"PinnedQdrant": PinnedQdrant, "PointStruct": models.PointStruct}
-    desk.names["client"] = cosine_collection(desk)
-    yield
-    assert [point.payload["text"] for point in desk.names["points"]] == [TEXT]
-
-
-@scene("docs/python-stores.md", "collection = PinnedCollection")
-def _(desk):
-    # Chroma's own embedding function would download a model.
-    default = chromadb.api.types.DefaultEmbeddingFunction
-    desk.patch.setattr(default, "__call__", lambda self, input: [VECTORS[0]] * len(input))
-    settings = chromadb.Settings(anonymized_telemetry=False)
-    client = chromadb.PersistentClient(desk.path / "chroma", settings)
-    client.create_collection("docs")
-    desk.names |= {"PinnedCollection": PinnedCollection, "client": client}
-    yield
-    assert desk.names["found"]["documents"] == [[TEXT]]
-
-
-@scene("docs/python-stores.md", "table = PinnedPostgres")
-def _(desk):
-    server = desk.fixture("postgres_server")
-    connection = desk.enter_context(server.connect(server.new_database()))
-    columns = "id text PRIMARY KEY, text text, embedding vector(384), lang text DEFAULT 'en'"
-    connection.execute(f"CREATE TABLE docs ({columns})")
-    desk.names |= {"PinnedPostgres": PinnedPostgres, "connection": connection, "sql": sql}
-    yield
-    assert [row["text"] for row in desk.names["rows"]] == [TEXT]
-
-
-@scene("docs/python-stores.md", "index = PinnedIndex")
-def _(desk):
-    desk.names |= {"PinnedIndex": PinnedIndex, "faiss": faiss, "vectors": VECTORS[:1]}
-    yield
-    assert [record["text"] for record in desk.names["records"]] == [TEXT]
 
 
 # docs/seals.md
@@ -543,24 +541,22 @@ def _(desk):
     assert f" {sum(row['lang'] == 'en' for row in rows)} verified" in desk.output
 
 
+@scene("docs/stores.md", "vectorpin sign")
+def _(desk):
+    desk.start_afresh()
+    embeddings(desk, "prod")
+    written_by_langchain(desk)
+    yield
+
+
 # docs/vectorpin.md
 
 
 @scene("docs/vectorpin.md", "vectorpin ingest")
 def _(desk):
-    embeddings(desk, "2026")
+    embeddings(desk)
     with open("chunks.csv", "w", encoding="utf-8", newline="") as file:
         csv.writer(file).writerows([["id", "text"], *([it["id"], it["text"]] for it in CHUNKS)])
-    yield
-
-
-@scene("docs/keys.md", "export PINPROOF_PKCS11_MODULE")
-def a_token_and_an_unsigned_table(desk):
-    token = Token(desk.aside.path)
-    Path("pin.txt").write_text(token.pin)
-    Path("passphrase.txt").write_text("correct horse\n")
-    desk.sh(f"export SOFTHSM2_CONF='{token.environment['SOFTHSM2_CONF']}' PIN={token.pin}")
-    Bench(desk.path).create(rows(3))
     yield
 
 
