@@ -83,7 +83,7 @@ def calls(folder: Path) -> Iterator[Ratio]:
 
 def scan(texts: Iterable[str]) -> list[dict[str, Any]]:
     lines = "".join(json.dumps(text) + "\n" for text in texts).encode()
-    done = subprocess.run([program("examples/scan")], input=lines, capture_output=True, check=True)
+    done = subprocess.run([program("bench-scan")], input=lines, capture_output=True, check=True)
     return [json.loads(line) for line in done.stdout.splitlines()]
 
 

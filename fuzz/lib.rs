@@ -7,7 +7,7 @@ use std::sync::LazyLock;
 use pinproof_core::UnixTime;
 use pinproof_core::agent::{
     Agent, Audience, Constraints, Discovery, Documents, Domain, EntityType, Evidence, Issuer,
-    Issuers, Listing, Policy, PrivateKey, Revocations,
+    Issuers, Policy, PrivateKey, RevocationLookup, Revocations,
 };
 use pinproof_core::encoding::Printable;
 use pinproof_core::keys::KeyRing;
@@ -66,7 +66,10 @@ pub static SITE: LazyLock<Site> = LazyLock::new(|| {
     agent.constraints = Constraints::parse(br#"{"rate_limit": "1000/hour"}"#);
     let list = Revocations::new(&domain, NOW).unwrap().signed(&issuer, NOW).unwrap();
     let discovery = discovery.with_agent(&agent, NOW).unwrap().into();
-    Site { issuer, documents: Documents { discovery, revocations: Listing::Present(list.into()) } }
+    Site {
+        issuer,
+        documents: Documents { discovery, revocations: RevocationLookup::Present(list.into()) },
+    }
 });
 
 pub fn key() -> PrivateKey {

@@ -4,14 +4,14 @@
 
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
-use pinproof_core::agent::{Allowance, Credential, Memory, PrivateKey, Request, Signer, verify};
+use pinproof_core::agent::{Allowance, Credential, PinState, PrivateKey, Request, Signer, verify};
 use pinproof_fuzz::{NOW, SITE, evidence, halves, key, ok, policy};
 
 static KEY: std::sync::LazyLock<PrivateKey> = std::sync::LazyLock::new(key);
 
 fn check(credential: &Credential) -> bool {
     let evidence = evidence(SITE.documents.clone());
-    let run = || verify(credential, &evidence, &policy(), &mut Memory::default(), NOW);
+    let run = || verify(credential, &evidence, &policy(), &mut PinState::default(), NOW);
     // The second run uses what the credential remembers of the first.
     let (first, again) = (run(), run());
     assert_eq!(first, again);

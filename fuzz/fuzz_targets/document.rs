@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 
 use pinproof_core::agent::{
     Bundle, BundleTrust, Card, Challenge, Claims, Constraints, Credential, Discovery, Documents,
-    Link, Listing, Memory, Response, Revocations, VectorKeys, verify, verify_card,
+    Link, PinState, Response, RevocationLookup, Revocations, VectorKeys, verify, verify_card,
     verify_vector_keys,
 };
 use pinproof_fuzz::{NOW, SITE, evidence, ok, policy};
@@ -20,9 +20,9 @@ fn bytes(json: &serde_json::Value) -> Vec<u8> {
     json.to_string().into_bytes()
 }
 
-fn check(documents: Documents, mut memory: Memory) {
+fn check(documents: Documents, mut memory: PinState) {
     ok(verify(&CREDENTIAL, &evidence(documents), &policy(), &mut memory, NOW));
-    let stored = Memory::parse_pins(&bytes(&memory.pins_json())).unwrap();
+    let stored = PinState::parse_pins(&bytes(&memory.pins_json())).unwrap();
     assert_eq!(stored.with_state(&bytes(&memory.state_json())).unwrap(), memory);
 }
 
@@ -31,13 +31,13 @@ libfuzzer_sys::fuzz_target!(|data: &[u8]| {
     if let Some(discovery) = ok(Discovery::parse_local(data)) {
         assert_eq!(Discovery::parse(&bytes(discovery.to_json())).as_ref(), Ok(&discovery));
         discovery.endorsements().for_each(drop);
-        check(Documents { discovery: discovery.into(), ..site.clone() }, Memory::default());
+        check(Documents { discovery: discovery.into(), ..site.clone() }, PinState::default());
     }
     if let Some(list) = ok(Revocations::parse(data)) {
-        let revocations = Listing::Present(list.into());
-        check(Documents { revocations, ..site.clone() }, Memory::default());
+        let revocations = RevocationLookup::Present(list.into());
+        check(Documents { revocations, ..site.clone() }, PinState::default());
     }
-    for memory in [Memory::parse_pins(data), Memory::default().with_state(data)] {
+    for memory in [PinState::parse_pins(data), PinState::default().with_state(data)] {
         ok(memory).into_iter().for_each(|memory| check(site.clone(), memory));
     }
     if let Some(bundle) = ok(Bundle::parse(data, BundleTrust::Delivery)) {
@@ -46,7 +46,7 @@ libfuzzer_sys::fuzz_target!(|data: &[u8]| {
             ok(Bundle::parse(data, BundleTrust::SignedBy(&SITE.issuer.public_key()))).is_none()
         );
     }
-    let memory = &mut Memory::default();
+    let memory = &mut PinState::default();
     if let Some(card) = ok(Card::parse(data)) {
         assert!(ok(verify_card(domain, site, &card, &policy(), memory, NOW)).is_none());
     }

@@ -10,7 +10,7 @@ use pinproof_fuzz::{NOW, key, ok};
 
 libfuzzer_sys::fuzz_target!(|data: &[u8]| {
     ok(Bundle::parse(data));
-    ok(Discovery::parse_own(data));
+    ok(Discovery::parse_for_publishing(data));
     ok(Revocations::parse(data));
     ok(Pins::default().with_state(data));
     if let Some(pins) = ok(Pins::parse(data)) {

@@ -7,19 +7,20 @@ use std::sync::{Arc, LazyLock};
 
 use pinproof_core::encoding::Printable;
 use pinproof_core::keys::PrivateKey;
-use pinproof_core::trail::{Checkpoint, Entry, Expected, Openings, Stamp, Trail, Writer};
+use pinproof_core::trail::{Checkpoint, Entry, Openings, Stamp, Trail, Writer};
 use pinproof_fuzz::{halves, ok};
+use pinproof_intent::Expected;
 use serde_json::Value;
 
 static KEY: LazyLock<Arc<PrivateKey>> = LazyLock::new(|| PrivateKey::from_seed(&[7; 32]).into());
 
 fn judge(trail: &Trail, expected: &Expected) {
-    let report = trail.judge(expected);
+    let report = pinproof_intent::judge(&trail, expected);
     let texts = report
         .violations()
         .iter()
         .flat_map(|violation| [&violation.evidence, &violation.expected, &violation.actual]);
-    let timeline = trail.timeline(&report);
+    let timeline = pinproof_intent::timeline(&trail, &report);
     for text in texts.chain(report.warnings()).chain(timeline.iter().map(|event| &event.what)) {
         assert!(!text.contains(Printable::escapes), "{text:?}");
     }

@@ -7,8 +7,20 @@ mod snapshot;
 mod store;
 mod wire;
 
-pub use pinproof_net::Access;
+use pinproof_store::{Location, Opening};
+
+pub use pinproof_store::Access;
 pub use store::ChromaStore;
 
 const DOCUMENT: &str = "document";
 const METADATA: &str = "metadata";
+
+/// Opens a collection for a registry. It reads `CHROMA_API_KEY`, `CHROMA_TENANT` and `CHROMA_DATABASE`.
+pub fn open(location: &Location) -> Opening<'_> {
+    Box::pin(async {
+        let uri =
+            location.uri_with(&[("tenant", "CHROMA_TENANT"), ("database", "CHROMA_DATABASE")]);
+        let access = location.access_or("CHROMA_API_KEY");
+        Ok(Box::new(ChromaStore::at(&uri, location.require_table()?, &access)?) as _)
+    })
+}

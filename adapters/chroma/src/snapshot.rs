@@ -1,8 +1,8 @@
 use arrow_schema::SchemaRef;
 use async_trait::async_trait;
 use futures::stream::{self, BoxStream, Stream, StreamExt, TryStreamExt};
-use pinproof_net::{parse, prefetch};
 use pinproof_store::adapter::{Route, VECTOR, pins_by_id, to_batch, to_hits, to_page};
+use pinproof_store::net::{parse, prefetch};
 use pinproof_store::{Batches, Error, Metric, Nearest, Page, Pages, Pins, Snapshot};
 use serde_json::{Value, json};
 
@@ -36,7 +36,7 @@ impl Collection {
         let request = json!({"offset": offset - overlap, "limit": limit, "include": []});
         let mut ids = parse::<GetResponse>(&self.post("get", &request.to_string()).await?)?.ids;
         if last.is_some() && ids.first() != last.as_ref() {
-            return Err(Error::store("records were deleted during the scan; run the job again"));
+            return Err(Error::conflict("records were deleted during the scan; run the job again"));
         }
         ids.drain(..overlap);
         Ok(ids)

@@ -3,9 +3,9 @@ use std::sync::Arc;
 use arrow_array::RecordBatch;
 use arrow_schema::{DataType, Field, Schema, SchemaRef};
 use async_trait::async_trait;
-use pinproof_net::{Access, Address, Failure, Http, batches, parse};
 use pinproof_store::adapter::{FieldPaths, ID, Intake, Plan, Record, VECTOR, marks, records_of};
-use pinproof_store::{Columns, Error, Framework, Precision, Snapshot, Store, Write};
+use pinproof_store::net::{Address, Failure, Http, batches, parse};
+use pinproof_store::{Access, Columns, Error, Framework, Precision, Snapshot, Store, Write};
 use serde_json::json;
 
 use crate::intake::ChromaIntake;
@@ -41,7 +41,7 @@ impl ChromaStore {
             None => address.host.ends_with(CLOUD_DOMAIN),
             Some("cloud") => true,
             Some("none") => false,
-            Some(_) => return Err(Error::store("the option quotas is cloud or none")),
+            Some(_) => return Err(Error::invalid_setting("the option quotas is cloud or none")),
         };
         Ok(Self {
             http: Http::new("Chroma", &address, access, "x-chroma-token", &[])?,

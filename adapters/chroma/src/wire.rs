@@ -73,7 +73,7 @@ impl GetResponse<'_> {
             metadatas.as_ref().map(Vec::len),
         ];
         if lengths.into_iter().flatten().any(|length| length != ids.len()) {
-            return Err(Error::store("the lists in Chroma's answer differ in length"));
+            return Err(Error::protocol("the lists in Chroma's answer differ in length"));
         }
         let mut embeddings = embeddings.into_iter().flatten();
         let mut documents = documents.into_iter().flatten();

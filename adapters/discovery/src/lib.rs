@@ -26,7 +26,3 @@ pub use schemas::{SchemaError, SchemaPins, SchemaVerifier};
 pub use skill::{read_signed_skill, read_skill};
 pub use source::{Freshness, Source, Sources};
 pub use verifier::{Error, Verifier};
-
-#[cfg(doctest)]
-#[doc = include_str!("../../../docs/agent-library.md")]
-struct Guide;

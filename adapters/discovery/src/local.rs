@@ -12,6 +12,7 @@ use pinproof_core::agent::{
     Bundle, Discovery, Documents, Domain, RevocationLookup, Revocations, SourceError, VectorKeys,
 };
 use pinproof_core::schema::{self, Location, Published};
+use pinproof_io::fs::read_if_present;
 
 use crate::{Freshness, Source};
 
@@ -219,13 +220,4 @@ fn read_in(folder: &Path, name: &str, limit: usize) -> Result<Option<Vec<u8>>, S
     folder.read_dir().map_err(|error| failed(folder, error))?;
     let path = folder.join(name);
     read_if_present(&path, limit).map_err(|error| failed(&path, error))
-}
-
-/// At most `limit` bytes of a file and one more, so that its parser can refuse it.
-pub(crate) fn read_if_present(path: &Path, limit: usize) -> io::Result<Option<Vec<u8>>> {
-    let mut bytes = Vec::new();
-    match File::open(path).and_then(|file| file.take(limit as u64 + 1).read_to_end(&mut bytes)) {
-        Err(error) if error.kind() == io::ErrorKind::NotFound && !path.is_symlink() => Ok(None),
-        outcome => outcome.map(|_| Some(bytes)),
-    }
 }

@@ -6,8 +6,8 @@ use std::time::{Duration, Instant};
 
 use pinproof_core::agent::{DocumentError, PinState};
 use pinproof_core::encoding::Printable;
-
-use crate::local::read_if_present;
+use pinproof_io::fs::Permissions::Private;
+use pinproof_io::fs::{read_if_present, replace};
 
 /// Where a verifier keeps its [`PinState`]. Clones share it.
 #[derive(Clone, Debug)]
@@ -80,9 +80,7 @@ pub(crate) fn lock(path: &Path) -> io::Result<(File, [PathBuf; 2])> {
     // Through any link, so that two names for one file share its lock and a rename keeps the link.
     let pins = fs::canonicalize(path).or_else(|_| std::path::absolute(path))?;
     let [state, lock] = ["state", "lock"].map(|extension| pins.with_added_extension(extension));
-    // The pin file itself is replaced on each write, so a lock on it would not hold.
-    let lock = File::options().create(true).append(true).open(&lock)?;
-    lock.lock().map(|()| (lock, [pins, state]))
+    Ok((pinproof_io::fs::lock(&lock)?, [pins, state]))
 }
 
 pub(crate) fn invalid(error: DocumentError) -> io::Error {
@@ -116,7 +114,8 @@ fn update_files<T>(
             (&pins, pin_file, old.pins_json(), new.pins_json()),
         ] {
             if new != old {
-                replace(path, file.insert(format!("{new:#}\n").into())).map_err(error_at(path))?;
+                replace(path, file.insert(format!("{new:#}\n").into()), Private)
+                    .map_err(error_at(path))?;
             }
         }
         loaded.written = Some(Instant::now());
@@ -140,13 +139,4 @@ fn parse(
         Some(file) => pin_state.with_state(file).map_err(invalid).map_err(error_at(state)),
         None => Ok(pin_state),
     }
-}
-
-/// A reader sees the old file or the new one, whole. It is private to its owner.
-pub(crate) fn replace(path: &Path, bytes: &[u8]) -> io::Result<()> {
-    let mut temp_file = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(path))?;
-    temp_file.write_all(bytes)?;
-    temp_file.as_file().sync_all()?;
-    temp_file.persist(path)?;
-    Ok(())
 }

@@ -8,9 +8,10 @@ use pinproof_core::UnixTime;
 use pinproof_core::agent::{Domain, SourceError};
 use pinproof_core::encoding::decode_text;
 use pinproof_core::schema::{Location, Pins, Rejection, Subject, Tool, Verified, verify};
+use pinproof_io::fs::Permissions::Private;
+use pinproof_io::fs::{read_if_present, replace};
 
-use crate::local::read_if_present;
-use crate::pin_store::{error_at, invalid, lock, replace};
+use crate::pin_store::{error_at, invalid, lock};
 use crate::{Freshness, PinStoreError, Sources};
 
 /// Why a schema or a skill was not accepted.
@@ -77,8 +78,9 @@ fn update_files<T>(
     }
     let mut new = old.clone();
     let outcome = change(&mut new);
-    let write =
-        |path, json| replace(path, format!("{json:#}\n").as_bytes()).map_err(error_at(path));
+    let write = |path, json| {
+        replace(path, format!("{json:#}\n").as_bytes(), Private).map_err(error_at(path))
+    };
     if new.state_json() != old.state_json() {
         write(&state, new.state_json())?;
     }
@@ -86,7 +88,7 @@ fn update_files<T>(
         // The Rust reference's array has dates and trust levels, which the object has no room for.
         if decode_text(&file).is_ok_and(|text| text.trim_start().starts_with('[')) {
             let backup = pins.with_added_extension("old");
-            replace(&backup, &file).map_err(error_at(&backup))?;
+            replace(&backup, &file, Private).map_err(error_at(&backup))?;
         }
         write(&pins, new.pins_json())?;
     }
@@ -132,7 +134,7 @@ impl SchemaVerifier {
         match discovery.entity() {
             entity if entity != domain => Err(unavailable(format!("is that of {entity}"))),
             _ => discovery
-                .schemapin_endpoint()?
+                .schemapin_endpoint::<Location>()?
                 .ok_or_else(|| unavailable("has no schemapin_endpoint".into())),
         }
     }

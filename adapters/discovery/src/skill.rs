@@ -6,8 +6,7 @@ use std::path::Path;
 
 use pinproof_core::encoding::Printable;
 use pinproof_core::schema::{Rejection, SignedSkill, Skill, Subject};
-
-use crate::local::read_if_present;
+use pinproof_io::fs::read_if_present;
 
 const MAX_ENTRIES: usize = 100_000;
 const CHUNK_BYTES: u64 = 256 << 10;

@@ -74,7 +74,7 @@ impl Verifier {
     }
 
     /// Verifies the credential by which `trail` names its agent, as valid `at` that time. The policy's
-    /// audience is not used. The outcome is for [`Expected::agent`](pinproof_core::trail::Expected::agent).
+    /// audience is not used. The outcome is for `pinproof_intent::Expected::agent`.
     #[cfg(feature = "trail")]
     pub async fn verify_trail(
         &self,
@@ -82,7 +82,7 @@ impl Verifier {
         at: UnixTime,
         now: UnixTime,
     ) -> Result<Result<Verified, Rejection>, PinStoreError> {
-        let Some((token, proof)) = trail.credential().zip(Possession::of_trail(trail, at)) else {
+        let Some((token, proof)) = trail.credential().zip(trail.possession(at)) else {
             return Ok(Err(Rejection::NotForTrail));
         };
         match self.run(token, Some(proof), now).await {

@@ -12,5 +12,5 @@ mod vector;
 
 pub use chunks::ChunkFile;
 pub use error::{FileError, Problem};
-pub use stores::{IndexStore, ParquetStore};
+pub use stores::{IndexStore, ParquetStore, open};
 pub use vector::{Floats, VectorFile};

@@ -1,7 +1,7 @@
 //! NumPy's `.npy` format, versions 1 to 3, for one vector or a matrix of them.
 
 use std::fs::File;
-use std::io::{Read, Seek, SeekFrom};
+use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
@@ -9,7 +9,7 @@ use std::sync::Arc;
 use arrow_array::{ArrayRef, Float16Array, Float32Array, Float64Array, Int64Array};
 use arrow_schema::DataType;
 use half::f16;
-use pinproof_core::encoding::Printable;
+use npyz::{DType, Endianness, NpyHeader, Order, TypeChar, WriteOptions, WriterBuilder};
 use pinproof_core::vector::Pin;
 
 use crate::Problem;
@@ -76,17 +76,12 @@ impl Npy {
     pub fn open(path: &Path) -> Result<Self, Problem> {
         let mut file = crate::chunks::open_regular(path)?;
         let header = read_header(&mut file)?;
-        let (element, big_endian) = parse_type(&header)?;
-        let by_column = match entry(&header, "fortran_order") {
-            Some(value) if value.starts_with("True") => true,
-            Some(value) if value.starts_with("False") => false,
-            _ => return Err(invalid("its header has no fortran_order")),
-        };
-        let (rows, dimensions) = match parse_shape(&header).as_deref() {
-            Some(&[dimensions]) => (1, dimensions),
-            Some(&[rows, dimensions]) => (rows, dimensions),
-            Some(shape) => return Err(invalid(format!("it has {} axes, not 1 or 2", shape.len()))),
-            None => return Err(invalid("its header has no shape")),
+        let (element, big_endian) = element_of(&header.dtype())?;
+        let by_column = header.order() == Order::Fortran;
+        let (rows, dimensions) = match *header.shape() {
+            [dimensions] => (1, dimensions),
+            [rows, dimensions] => (rows, dimensions),
+            ref shape => return Err(invalid(format!("it has {} axes, not 1 or 2", shape.len()))),
         };
         check_dimensions(dimensions).map_err(invalid)?;
         let data_start = file.stream_position()?;
@@ -205,74 +200,81 @@ fn check_dimensions(dimensions: u64) -> Result<(), String> {
     }
 }
 
-/// The start of a file for a little-endian matrix of floats, which ends on a multiple of 64 bytes.
-pub(crate) fn header(element: Element, rows: u64, dimensions: usize) -> Vec<u8> {
-    const TEXT_BYTES: u16 = 118;
-    let (size, width) = (element.size(), usize::from(TEXT_BYTES) - 1);
-    let text = format!(
-        "{{'descr': '<f{size}', 'fortran_order': False, 'shape': ({rows}, {dimensions}), }}"
-    );
-    [MAGIC, &[1, 0], &TEXT_BYTES.to_le_bytes(), format!("{text:width$}\n").as_bytes()].concat()
+/// Writes the start of a file for a little-endian matrix of floats.
+pub(crate) fn write_header(
+    out: impl Write,
+    element: Element,
+    (rows, dimensions): (u64, usize),
+) -> io::Result<()> {
+    let dtype = DType::Plain(format!("<f{}", element.size()).parse().map_err(io::Error::other)?);
+    let options = WriteOptions::new_header_only().dtype(dtype).shape(&[rows, dimensions as u64]);
+    options.writer(out).write_header_only().map(drop)
 }
 
-/// The text of the Python dictionary that describes the array.
-fn read_header(file: &mut File) -> Result<String, Problem> {
-    let mut read =
-        |into: &mut [u8]| file.read_exact(into).map_err(|_| invalid("it ends in its header"));
-    let (mut start, mut length) = ([0; 8], [0; 4]);
-    read(&mut start)?;
-    match start.strip_prefix(MAGIC) {
-        Some([1, _]) => read(&mut length[..2])?,
-        Some([2 | 3, _]) => read(&mut length)?,
-        Some(_) => return Err(invalid(format!("it is of version {}, not 1 to 3", start[6]))),
-        None if start.starts_with(b"PK") => {
+fn read_header(file: &mut File) -> Result<NpyHeader, Problem> {
+    let mut start = Vec::new();
+    file.take(12).read_to_end(&mut start)?;
+    let (text_start, length) = match *start.strip_prefix(MAGIC).unwrap_or_default() {
+        [1, _, a, b, ..] => (10, u32::from_le_bytes([a, b, 0, 0])),
+        [2 | 3, _, a, b, c, d] => (12, u32::from_le_bytes([a, b, c, d])),
+        [version @ (0 | 4..), ..] => {
+            return Err(invalid(format!("it is of version {version}, not 1 to 3")));
+        }
+        _ if start.starts_with(MAGIC) => return Err(invalid("it ends in its header")),
+        _ if start.starts_with(b"PK") => {
             return Err(invalid("it is an .npz archive; use numpy.save"));
         }
-        None => return Err(invalid("it does not start as numpy.save writes one")),
-    }
-    let length = u32::from_le_bytes(length);
+        _ => return Err(invalid("it does not start as numpy.save writes one")),
+    };
     if length > MAX_HEADER_BYTES {
         return Err(invalid(format!("its header is over {MAX_HEADER_BYTES} bytes")));
     }
-    let mut header = vec![0; length as usize];
-    read(&mut header)?;
-    Ok(String::from_utf8_lossy(&header).replace('"', "'"))
+    let mut header = vec![0; text_start + length as usize];
+    file.rewind()?;
+    file.read_exact(&mut header).map_err(|_| invalid("it ends in its header"))?;
+    make_safe_to_parse(&mut header[text_start..])?;
+    NpyHeader::from_reader(&header[..])
+        .map_err(|_| invalid("its header is not one that numpy writes"))
 }
 
-/// The rest of the header, from the value of `key` on.
-fn entry<'a>(header: &'a str, key: &str) -> Option<&'a str> {
-    let (_, rest) = header.split_once(&format!("'{key}'"))?;
-    Some(rest.trim_start().strip_prefix(':')?.trim_start())
+/// `npyz` trusts its input: its time doubles with each level of nesting, and it multiplies sizes unchecked.
+fn make_safe_to_parse(text: &mut [u8]) -> Result<(), Problem> {
+    // A matrix of plain numbers has one dictionary and one tuple.
+    if text.iter().filter(|byte| b"{([".contains(byte)).count() > 2 {
+        return Err(invalid("it holds records, not plain numbers"));
+    }
+    // Python 2 wrote long integers with an L.
+    text.iter_mut().filter(|byte| **byte == b'L').for_each(|byte| *byte = b' ');
+    let text = String::from_utf8_lossy(text);
+    let mut words = text.split(|c: char| !c.is_ascii_alphanumeric() && c != '_');
+    let times = |product: u64, word: &str| match word.starts_with(|c: char| c.is_ascii_digit()) {
+        true => product.checked_mul(word.parse::<u64>().ok()?.max(1)),
+        false => Some(product),
+    };
+    match words.try_fold(1, times).filter(|_| !text.contains(['+', '-'])) {
+        Some(_) => Ok(()),
+        None => Err(invalid("its header calls for a shape that no file can have")),
+    }
 }
 
 /// The element type, and whether it is big-endian.
-fn parse_type(header: &str) -> Result<(Element, bool), Problem> {
-    let quoted =
-        entry(header, "descr").and_then(|value| value.strip_prefix('\'')?.split_once('\''));
-    let (name, _) = quoted.ok_or_else(|| invalid("it holds records, not plain numbers"))?;
-    let element = match name.strip_prefix(['<', '>', '|']) {
-        Some("f2") => Element::F16,
-        Some("f4") => Element::F32,
-        Some("f8") => Element::F64,
-        Some("i1") => Element::I8,
-        Some("u1") => Element::U8,
-        Some("i2") => Element::I16,
-        Some("i4") => Element::I32,
-        Some("i8") => Element::I64,
-        Some("O") => return Err(invalid("it holds pickled Python objects; save a float32 matrix")),
-        _ => {
-            return Err(invalid(format!(
-                "its dtype is {}; save it as float32",
-                Printable::quoted(name)
-            )));
-        }
+fn element_of(dtype: &DType) -> Result<(Element, bool), Problem> {
+    let DType::Plain(name) = dtype else {
+        return Err(invalid("it holds records, not plain numbers"));
     };
-    Ok((element, name.starts_with('>')))
-}
-
-fn parse_shape(header: &str) -> Option<Vec<u64>> {
-    let (sizes, _) = entry(header, "shape")?.strip_prefix('(')?.split_once(')')?;
-    let sizes = sizes.split(',').map(str::trim).filter(|size| !size.is_empty());
-    // Python 2 wrote long integers with an L.
-    sizes.map(|size| size.trim_end_matches('L').parse().ok()).collect()
+    let element = match (name.type_char(), name.size_field()) {
+        (TypeChar::Float, 2) => Element::F16,
+        (TypeChar::Float, 4) => Element::F32,
+        (TypeChar::Float, 8) => Element::F64,
+        (TypeChar::Int, 1) => Element::I8,
+        (TypeChar::Uint, 1) => Element::U8,
+        (TypeChar::Int, 2) => Element::I16,
+        (TypeChar::Int, 4) => Element::I32,
+        (TypeChar::Int, 8) => Element::I64,
+        (TypeChar::Object, _) => {
+            return Err(invalid("it holds pickled Python objects; save a float32 matrix"));
+        }
+        _ => return Err(invalid(format!("its dtype is \"{name}\"; save it as float32"))),
+    };
+    Ok((element, name.endianness() == Endianness::Big))
 }

@@ -1,5 +1,3 @@
-use std::fs::File;
-use std::io::Read;
 use std::path::Path;
 
 use arrow_array::Array;
@@ -63,8 +61,7 @@ impl VectorFile {
     }
 
     fn load(path: &Path) -> Result<Self, Problem> {
-        let mut bytes = Vec::new();
-        File::open(path)?.take(MAX_RECORD_BYTES as u64 + 1).read_to_end(&mut bytes)?;
+        let bytes = pinproof_io::fs::read(path, MAX_RECORD_BYTES)?;
         if bytes.starts_with(npy::MAGIC) || bytes.starts_with(b"PK") {
             let floats = read_npy(path)?;
             return Ok(Self { as_f32: floats.clone(), as_f64: floats });

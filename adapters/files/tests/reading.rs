@@ -114,6 +114,9 @@ fn a_npy_header_is_not_believed() {
     for (descr, shape, cause) in [
         ("<f4", "(1000000000, 384)", "calls for 1536000000000 bytes of data, and it has 8"),
         ("<f8", "(18446744073709551615, 1048576)", "calls for"),
+        ("<f4", "(0x10000000000, 0x10000000000)", "calls for"),
+        ("<f4", &format!("{}1{}", "(".repeat(99), ",)".repeat(99)), "records"),
+        ("<f4", "(2L, 1L)", "holds 2 vectors"),
         ("<f4", "(2, 0)", "not 0"),
         ("<f4", "(1, 1, 2)", "3 axes"),
         ("<f4", "(2, 1)", "holds 2 vectors"),

@@ -10,11 +10,14 @@ mod query;
 mod snapshot;
 mod store;
 
+use pinproof_store::{Location, Opening};
+
 /// The version of LanceDB whose tables and queries this crate takes.
 pub use lancedb;
 pub use query::verified;
 pub use store::LanceStore;
 
-#[cfg(doctest)]
-#[doc = include_str!("../../../docs/library.md")]
-struct Guide;
+/// Opens a table for a registry.
+pub fn open(location: &Location) -> Opening<'_> {
+    Box::pin(async { Ok(Box::new(LanceStore::at(&*location.uri, location.require_table()?)) as _) })
+}

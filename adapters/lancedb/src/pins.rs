@@ -33,7 +33,7 @@ pub(crate) async fn write(
     committed: impl Fn(Dataset),
 ) -> Result<u64, Error> {
     let field = dataset.schema().fields.iter().find(|field| field.name == column);
-    let field = field.ok_or_else(|| Error::store("the pin column has gone"))?;
+    let field = field.ok_or_else(|| Error::conflict("the pin column has gone"))?;
     let schema = dataset.schema().project_by_ids(&[field.id], true);
     let mut queue = Queue::new(pins);
     let (mut staged, mut staged_rows, mut commits) = (Vec::new(), 0, 0);
@@ -61,7 +61,7 @@ async fn rewrite(
     queue: &mut Queue<'_>,
 ) -> Result<(DataReplacementGroup, u64), Error> {
     let fragment =
-        dataset.get_fragment(id as usize).ok_or_else(|| Error::store("a fragment has gone"))?;
+        dataset.get_fragment(id as usize).ok_or_else(|| Error::conflict("a fragment has gone"))?;
     // The new file must line up with the others, so deleted rows are read and written too.
     let rows = guard::call(fragment.physical_rows()).await? as u64;
     let old = guard::call(fragment.read_physical_slice(0..rows, schema, BATCH_ROWS)).await?;
@@ -90,7 +90,7 @@ async fn check_file_size(
     let path = dataset.data_dir().join(file.path.as_str());
     let stored = guard::call(async { dataset.object_store(None).await?.size(&path).await }).await?;
     match file.file_size_bytes.get() {
-        Some(written) if written.get() != stored => Err(Error::store(format!(
+        Some(written) if written.get() != stored => Err(Error::conflict(format!(
             "only {stored} of {written} bytes were written; is the disk full?"
         ))),
         _ => Ok(()),

@@ -33,7 +33,7 @@ impl LanceSnapshot {
     pub async fn of(table: Table) -> Result<Self, Error> {
         let versions = table
             .dataset()
-            .ok_or_else(|| Error::store("LanceDB Cloud tables are not supported"))?;
+            .ok_or_else(|| Error::unsupported("LanceDB Cloud tables are not supported"))?;
         guard::call(versions.reload()).await?;
         let dataset = guard::call(versions.get()).await?;
         Ok(Self { table, dataset })
@@ -106,7 +106,7 @@ impl Snapshot for LanceSnapshot {
         pins: BoxStream<'_, Result<Pins, Error>>,
     ) -> Result<u64, Error> {
         let versions =
-            self.table.dataset().ok_or_else(|| Error::store("the table is not writable"))?;
+            self.table.dataset().ok_or_else(|| Error::unsupported("the table is not writable"))?;
         versions.ensure_mutable().map_err(Error::store)?;
         pins::write(&self.dataset, column, pins, |committed| versions.update(committed)).await
     }

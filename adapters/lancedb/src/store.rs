@@ -92,7 +92,7 @@ impl LanceStore {
                 connections[purpose as usize].get_or_try_init(|| connect(location, purpose)).await
             }
             Target::Database(database) => Ok(database),
-            Target::Open(_) => Err(Error::store("the table exists already")),
+            Target::Open(_) => Err(Error::conflict("the table exists already")),
         }
     }
 }
@@ -108,12 +108,15 @@ async fn connect(location: &str, purpose: Purpose) -> Result<Connection, Error> 
     let uri = match location.split_once("://") {
         Some(("file", _)) if purpose == Purpose::Writing => {
             let folder = Url::parse(location).ok().and_then(|url| url.to_file_path().ok());
-            folder_uri(&folder.ok_or_else(|| Error::store("the URL names no folder"))?, purpose)?
+            folder_uri(
+                &folder.ok_or_else(|| Error::invalid_setting("the URL names no folder"))?,
+                purpose,
+            )?
         }
         Some((scheme, _)) => {
             match OBJECT_STORES.iter().find(|(schemes, ..)| schemes.contains(&scheme)) {
                 Some((_, feature, false)) => {
-                    return Err(Error::store(format!(
+                    return Err(Error::invalid_setting(format!(
                         "{scheme}:// needs a build with the feature {feature}"
                     )));
                 }
@@ -136,7 +139,7 @@ fn folder_uri(folder: &Path, purpose: Purpose) -> Result<String, Error> {
     // commit a truncated file, and leave the table unreadable. This scheme writes through `object_store`.
     std::fs::create_dir_all(&path).map_err(Error::store)?;
     let url = Url::from_file_path(path.canonicalize().map_err(Error::store)?);
-    let url = url.map_err(|()| Error::store("the folder has no URL"))?;
+    let url = url.map_err(|()| Error::invalid_setting("the folder has no URL"))?;
     Ok(url.as_str().replacen("file", "file-object-store", 1))
 }
 
@@ -154,7 +157,7 @@ fn check_name(field: &Field) -> Result<(), Error> {
 }
 
 fn bad_name(name: &str, problem: &str) -> Error {
-    Error::store(format!("the column name {name:?} {problem}; rename it in the input"))
+    Error::unsupported(format!("the column name {name:?} {problem}; rename it in the input"))
 }
 
 #[async_trait]

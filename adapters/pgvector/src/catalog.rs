@@ -20,7 +20,7 @@ pub(crate) const COLLECTION_ID: &str = "collection_id";
 /// `name` as an identifier that can be nothing else.
 pub(crate) fn quote(name: &str) -> Result<String, Error> {
     if name.is_empty() || name.len() > NAME_BYTES || name.contains('\0') {
-        return Err(Error::store(format!(
+        return Err(Error::invalid_setting(format!(
             "a name in PostgreSQL has 1 to {NAME_BYTES} bytes, unlike {name:?}"
         )));
     }
@@ -52,7 +52,7 @@ impl Target {
         found.extend(Self::of_langchain(client, given).await?);
         match (found.pop(), &found[..], &candidates[0][..]) {
             (Some(only), [], _) => Ok(only),
-            (Some(_), ..) => Err(Error::store(format!(
+            (Some(_), ..) => Err(Error::unsupported(format!(
                 "{given:?} names two tables or collections; give a table as \"schema\".\"table\""
             ))),
             (None, _, [schema, table]) => Self::new(schema, table),
@@ -159,7 +159,7 @@ impl Table {
 
     pub fn column(&self, name: &str) -> Result<&Column, Error> {
         let found = self.columns.iter().find(|column| column.name == name);
-        found.ok_or_else(|| Error::store(format!("the column {name:?} has gone")))
+        found.ok_or_else(|| Error::conflict(format!("the column {name:?} has gone")))
     }
 }
 
@@ -179,6 +179,7 @@ pub(crate) async fn vector_tables(client: &Client) -> Result<Vec<String>, Error>
 pub(crate) async fn extension_schema(client: &Client) -> Result<String, Error> {
     let sql = "SELECT extnamespace::regnamespace::text FROM pg_catalog.pg_extension WHERE extname = 'vector'";
     let row = client.query_opt(sql, &[]).await.map_err(store_error)?;
-    let absent = || Error::store("this database lacks pgvector; run CREATE EXTENSION vector in it");
+    let absent =
+        || Error::unsupported("this database lacks pgvector; run CREATE EXTENSION vector in it");
     Ok(row.ok_or_else(absent)?.get(0))
 }

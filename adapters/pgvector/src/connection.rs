@@ -3,8 +3,8 @@
 use std::ops::Deref;
 use std::sync::{Arc, Mutex};
 
-use pinproof_net::{Failure, REQUEST_TIMEOUT, retry};
 use pinproof_store::Error;
+use pinproof_store::net::{Failure, REQUEST_TIMEOUT, retry};
 use tokio::runtime::Handle;
 use tokio_postgres::Client;
 use tokio_postgres::error::SqlState;
@@ -79,9 +79,11 @@ impl Pool {
         ];
         match (error.code(), self.dsn.access.redact(&describe(error))) {
             (Some(code), message) if transient.contains(code) => Failure::Transient(message),
+            // The class "invalid authorization specification".
+            (Some(code), message) if code.code().starts_with("28") => Failure::Denied(message),
             (Some(_), message) => Failure::Permanent(message),
             (None, message) if message.contains("password missing") => {
-                Failure::Permanent("PostgreSQL asks for a password; give it in PGPASSWORD".into())
+                Failure::Denied("PostgreSQL asks for a password; give it in PGPASSWORD".into())
             }
             (None, _) => match Failure::of_transport("cannot talk to PostgreSQL", error) {
                 Failure::Permanent(why) => {

@@ -6,8 +6,8 @@ use std::fs::File;
 use std::io::Read;
 
 use percent_encoding::percent_decode_str;
-use pinproof_net::{Access, CONNECT_TIMEOUT, CertificateCheck, TlsVerifier};
-use pinproof_store::Error;
+use pinproof_store::net::{CONNECT_TIMEOUT, CertificateCheck, TlsVerifier};
+use pinproof_store::{Access, Error};
 use tokio_postgres::Config;
 use tokio_postgres::config::{Host, SslMode};
 use tokio_postgres_rustls::MakeRustlsConnect;
@@ -101,16 +101,18 @@ impl Dsn {
 }
 
 fn invalid(why: &str) -> Error {
-    Error::store(format!("the connection string {why}"))
+    Error::invalid_setting(format!("the connection string {why}"))
 }
 
 fn read(path: String) -> Result<Vec<u8>, Error> {
     let mut bytes = Vec::new();
     let read =
         File::open(&path).and_then(|file| file.take(MAX_PEM_BYTES + 1).read_to_end(&mut bytes));
-    match read.map_err(|error| Error::store(format!("cannot read {path}: {error}")))? as u64 {
+    match read.map_err(|error| Error::invalid_setting(format!("cannot read {path}: {error}")))?
+        as u64
+    {
         ..=MAX_PEM_BYTES => Ok(bytes),
-        _ => Err(Error::store(format!("{path} is over 4 MiB"))),
+        _ => Err(Error::invalid_setting(format!("{path} is over 4 MiB"))),
     }
 }
 

@@ -12,5 +12,16 @@ mod snapshot;
 mod store;
 mod write;
 
-pub use pinproof_net::Access;
+use pinproof_store::{Location, Opening};
+
+pub use pinproof_store::Access;
 pub use store::PgStore;
+
+/// Opens a table for a registry. It reads `PGPASSWORD`.
+pub fn open(location: &Location) -> Opening<'_> {
+    Box::pin(async {
+        let access = location.access_or("PGPASSWORD");
+        Ok(Box::new(PgStore::connect(&location.uri, location.require_table()?, &access).await?)
+            as _)
+    })
+}

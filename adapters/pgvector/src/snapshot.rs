@@ -7,8 +7,8 @@ use arrow_schema::{Field, Schema, SchemaRef};
 use async_trait::async_trait;
 use futures::stream::{self, BoxStream, StreamExt, TryStreamExt};
 use pgvector::Vector;
-use pinproof_net::prefetch;
 use pinproof_store::adapter::{Route, to_hits};
+use pinproof_store::net::prefetch;
 use pinproof_store::{Batches, Error, Metric, Nearest, Page, Pages, Pins, Snapshot};
 use tokio_postgres::Row;
 use tokio_postgres::types::ToSql;
@@ -88,7 +88,8 @@ impl PgSnapshot {
         let pages = stream::repeat(shared).map(|(this, columns, fetch)| async move {
             let rows =
                 tokio::time::timeout(PAGE_TIMEOUT, this.transaction.query(&fetch, &[])).await;
-            let rows = rows.map_err(|_| Error::store("PostgreSQL has stopped sending rows"))?;
+            let rows =
+                rows.map_err(|_| Error::Unavailable("PostgreSQL has stopped sending rows".into()))?;
             let rows = rows.map_err(store_error)?;
             let (rows, addresses) = this.read(&columns, &rows, Kind::Text)?;
             Ok(Page { rows, addresses })
@@ -195,7 +196,7 @@ impl Snapshot for PgSnapshot {
         pins: BoxStream<'_, Result<Pins, Error>>,
     ) -> Result<u64, Error> {
         if !self.table.is_stored {
-            return Err(Error::store("this is a view; sign the table that it shows"));
+            return Err(Error::unsupported("this is a view; sign the table that it shows"));
         }
         let route = Route::of_pin(&self.table.schema, column)?;
         write::pins(&self.pool, &self.target, self.table.column(&route.column)?, &route.path, pins)

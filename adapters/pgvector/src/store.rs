@@ -3,9 +3,8 @@ use std::sync::Arc;
 use arrow_array::RecordBatch;
 use arrow_schema::Field;
 use async_trait::async_trait;
-use pinproof_net::Access;
 use pinproof_store::adapter::{FieldPaths, Intake, Plan, Route};
-use pinproof_store::{Columns, Error, Framework, Precision, Snapshot, Store, Write};
+use pinproof_store::{Access, Columns, Error, Framework, Precision, Snapshot, Store, Write};
 
 use crate::catalog::{Table, Target, vector_tables};
 use crate::connection::{Pool, Transaction};
@@ -46,7 +45,7 @@ impl PgStore {
         rows: &[RecordBatch],
     ) -> Result<(), Error> {
         let table = Table::describe(&transaction, &self.target).await?;
-        let table = table.ok_or_else(|| Error::store("the table has gone"))?;
+        let table = table.ok_or_else(|| Error::conflict("the table has gone"))?;
         for batch in rows {
             write::upsert(&transaction, (&self.target, &table), routes, batch).await?;
         }

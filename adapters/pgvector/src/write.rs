@@ -6,8 +6,8 @@ use arrow_array::cast::AsArray;
 use arrow_array::{ArrayRef, RecordBatch};
 use arrow_schema::{Field, FieldRef};
 use futures::stream::{BoxStream, TryStreamExt};
-use pinproof_net::batches;
 use pinproof_store::adapter::{Route, json};
+use pinproof_store::net::batches;
 use pinproof_store::{Error, Pins};
 use tokio_postgres::Client;
 
@@ -167,7 +167,7 @@ pub(crate) async fn pins(
     }
     match missed {
         0 => Ok(commits),
-        _ => Err(Error::store(format!(
+        _ => Err(Error::conflict(format!(
             "another writer changed {missed} of the rows while they were signed, or a policy forbids \
              updating them; those got no new pin, and the others did"
         ))),

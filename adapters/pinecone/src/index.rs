@@ -3,9 +3,10 @@
 use std::collections::{BTreeMap, HashMap};
 
 use futures::stream::{self, StreamExt, TryStreamExt};
-use pinproof_net::{Access, Address, Failure, Http, batches, is_loopback, parse};
-use pinproof_store::Error;
+use pinproof_io::is_loopback;
 use pinproof_store::adapter::{Record, VECTOR};
+use pinproof_store::net::{Address, Failure, Http, batches, parse};
+use pinproof_store::{Access, Error};
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
@@ -83,9 +84,9 @@ async fn find_host(control_plane: &str, index: &str, access: &Access) -> Result<
         host: String,
     }
     match http(&address_of(control_plane)?, access)?.get(&["indexes", index], &[]).await {
-        Err(Failure::NotFound(_)) => {
-            Err(Error::store(format!("there is no index {index:?}; create it in Pinecone first")))
-        }
+        Err(Failure::NotFound(_)) => Err(Error::invalid_setting(format!(
+            "there is no index {index:?}; create it in Pinecone first"
+        ))),
         answer => Ok(parse::<IndexInfo>(&answer?)?.host),
     }
 }
@@ -142,7 +143,7 @@ impl Index {
             .and_then(|mut pagination| pagination.remove("next")?)
             .filter(|next| !next.is_empty());
         if next.is_some() && (next.as_deref() == token || listed.vectors.is_empty()) {
-            return Err(Error::store("Pinecone's pages do not advance"));
+            return Err(Error::protocol("Pinecone's pages do not advance"));
         }
         Ok((listed.vectors.into_iter().map(|entry| entry.id).collect(), next))
     }

@@ -8,7 +8,19 @@ mod intake;
 mod snapshot;
 mod store;
 
-pub use pinproof_net::Access;
+use pinproof_store::{Location, Opening};
+
+pub use pinproof_store::Access;
 pub use store::PineconeStore;
 
 const METADATA: &str = "metadata";
+
+/// Opens a namespace for a registry. It reads `PINECONE_API_KEY` and `PINECONE_CONTROLLER_HOST`.
+pub fn open(location: &Location) -> Opening<'_> {
+    Box::pin(async {
+        let uri = location.uri_with(&[("controller", "PINECONE_CONTROLLER_HOST")]);
+        let (namespace, access) =
+            (location.table.as_deref().unwrap_or_default(), location.access_or("PINECONE_API_KEY"));
+        Ok(Box::new(PineconeStore::connect(&uri, namespace, &access).await?) as _)
+    })
+}

@@ -3,8 +3,8 @@ use std::collections::HashMap;
 use arrow_schema::SchemaRef;
 use async_trait::async_trait;
 use futures::stream::{self, BoxStream, Stream, StreamExt, TryStreamExt};
-use pinproof_net::prefetch;
 use pinproof_store::adapter::{Record, Route, pins_by_id, to_batch, to_hits, to_page};
+use pinproof_store::net::prefetch;
 use pinproof_store::{Batches, Error, Metric, Nearest, Pages, Pins, Snapshot};
 
 use crate::METADATA;

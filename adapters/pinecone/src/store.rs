@@ -5,11 +5,13 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use arrow_array::RecordBatch;
 use arrow_schema::{DataType, Field, Schema, SchemaRef};
 use async_trait::async_trait;
-use pinproof_net::{Access, Address};
 use pinproof_store::adapter::{
     FieldPaths, ID, Intake, Plan, Record, VECTOR, json, marks, records_of,
 };
-use pinproof_store::{Columns, Error, Framework, Metric, Precision, Snapshot, Store, Write};
+use pinproof_store::net::Address;
+use pinproof_store::{
+    Access, Columns, Error, Framework, Metric, Precision, Snapshot, Store, Write,
+};
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
@@ -34,7 +36,7 @@ impl PineconeStore {
     pub async fn connect(location: &str, namespace: &str, access: &Access) -> Result<Self, Error> {
         let address = Address::parse(location, "pinecone", &["host", "controller"])?;
         if address.port.is_some() || !address.path.is_empty() || address.host.contains('.') {
-            return Err(Error::store(
+            return Err(Error::invalid_setting(
                 "the location is pinecone://INDEX, with ?host=URL after it to name the index's host",
             ));
         }
@@ -58,11 +60,14 @@ impl PineconeStore {
                 .map_or("{}", RawValue::get);
             let merge_into = |base| {
                 let merged = json::merged(base, &record.rest);
-                merged.ok_or_else(|| Error::store("the metadata is not an object"))
+                merged.ok_or_else(|| Error::protocol("the metadata is not an object"))
             };
             let merged = merge_into(kept)?;
             check_size(&merged).map_err(|why| {
-                Error::store(format!("the record {:?} keeps its old keys, so {why}", record.id))
+                Error::unsupported(format!(
+                    "the record {:?} keeps its old keys, so {why}",
+                    record.id
+                ))
             })?;
             let mut members = json::members(&record.rest).into_iter().flatten();
             let removes =
@@ -88,8 +93,9 @@ fn metric(stats: &Stats) -> &str {
 
 fn schema(stats: &Stats) -> Result<SchemaRef, Error> {
     let dimensions = stats.dimension.filter(|&dimensions| dimensions > 0);
-    dimensions
-        .ok_or_else(|| Error::store("the index is sparse, and a pin is for a dense vector"))?;
+    dimensions.ok_or_else(|| {
+        Error::unsupported("the index is sparse, and a pin is for a dense vector")
+    })?;
     let vectors = marks::vectors(VECTOR, Precision::F32, dimensions);
     let mut fields = vec![Field::new(ID, DataType::Utf8, true), vectors, marks::rest(METADATA)];
     // Only in this metric do sparse values count towards a score.

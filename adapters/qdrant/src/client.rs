@@ -4,9 +4,9 @@
 use std::error::Error as _;
 use std::time::Duration;
 
-use pinproof_net::{Access, Address, CertificateCheck, Failure, TlsVerifier, retry};
-use pinproof_net::{CONNECT_TIMEOUT, MAX_RESPONSE_BYTES, REQUEST_TIMEOUT};
-use pinproof_store::Error;
+use pinproof_store::net::{Address, CertificateCheck, Failure, TlsVerifier, retry};
+use pinproof_store::net::{CONNECT_TIMEOUT, MAX_RESPONSE_BYTES, REQUEST_TIMEOUT};
+use pinproof_store::{Access, Error};
 use qdrant_client::qdrant::ListCollectionsRequest;
 use qdrant_client::qdrant::collections_client::CollectionsClient;
 use qdrant_client::qdrant::points_client::PointsClient;
@@ -45,7 +45,9 @@ impl Client {
     pub async fn connect(location: &str, access: &Access) -> Result<Self, Error> {
         let mut address = Address::parse(location, "qdrant", &[])?;
         if !address.path.is_empty() {
-            return Err(Error::store("the location has a path; name the collection apart from it"));
+            return Err(Error::invalid_setting(
+                "the location has a path; name the collection apart from it",
+            ));
         }
         let port = *address.port.get_or_insert(GRPC_PORT);
         let mut client = Self::at(&address, access)?;
@@ -60,8 +62,9 @@ impl Client {
 
     fn at(address: &Address, access: &Access) -> Result<Self, Error> {
         let secret = access.expose_to(&address.host, address.is_tls, "use qdrant+https://")?;
-        let mut key = (secret.map(AsciiMetadataValue::try_from).transpose())
-            .map_err(|_| Error::store("the API key holds a character that a header cannot"))?;
+        let mut key = (secret.map(AsciiMetadataValue::try_from).transpose()).map_err(|_| {
+            Error::invalid_setting("the API key holds a character that a header cannot")
+        })?;
         key.iter_mut().for_each(|key| key.set_sensitive(true));
         let mut endpoint = Endpoint::from_shared(address.to_string()).map_err(Error::store)?;
         if address.is_tls {
@@ -131,7 +134,7 @@ impl Client {
         let wait = wait.and_then(|wait| wait.to_str().ok()?.parse().ok()).map(Duration::from_secs);
         match status.code() {
             Code::Unauthenticated | Code::PermissionDenied => {
-                Failure::Permanent(format!("{message} (check the API key)"))
+                Failure::Denied(format!("{message} (check the API key)"))
             }
             Code::NotFound => Failure::NotFound(message),
             Code::ResourceExhausted => Failure::Throttled(message, wait),

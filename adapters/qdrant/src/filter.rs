@@ -14,7 +14,7 @@ use crate::points::to_id;
 /// Anything else is refused, never ignored.
 pub fn parse_filter(json: &str) -> Result<Filter, Error> {
     let clauses: Clauses = serde_json::from_str(json).map_err(|error| {
-        Error::store(format!(
+        Error::invalid_setting(format!(
             "the filter is not one of Qdrant's, or has a condition that is not supported: {error}"
         ))
     })?;
@@ -167,7 +167,8 @@ impl Match {
 }
 
 fn parse_timestamp(text: Option<String>) -> Result<Option<Timestamp>, Error> {
-    let invalid =
-        |text: &str| Error::store(format!("the filter's {text:?} is not an RFC 3339 time"));
+    let invalid = |text: &str| {
+        Error::invalid_setting(format!("the filter's {text:?} is not an RFC 3339 time"))
+    };
     text.map(|text| text.parse().map_err(|_| invalid(&text))).transpose()
 }

@@ -3,24 +3,23 @@
 use std::collections::HashMap;
 
 use pinproof_store::Error;
-use pinproof_store::adapter::Record;
+use pinproof_store::adapter::{self, Record};
 use qdrant_client::qdrant::point_id::PointIdOptions;
 use qdrant_client::qdrant::vector_output::Vector as Output;
 use qdrant_client::qdrant::vectors_output::VectorsOptions;
 use qdrant_client::qdrant::{PointId, Value, Vector, Vectors, VectorsOutput};
 use serde_json::json;
-use uuid::Uuid;
 
 use crate::schema::{column_of, vector_of};
 
 pub(crate) type Payload = HashMap<String, Value>;
 
-/// `None` for what Qdrant does not take as an id. `007` is not one, since it would replace `7`.
+/// `None` for what Qdrant does not take as an id.
 pub(crate) fn parse_id(id: &str) -> Option<PointId> {
-    match id.parse::<u64>() {
-        Ok(number) if number.to_string() == id => Some(number.into()),
-        _ => Uuid::try_parse(id).ok().map(|uuid| uuid.to_string().into()),
-    }
+    Some(match adapter::PointId::parse(id)? {
+        adapter::PointId::Number(number) => number.into(),
+        adapter::PointId::Uuid(uuid) => uuid.to_string().into(),
+    })
 }
 
 pub(crate) fn to_id(id: &str) -> Result<PointId, Error> {

@@ -4,8 +4,8 @@ use arrow_array::RecordBatch;
 use arrow_schema::SchemaRef;
 use async_trait::async_trait;
 use futures::stream::{self, BoxStream, StreamExt, TryStreamExt};
-use pinproof_net::prefetch;
 use pinproof_store::adapter::{Route, pins_by_id, to_batch, to_hits, to_page};
+use pinproof_store::net::prefetch;
 use pinproof_store::{Batches, Error, Nearest, Page, Pages, Pins, Snapshot};
 use qdrant_client::qdrant::points_update_operation::{Operation, SetPayload};
 use qdrant_client::qdrant::{
@@ -56,7 +56,7 @@ impl Collection {
         let answer = answer.await?;
         let next = answer.next_page_offset;
         if next.is_some() && (next == offset || answer.result.is_empty()) {
-            return Err(Error::store("Qdrant's pages do not advance"));
+            return Err(Error::protocol("Qdrant's pages do not advance"));
         }
         Ok((self.page(columns, answer.result)?, next))
     }
@@ -107,7 +107,7 @@ impl Snapshot for Collection {
             .store
             .client
             .call(request, |client, request| async move { client.points().count(request).await });
-        Ok(answer.await?.result.ok_or_else(|| Error::store("Qdrant gave no count"))?.count)
+        Ok(answer.await?.result.ok_or_else(|| Error::protocol("Qdrant gave no count"))?.count)
     }
 
     async fn scan(&self, columns: &[String]) -> Result<Pages, Error> {

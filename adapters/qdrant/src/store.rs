@@ -5,10 +5,10 @@ use arrow_array::RecordBatch;
 use arrow_schema::{DataType, Schema};
 use async_trait::async_trait;
 use futures::{StreamExt, TryStreamExt, stream};
-use pinproof_net::{Access, Failure};
 use pinproof_store::adapter::{FieldPaths, ID, Intake, Plan, Route, VECTOR};
+use pinproof_store::net::Failure;
 use pinproof_store::{
-    Columns, Error, Finding, Framework, OnBad, Policy, Precision, Snapshot, Store, Write,
+    Access, Columns, Error, Finding, Framework, OnBad, Policy, Precision, Snapshot, Store, Write,
     verify_query,
 };
 use qdrant_client::qdrant::points_update_operation::Operation;
@@ -92,7 +92,7 @@ impl QdrantStore {
                 });
                 let page_points = limits.flatten().fold(PAGE_POINTS, u64::min).max(1) as usize;
                 let params =
-                    config.params.ok_or_else(|| Error::store("Qdrant gave no settings"))?;
+                    config.params.ok_or_else(|| Error::protocol("Qdrant gave no settings"))?;
                 Ok(Collection {
                     store: Arc::new(self.clone()),
                     schema: schema::of_collection(params),
@@ -143,7 +143,7 @@ impl QdrantStore {
         let statuses = answer.await?.result.into_iter().map(|result| result.status());
         match statuses.into_iter().find(|status| *status != UpdateStatus::Completed) {
             Some(status) => {
-                Err(Error::store(format!("Qdrant left a write as {}", status.as_str_name())))
+                Err(Error::protocol(format!("Qdrant left a write as {}", status.as_str_name())))
             }
             None => Ok(()),
         }

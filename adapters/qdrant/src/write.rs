@@ -3,9 +3,9 @@
 use std::collections::HashSet;
 
 use arrow_array::RecordBatch;
-use pinproof_net::batches;
 use pinproof_store::Error;
 use pinproof_store::adapter::{Record, records_of};
+use pinproof_store::net::batches;
 use qdrant_client::qdrant::points_update_operation::{
     Operation, PointStructList, SetPayload, UpdateVectors,
 };

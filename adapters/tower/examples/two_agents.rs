@@ -15,14 +15,9 @@ use pinproof_core::agent::{
 };
 use pinproof_core::keys;
 use pinproof_discovery::{PinStore, Sources, StaticKeyDirectory, Verifier};
+use pinproof_io::random;
 use pinproof_tower::{Agent, AgentGuard, BoxError, Presenter, Rules, now};
 use serde_json::{Value, json};
-
-fn random<const N: usize>() -> Result<[u8; N], BoxError> {
-    let mut bytes = [0; N];
-    getrandom::fill(&mut bytes).map_err(|error| error.to_string())?;
-    Ok(bytes)
-}
 
 /// A domain with one agent, and a key with which that agent signs its requests.
 #[derive(Clone)]
@@ -36,7 +31,7 @@ struct Party {
 impl Party {
     fn new(domain: &str, name: &str, capability: &str, audience: &str) -> Result<Self, BoxError> {
         let domain: Domain = domain.parse()?;
-        let issuer = Issuer::new(domain.clone(), "k1", PrivateKey::from_scalar(&random()?)?);
+        let issuer = Issuer::new(domain.clone(), "k1", PrivateKey::from_scalar(&*random()?)?);
         let mut claims = Claims::new(domain.agent_id(name), vec![capability.parse()?]);
         claims.audience = Some(audience.into());
         let declared = agent::Agent::new(&claims.agent_id, name, claims.capabilities.clone());
@@ -45,7 +40,7 @@ impl Party {
         let list = Revocations::new(&domain, now())?.signed(&issuer, now())?;
         let bundle = Bundle::new(&[document.with_agent(&declared, now())?], &[list], None, now())?;
         let signer =
-            RequestSigner::new(keys::PrivateKey::from_seed(&random()?), DirectoryUrl::of(&domain));
+            RequestSigner::new(keys::PrivateKey::from_seed(&*random()?), DirectoryUrl::of(&domain));
         Ok(Self { issuer, claims, signer, bundle })
     }
 
@@ -68,7 +63,7 @@ impl Party {
     /// Its credential, and its answer to a challenge.
     fn introduce(&self, challenge: &str) -> Result<String, BoxError> {
         let response = self.issuer.respond(&Challenge::parse(challenge.as_bytes())?)?;
-        let credential = self.issuer.issue(&self.claims, now(), random()?)?;
+        let credential = self.issuer.issue(&self.claims, now(), *random()?)?;
         Ok(json!({"credential": credential, "response": response.to_json()}).to_string())
     }
 }
@@ -103,7 +98,10 @@ async fn main() -> Result<(), BoxError> {
     let mut scout = Party::new("field.example", "scout", "read:reports", "library.example")?;
     let librarian = Party::new("library.example", "librarian", "execute:lookup", "field.example")?;
     let origin = format!("http://{}", serve(librarian.clone(), &scout).await?);
-    let client = reqwest::Client::builder().no_proxy().build()?;
+    let client = reqwest::Client::builder()
+        .tls_backend_preconfigured(pinproof_io::tls::client(Vec::new())?)
+        .no_proxy()
+        .build()?;
 
     // The scout makes sure of the librarian before it sends anything of its own.
     let challenge = Challenge::new(random()?, now(), None);

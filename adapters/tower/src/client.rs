@@ -1,6 +1,5 @@
 //! The client's side: a credential on each request, renewed in time and, if it is bound, with a signature.
 
-use std::net::IpAddr;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::task::{Context, Poll};
 
@@ -9,6 +8,7 @@ use pinproof_core::UnixTime;
 use pinproof_core::agent::wba::{Coverage, HttpRequest, RequestSigner, SignError};
 use pinproof_core::agent::{Claims, Credential, DocumentError, Issuer, Rejection};
 use pinproof_core::encoding::Printable;
+use pinproof_io::random;
 use tower::{Layer, Service};
 
 use crate::layer::{BoxFuture, is_grpc};
@@ -68,7 +68,7 @@ impl Presenter {
 
     /// As [`Self::new`], for an agent that holds its domain's key.
     pub fn issuing(origin: &str, issuer: Issuer, claims: Claims) -> Result<Self, PresentError> {
-        Self::new(origin, move |now| Ok(issuer.issue(&claims, now, random()?)?))
+        Self::new(origin, move |now| Ok(issuer.issue(&claims, now, *random()?)?))
     }
 
     /// Signs each request, as a credential that is bound to this key needs.
@@ -166,15 +166,7 @@ impl Presenter {
 
 fn is_loopback(authority: &str) -> bool {
     let uri = authority.parse::<Uri>().unwrap_or_default();
-    let host = uri.host().unwrap_or_default().trim_matches(['[', ']']);
-    host == "localhost" || host.parse().is_ok_and(|address: IpAddr| address.is_loopback())
-}
-
-fn random<const N: usize>() -> Result<[u8; N], BoxError> {
-    let mut bytes = [0; N];
-    getrandom::fill(&mut bytes)
-        .map_err(|error| format!("the system gave no randomness: {error}"))?;
-    Ok(bytes)
+    pinproof_io::is_loopback(uri.host().unwrap_or_default())
 }
 
 impl<S> Layer<S> for Presenter {

@@ -13,7 +13,7 @@ use pinproof_core::agent::{
 };
 use pinproof_core::keys::KeyRing;
 use pinproof_discovery::{
-    Directory, Error, GivenKeys, Https, HttpsOptions, PinStore, Sources, WithVectorKeys,
+    Directory, Error, Https, HttpsOptions, PinStore, Sources, StaticKeyDirectory, WithVectorKeys,
 };
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -76,7 +76,7 @@ impl Issuer {
             claims.chain =
                 Link::parse_chain(chain.to_string().as_bytes()).map_err(Failure::argument)?;
         }
-        self.0.issue(&claims, time(settings.now)?, *random()?).map_err(Failure::argument)
+        self.0.issue(&claims, time(settings.now), *random()?).map_err(Failure::argument)
     }
 }
 
@@ -181,7 +181,7 @@ impl Verifier {
             settings.directory.iter().map(Directory::new).fold(sources, Sources::then);
         for (url, keys) in &settings.wba_directories {
             let keys = KeyDirectory::parse(keys.as_bytes()).map_err(Failure::argument)?;
-            sources = sources.then(GivenKeys::new(parse(url)?, keys));
+            sources = sources.then(StaticKeyDirectory::new(parse(url)?, keys));
         }
         if is_online {
             sources = sources.then(https(
@@ -205,7 +205,7 @@ impl Verifier {
 
     /// The verified agent, as JSON. It needs a Tokio runtime.
     pub async fn verify(&self, token: &str, now: Option<i64>) -> Outcome<String> {
-        let agent = self.inner.verify(token, time(now)?).await?;
+        let agent = self.inner.verify(token, time(now)).await?;
         Ok(describe(&agent, agent.capabilities()).to_string())
     }
 
@@ -216,7 +216,7 @@ impl Verifier {
 
     /// The keys that `domain` publishes for its pins. This blocks.
     pub(crate) fn vector_keys(&self, domain: &Domain, now: Option<i64>) -> Outcome<KeyRing> {
-        block_on(async { Ok(self.inner.vector_keys(domain, time(now)?).await?) })
+        block_on(async { Ok(self.inner.vector_keys(domain, time(now)).await?) })
     }
 }
 

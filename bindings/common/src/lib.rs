@@ -13,7 +13,6 @@ pub mod seals;
 pub mod trail;
 
 use std::fmt::Display;
-use std::time::{SystemTime, UNIX_EPOCH};
 
 use pinproof_core::UnixTime;
 use serde::Serialize;
@@ -59,15 +58,10 @@ fn options<T: DeserializeOwned>(json: &str) -> Outcome<T> {
 }
 
 /// `given`, in seconds since 1970, or else the system's clock.
-fn time(given: Option<i64>) -> Outcome<UnixTime> {
-    let clock = || {
-        Ok(SystemTime::now().duration_since(UNIX_EPOCH).map_err(Failure::system)?.as_secs() as i64)
-    };
-    given.map_or_else(clock, Ok).map(UnixTime::from_seconds)
+fn time(given: Option<i64>) -> UnixTime {
+    given.map_or_else(pinproof_io::now, UnixTime::from_seconds)
 }
 
 fn random<const N: usize>() -> Outcome<Zeroizing<[u8; N]>> {
-    let mut bytes = Zeroizing::new([0; N]);
-    getrandom::fill(&mut *bytes).map_err(Failure::system)?;
-    Ok(bytes)
+    pinproof_io::random().map_err(Failure::system)
 }

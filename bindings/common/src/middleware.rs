@@ -85,7 +85,7 @@ impl Guard {
         let verdict = match self
             .0
             .under(&received.root)
-            .admit(&received.request(), peer, time(None)?)
+            .admit(&received.request(), peer, time(None))
             .await
         {
             Ok(agent) => {
@@ -174,7 +174,7 @@ impl Presenter {
         method: &str,
         url: &str,
     ) -> Outcome<Result<Vec<(&'static str, String)>, BoxError>> {
-        match self.0.headers(method, url, time(None)?) {
+        match self.0.headers(method, url, time(None)) {
             Ok(headers) => Ok(Ok(headers)),
             Err(PresentError::Source(error)) => Ok(Err(error)),
             Err(error) => Err(Failure::argument(error)),

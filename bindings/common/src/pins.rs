@@ -149,7 +149,7 @@ impl Signer {
         if settings.dtype == Dtype::F64 {
             pinner = pinner.always_f64();
         }
-        let (now, entries) = (time(settings.timestamp)?, settings.extra.iter().flatten());
+        let (now, entries) = (time(settings.timestamp), settings.extra.iter().flatten());
         let extra = entries.fold(Extra::new(), |extra, (key, value)| extra.with(key, value));
         let extra = bind(extra, Scope::Collection, settings.collection_id.as_deref());
         let extra = bind(extra, Scope::Tenant, settings.tenant_id.as_deref());

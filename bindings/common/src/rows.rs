@@ -82,7 +82,7 @@ impl Rows {
             Signing::new(signer.pinner(model, None)?).columns(settings.columns(self.are_records));
         let signing =
             settings.tenant_id.into_iter().fold(signing, Signing::tenant).cover(settings.cover);
-        sign_rows(&settings.collection_id, self.batch, &signing, time(None)?)
+        sign_rows(&settings.collection_id, self.batch, &signing, time(None))
             .map_err(Failure::argument)
     }
 
@@ -173,6 +173,11 @@ pub struct Finding {
     pub code: &'static str,
     /// The fault in words.
     pub detail: String,
+}
+
+/// `id` as Qdrant returns it. `None` if no point can have it.
+pub fn point_id(id: &str) -> Option<String> {
+    pinproof_store::adapter::PointId::parse(id).map(|id| id.to_string())
 }
 
 /// The vector to send to a store, and the one that it will then hold.

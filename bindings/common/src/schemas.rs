@@ -30,7 +30,7 @@ pub fn sign_schema(schema: &[u8], key: &[u8], metadata: Option<&str>) -> Outcome
     let schema = Schema::parse(schema)
         .map_err(|why| Failure::argument(format!("the schema is invalid: {why}")))?;
     let metadata = metadata.map(options).transpose()?.map(Value::Object);
-    schema.sign(&private_key(key)?, metadata.as_ref(), time(None)?).map_err(Failure::argument)
+    schema.sign(&private_key(key)?, metadata.as_ref(), time(None)).map_err(Failure::argument)
 }
 
 /// The text of the folder's `.schemapin.sig`, which is not written.
@@ -39,7 +39,7 @@ pub fn sign_skill(folder: &Path, key: &[u8], domain: &str) -> Outcome<String> {
     let whole = folder.canonicalize().map_err(Failure::system)?;
     let name = whole.file_name().unwrap_or_default().to_string_lossy();
     skill
-        .sign(&private_key(key)?, (&parse(domain)?, None), &name, time(None)?)
+        .sign(&private_key(key)?, (&parse(domain)?, None), &name, time(None))
         .map_err(Failure::argument)
 }
 
@@ -128,7 +128,7 @@ impl Verifier {
                 let domain = Domain::of_agent(&agent)
                     .ok_or_else(|| Failure::argument("an agent is urn:agentpin:DOMAIN:NAME"))?;
                 block_on(async {
-                    Ok(self.0.verify_for_agents(subject, &tool(domain), time(None)?).await?)
+                    Ok(self.0.verify_for_agents(subject, &tool(domain), time(None)).await?)
                 })?
             }
             _ => return Err(Failure::argument("give one of a public key, a domain and an agent")),

@@ -85,7 +85,7 @@ struct SealOptions {
 pub struct Parts(Split);
 
 impl Parts {
-    /// The keys are those of this moment, for every part.
+    /// The keys are those of this entry, for every part.
     pub fn new(
         keys: &Keys,
         seal: Option<&Seal>,
@@ -117,7 +117,7 @@ impl Parts {
         let sealing = if dry_run { sealing.dry_run() } else { sealing };
         let sealing = if allow_unknown_changes { sealing.allow_unknown_changes() } else { sealing };
         Ok(Merge {
-            inner: Some(self.0.merge_for_seal(&sealing, time(timestamp)?)?).into(),
+            inner: Some(self.0.merge_for_seal(&sealing, time(timestamp))?).into(),
             seals: true,
         })
     }
@@ -163,7 +163,7 @@ fn author(signer: &Signer) -> Author {
 pub fn sign_report(signer: &Signer, report_json: &str, now: Option<i64>) -> Outcome<String> {
     let report: Value = options(report_json)?;
     let collection = report["collection"].as_str().unwrap_or_default();
-    let signed = Report::sign(&report, collection, &author(signer), time(now)?);
+    let signed = Report::sign(&report, collection, &author(signer), time(now));
     Ok(format!("{:#}\n", signed.map_err(Failure::argument)?.to_json()))
 }
 

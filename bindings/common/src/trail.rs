@@ -4,7 +4,8 @@ use std::path::{Path, PathBuf};
 
 use pinproof_core::agent::wba;
 use pinproof_core::keys::{PrivateKey, PublicKey, Signer};
-use pinproof_core::trail::{Checkpoint, Chunk, Expected, Intent, WriteError};
+use pinproof_core::trail::{Checkpoint, Chunk, Intent, WriteError};
+use pinproof_intent::Expected;
 use pinproof_trail::{Error, Options};
 use serde::Deserialize;
 use serde_json::json;
@@ -162,10 +163,10 @@ pub fn verify(
         pins.map(Keys::current).transpose()?.into_iter().fold(settings.expected()?, Expected::pins);
     let trail = pinproof_trail::read(path, settings.openings.as_deref())?;
     if let Some(agents) = agents {
-        let outcome = agents.inner.verify_trail(&trail, time(settings.at)?, time(None)?);
+        let outcome = agents.inner.verify_trail(&trail, time(settings.at), time(None));
         expected = expected.agent(block_on(async { outcome.await.map_err(Failure::system) })?);
     }
-    let report = trail.judge(&expected);
+    let report = pinproof_intent::judge(&trail, &expected);
     let mut result = report.to_json();
     (result["agent"], result["doubts"]) = (report.agent().into(), report.doubts().into());
     result["warnings"] = report.warnings().into();

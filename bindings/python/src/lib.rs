@@ -208,6 +208,11 @@ fn as_stored(vector: Vec<f32>, scaling: Option<&str>, is_half: bool) -> PyResult
 }
 
 #[pyfunction]
+fn point_id(id: Text<'_>) -> Option<String> {
+    rows::point_id(str::from_utf8(id.bytes()).ok()?)
+}
+
+#[pyfunction]
 fn may(granted: Vec<String>, needed: &str) -> PyResult<bool> {
     raise(agent::may(&granted, needed))
 }
@@ -223,5 +228,7 @@ mod _native {
         Recorder, SchemaVerifier, schema_key, sign_schema, sign_skill, trail_key, verify_trail,
     };
     #[pymodule_export]
-    use super::{AgentIssuer, AgentVerifier, Signer, Verifier, as_stored, may, signed_bytes};
+    use super::{
+        AgentIssuer, AgentVerifier, Signer, Verifier, as_stored, may, point_id, signed_bytes,
+    };
 }

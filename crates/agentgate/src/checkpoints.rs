@@ -104,7 +104,7 @@ struct Call {
 
 async fn tool_call(State(service): Shared, agent: Agent, body: Body) -> Result<Answer, Answer> {
     let Call { tool, arguments, wait_seconds } = read(body).await?;
-    let id = pinproof_cli::random::<16>().map_err(|why| Cause::Unavailable.because(why))?;
+    let id = pinproof_io::random::<16>().map_err(|why| Cause::Unavailable.because(why))?;
     let key = (agent.id().to_owned(), hex::encode(*id));
     let tool = match service.tools.get(&tool) {
         Some(known) => known.clone(),

@@ -5,10 +5,11 @@ use std::path::PathBuf;
 use anyhow::{Context, Result};
 use axum::http::{HeaderMap, HeaderName, header};
 use axum::response::{IntoResponse, Response};
-use pinproof_cli::{files, now};
+use pinproof_cli::files;
 use pinproof_core::agent::Domain;
 use pinproof_core::agent::wba::{DirectoryUrl, KeyDirectory, PublicKey, RequestSigner};
 use pinproof_core::keys::PrivateKey;
+use pinproof_io::now;
 
 pub struct Directory {
     body: String,
@@ -56,7 +57,7 @@ impl Directory {
             (header::CACHE_CONTROL, "public, max-age=300"),
         ];
         let mut response = (headers, self.body.clone()).into_response();
-        for (name, value) in RequestSigner::prove(signers, host, self.body.as_bytes(), now()?)? {
+        for (name, value) in RequestSigner::prove(signers, host, self.body.as_bytes(), now())? {
             response.headers_mut().insert(HeaderName::try_from(name)?, value.try_into()?);
         }
         Ok(response)

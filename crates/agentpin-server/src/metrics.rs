@@ -1,15 +1,22 @@
-//! Counters in Prometheus's text format. No label comes from a request, so their number is fixed.
+//! What `/metrics` serves. No label comes from a request, so their number is fixed.
 
-use std::collections::BTreeMap;
-use std::fmt::Write;
+use std::fmt;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Mutex, PoisonError};
 
 use axum::http::StatusCode;
+use prometheus_client::encoding::text::encode;
+use prometheus_client::metrics::counter::Counter;
+use prometheus_client::metrics::family::Family;
+use prometheus_client::metrics::gauge::ConstGauge;
+use prometheus_client::registry::Registry;
+use strum::IntoStaticStr;
 
 use crate::site::Site;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub const CONTENT_TYPE: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, IntoStaticStr)]
+#[strum(serialize_all = "lowercase")]
 pub enum Route {
     Discovery,
     Revocations,
@@ -23,53 +30,39 @@ pub enum Route {
     Other,
 }
 
+#[derive(Clone, Debug, Hash, PartialEq, Eq, prometheus_client::encoding::EncodeLabelSet)]
+struct RequestLabels {
+    route: &'static str,
+    status: u16,
+}
+
 #[derive(Default)]
 pub struct Metrics {
-    requests: Mutex<BTreeMap<(Route, u16), u64>>,
+    requests: Family<RequestLabels, Counter>,
 }
 
 impl Metrics {
     pub fn count(&self, route: Route, status: StatusCode) {
-        let mut requests = self.requests.lock().unwrap_or_else(PoisonError::into_inner);
-        *requests.entry((route, status.as_u16())).or_default() += 1;
+        let labels = RequestLabels { route: route.into(), status: status.as_u16() };
+        self.requests.get_or_create(&labels).inc();
     }
 
-    pub fn render(&self, site: &Site) -> String {
-        let requests = self.requests.lock().unwrap_or_else(PoisonError::into_inner).clone();
-        let requests = requests.into_iter().map(|((route, status), count)| {
-            (format!("{{route=\"{route:?}\",status=\"{status}\"}}").to_lowercase(), count)
-        });
-        let reloads = [("ok", &site.reloads), ("failed", &site.failed_reloads)];
-        let reloads = reloads
-            .map(|(outcome, count)| (format!("{{outcome=\"{outcome}\"}}"), count.load(Relaxed)));
-        let unlabelled = |value| (String::new(), value);
-        let dated = site
-            .current()
-            .revocations
-            .map(|list| unlabelled(list.parsed.updated_at().seconds().max(0).unsigned_abs()));
-        let families: [(_, _, _, Vec<_>); 4] = [
-            ("requests_total", "counter", "Requests answered.", requests.collect()),
-            ("reloads_total", "counter", "Changes to the files.", reloads.into()),
-            (
-                "files_refused",
-                "gauge",
-                "1 while older files are served.",
-                vec![unlabelled(site.is_stale.load(Relaxed).into())],
-            ),
-            (
-                "revocations_updated_seconds",
-                "gauge",
-                "The date of the list.",
-                dated.into_iter().collect(),
-            ),
-        ];
-        let mut text = String::new();
-        for (name, kind, help, samples) in families {
-            let _ = writeln!(text, "# HELP agentpin_{name} {help}\n# TYPE agentpin_{name} {kind}");
-            for (labels, value) in samples {
-                let _ = writeln!(text, "agentpin_{name}{labels} {value}");
-            }
+    /// The site keeps its own figures, so they are read at each scrape.
+    pub fn render(&self, site: &Site) -> Result<String, fmt::Error> {
+        let reloads = Family::<_, Counter>::default();
+        for (outcome, count) in [("ok", &site.reloads), ("failed", &site.failed_reloads)] {
+            reloads.get_or_create(&[("outcome", outcome)]).inc_by(count.load(Relaxed));
         }
-        text
+        let mut registry = Registry::with_prefix("agentpin");
+        registry.register("requests", "Requests answered", self.requests.clone());
+        registry.register("reloads", "Changes to the files", reloads);
+        let is_stale = ConstGauge::new(i64::from(site.is_stale.load(Relaxed)));
+        registry.register("files_refused", "1 while older files are served", is_stale);
+        if let Some(list) = site.current().revocations {
+            let updated = ConstGauge::new(list.parsed.updated_at().seconds());
+            registry.register("revocations_updated_seconds", "The date of the list", updated);
+        }
+        let mut text = String::new();
+        encode(&mut text, &registry).map(|()| text)
     }
 }

@@ -15,7 +15,7 @@ use pinproof_core::encoding::Printable;
 use pinproof_core::schema;
 
 use crate::directory::Directory;
-use crate::metrics::{Metrics, Route};
+use crate::metrics::{self, Metrics, Route};
 use crate::site::{Served, Site, Snapshot};
 
 const METHODS: &str = "GET, HEAD, OPTIONS";
@@ -98,8 +98,8 @@ impl Service {
             }),
             Route::Health => Some(([JSON, NO_STORE], r#"{"status":"ok"}"#).into_response()),
             Route::Metrics => {
-                let text = (header::CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8");
-                Some(([text, NO_STORE], self.metrics.render(&self.site)).into_response())
+                let text = (header::CONTENT_TYPE, metrics::CONTENT_TYPE);
+                Some(([text, NO_STORE], self.metrics.render(&self.site).ok()?).into_response())
             }
             Route::Other => None,
         };

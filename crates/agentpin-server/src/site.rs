@@ -8,10 +8,11 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use axum::body::Bytes;
 use axum::http::HeaderValue;
-use pinproof_cli::{files, now};
+use pinproof_cli::files;
 use pinproof_core::agent::{Card, Discovery, Revocations, VectorKeys};
 use pinproof_core::encoding::{Digest, Printable, decode_text};
 use pinproof_core::schema;
+use pinproof_io::now;
 
 use crate::optional_document::OptionalDocument;
 
@@ -183,7 +184,7 @@ impl Snapshot {
 
     fn check(&self) -> Result<()> {
         let Some(list) = &self.revocations else { return Ok(()) };
-        let fit = list.parsed.check(&self.discovery.parsed, now()?);
+        let fit = list.parsed.check(&self.discovery.parsed, now());
         fit.map(drop).context("the revocation list does not fit the discovery document")
     }
 }

@@ -1,6 +1,6 @@
 //! The values and files that several commands take.
 
-use std::io::{self, Read};
+use std::io;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
@@ -28,7 +28,9 @@ pub fn token(value: &str) -> Result<String> {
 
 pub fn token_file(path: &Path) -> Result<String> {
     let bytes = message(path)?;
-    Ok(decode_text(&bytes).unwrap_or_else(|_| String::from_utf8_lossy(&bytes)).trim().into())
+    let text = decode_text(&bytes)
+        .with_context(|| format!("[MALFORMED_CREDENTIAL] {}", path.display()))?;
+    Ok(text.trim().into())
 }
 
 /// A small file, or standard input for `-`.
@@ -36,9 +38,7 @@ pub fn message(path: &Path) -> Result<Vec<u8>> {
     if path != Path::new("-") {
         return files::read(path, MAX_MESSAGE_BYTES);
     }
-    let mut bytes = Vec::new();
-    io::stdin().take(MAX_MESSAGE_BYTES as u64 + 1).read_to_end(&mut bytes)?;
-    Ok(bytes)
+    Ok(pinproof_io::fs::read_from(io::stdin(), MAX_MESSAGE_BYTES)?)
 }
 
 /// Reads the file at `path` as `what`.

@@ -6,14 +6,15 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
-use pinproof_cli::files::{self, Access};
+use pinproof_cli::files;
 use pinproof_cli::output::say;
-use pinproof_cli::secret::{KeySource, P256, generate_p256};
 use pinproof_core::UnixTime;
 use pinproof_core::agent::{
     Card, Compat, Discovery, Domain, Issuer, PrivateKey, Revocations, Signer, VectorKeys,
 };
 use pinproof_core::encoding::Printable;
+use pinproof_io::fs::Permissions;
+use pinproof_signer::{KeySource, P256, generate_p256};
 use serde_json::Value;
 
 use crate::inputs;
@@ -177,7 +178,7 @@ impl NewKey {
     pub fn save(&self) -> Result<()> {
         let Some((path, key)) = &self.made else { return Ok(()) };
         path.parent().map_or(Ok(()), files::create_private_folder)?;
-        files::write_new(path, key.expose_pem()?.as_bytes(), Access::Private)
+        files::write_new(path, key.expose_pem()?.as_bytes(), Permissions::Private)
     }
 
     /// Says what to do with the key's file, if it has one.
@@ -189,7 +190,7 @@ impl NewKey {
 }
 
 pub fn save(path: &Path, document: &Value) -> Result<()> {
-    files::replace(path, format!("{document:#}\n").as_bytes(), Access::Public)
+    files::replace(path, format!("{document:#}\n").as_bytes(), Permissions::Public)
 }
 
 /// The key in `source`, as `discovery` lists it.

@@ -16,7 +16,7 @@ pub fn parse<P: clap::Parser>() -> P {
 /// As [`parse`], with this exit code for bad usage.
 pub fn parse_or_exit<P: clap::Parser>(code: i32) -> P {
     if env::args_os().any(|argument| argument.to_string_lossy().contains("PRIVATE KEY-----")) {
-        note(format_args!("error: {}", crate::secret::KEY_IN_ARGUMENT));
+        note(format_args!("error: {}", pinproof_signer::KeySource::KEY_IN_ARGUMENT));
         process::exit(code);
     }
     P::try_parse().unwrap_or_else(|mut error| {

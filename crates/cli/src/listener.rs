@@ -18,9 +18,9 @@ use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::{Semaphore, watch};
 use tokio::time::{sleep, timeout};
 pub use tokio_rustls::TlsAcceptor;
+use tokio_rustls::rustls::ServerConfig;
 use tokio_rustls::rustls::pki_types::pem::PemObject;
 use tokio_rustls::rustls::pki_types::{CertificateDer, PrivateKeyDer};
-use tokio_rustls::rustls::{ServerConfig, crypto::aws_lc_rs};
 
 use crate::files;
 
@@ -55,7 +55,7 @@ pub fn tls(chain: &Path, key: &Path) -> Result<TlsAcceptor> {
         certificates.with_context(|| format!("{} holds no PEM certificate", chain.display()))?;
     let secret = PrivateKeyDer::from_pem_slice(&files::read_pem(key)?).ok();
     let secret = secret.with_context(|| format!("{} holds no PEM private key", key.display()))?;
-    let builder = ServerConfig::builder_with_provider(aws_lc_rs::default_provider().into());
+    let builder = ServerConfig::builder_with_provider(pinproof_io::tls::provider());
     let config = builder
         .with_safe_default_protocol_versions()?
         .with_no_client_auth()

@@ -4,8 +4,9 @@ use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 use pinproof_core::keys::{PublicKey, TrustedKey};
+use pinproof_io::fs::has_extension;
 
-use crate::files::{has_extension, read_key};
+use crate::files::read_key;
 
 /// A public key's file.
 pub fn read_public(path: &Path) -> Result<PublicKey> {

@@ -15,6 +15,7 @@ use crate::checks::{BudgetTracker, PathGuard, Policies};
 use crate::contract::{Contract, Scope};
 use crate::gate::{Listener, Shared, State};
 use crate::journal::Journal;
+use crate::names::Pattern;
 use crate::{Config, Error, Gate, Home, Tool, child, files, names};
 
 const GOAL: &str = "Use only the tools that the gate allows";
@@ -147,7 +148,7 @@ impl Builder {
     /// An intent has no patterns. If they cannot be spelt out it lists nothing, which leaves it to the allow-list.
     fn declared_tools(&self) -> BTreeSet<String> {
         let (patterns, names): (Vec<_>, Vec<_>) =
-            self.config.allow.0.iter().map(String::as_str).partition(|name| name.contains('*'));
+            self.config.allow.0.iter().map(Pattern::as_str).partition(|name| name.contains('*'));
         let offered = self.tools.iter().flatten().map(Tool::name);
         let allowed = names.into_iter().chain(offered).filter(|name| self.config.allows(name));
         allowed.filter(|_| patterns.is_empty() || self.tools.is_some()).map(String::from).collect()
@@ -183,8 +184,11 @@ impl Builder {
 fn new_trail(home: &Home) -> Result<PathBuf, Error> {
     let folder = home.path().join("trails");
     files::create_folder(&folder)?;
-    let time = pinproof_tower::now().to_string().replace([':', '-'], "");
-    Ok(folder.join(format!("{time}-{}.jsonl", hex::encode(files::random::<4>()?))))
+    let time = pinproof_io::now().to_string().replace([':', '-'], "");
+    Ok(folder.join(format!(
+        "{time}-{}.jsonl",
+        hex::encode(*pinproof_io::random::<4>().map_err(Error::new)?)
+    )))
 }
 
 /// Fails at start-up on a value that would otherwise make later calls fail with no explanation.

@@ -3,11 +3,12 @@
 use std::collections::BTreeMap;
 use std::num::NonZeroU32;
 use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
 
 use serde::{Deserialize, Serialize};
 
 use crate::checks::Rewrite;
-use crate::names::{self, Names};
+use crate::names::{self, Names, Pattern};
 use crate::{Error, files};
 
 const FLAGGED_BY_DEFAULT: [&str; 5] =
@@ -160,12 +161,12 @@ impl Config {
 
     /// Adds a tool, or a pattern with `*`, to the allow-list.
     pub fn allow(&mut self, tool: impl Into<String>) {
-        self.allow.0.push(tool.into());
+        self.allow.0.push(tool.into().into());
     }
 
     /// Makes calls of a tool wait for a person.
     pub fn flag(&mut self, tool: impl Into<String>) {
-        self.flag.0.push(tool.into());
+        self.flag.0.push(tool.into().into());
     }
 
     /// Adds to the intent's `allowed_paths`.
@@ -195,22 +196,12 @@ impl Config {
 
     /// The names and patterns in rules that match none of `tools`, and so may be misspelt.
     pub fn unmatched_rules(&self, tools: &[&str]) -> Vec<&str> {
-        let loose = self
-            .flag
-            .0
-            .iter()
-            .chain(&self.block.0)
-            .map(|rule| (rule, names::matches_glob_loosely as fn(&str, &str) -> bool));
-        let exact = self
-            .tools
-            .keys()
-            .chain(self.rewrite.iter().map(|rule| &rule.tool))
-            .map(|rule| (rule, names::matches_glob as _));
-        loose
-            .chain(exact)
-            .filter(|(rule, matches_glob)| !tools.iter().any(|tool| matches_glob(rule, tool)))
-            .map(|(rule, _)| rule.as_str())
-            .collect()
+        let loose = self.flag.0.iter().chain(&self.block.0);
+        let loose = loose.filter(|rule| !tools.iter().any(|tool| rule.matches_loosely(tool)));
+        let exact = self.rewrite.iter().map(|rule| &rule.tool);
+        let exact = exact.filter(|rule| !tools.iter().any(|tool| rule.matches(tool)));
+        let named = self.tools.keys().map(String::as_str).filter(|name| !tools.contains(name));
+        loose.map(Pattern::as_str).chain(named).chain(exact.map(Pattern::as_str)).collect()
     }
 
     pub(crate) fn allows(&self, tool: &str) -> bool {
@@ -218,13 +209,15 @@ impl Config {
     }
 
     pub(crate) fn flags(&self, tool: &str) -> bool {
+        static PATTERNS: LazyLock<[Names; 2]> = LazyLock::new(|| {
+            ["", "*_"].map(|prefix| {
+                Names(FLAGGED_BY_DEFAULT.map(|name| format!("{prefix}{name}").into()).into())
+            })
+        });
         // Many servers put their own name first.
-        let prefixes = if self.access(tool) == Access::Write { &["", "*_"][..] } else { &[""] };
-        let matches_glob =
-            |prefix, pattern| names::matches_glob_loosely(&format!("{prefix}{pattern}"), tool);
-        let by_default = prefixes
-            .iter()
-            .any(|prefix| FLAGGED_BY_DEFAULT.iter().any(|pattern| matches_glob(prefix, pattern)));
+        let [bare, prefixed] = &*PATTERNS;
+        let by_default = bare.matches_loosely(tool)
+            || (self.access(tool) == Access::Write && prefixed.matches_loosely(tool));
         self.flag.matches_loosely(tool) || (by_default && !self.unflag.matches(tool))
     }
 

@@ -26,7 +26,8 @@ impl Home {
         let path = std::path::absolute(files::expand(&path)).map_err(Error::at(&path))?;
         let file = path.join("secret");
         let secret = read_or_create(&file, || {
-            Ok(format!("{}\n", hex::encode(files::random::<32>()?)).into())
+            Ok(format!("{}\n", hex::encode(*pinproof_io::random::<32>().map_err(Error::new)?))
+                .into())
         })?;
         let secret = pinproof_core::encoding::decode_text(&secret).unwrap_or_default();
         match secret.trim() {
@@ -51,7 +52,9 @@ impl Home {
     pub(crate) fn key(&self) -> Result<PrivateKey, Error> {
         let path = self.path.join("trail.pem");
         let pem = read_or_create(&path, || {
-            PrivateKey::from_seed(&files::random()?).expose_pem().map_err(Error::new)
+            PrivateKey::from_seed(&*pinproof_io::random().map_err(Error::new)?)
+                .expose_pem()
+                .map_err(Error::new)
         })?;
         let key = PrivateKey::decode(&pem).map_err(Error::at(&path))?;
         let public = format!("{}\n", hex::encode(key.public_key().as_bytes()));

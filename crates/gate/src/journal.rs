@@ -4,7 +4,8 @@ use std::path::Path;
 use std::sync::Arc;
 
 use pinproof_core::keys::{PublicKey, Signer, SignerError};
-use pinproof_core::trail::{Considered, Intent, Kind, Monitor};
+use pinproof_core::trail::{Intent, Kind};
+use pinproof_intent::{Evaluation, Monitor};
 use pinproof_trail::{Options, Recorder};
 use serde_json::{Value, json};
 
@@ -20,7 +21,7 @@ pub(crate) struct Draft {
     kind: Kind,
     payload: Value,
     answers: Option<usize>,
-    pub evaluation: Considered,
+    pub evaluation: Evaluation,
 }
 
 struct SharedSigner(Arc<dyn Signer>);
@@ -53,7 +54,7 @@ impl Journal {
         payload: Value,
         answers: Option<usize>,
     ) -> Result<Draft, Refusal> {
-        match self.monitor.consider(kind, &payload.to_string(), answers) {
+        match self.monitor.evaluate(kind, &payload.to_string(), answers) {
             Ok(evaluation) => Ok(Draft { kind, payload, answers, evaluation }),
             Err(why) => Err(Cause::TooLarge.because(format_args!("it cannot be recorded: {why}"))),
         }
@@ -64,7 +65,7 @@ impl Journal {
         let index = self.recorder.record(draft.kind, &draft.payload, draft.answers);
         let failed =
             |why| Cause::Unavailable.because(format_args!("the trail cannot be written: {why}"));
-        index.map_err(failed).inspect(|_| self.monitor.follow(&draft.evaluation))
+        index.map_err(failed).inspect(|_| self.monitor.advance(&draft.evaluation))
     }
 
     pub fn write(

@@ -83,7 +83,6 @@ pub use crate::error::{Cause, Error, Refusal};
 pub use crate::gate::Gate;
 pub use crate::home::Home;
 #[doc(hidden)]
-pub use crate::names::matches_glob;
 pub use crate::phases::{Acting, Gating, Observing, Permitted, Reasoning, Running};
 pub use crate::tool::Tool;
 
@@ -94,7 +93,3 @@ pub const MAX_RESULT_BYTES: usize = 8 << 20;
 
 /// The names of a JSON object, and their values.
 pub type Arguments = serde_json::Map<String, serde_json::Value>;
-
-#[cfg(doctest)]
-#[doc = include_str!("../../../docs/checkpoints.md")]
-struct Guide;

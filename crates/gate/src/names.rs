@@ -1,40 +1,91 @@
-//! Tools' names.
+//! Tools' names, and the patterns that rules match them with.
 
+use std::sync::OnceLock;
+
+use globset::{GlobBuilder, GlobMatcher};
 use serde::Deserialize;
 
-/// Names, in which `*` stands for any text with no slash. Case counts.
+/// A name in which `*` stands for any text with no slash. No other character is special.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(from = "String")]
+pub(crate) struct Pattern {
+    text: String,
+    /// For each [`Spelling`], once it is needed. `None` for a pattern with no star.
+    matchers: [OnceLock<Option<GlobMatcher>>; 3],
+}
+
+#[derive(Clone, Copy)]
+enum Spelling {
+    Exact,
+    Snake,
+    /// For a name whose capitals are not the starts of words, such as `dElEtE`.
+    LowerSnake,
+}
+
+impl Spelling {
+    fn of(self, name: &str) -> String {
+        match self {
+            Self::Exact => name.into(),
+            Self::Snake => snake_case(name),
+            Self::LowerSnake => snake_case(&name.to_ascii_lowercase()),
+        }
+    }
+}
+
+impl<T: Into<String>> From<T> for Pattern {
+    fn from(text: T) -> Self {
+        Self { text: text.into(), matchers: Default::default() }
+    }
+}
+
+impl Pattern {
+    pub fn as_str(&self) -> &str {
+        &self.text
+    }
+
+    /// Case counts.
+    pub fn matches(&self, name: &str) -> bool {
+        self.matches_as(Spelling::Exact, name)
+    }
+
+    /// For a rule that holds a tool back, which neither `Delete_All` nor `files/delete` may slip past.
+    pub fn matches_loosely(&self, name: &str) -> bool {
+        self.matches_as(Spelling::Snake, name) || self.matches_as(Spelling::LowerSnake, name)
+    }
+
+    fn matches_as(&self, spelling: Spelling, name: &str) -> bool {
+        let compile = || compile(&spelling.of(&self.text));
+        match self.matchers[spelling as usize].get_or_init(compile) {
+            Some(matcher) => matcher.is_match(spelling.of(name)),
+            None => spelling.of(&self.text) == spelling.of(name),
+        }
+    }
+}
+
+fn compile(pattern: &str) -> Option<GlobMatcher> {
+    let mut glob = globset::escape(pattern).replace("[*]", "*");
+    // To globset, `**` would cross slashes.
+    while glob.contains("**") {
+        glob = glob.replace("**", "*");
+    }
+    // One with more letters than any name can have is compared as text, and so matches none.
+    let can_match = glob.len() <= 6 * MAX_NAME_BYTES;
+    let glob = GlobBuilder::new(&glob).literal_separator(true).backslash_escape(false).build();
+    glob.ok().filter(|_| can_match && pattern.contains('*')).map(|glob| glob.compile_matcher())
+}
+
+/// A list of patterns.
 #[derive(Clone, Debug, Default, Deserialize)]
-pub(crate) struct Names(pub Vec<String>);
+pub(crate) struct Names(pub Vec<Pattern>);
 
 impl Names {
     pub fn matches(&self, name: &str) -> bool {
-        self.0.iter().any(|pattern| matches_glob(pattern, name))
+        self.0.iter().any(|pattern| pattern.matches(name))
     }
 
-    /// For the flag and block lists, which must also match spellings such as `Delete_All` and `files/delete`.
     pub fn matches_loosely(&self, name: &str) -> bool {
-        self.0.iter().any(|pattern| matches_glob_loosely(pattern, name))
+        self.0.iter().any(|pattern| pattern.matches_loosely(name))
     }
-}
-
-/// Whether `name` fits `pattern`, in which `*` stands for any text with no slash.
-pub fn matches_glob(pattern: &str, name: &str) -> bool {
-    let Some((start, rest)) = pattern.split_once('*') else { return pattern == name };
-    let (middle, end) = rest.rsplit_once('*').unwrap_or(("", rest));
-    let inner = name.strip_prefix(start).and_then(|inner| inner.strip_suffix(end));
-    let skip = |rest, part| Some(str::split_once(rest, part)?.1);
-    inner
-        .filter(|inner| !inner.contains('/'))
-        .and_then(|inner| middle.split('*').try_fold(inner, skip))
-        .is_some()
-}
-
-pub(crate) fn matches_glob_loosely(pattern: &str, name: &str) -> bool {
-    matches_glob(&snake_case(pattern), &snake_case(name))
-        || matches_glob(
-            &snake_case(&pattern.to_ascii_lowercase()),
-            &snake_case(&name.to_ascii_lowercase()),
-        )
 }
 
 /// `deleteFile` and `Delete-File` as `delete_file`.
@@ -48,10 +99,12 @@ pub(crate) fn snake_case(name: &str) -> String {
     snake
 }
 
+const MAX_NAME_BYTES: usize = 128;
+
 /// MCP's own rule, with the slash of `resources/read`. No other alphabet can then pass for a name.
 pub(crate) fn is_valid(name: &str) -> bool {
     let is_allowed = |byte: u8| byte.is_ascii_alphanumeric() || b"_-./".contains(&byte);
-    (1..=128).contains(&name.len()) && name.bytes().all(is_allowed)
+    (1..=MAX_NAME_BYTES).contains(&name.len()) && name.bytes().all(is_allowed)
 }
 
 #[cfg(test)]
@@ -61,22 +114,30 @@ mod tests {
     #[test]
     fn a_star_stands_for_any_text_but_a_slash() {
         for (pattern, name) in
-            [("a", "a"), ("*", "a"), ("a*", "a"), ("a*b*c", "a_b_c"), ("x/*", "x/y")]
+            [("a", "a"), ("*", "a"), ("a*", "a"), ("a*b*c", "a_b_c"), ("x/*", "x/y"), ("a**", "ab")]
         {
-            assert!(matches_glob(pattern, name), "{pattern} {name}");
+            assert!(Pattern::from(pattern).matches(name), "{pattern} {name}");
         }
         for (pattern, name) in
-            [("a", "A"), ("*", "x/y"), ("a*a", "a"), ("a*b*c", "a_c"), ("a*", "ba")]
+            [("a", "A"), ("*", "x/y"), ("a*a", "a"), ("a*b*c", "a_c"), ("a*", "ba"), ("**", "x/y")]
         {
-            assert!(!matches_glob(pattern, name), "{pattern} {name}");
+            assert!(!Pattern::from(pattern).matches(name), "{pattern} {name}");
+        }
+    }
+
+    #[test]
+    fn nothing_but_a_star_is_special() {
+        for pattern in ["?*", "[a]*", "{a,b}*", r"\a*", "[*]", "[!b]*"] {
+            assert!(!Pattern::from(pattern).matches("a"), "{pattern}");
         }
     }
 
     #[test]
     fn a_list_that_holds_back_covers_other_spellings() {
+        let pattern = Pattern::from("delete_*");
         for name in ["delete_file", "deleteFile", "DELETE_FILE", "delete-file", "delete.file"] {
-            assert!(matches_glob_loosely("delete_*", name), "{name}");
+            assert!(pattern.matches_loosely(name), "{name}");
         }
-        assert!(!matches_glob_loosely("delete_*", "deleted_files"));
+        assert!(!pattern.matches_loosely("deleted_files"));
     }
 }

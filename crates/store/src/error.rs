@@ -125,6 +125,29 @@ pub enum Error {
     Sign(SignError),
     #[error("{}", Printable::new(&.0.to_string()))]
     Input(BoxError),
+    #[error("this build lacks the store {0}; build it with `--features {0}`")]
+    NotBuilt(&'static str),
+    #[error("the table or collection has not been named")]
+    TableUnnamed,
+    /// The location, an option, a key or a certificate file cannot be used as it was given.
+    #[error("{}", Printable::new(.0))]
+    InvalidSetting(String),
+    /// The store cannot be reached, or is overloaded. The job may succeed later.
+    #[error("{}", Printable::new(.0))]
+    Unavailable(String),
+    /// The store refused the API key or the password.
+    #[error("{}", Printable::new(.0))]
+    Denied(String),
+    /// Another writer got in the way. The job can be run again.
+    #[error("{}", Printable::new(.0))]
+    Conflict(String),
+    /// The store, as it is set up, cannot do what was asked.
+    #[error("{}", Printable::new(.0))]
+    Unsupported(String),
+    /// The store's answer breaks its own protocol.
+    #[error("{}", Printable::new(.0))]
+    Protocol(String),
+    /// Any other failure of the store or its client.
     #[error("{}", Printable::new(&.0.to_string()))]
     Store(BoxError),
 }
@@ -161,6 +184,26 @@ impl Error {
     /// Wraps an error of the store.
     pub fn store(error: impl Into<BoxError>) -> Self {
         Self::Store(error.into())
+    }
+
+    /// An [`Error::InvalidSetting`].
+    pub fn invalid_setting(why: impl ToString) -> Self {
+        Self::InvalidSetting(why.to_string())
+    }
+
+    /// An [`Error::Conflict`].
+    pub fn conflict(why: impl ToString) -> Self {
+        Self::Conflict(why.to_string())
+    }
+
+    /// An [`Error::Unsupported`].
+    pub fn unsupported(why: impl ToString) -> Self {
+        Self::Unsupported(why.to_string())
+    }
+
+    /// An [`Error::Protocol`].
+    pub fn protocol(why: impl ToString) -> Self {
+        Self::Protocol(why.to_string())
     }
 }
 

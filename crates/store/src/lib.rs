@@ -12,43 +12,61 @@
 //! | [`sign_rows`], [`verify_rows`] | do so for rows that you move with a client of your own |
 //! | [`Split`] | audits or seals a table in parts, on any number of machines |
 //!
+//! A [`Registry`] opens a store by its [`Location`], and [`MemoryStore`] needs no server or file.
+//!
 //! Rows are streamed, and signed or verified on rayon's pool, so the caller's async runtime stays
 //! free. No particular runtime is needed.
 
+mod access;
 pub mod adapter;
 mod audit;
 mod backfill;
 mod cells;
 mod columns;
+#[cfg(feature = "conformance")]
+pub mod conformance;
 mod error;
 mod finding;
 mod framework;
 mod ingest;
 mod judge;
+mod location;
+mod memory;
 mod nearest;
+#[cfg(feature = "net")]
+pub mod net;
 mod observer;
 mod parallel;
+mod parts;
 mod policy;
 mod read;
+mod registry;
 mod rows;
 mod sealed;
+mod sealing;
 mod signing;
 mod store;
 mod unchecked;
 mod walk;
 
-pub use audit::{AuditReport, Merge, Part, Split, audit};
+pub use access::Access;
+pub use audit::{AuditReport, audit};
 pub use backfill::{Backfill, SignReport, sign};
 pub use columns::{Columns, Role};
 pub use error::{BoxError, Error, RecordProblem};
 pub use finding::{Fault, Finding, Findings};
 pub use framework::Framework;
 pub use ingest::{IngestReport, Precision, Rows, Source, ingest};
+pub use location::Location;
+pub use memory::MemoryStore;
 pub use nearest::{DISTANCE_COLUMN, Metric, Nearest, search};
-pub use observer::{Observer, Stage};
+pub use observer::{Change, Observer, Stage};
+pub use parts::{Merge, Part, Split};
 pub use policy::Policy;
 pub use read::{HitStream, Hits, OnBad, VERDICT_COLUMN, verify_query};
+pub use registry::{Driver, Opening, Registry, Serves};
 pub use rows::{sign_rows, verify_rows};
-pub use sealed::{Change, Changed, Changes, SealReport, Sealed, Sealing, seal};
+pub use sealed::Sealed;
+pub use sealing::{Changed, Changes, SealReport, Sealing, seal};
 pub use signing::{Omitted, Signing};
 pub use store::{Batches, Page, Pages, Pins, Snapshot, Store, Write};

@@ -1,4 +1,14 @@
-use crate::{Change, Finding};
+use crate::Finding;
+
+/// One way in which a row can differ from the last seal.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
+#[serde(rename_all = "lowercase")]
+#[allow(missing_docs, reason = "each is a field of `Changes`")]
+pub enum Change {
+    Added,
+    Replaced,
+    Removed,
+}
 
 /// One pass over the rows.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -74,7 +74,7 @@ pub trait Store: Send + Sync {
     /// Adds columns of nulls. A column of the same name and the Arrow type `Null` is replaced.
     /// A store with no fixed columns is never asked to.
     async fn add_columns(&self, _fields: Vec<Field>) -> Result<(), Error> {
-        Err(Error::store("this store has no columns to add to"))
+        Err(Error::unsupported("this store has no columns to add to"))
     }
 
     /// Writes batches of one schema: all or nothing, where the store has transactions.

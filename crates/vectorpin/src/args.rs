@@ -104,7 +104,7 @@ impl Bindings {
 pub struct Signer {
     /// The signing key: a file, env:VARIABLE or a pkcs11: URI
     #[arg(long, value_name = "KEY")]
-    private_key: keys::KeyPlace,
+    private_key: keys::KeySource,
     /// The id by which verifiers know the key [default: the key file's stem]
     #[arg(long, value_name = "ID")]
     key_id: Option<String>,

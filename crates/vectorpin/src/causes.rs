@@ -135,6 +135,7 @@ pub fn hint(error: &Error) -> Option<&'static str> {
         Error::FrameworkTable => {
             "in PostgreSQL, LlamaIndex's table is data_ and the name that it was given"
         }
+        Error::TableUnnamed => "name the table or collection with --table",
         Error::PinPath(_) => "--pin-column names another place",
         Error::SealCovers("text") => "leave out --no-source",
         Error::ChangesUnknown { .. } => {

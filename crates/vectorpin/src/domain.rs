@@ -65,7 +65,7 @@ impl DomainKeys {
             policy
         };
         let pins = self.pin_store.as_ref().map_or_else(PinStore::in_memory, PinStore::file);
-        match Verifier::new(sources, policy, pins).vector_keys(domain, pinproof_cli::now()?).await {
+        match Verifier::new(sources, policy, pins).vector_keys(domain, pinproof_io::now()).await {
             Ok(ring) => Ok(Some(ring)),
             Err(Error::Rejected(why)) => {
                 Err(anyhow!("cannot trust {domain}: [{}] {why}", why.code()))

@@ -11,13 +11,12 @@ const MAX_SOURCE_BYTES: usize = 256 << 20;
 
 /// Checks that none of `written` would take the place of another, or of one of `kept`.
 pub fn check_distinct(written: &[Option<&Path>], kept: &[Option<&Path>]) -> Result<()> {
-    let real = |path: &Path| path.canonicalize().or_else(|_| std::path::absolute(path)).ok();
     for (index, path) in
         written.iter().enumerate().filter_map(|(index, path)| Some((index, (*path)?)))
     {
         let mut others = written[..index].iter().chain(kept).flatten();
         ensure!(
-            others.all(|other| real(other) != real(path)),
+            others.all(|other| !pinproof_io::fs::is_same(other, path)),
             "{} is named for two things",
             path.display()
         );

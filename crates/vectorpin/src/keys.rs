@@ -3,16 +3,15 @@
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
-pub use pinproof_cli::files::has_ending;
 use pinproof_cli::files::{read, read_key};
-pub use pinproof_cli::secret::KeyPlace;
 pub use pinproof_cli::vector_keys::{key_id, read_public};
 use pinproof_core::encoding::pem_block;
 use pinproof_core::keys::{KeyRing, PrivateKey, PublicKey};
 use pinproof_core::seal::Author;
+pub use pinproof_signer::KeySource;
 
 /// The key that signs seals or reports.
-pub fn author(key: &KeyPlace, kid: Option<&str>) -> Result<Author> {
+pub fn author(key: &KeySource, kid: Option<&str>) -> Result<Author> {
     let kid = key.key_id(kid)?;
     ensure!(!kid.is_empty(), "the key id is empty");
     Ok(Author::new(key.ed25519()?, &kid))

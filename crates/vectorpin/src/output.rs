@@ -1,6 +1,6 @@
 //! What the program prints with.
 
-pub use pinproof_cli::output::{harmless, note, say, say_json};
+pub use pinproof_cli::output::{escape_json, note, say, say_json};
 
 /// Such as `1 row` or `1,200 rows`.
 pub fn count(number: u64, noun: &str) -> String {

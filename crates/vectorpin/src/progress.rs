@@ -6,12 +6,12 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use pinproof_io::fs::{AtomicFile, Permissions};
 use pinproof_store::{Change, Finding, Observer, Stage};
 use serde::Serialize;
 use serde_json::json;
-use tempfile::TempPath;
 
-use crate::output::harmless;
+use crate::output::escape_json;
 use crate::{files, keys};
 
 /// Shows a job's progress on standard error if that is a terminal, and logs its findings.
@@ -80,10 +80,8 @@ fn cannot_write(path: &Path) -> String {
 
 /// A file of JSON Lines. A job that fails leaves no file, since a short one would look clean.
 struct Log {
-    file: BufWriter<File>,
+    file: Sink,
     path: PathBuf,
-    /// `None` where `path` is a pipe, a device or a link, which is written to directly.
-    temp_path: Option<TempPath>,
     outcome: io::Result<()>,
 }
 
@@ -95,7 +93,8 @@ impl Log {
     fn write(&mut self, entry: &impl Serialize) {
         if self.outcome.is_ok() {
             let line = serde_json::to_string(entry).map_err(io::Error::from);
-            self.outcome = line.and_then(|line| writeln!(self.file, "{}", harmless(&line)));
+            self.outcome =
+                line.and_then(|line| writeln!(self.file.writer(), "{}", escape_json(&line)));
         }
     }
 
@@ -107,21 +106,33 @@ impl Log {
         if path.is_file() && files::is_seal_file(path) {
             return Err(io::Error::other("it is a seal, its row list, a state or a signed report"));
         }
-        let (file, temp_path) = if path.symlink_metadata().is_ok_and(|found| !found.is_file()) {
-            (File::create(path)?, None)
-        } else {
-            let folder = path.parent().unwrap_or(Path::new(""));
-            let (file, temp_path) = tempfile::Builder::new()
-                .make_in(folder, |name| File::create_new(name))?
-                .into_parts();
-            (file, Some(temp_path))
+        let file = match path.symlink_metadata() {
+            Ok(found) if !found.is_file() => Sink::Stream(BufWriter::new(File::create(path)?)),
+            _ => Sink::File(AtomicFile::create(path, Permissions::Inherited)?),
         };
-        Ok(Self { file: BufWriter::new(file), path: path.into(), temp_path, outcome: Ok(()) })
+        Ok(Self { file, path: path.into(), outcome: Ok(()) })
     }
 
-    fn finish(mut self) -> io::Result<()> {
+    fn finish(self) -> io::Result<()> {
         self.outcome?;
-        self.file.flush()?;
-        self.temp_path.map_or(Ok(()), |temp_path| Ok(temp_path.persist(self.path)?))
+        match self.file {
+            Sink::File(file) => file.commit(),
+            Sink::Stream(mut stream) => stream.flush(),
+        }
+    }
+}
+
+enum Sink {
+    File(AtomicFile),
+    /// Such as /dev/stdout or a pipe, which is written to and not replaced.
+    Stream(BufWriter<File>),
+}
+
+impl Sink {
+    fn writer(&mut self) -> &mut dyn Write {
+        match self {
+            Self::File(file) => file,
+            Self::Stream(stream) => stream,
+        }
     }
 }

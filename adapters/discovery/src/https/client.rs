@@ -7,8 +7,9 @@ use std::time::Duration;
 
 use hyper_util::client::proxy::matcher::Matcher;
 use pinproof_core::agent::{DocumentError, Domain, SourceError};
+use pinproof_io::tls::{self, rustls::ClientConfig};
 use reqwest::header::{ACCEPT, AGE, CACHE_CONTROL, CONTENT_TYPE, HeaderMap};
-use reqwest::{Certificate, ClientBuilder, StatusCode, redirect};
+use reqwest::{ClientBuilder, StatusCode, redirect};
 
 use super::addresses::FilteringResolver;
 use super::cache::{Directives, Fetched, parsed_size};
@@ -17,9 +18,9 @@ use super::{HttpsOptions, SetupError};
 pub(super) struct Client {
     direct: reqwest::Client,
     /// A proxy's own address is the operator's choice, so it skips the filtering resolver. It is
-    /// built on first use, since each client loads the system's certificates.
+    /// built on first use.
     proxied: OnceLock<Result<reqwest::Client, String>>,
-    roots: Vec<Certificate>,
+    tls: ClientConfig,
     proxies: Matcher,
     resolver: FilteringResolver,
     timeout: Duration,
@@ -29,17 +30,18 @@ impl Client {
     pub fn new(options: HttpsOptions) -> Result<Self, SetupError> {
         let mut roots = Vec::new();
         for file in &options.ca_certificates {
-            let found = Certificate::from_pem_bundle(file).ok().filter(|found| !found.is_empty());
+            let found = tls::certificates(file);
             roots.extend(
                 found.ok_or_else(|| SetupError("a CA file holds no PEM certificate".into()))?,
             );
         }
+        let tls = tls::client(roots).map_err(|error| SetupError(error.to_string()))?;
         let resolver = FilteringResolver::new(options.connect_to, options.allow_private_addresses);
-        let direct = builder(&roots).no_proxy().dns_resolver(resolver.clone()).build();
+        let direct = builder(&tls).no_proxy().dns_resolver(resolver.clone()).build();
         Ok(Self {
             direct: direct.map_err(|error| SetupError(describe(error)))?,
             proxied: OnceLock::new(),
-            roots,
+            tls,
             proxies: Matcher::from_env(),
             resolver,
             timeout: options.timeout,
@@ -131,34 +133,29 @@ impl Client {
             }
             _ => {
                 let built =
-                    self.proxied.get_or_init(|| builder(&self.roots).build().map_err(describe));
+                    self.proxied.get_or_init(|| builder(&self.tls).build().map_err(describe));
                 built.as_ref().map_err(String::clone)
             }
         }
     }
 }
 
-fn builder(roots: &[Certificate]) -> ClientBuilder {
+fn builder(tls: &ClientConfig) -> ClientBuilder {
     reqwest::Client::builder()
         .user_agent(concat!("pinproof/", env!("CARGO_PKG_VERSION")))
         .https_only(true)
         .redirect(redirect::Policy::none())
         // Fetches are minutes apart, and tokens could otherwise hold a socket for each host.
         .pool_max_idle_per_host(0)
-        .tls_certs_merge(roots.to_vec())
+        .tls_backend_preconfigured(tls.clone())
 }
 
 /// The innermost cause, since the outer ones only say that a request failed.
 fn describe(error: reqwest::Error) -> String {
-    let cause = causes(&error).last().map_or_else(|| error.to_string(), ToString::to_string);
-    // `openssl req -x509` makes a CA certificate by default.
-    match cause.contains("CaUsedAsEndEntity") {
-        true => {
-            "the server's certificate is marked as a CA; make it with basicConstraints=CA:FALSE"
-                .into()
-        }
-        false => cause,
+    if tls::cause(&error).is_some_and(tls::is_ca_used_as_leaf) {
+        return "the server's certificate is marked as a CA; make it with basicConstraints=CA:FALSE".into();
     }
+    causes(&error).last().map_or_else(|| error.to_string(), ToString::to_string)
 }
 
 fn causes(error: &reqwest::Error) -> impl Iterator<Item = &(dyn Error + 'static)> {

@@ -7,14 +7,12 @@ use std::sync::Arc;
 use arrow_array::builder::StringBuilder;
 use arrow_array::{ArrayRef, RecordBatch};
 use arrow_schema::{DataType, Field, Schema, SchemaRef};
-use csv::{ByteRecord, ReaderBuilder, StringRecord};
+use csv::{ByteRecord, StringRecord};
+use pinproof_io::csv::{Dialect, MAX_TITLE_ROWS, is_blank, reader, sniff};
 use pinproof_store::{BoxError, Columns, Rows};
 
-use super::{BATCH_BYTES, BATCH_ROWS, Format, MAX_COLUMNS, MAX_RECORD_BYTES, open_text, same_name};
+use super::{BATCH_BYTES, BATCH_ROWS, Format, MAX_COLUMNS, MAX_RECORD_BYTES, open_text};
 use crate::{FileError, Problem};
-
-const SEPARATORS: [u8; 4] = *b",;\t|";
-const MAX_TITLE_ROWS: usize = 20;
 
 /// A last line that no text can hold. The parser closes an open quote at the end of its input
 /// silently, and so would take many rows for one text: then this line goes missing.
@@ -36,7 +34,7 @@ pub(super) struct Delimited {
 impl Delimited {
     /// `start` is the first part of the file.
     pub fn infer(path: &Path, start: &[u8], columns: &Columns) -> Result<Self, FileError> {
-        let (separator, title_rows) = find_header(start, columns);
+        let Dialect { separator, title_rows } = sniff(start, &[&columns.id, &columns.text]);
         if title_rows > MAX_TITLE_ROWS {
             return Err(Problem::TitleRows(title_rows).in_file(path));
         }
@@ -106,35 +104,6 @@ impl Format for Delimited {
     }
 }
 
-fn parser<R: Read>(input: R, separator: u8) -> csv::Reader<R> {
-    ReaderBuilder::new().delimiter(separator).has_headers(false).flexible(true).from_reader(input)
-}
-
-fn is_blank(record: &ByteRecord) -> bool {
-    record.as_slice().trim_ascii().is_empty()
-}
-
-/// The separator, and the number of rows above the first one that names the id and the text.
-/// If none does, the likeliest header is taken, so that the error can list its names.
-fn find_header(start: &[u8], columns: &Columns) -> (u8, usize) {
-    let mut best = ((0, 0), SEPARATORS[0], 0);
-    for separator in SEPARATORS {
-        let records = parser(start, separator).into_byte_records().map_while(Result::ok);
-        for (above, record) in records.filter(|record| !is_blank(record)).enumerate() {
-            let has = |name: &&String| {
-                record.iter().any(|cell| same_name(&String::from_utf8_lossy(cell), name))
-            };
-            let named = [&columns.id, &columns.text].into_iter().filter(has).count();
-            let score = (named, if above == 0 { record.len() } else { 0 });
-            // So far down, only a row that is plainly the header counts, and only for the error.
-            if score > best.0 && (above <= MAX_TITLE_ROWS || (named, best.0.0) == (2, 0)) {
-                best = (score, separator, above);
-            }
-        }
-    }
-    (best.1, best.2)
-}
-
 /// Fails once it has handed out more than a record may take.
 struct LimitedReader {
     input: Box<dyn Read + Send>,
@@ -163,7 +132,7 @@ impl Records {
         let input =
             Box::new(open_text(path).map_err(|problem| problem.in_file(path))?.chain(END_MARK));
         Ok(Self {
-            parser: parser(LimitedReader { input, used: 0 }, separator),
+            parser: reader(LimitedReader { input, used: 0 }, separator),
             path: path.into(),
             start: 0,
         })

@@ -13,7 +13,9 @@ use pinproof_store::adapter::json::Members;
 use pinproof_store::adapter::marks;
 use pinproof_store::{BoxError, Columns, Rows};
 
-use super::{BATCH_BYTES, BATCH_ROWS, Format, MAX_COLUMNS, MAX_RECORD_BYTES, open_text, same_name};
+use super::{
+    BATCH_BYTES, BATCH_ROWS, Format, MAX_COLUMNS, MAX_RECORD_BYTES, is_same_name, open_text,
+};
 use crate::{FileError, Problem};
 
 /// The narrowest type that holds every value of a column so far.
@@ -159,9 +161,9 @@ impl Format for JsonLines {
 fn check_role(name: &str, json: &str, wanted: &Columns) -> Result<(), Problem> {
     if json.starts_with(['"', 'n']) {
         Ok(())
-    } else if same_name(name, &wanted.text) {
+    } else if is_same_name(name, &wanted.text) {
         Err(Problem::WrongType(name.into(), "a string"))
-    } else if same_name(name, &wanted.id)
+    } else if is_same_name(name, &wanted.id)
         && !json.bytes().all(|byte| byte == b'-' || byte.is_ascii_digit())
     {
         Err(Problem::WrongType(name.into(), "a string or an integer"))

@@ -11,7 +11,7 @@ use std::sync::Arc;
 
 use arrow_array::{FixedSizeListArray, RecordBatch};
 use arrow_schema::{Field, Schema, SchemaRef};
-use encoding_rs_io::DecodeReaderBytesBuilder;
+use pinproof_io::csv::is_same_name;
 use pinproof_store::{BoxError, Columns, Rows, Source};
 
 use crate::npy::{self, Npy};
@@ -66,7 +66,7 @@ impl ChunkFile {
         let (path, schema) = (path.as_ref(), self.format.schema());
         let vectors = Npy::open(path).map_err(|problem| problem.in_file(path))?.rows;
         if let Some(field) =
-            schema.fields().iter().find(|field| same_name(field.name(), &self.vector_column))
+            schema.fields().iter().find(|field| is_same_name(field.name(), &self.vector_column))
         {
             return Err(Problem::VectorsTwice(field.name().clone()).in_file(path));
         }
@@ -177,11 +177,5 @@ pub(crate) fn open_regular(path: &Path) -> Result<File, Problem> {
 
 /// The file as UTF-8 with no byte order mark. Bytes that are not UTF-8 come through unchanged.
 fn open_text(path: &Path) -> Result<Box<dyn Read + Send>, Problem> {
-    let file = open_regular(path)?;
-    Ok(Box::new(DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(file)))
-}
-
-/// Whether a header, as somebody typed it, names the column `wanted`.
-fn same_name(header: &str, wanted: &str) -> bool {
-    header.trim().to_lowercase() == wanted.trim().to_lowercase()
+    Ok(Box::new(pinproof_io::utf8_reader(open_regular(path)?)))
 }

@@ -1,12 +1,12 @@
 //! Files that are read as they were at one moment, and replaced whole or not at all.
 
-use std::fs::{self, File, Metadata};
-use std::io::{self, BufWriter, Write};
+use std::fs::Metadata;
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
+use pinproof_io::fs::{AtomicFile, Permissions};
 use pinproof_store::Error;
-use tempfile::NamedTempFile;
 
 use crate::chunks::open_regular;
 use crate::{FileError, Problem};
@@ -67,47 +67,30 @@ impl FileVersion {
 
     /// Starts the next version. A link to the file stays a link.
     pub fn replacement(&self) -> Result<Replacement, FileError> {
-        let start = || {
-            let target =
-                fs::canonicalize(&self.path).or_else(|_| std::path::absolute(&self.path))?;
-            let folder = target.parent().unwrap_or(&target);
-            let file = tempfile::Builder::new().make_in(folder, |path| File::create_new(path))?;
-            if self.exists() {
-                file.as_file().set_permissions(target.metadata()?.permissions())?;
-            }
-            Ok::<_, io::Error>(Replacement {
-                file: BufWriter::new(file),
-                old: self.clone(),
-                target,
-            })
-        };
-        start().map_err(|error| self.error(error))
+        let file = AtomicFile::create(&self.path, Permissions::Inherited)
+            .map_err(|error| self.error(error))?;
+        Ok(Replacement { file, old: self.clone() })
     }
 }
 
 pub(super) struct Replacement {
-    file: BufWriter<NamedTempFile>,
+    file: AtomicFile,
     old: FileVersion,
-    target: PathBuf,
 }
 
 impl Replacement {
     /// Takes the old version's place, unless another writer has done so.
     pub fn commit(self) -> Result<(), Error> {
-        let Self { file, old, target } = self;
-        let file = file.into_inner().map_err(|error| old.error(error.into_error()))?;
-        file.as_file().sync_all().map_err(|error| old.error(error))?;
+        let Self { mut file, old } = self;
         if !old.exists() {
-            return Ok(file
-                .persist_noclobber(target)
-                .map(drop)
-                .map_err(|failure| old.error(failure.error))?);
+            return Ok(file.commit_new().map_err(|error| old.error(error))?);
         }
+        file.sync().map_err(|error| old.error(error))?;
         // The lock keeps another of our own jobs from coming between the check and the renaming.
         let locked = open_regular(&old.path).map_err(|problem| old.error(problem))?;
         locked.lock().map_err(|error| old.error(error))?;
         old.check()?;
-        Ok(file.persist(target).map(drop).map_err(|failure| old.error(failure.error))?)
+        Ok(file.commit().map_err(|error| old.error(error))?)
     }
 }
 

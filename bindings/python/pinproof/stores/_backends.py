@@ -1,10 +1,10 @@
 """Direct access to the Qdrant or Chroma collection behind a framework's store."""
 
-import uuid
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from pinproof import _native
 from pinproof.stores._guard import Scaling
 from pinproof.stores._wrapping import invalid_argument, lossy
 
@@ -28,13 +28,8 @@ def _is_text(id: str) -> bool:
 
 def point_id(id: object) -> int | str | None:
     """`id` as Qdrant returns it, or None if no point can have it."""
-    text = str(id)
-    if text.isascii() and text.isdigit() and len(text) <= 20:
-        return int(text) if int(text) < 2**64 else None
-    try:
-        return str(uuid.UUID(text))
-    except ValueError:
-        return None
+    text = _native.point_id(str(id))
+    return int(text) if text and text.isdigit() else text
 
 
 @dataclass(frozen=True)

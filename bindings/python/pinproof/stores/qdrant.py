@@ -1,14 +1,13 @@
 """A Qdrant client that signs the points it upserts and verifies those it returns."""
 
 import json
-import uuid
 from collections.abc import Sequence
 from typing import Any
 
 from qdrant_client import QdrantClient
 from qdrant_client.http import models
 
-from pinproof.stores._backends import Qdrant
+from pinproof.stores._backends import Qdrant, point_id
 from pinproof.stores._guard import Guard, Record, Scaling
 from pinproof.stores._wrapping import PIN, confirm, invalid_argument, prepared, require_distinct
 
@@ -161,10 +160,10 @@ def _parts(points: Any) -> list[tuple[Any, Any, Any]]:
 
 
 def _as_returned(id: object) -> int | str:
-    try:
-        return id if isinstance(id, int) else str(uuid.UUID(str(id)))
-    except ValueError:
-        raise invalid_argument(f"the id {id!r} is neither an integer nor a UUID") from None
+    point = point_id(id)
+    if point is None:
+        raise invalid_argument(f"the id {id!r} is neither an unsigned integer nor a UUID")
+    return point
 
 
 def _selected(payload: dict[str, Any], selector: Any) -> Any:

@@ -2,11 +2,12 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
-use pinproof_cli::files::{self, Access};
-use pinproof_cli::now;
+use pinproof_cli::files;
 use pinproof_cli::output::say;
-use pinproof_cli::secret::KeyPlace;
 use pinproof_core::trail::Writer;
+use pinproof_io::fs::Permissions;
+use pinproof_io::now;
+use pinproof_signer::KeySource;
 
 /// Sign a trail's length and tree head, to keep where the agent cannot reach
 ///
@@ -18,7 +19,7 @@ pub struct Args {
     chain: PathBuf,
     /// The key that holds the trail: a file, env:VARIABLE or a pkcs11: URI
     #[arg(long, value_name = "KEY")]
-    private_key: KeyPlace,
+    private_key: KeySource,
     /// The checkpoint's file. One that is there is replaced only if the trail extends it
     #[arg(long, value_name = "FILE")]
     output: PathBuf,
@@ -33,8 +34,8 @@ pub fn run(Args { chain, private_key, output }: &Args) -> Result<()> {
             .extends(&last)
             .with_context(|| format!("the trail has not only grown since {}", output.display()))?;
     }
-    let checkpoint = writer.checkpoint(now()?)?;
-    files::replace(output, checkpoint.to_json().as_bytes(), Access::Public)?;
+    let checkpoint = writer.checkpoint(now())?;
+    files::replace(output, checkpoint.to_json().as_bytes(), Permissions::Public)?;
     Ok(say(format_args!(
         "wrote {}, which covers {} records",
         output.display(),

@@ -3,10 +3,12 @@ use std::path::PathBuf;
 use anyhow::{Result, ensure};
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
+use pinproof_cli::files;
 use pinproof_cli::output::say;
-use pinproof_cli::{files, random};
 use pinproof_core::keys::{PrivateKey, Signer};
-use pinproof_core::trail::{Expected, Intent, Verdict};
+use pinproof_core::trail::Intent;
+use pinproof_intent::{Expected, Verdict};
+use pinproof_io::random;
 use pinproof_trail::{Options, Recorder};
 use serde_json::json;
 
@@ -39,8 +41,8 @@ pub fn run(args: &Args) -> Result<()> {
     record_run(&Recorder::open(&path, key, options)?)?;
 
     let trail = pinproof_trail::read(&path, None)?;
-    let report = trail.judge(&Expected::default().key(public));
-    let timeline = trail.timeline(&report);
+    let report = pinproof_intent::judge(&trail, &Expected::default().key(public));
+    let timeline = pinproof_intent::timeline(&trail, &report);
     terminal::explain(&timeline, &report)?;
     html::write(&page, &path, &timeline, &report)?;
     ensure!(report.verdict() == Verdict::Failed, "the agent was not caught");

@@ -19,7 +19,7 @@ pub struct Args {
 
 pub async fn run(args: &Args) -> Result<()> {
     let (trail, report) = args.trail_args.run().await?;
-    let timeline = trail.timeline(&report);
+    let timeline = pinproof_intent::timeline(&trail, &report);
     terminal::explain(&timeline, &report)?;
     args.html
         .iter()

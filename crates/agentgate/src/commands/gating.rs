@@ -5,9 +5,9 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 use pinproof_cli::output::note;
-use pinproof_cli::secret::KeyPlace;
 use pinproof_gate::contract::Contract;
 use pinproof_gate::{Builder, Caller, Config, Gate, child};
+use pinproof_signer::KeySource;
 
 /// Where the gate's state is.
 #[derive(clap::Args)]
@@ -38,7 +38,7 @@ pub struct Setup {
     trail: Option<PathBuf>,
     /// Sign the trail with this Ed25519 key: a file, env:NAME or a PKCS#11 URI [default: the home's]
     #[arg(long, value_name = "KEY")]
-    private_key: Option<KeyPlace>,
+    private_key: Option<KeySource>,
     /// A file of Cedar policies. It can be repeated
     #[arg(long, value_name = "FILE")]
     policy: Vec<PathBuf>,
@@ -61,8 +61,8 @@ impl Setup {
         config.env.extend(self.env.clone());
         config
             .reserved
-            .extend(self.private_key.as_ref().and_then(KeyPlace::path).map(PathBuf::from));
-        if let Some(name) = self.private_key.as_ref().and_then(KeyPlace::variable) {
+            .extend(self.private_key.as_ref().and_then(KeySource::path).map(PathBuf::from));
+        if let Some(name) = self.private_key.as_ref().and_then(KeySource::variable) {
             ensure!(
                 !config.env.iter().any(|passed| passed == name),
                 "{name} holds the gate's key, and no child gets it"
@@ -73,7 +73,7 @@ impl Setup {
     }
 
     pub fn builder(&self, config: Config) -> Result<Builder> {
-        let key = self.private_key.as_ref().map(KeyPlace::ed25519).transpose()?;
+        let key = self.private_key.as_ref().map(KeySource::ed25519).transpose()?;
         let builder = Gate::builder(config).on_request(|request| {
             note(format_args!(
                 "agentgate: {} waits as request {}; see `agentgate approvals`",

@@ -1,11 +1,12 @@
 use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
-use pinproof_cli::files::{self, Access};
+use pinproof_cli::files;
 use pinproof_cli::output::{note, say};
-use pinproof_cli::random;
 use pinproof_core::agent::wba;
 use pinproof_core::keys::{PrivateKey, Signer};
+use pinproof_io::fs::Permissions;
+use pinproof_io::random;
 
 /// Make a key that signs trails, and print its id, for `agentpin issue --wba-jkt`
 #[derive(clap::Args)]
@@ -31,11 +32,11 @@ pub fn run(Args { name, output_dir }: &Args) -> Result<()> {
     }
     let key = PrivateKey::from_seed(&*random()?);
     files::create_private_folder(output_dir)?;
-    files::write_new(&private, key.expose_pem()?.as_bytes(), Access::Private)?;
+    files::write_new(&private, key.expose_pem()?.as_bytes(), Permissions::Private)?;
     files::write_new(
         &public,
         (hex::encode(key.public_key().as_bytes()) + "\n").as_bytes(),
-        Access::Public,
+        Permissions::Public,
     )?;
     note(format_args!("wrote {} (KEEP SECRET) and {}", private.display(), public.display()));
     Ok(say(wba::PublicKey::from(key.public_key()).id())?)

@@ -6,10 +6,10 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use axum::Router;
-use pinproof_cli::demands::Demands;
 use pinproof_cli::guard::GuardArgs;
 use pinproof_cli::listener::{self, Limits};
 use pinproof_cli::output::note;
+use pinproof_cli::policy::PolicyArgs;
 use pinproof_cli::sources::SourceArgs;
 use pinproof_gate::Config;
 use pinproof_tower::{AgentGuard, Rules};
@@ -73,7 +73,7 @@ pub struct Callers {
     #[command(flatten)]
     guard: GuardArgs,
     #[command(flatten)]
-    demands: Demands,
+    demands: PolicyArgs,
     #[command(flatten)]
     pub sources: SourceArgs,
 }

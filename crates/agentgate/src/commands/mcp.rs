@@ -19,7 +19,7 @@ use crate::mcp::{self, Catalogue, Proxy, Signatures, Upstream};
 /// request needs an AgentPin credential. A tool that is not allowed is neither listed nor called.
 #[derive(clap::Args)]
 #[command(mut_group("GuardArgs", |flags| flags.requires("listen")))]
-#[command(mut_group("Demands", |flags| flags.requires("listen")))]
+#[command(mut_group("PolicyArgs", |flags| flags.requires("listen")))]
 pub struct Args {
     #[command(flatten)]
     rules: Rules,

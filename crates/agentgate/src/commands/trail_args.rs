@@ -3,21 +3,23 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use pinproof_cli::demands::Demands;
 use pinproof_cli::output::note;
+use pinproof_cli::policy::PolicyArgs;
 use pinproof_cli::sources::{DocumentArgs, SourceArgs};
-use pinproof_cli::{files, now, vector_keys};
+use pinproof_cli::{files, vector_keys};
 use pinproof_core::UnixTime;
 use pinproof_core::agent::{Audience, Domain, Issuers};
 use pinproof_core::encoding::{Printable, decode_text};
 use pinproof_core::keys::{KeyRing, PublicKey};
-use pinproof_core::trail::{AUDIENCE, Delegation, Expected, Report, Trail};
+use pinproof_core::trail::{AUDIENCE, Trail};
 use pinproof_core::vector;
 use pinproof_discovery::{PinStore, Verifier};
+use pinproof_intent::{Delegation, Expected, Report};
+use pinproof_io::now;
 
 #[derive(clap::Args)]
 #[command(group = clap::ArgGroup::new("named").args(["agent", "allow_issuer"]))]
-#[command(mut_group("Demands", |flags| flags.requires("named")))]
+#[command(mut_group("PolicyArgs", |flags| flags.requires("named")))]
 pub struct TrailArgs {
     /// The trail, or any chain of Project AIR records
     #[arg(value_name = "CHAIN")]
@@ -56,7 +58,7 @@ pub struct TrailArgs {
     #[arg(long, value_name = "FILE", requires = "named", help_heading = "The agent")]
     pin_store: Option<PathBuf>,
     #[command(flatten)]
-    demands: Demands,
+    demands: PolicyArgs,
     #[command(flatten)]
     sources: SourceArgs,
     #[command(flatten)]
@@ -67,7 +69,7 @@ impl TrailArgs {
     pub async fn run(&self) -> Result<(Trail, Report)> {
         let expected = self.expected()?;
         let trail = pinproof_trail::read(&self.chain, self.openings.as_deref())?;
-        let report = trail.judge(&self.with_agent(expected, &trail).await?);
+        let report = pinproof_intent::judge(&trail, &self.with_agent(expected, &trail).await?);
         Ok((trail, report))
     }
 
@@ -102,7 +104,7 @@ impl TrailArgs {
             self.pin_store.as_ref().map_or_else(PinStore::in_memory, PinStore::file),
         );
         warnings.iter().for_each(|warning| note(format_args!("warning: {warning}")));
-        let now = now()?;
+        let now = now();
         Ok(expected.agent(verifier.verify_trail(trail, self.at.unwrap_or(now), now).await?))
     }
 }

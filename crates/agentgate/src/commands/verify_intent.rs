@@ -2,7 +2,7 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use pinproof_cli::output::{note, say_json};
-use pinproof_core::trail::Verdict;
+use pinproof_intent::Verdict;
 
 use super::trail_args::TrailArgs;
 use crate::explain::terminal;

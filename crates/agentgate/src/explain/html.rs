@@ -4,9 +4,10 @@ use std::fmt::{self, Display, Write};
 use std::path::Path;
 
 use anyhow::{Result, ensure};
-use pinproof_cli::files::{self, Access};
+use pinproof_cli::files;
 use pinproof_core::encoding::Printable;
-use pinproof_core::trail::{IntentSource, Moment, Report};
+use pinproof_intent::{IntentSource, Report, TimelineEntry};
+use pinproof_io::fs::Permissions;
 
 use super::Highlights;
 
@@ -15,17 +16,22 @@ const HEAD: &str = r#"<html lang="en"><meta charset="utf-8">
 <meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
 <meta name="viewport" content="width=device-width, initial-scale=1">"#;
 
-pub fn write(path: &Path, trail: &Path, timeline: &[Moment], report: &Report) -> Result<()> {
+pub fn write(path: &Path, trail: &Path, timeline: &[TimelineEntry], report: &Report) -> Result<()> {
     // The name of a trail or a key could be given by mistake.
     let can_overwrite =
         !path.is_file() || START.as_bytes().starts_with(&files::read(path, START.len() - 1)?);
     ensure!(can_overwrite, "{} exists and is not a page, so it is left alone", path.display());
     let (mut page, name) = (String::new(), trail.file_name().unwrap_or_default().to_string_lossy());
     render(&mut page, &name, timeline, report)?;
-    files::replace(path, page.as_bytes(), Access::Private)
+    files::replace(path, page.as_bytes(), Permissions::Private)
 }
 
-fn render(out: &mut String, name: &str, timeline: &[Moment], report: &Report) -> fmt::Result {
+fn render(
+    out: &mut String,
+    name: &str,
+    timeline: &[TimelineEntry],
+    report: &Report,
+) -> fmt::Result {
     let (highlights, verdict) = (Highlights::of(report), report.verdict());
     writeln!(out, "{START}\n{HEAD}\n<title>{}: {verdict}</title>", Text(name))?;
     writeln!(out, "<style>\n{}</style>", include_str!("page.css"))?;
@@ -77,7 +83,7 @@ fn violations(out: &mut String, report: &Report, steps: usize) -> fmt::Result {
     writeln!(out, "</table>")
 }
 
-fn steps(out: &mut String, timeline: &[Moment], highlights: &Highlights<'_>) -> fmt::Result {
+fn steps(out: &mut String, timeline: &[TimelineEntry], highlights: &Highlights<'_>) -> fmt::Result {
     writeln!(out, r#"<h2>Timeline</h2><input type="checkbox" id="only">"#)?;
     writeln!(
         out,
@@ -87,7 +93,7 @@ fn steps(out: &mut String, timeline: &[Moment], highlights: &Highlights<'_>) -> 
         out,
         r#"<table id="timeline"><thead><tr><th>Step<th>Time<th>What the agent did<tbody>"#
     )?;
-    for (index, Moment { time, what, .. }) in timeline.iter().enumerate() {
+    for (index, TimelineEntry { time, what, .. }) in timeline.iter().enumerate() {
         let broken = highlights.broken_at(index);
         let class = match (highlights.on_a_path.contains(&index), broken.is_empty()) {
             (true, _) => "leak",

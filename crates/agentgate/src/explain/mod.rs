@@ -5,7 +5,7 @@ pub mod terminal;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use pinproof_core::trail::{Report, Violation};
+use pinproof_intent::{Report, Violation};
 
 /// More paths than this add nothing to the picture. Each is still listed as a violation.
 const MAX_PATHS: usize = 10;

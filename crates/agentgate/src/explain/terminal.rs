@@ -2,7 +2,7 @@ use std::io;
 
 use pinproof_cli::output::say;
 use pinproof_core::encoding::Printable;
-use pinproof_core::trail::{IntentSource, Moment, Report};
+use pinproof_intent::{IntentSource, Report, TimelineEntry};
 
 use super::Highlights;
 
@@ -29,12 +29,12 @@ pub fn verdict(report: &Report) -> io::Result<()> {
     doubts.chain(report.warnings()).try_for_each(|warning| say(format_args!("warning: {warning}")))
 }
 
-pub fn explain(timeline: &[Moment], report: &Report) -> io::Result<()> {
+pub fn explain(timeline: &[TimelineEntry], report: &Report) -> io::Result<()> {
     let (highlights, width) = (Highlights::of(report), timeline.len().to_string().len());
     say("Timeline")?;
-    for (index, moment) in timeline.iter().enumerate() {
+    for (index, entry) in timeline.iter().enumerate() {
         let mark = if highlights.on_a_path.contains(&index) { '*' } else { ' ' };
-        say(format_args!("{mark} {index:>width$}  {}  {}", moment.time, moment.what))?;
+        say(format_args!("{mark} {index:>width$}  {}  {}", entry.time, entry.what))?;
         for violation in highlights.broken_at(index) {
             say(format_args!("  {:width$}  ^ {}: {}", "", violation.check_id, violation.title))?;
         }

@@ -253,7 +253,7 @@ impl Upstream {
         Ok(result.into())
     }
 
-    /// Closes its input, gives it a moment, and kills its group.
+    /// Closes its input, gives it a entry, and kills its group.
     pub async fn stop(&self) {
         self.service.cancellation_token().cancel();
         let process = locked(&self.process).take();

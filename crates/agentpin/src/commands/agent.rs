@@ -1,8 +1,8 @@
 use anyhow::{Result, ensure};
 use clap::Subcommand;
-use pinproof_cli::now;
 use pinproof_cli::output::say;
 use pinproof_core::agent::{Agent, Domain, Revoked, Status};
+use pinproof_io::now;
 
 use crate::inputs::{self, Capabilities, ConstraintArgs};
 use crate::site::Site;
@@ -96,7 +96,7 @@ fn add(args: &Add) -> Result<()> {
     agent.max_lifetime = args.max_ttl;
     agent.agent_type = args.agent_type.clone();
     agent.constraints = Ok(args.constraints.load()?);
-    site.save_discovery(&discovery.with_agent(&agent, now()?)?)?;
+    site.save_discovery(&discovery.with_agent(&agent, now())?)?;
     Ok(say(format_args!("Declared {id}."))?)
 }
 
@@ -107,7 +107,7 @@ fn set_status(AgentArgs { agent, site }: &AgentArgs, status: Status) -> Result<(
     if status == Status::Active {
         check_unrevoked(site, &id)?;
     }
-    site.save_discovery(&discovery.with_status(&id, status, now()?)?)?;
+    site.save_discovery(&discovery.with_status(&id, status, now())?)?;
     Ok(say(format_args!("{id} is {status}."))?)
 }
 

@@ -1,8 +1,8 @@
 use anyhow::{Context, Result, ensure};
-use pinproof_cli::now;
 use pinproof_cli::output::say_json;
 use pinproof_core::UnixTime;
 use pinproof_core::agent::{Grant, Revoked, Role, Status};
+use pinproof_io::now;
 
 use crate::inputs::{self, Capabilities};
 use crate::site::IssuerArgs;
@@ -31,7 +31,7 @@ pub struct Args {
 
 pub fn run(args: &Args) -> Result<()> {
     let (issuer, discovery) = args.issuer_args.load()?;
-    let (agent_id, now) = (inputs::agent_id(issuer.domain(), &args.agent_id), now()?);
+    let (agent_id, now) = (inputs::agent_id(issuer.domain(), &args.agent_id), now());
     ensure!(args.expires.is_none_or(|time| time > now), "--expires is in the past");
     if let Some(discovery) = &discovery {
         ensure!(discovery.max_delegation_depth() > 0, "the discovery document forbids delegation");

@@ -1,11 +1,11 @@
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
-use pinproof_cli::now;
 use pinproof_cli::output::{note, say_json};
-use pinproof_cli::secret::KeySource;
 use pinproof_core::UnixTime;
 use pinproof_core::agent::{Bundle, Signer, VectorKeys};
+use pinproof_io::now;
+use pinproof_signer::KeySource;
 
 use crate::{inputs, site};
 
@@ -40,7 +40,7 @@ pub fn run(args: &Args) -> Result<()> {
         args.discovery.iter().map(|path| inputs::discovery(path)).collect::<Result<_>>()?;
     let lists: Vec<_> =
         args.revocation.iter().map(|path| inputs::revocations(path)).collect::<Result<_>>()?;
-    let mut bundle = Bundle::new(&documents, &lists, args.expires, now()?)?;
+    let mut bundle = Bundle::new(&documents, &lists, args.expires, now())?;
     if let Some(source) = &args.private_key {
         let key = source.p256()?;
         bundle = bundle.signed(

@@ -3,13 +3,14 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result, ensure};
 use clap::Subcommand;
+use pinproof_cli::files;
 use pinproof_cli::output::{note, say_json};
 use pinproof_cli::policy::PolicyArgs;
 use pinproof_cli::sources::{DocumentArgs, SourceArgs};
-use pinproof_cli::{files, now};
 use pinproof_core::UnixTime;
 use pinproof_core::agent::{Audience, Card, CardDetails, Domain, Issuers, Status};
 use pinproof_discovery::{Error, PinStore, Verifier};
+use pinproof_io::now;
 use serde_json::json;
 
 use crate::site::{self, IssuerArgs};

@@ -3,15 +3,16 @@ use std::process::ExitCode;
 use std::sync::Arc;
 
 use anyhow::Result;
+use pinproof_cli::files;
 use pinproof_cli::output::say;
 use pinproof_cli::sources::{DnsCheck, Network};
-use pinproof_cli::{files, now};
 use pinproof_core::UnixTime;
 use pinproof_core::agent::{
     Card, Discovery, Documents, Domain, Reason, RevocationLookup, Revocations, Revoked,
     SourceError, Status, VectorKeys,
 };
 use pinproof_discovery::{Freshness, Source};
+use pinproof_io::now;
 
 use crate::explain::address_hint;
 use crate::inputs;
@@ -44,7 +45,7 @@ struct Report {
 }
 
 pub async fn run(args: &Args) -> Result<ExitCode> {
-    let (mut report, now) = (Report::default(), now()?);
+    let (mut report, now) = (Report::default(), now());
     let documents = match &args.domain {
         Some(domain) => report.fetch(domain, &args.network, now).await?,
         None => report.read(&args.site)?,

@@ -1,8 +1,8 @@
 use anyhow::{Result, ensure};
-use pinproof_cli::now;
 use pinproof_cli::output::say;
-use pinproof_cli::secret::KeySource;
 use pinproof_core::agent::{Discovery, Domain, EntityType, Issuer, Revocations, Signer};
+use pinproof_io::now;
+use pinproof_signer::KeySource;
 
 use crate::site::{KeyRole, Site};
 
@@ -28,7 +28,7 @@ pub struct Args {
 pub fn run(
     Args { domain, entity_type, max_delegation_depth, private_key, site }: &Args,
 ) -> Result<()> {
-    let (paths, now) = ([site.discovery_path(), site.revocations_path()], now()?);
+    let (paths, now) = ([site.discovery_path(), site.revocations_path()], now());
     paths.iter().filter_map(|path| path.parent()).try_for_each(std::fs::create_dir_all)?;
     let _lock = site.lock()?;
     // A run that was stopped may have left its list, which revokes nothing, and no document.

@@ -3,12 +3,12 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, bail};
 use pinproof_cli::output::say;
-use pinproof_cli::{now, random};
 use pinproof_core::UnixTime;
 use pinproof_core::agent::{
     Audience, Claims, Credential, Discovery, Documents, Evidence, Issuers, Link, PinState, Policy,
     Rejection, RevocationLookup, verify,
 };
+use pinproof_io::{now, random};
 
 use crate::inputs::{self, Capabilities, ConstraintArgs};
 use crate::site::{IssuerArgs, Site};
@@ -73,7 +73,7 @@ pub fn run(args: &Args) -> Result<()> {
             Link::parse_chain,
         )?);
     }
-    let now = now()?;
+    let now = now();
     if let Some(link) = claims.chain.iter().find(|link| link.expires.is_some_and(|at| at < now)) {
         bail!("the link from {} has expired", link.domain);
     }

@@ -2,11 +2,12 @@ use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
 use clap::ValueEnum;
-use pinproof_cli::files::{self, Access};
+use pinproof_cli::files;
 use pinproof_cli::output::note;
 use pinproof_core::agent::{Domain, Signer};
+use pinproof_io::fs::Permissions;
 
-use pinproof_cli::secret::generate_p256;
+use pinproof_signer::generate_p256;
 
 /// Make a P-256 key pair. `init` and `rotate` also publish theirs
 #[derive(clap::Args)]
@@ -42,9 +43,9 @@ pub fn run(Args { domain, kid, output_dir, format, force }: &Args) -> Result<()>
     let (secret, public) = (key.expose_pem()?, key.public_key());
     let (pem, jwk) = (public.to_pem()?, format!("{:#}\n", public.to_jwk(kid)));
     let all = [
-        (true, "private.pem", &*secret, Access::Private),
-        (*format != Format::Jwk, "public.pem", &pem, Access::Public),
-        (*format != Format::Pem, "public.jwk.json", &jwk, Access::Public),
+        (true, "private.pem", &*secret, Permissions::Private),
+        (*format != Format::Jwk, "public.pem", &pem, Permissions::Public),
+        (*format != Format::Pem, "public.jwk.json", &jwk, Permissions::Public),
     ];
     let mut wanted = Vec::new();
     for (is_wanted, suffix, text, access) in all {

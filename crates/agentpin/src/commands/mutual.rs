@@ -4,8 +4,8 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 use pinproof_cli::output::say_json;
-use pinproof_cli::{now, random};
 use pinproof_core::agent::Challenge;
+use pinproof_io::{now, random};
 
 use crate::inputs;
 use crate::site::IssuerArgs;
@@ -30,7 +30,7 @@ pub struct RespondArgs {
 
 pub fn challenge(args: &ChallengeArgs) -> Result<()> {
     let credential = args.credential.as_deref().map(inputs::token).transpose()?;
-    Ok(say_json(&Challenge::new(*random()?, now()?, credential).to_json())?)
+    Ok(say_json(&Challenge::new(*random()?, now(), credential).to_json())?)
 }
 
 pub fn respond(args: &RespondArgs) -> Result<()> {

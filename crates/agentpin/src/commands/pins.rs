@@ -2,11 +2,11 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail, ensure};
 use clap::Subcommand;
-use pinproof_cli::now;
 use pinproof_cli::output::{note, say, say_json};
 use pinproof_cli::sources::{DocumentArgs, SourceArgs};
 use pinproof_core::agent::{Domain, PinState, PublishedKey, RevocationLookup, Thumbprint};
 use pinproof_discovery::{Freshness, PinStore};
+use pinproof_io::now;
 
 /// Show and change the keys that a verifier has pinned
 #[derive(clap::Args)]
@@ -103,7 +103,7 @@ async fn repin(
     sources: &SourceArgs,
     documents: &DocumentArgs,
 ) -> Result<()> {
-    let (mut warnings, now) = (Vec::new(), now()?);
+    let (mut warnings, now) = (Vec::new(), now());
     let fetched =
         sources.load(documents, &mut warnings)?.documents(domain, Freshness::Cached, now).await;
     let documents = fetched.with_context(|| format!("the discovery document of {domain}"))?;

@@ -1,12 +1,12 @@
 use anyhow::{Context, Result, bail, ensure};
 use clap::ArgGroup;
 use clap::builder::NonEmptyStringValueParser as NonEmpty;
-use pinproof_cli::now;
 use pinproof_cli::output::{note, say};
 use pinproof_core::agent::{
     Credential, Discovery, Issuer, Reason, Revocations, Revoked, VectorKeys,
 };
 use pinproof_core::keys::TrustedKey;
+use pinproof_io::now;
 
 use super::check::depends_on_compromised_key;
 use crate::inputs;
@@ -43,7 +43,7 @@ pub struct Args {
 }
 
 pub fn run(args: &Args) -> Result<()> {
-    let (site, now) = (&args.site, now()?);
+    let (site, now) = (&args.site, now());
     let _lock = site.lock()?;
     let discovery = site.discovery()?;
     let old = site.revocations_if_any()?;
@@ -123,7 +123,7 @@ fn resign_ring(site: &Site, ring: &VectorKeys, signer: Option<&Issuer>) -> Resul
         );
         return Ok(());
     };
-    site.save_vector_keys(&ring.signed(signer, now()?)?)?;
+    site.save_vector_keys(&ring.signed(signer, now())?)?;
     Ok(say(format_args!("Signed the vector key ring again, with {}.", signer.kid()))?)
 }
 

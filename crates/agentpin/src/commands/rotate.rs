@@ -1,8 +1,8 @@
 use anyhow::{Result, ensure};
-use pinproof_cli::now;
 use pinproof_cli::output::say;
-use pinproof_cli::secret::KeySource;
 use pinproof_core::agent::{Revoked, Signer};
+use pinproof_io::now;
+use pinproof_signer::KeySource;
 
 use crate::site::{self, KeyRole, Site};
 
@@ -30,7 +30,7 @@ pub struct Args {
 
 pub fn run(Args { endorse_with, new_key, standby, unendorsed, site }: &Args) -> Result<()> {
     let _lock = site.lock()?;
-    let (discovery, list, now) = (site.discovery()?, site.revocations_if_any()?, now()?);
+    let (discovery, list, now) = (site.discovery()?, site.revocations_if_any()?, now());
     // A standby key must outlive the theft of a signing key, so no signing key endorses it.
     let mut endorsers =
         if *standby || *unendorsed { Vec::new() } else { site.signers(&discovery)? };

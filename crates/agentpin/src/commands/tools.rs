@@ -1,7 +1,7 @@
 use anyhow::Result;
-use pinproof_cli::now;
 use pinproof_cli::output::say;
 use pinproof_core::schema::Location;
+use pinproof_io::now;
 
 use crate::site::Site;
 
@@ -20,7 +20,7 @@ pub fn run(Args { url, site }: &Args) -> Result<()> {
     let _lock = site.lock()?;
     let discovery = site.discovery()?;
     let location = url.clone().unwrap_or_else(|| Location::of(discovery.entity()));
-    site.save_discovery(&discovery.with_schemapin_endpoint(&location, now()?)?)?;
+    site.save_discovery(&discovery.with_schemapin_endpoint(location.as_str(), now())?)?;
     Ok(say(format_args!(
         "The key for the tools of {} is at {}.",
         discovery.entity(),

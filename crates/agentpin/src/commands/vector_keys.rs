@@ -3,12 +3,12 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, ensure};
 use clap::Subcommand;
 use clap::builder::NonEmptyStringValueParser as NonEmpty;
-use pinproof_cli::now;
 use pinproof_cli::output::say;
 use pinproof_cli::vector_keys::{describe, key_id, read_public};
 use pinproof_core::UnixTime;
 use pinproof_core::agent::{Discovery, Issuer, Revocations, Revoked, VectorKeys};
 use pinproof_core::keys::{TrustedKey, Validity};
+use pinproof_io::now;
 
 use crate::site::{Signing, Site};
 
@@ -125,7 +125,7 @@ impl EditArgs {
         let issuer = self.signing.find(site, &discovery, None)?;
         let issuer = issuer.context("no listed key is under keys/; give --private-key")?;
         let (list, ring) = (site.revocations_if_any()?, site.vector_keys_if_any()?);
-        let loaded = Loaded { discovery, list, ring, issuer, now: now()? };
+        let loaded = Loaded { discovery, list, ring, issuer, now: now() };
         ensure!(!loaded.is_revoked(loaded.issuer.kid()), "{} is revoked", loaded.issuer.kid());
         let ring = change(&loaded)?;
         ring.check(&loaded.discovery)

@@ -3,7 +3,6 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result};
 use clap::builder::NonEmptyStringValueParser as NonEmpty;
-use pinproof_cli::now;
 use pinproof_cli::output::say_json;
 use pinproof_cli::policy::PolicyArgs;
 use pinproof_cli::sources::{DocumentArgs, SourceArgs};
@@ -13,6 +12,7 @@ use pinproof_core::agent::{
     Verified,
 };
 use pinproof_discovery::{Error, PinStore, Verifier};
+use pinproof_io::now;
 use serde_json::{Value, json};
 
 use super::wba::RequestArgs;

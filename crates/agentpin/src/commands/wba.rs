@@ -3,17 +3,18 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result, ensure};
 use clap::Subcommand;
-use pinproof_cli::files::{self, Access};
+use pinproof_cli::files;
 use pinproof_cli::output::{note, say, say_json};
-use pinproof_cli::secret::KeySource;
 use pinproof_cli::sources::Network;
-use pinproof_cli::{now, random};
 use pinproof_core::UnixTime;
 use pinproof_core::agent::wba::{
     Coverage, DirectoryUrl, HttpRequest, KeyDirectory, PublicKey, RequestSigner, Rules, Signature,
 };
 use pinproof_core::keys::{PrivateKey, Signer};
 use pinproof_discovery::{Sources, StaticKeyDirectory};
+use pinproof_io::fs::Permissions;
+use pinproof_io::{now, random};
+use pinproof_signer::KeySource;
 use serde_json::json;
 
 /// Sign and verify HTTP requests with Web Bot Auth (RFC 9421)
@@ -148,7 +149,7 @@ pub async fn run(args: &Args) -> Result<ExitCode> {
             (if *force { files::replace } else { files::write_new })(
                 &path,
                 key.expose_pem()?.as_bytes(),
-                Access::Private,
+                Permissions::Private,
             )?;
             note(format_args!("wrote {}", path.display()));
             say(PublicKey::from(key.public_key()).id())?;
@@ -175,7 +176,7 @@ impl Sign {
         (coverage.query_parameters, coverage.query) = (self.query_param.clone(), self.query);
         (coverage.validity, coverage.is_legacy) = (self.validity, self.legacy_signature_agent);
         let signer = RequestSigner::new(self.key.ed25519()?, self.signature_agent.clone());
-        for (name, value) in signer.sign(&request, &coverage, now()?, &*random()?)? {
+        for (name, value) in signer.sign(&request, &coverage, now(), &*random()?)? {
             say(format_args!("{name}: {value}"))?;
         }
         Ok(())

@@ -3,8 +3,9 @@ use std::{fmt, sync::Arc};
 use base64::Engine;
 use base64::engine::general_purpose::{STANDARD, URL_SAFE_NO_PAD};
 use serde_json::Value;
+use strum::{Display, EnumString, VariantNames};
 
-use super::json::{DocumentError, words};
+use super::json::DocumentError;
 use super::key::to_der;
 use super::{
     Challenge, Claims, Credential, Domain, Grant, Link, MAX_LIFETIME, PublicKey, Response, Signer,
@@ -13,18 +14,22 @@ use super::{
 use crate::UnixTime;
 use crate::keys::SignerError;
 
-words! {
-    /// Which verifiers can read what is signed. Ours reads all three.
-    #[derive(Default)]
-    Compat {
-        /// Tokens that any JWT library reads, and all else as in AgentPin 0.4:
-        #[default]
-        Standard = "standard",
-        /// Tokens with DER signatures, which the reference SDKs need:
-        Sdk04 = "sdk-0.4",
-        /// DER, and the links and responses of AgentPin 0.3:
-        Sdk03 = "sdk-0.3",
-    }
+/// Which verifiers can read what is signed. Ours reads all three.
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Display, EnumString, VariantNames,
+)]
+#[strum(serialize_all = "snake_case")]
+#[strum(parse_err_ty = DocumentError, parse_err_fn = DocumentError::unknown_variant::<Self>)]
+pub enum Compat {
+    /// Tokens that any JWT library reads, and all else as in AgentPin 0.4.
+    #[default]
+    Standard,
+    /// Tokens with DER signatures, which the reference SDKs need.
+    #[strum(serialize = "sdk-0.4")]
+    Sdk04,
+    /// DER, and the links and responses of AgentPin 0.3.
+    #[strum(serialize = "sdk-0.3")]
+    Sdk03,
 }
 
 /// Why nothing was signed.

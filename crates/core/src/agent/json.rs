@@ -62,34 +62,3 @@ impl Node<'_> {
             .map_err(|error| self.error(error))
     }
 }
-
-/// Declares an enum whose variants are fixed words in a document.
-macro_rules! words {
-    ($(#[$meta:meta])* $name:ident { $($(#[$doc:meta])* $variant:ident = $word:literal,)+ }) => {
-        $(#[$meta])*
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-        pub enum $name { $($(#[$doc])* #[doc = concat!("`", $word, "`.")] $variant,)+ }
-
-        impl std::fmt::Display for $name {
-            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-                f.pad(match self { $(Self::$variant => $word,)+ })
-            }
-        }
-
-        impl std::str::FromStr for $name {
-            type Err = $crate::agent::DocumentError;
-
-            fn from_str(text: &str) -> Result<Self, Self::Err> {
-                match text {
-                    $($word => Ok(Self::$variant),)+
-                    _ => Err($crate::agent::DocumentError::whole(format_args!(
-                        "{} is not one of {}",
-                        $crate::encoding::Printable::quoted(text),
-                        [$($word),+].join(", ")
-                    ))),
-                }
-            }
-        }
-    };
-}
-pub(crate) use words;

@@ -1,19 +1,21 @@
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use serde_json::{Value, json};
+use strum::{Display, EnumString, VariantNames};
 
-use super::json::{self, DocumentError, Node, words};
+use super::json::{self, DocumentError, Node};
 use super::{Capability, Credential, Domain, signed};
 use crate::UnixTime;
 
-words! {
-    /// The part that an attester plays in a chain.
-    Role {
-        /// It wrote the agent's software, and is the first link:
-        Maker = "maker",
-        /// It passes the agent on:
-        Deployer = "deployer",
-    }
+/// The part that an attester plays in a chain.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Display, EnumString, VariantNames)]
+#[strum(serialize_all = "snake_case")]
+#[strum(parse_err_ty = DocumentError, parse_err_fn = DocumentError::unknown_variant::<Self>)]
+pub enum Role {
+    /// It wrote the agent's software, and is the first link.
+    Maker,
+    /// It passes the agent on.
+    Deployer,
 }
 
 /// One link of a delegation chain. It is only a claim until a credential that holds it verifies.

@@ -31,8 +31,6 @@ pub use documents::{
 pub use domain::{Domain, DomainError};
 pub use issuer::{Compat, IssueError, Issuer};
 pub use json::DocumentError;
-#[cfg(feature = "trail")]
-pub(crate) use json::words;
 pub(crate) use key::to_der;
 pub use key::{KeyError, PrivateKey, PublicKey, Signer, Thumbprint};
 pub use link::{Grant, Link, Role};

@@ -28,7 +28,7 @@ impl Digest {
 
     #[cfg(any(target_arch = "x86_64", test))]
     fn by_assembly(bytes: &[u8]) -> Self {
-        let digest = aws_lc_rs::digest::digest(&aws_lc_rs::digest::SHA256, bytes);
+        let digest = ring::digest::digest(&ring::digest::SHA256, bytes);
         Self(std::array::from_fn(|i| digest.as_ref()[i]))
     }
 

@@ -31,6 +31,15 @@ impl DocumentError {
         Self { member: String::new(), problem: problem.to_string() }
     }
 
+    /// The error for a `word` that names no variant of the enum `T`.
+    pub fn unknown_variant<T: strum::VariantNames>(word: &str) -> Self {
+        Self::whole(format_args!(
+            "{} is not one of {}",
+            Printable::quoted(word),
+            T::VARIANTS.join(", ")
+        ))
+    }
+
     /// The same fault, seen from the object that holds it as `name`.
     #[cfg(feature = "agent")]
     pub(crate) fn within(self, name: &str) -> Self {

@@ -14,7 +14,8 @@ use super::{DocumentError, decode_text};
 
 /// A value whose integers are exact, and whose members keep their order.
 #[derive(Clone, Debug, PartialEq)]
-pub(crate) enum Json {
+#[allow(missing_docs, reason = "they are the types of JSON")]
+pub enum Json {
     Null,
     Flag(bool),
     Integer(String),
@@ -25,6 +26,7 @@ pub(crate) enum Json {
 }
 
 impl Json {
+    /// Refuses repeated names.
     pub fn parse(text: &str) -> Result<Self, DocumentError> {
         let mut parser = serde_json::Deserializer::from_str(text);
         let value = Reader(&Cell::new(text)).deserialize(&mut parser);
@@ -32,18 +34,18 @@ impl Json {
     }
 
     /// Parses a file of at most `limit` bytes, as any editor saves it.
-    pub fn parse_file(file: &[u8], limit: usize) -> Result<Self, DocumentError> {
+    pub(crate) fn parse_file(file: &[u8], limit: usize) -> Result<Self, DocumentError> {
         super::document::check_size(file, limit)?;
         Self::parse(&decode_text(file).map_err(DocumentError::whole)?)
     }
 
     /// An object of these members, less those that are null.
-    pub fn object<const N: usize>(members: [(&str, Self); N]) -> Self {
+    pub(crate) fn object<const N: usize>(members: [(&str, Self); N]) -> Self {
         let given = members.into_iter().filter(|(_, value)| *value != Self::Null);
         Self::Object(given.map(|(name, value)| (name.into(), value)).collect())
     }
 
-    pub fn members(&self) -> &[(String, Self)] {
+    pub(crate) fn members(&self) -> &[(String, Self)] {
         if let Self::Object(members) = self { members } else { &[] }
     }
 
@@ -52,18 +54,19 @@ impl Json {
         self.members().iter().find(|(key, _)| key == name).map_or(&Self::Null, |(_, value)| value)
     }
 
+    /// The string, if it is one.
     pub fn text(&self) -> Option<&str> {
         if let Self::Text(text) = self { Some(text) } else { None }
     }
 
     /// No space, and names sorted by code point.
-    pub fn canonical(&self) -> String {
+    pub(crate) fn canonical(&self) -> String {
         let mut out = String::new();
         self.push(&mut out, Layout::Canonical);
         out
     }
 
-    pub fn indented(&self) -> String {
+    pub(crate) fn indented(&self) -> String {
         let mut out = String::new();
         self.push(&mut out, Layout::Indented(0));
         out + "\n"

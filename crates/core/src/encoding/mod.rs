@@ -12,6 +12,8 @@ mod text;
 
 pub use digest::{Digest, DigestError, Fingerprint};
 pub use document::DocumentError;
+#[cfg(feature = "agent")]
+pub use exact::Json;
 #[doc(hidden)]
 pub use pem::block as pem_block;
 pub use printable::Printable;

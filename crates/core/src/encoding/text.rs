@@ -12,22 +12,9 @@ pub struct NotText;
 ///
 /// Not for signed text, where every byte counts.
 pub fn decode_text(bytes: &[u8]) -> Result<Cow<'_, str>, NotText> {
-    let utf16 = |body: &[u8], unit: fn([u8; 2]) -> u16| match body.as_chunks() {
-        (pairs, []) => char::decode_utf16(pairs.iter().copied().map(unit))
-            .collect::<Result<String, _>>()
-            .map(Cow::Owned)
-            .map_err(|_| NotText),
-        _ => Err(NotText),
-    };
-    match bytes {
-        [0xff, 0xfe, body @ ..] => utf16(body, u16::from_le_bytes),
-        [0xfe, 0xff, body @ ..] => utf16(body, u16::from_be_bytes),
-        // UTF-16 with no mark, which is valid UTF-8 for as long as it is in ASCII.
-        [0, ..] | [_, 0, ..] => Err(NotText),
-        [0xef, 0xbb, 0xbf, body @ ..] | body => {
-            str::from_utf8(body).map(Cow::Borrowed).map_err(|_| NotText)
-        }
-    }
+    let (text, _, is_malformed) = encoding_rs::UTF_8.decode(bytes);
+    // No document holds a NUL, and UTF-16 with no mark is full of them.
+    if is_malformed || text.contains('\0') { Err(NotText) } else { Ok(text) }
 }
 
 /// `text` in Unicode normal form C, copied only when it may differ.

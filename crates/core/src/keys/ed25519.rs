@@ -1,11 +1,9 @@
 use std::fmt;
-use std::sync::OnceLock;
 
-use aws_lc_rs::signature::Ed25519KeyPair;
 use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
 use ed25519_dalek::pkcs8::spki::der::pem::LineEnding;
 use ed25519_dalek::pkcs8::{DecodePrivateKey, DecodePublicKey, EncodePrivateKey, KeypairBytes};
-use ed25519_dalek::{Signature, SigningKey, VerifyingKey};
+use ed25519_dalek::{Signature, Signer as _, SigningKey, VerifyingKey};
 use zeroize::Zeroizing;
 
 use crate::encoding::{Digest, Fingerprint, Printable, pem};
@@ -94,14 +92,12 @@ impl fmt::Debug for PublicKey {
 /// An Ed25519 private key in memory. It wipes itself, and prints only its fingerprint.
 pub struct PrivateKey {
     key: SigningKey,
-    /// The same key in `aws-lc-rs`, whose constant-time assembly signs faster. It wipes itself too.
-    signer: OnceLock<Option<Ed25519KeyPair>>,
 }
 
 impl PrivateKey {
     /// The key for a 32-byte seed, which must come from a secure source of randomness.
     pub fn from_seed(seed: &[u8; 32]) -> Self {
-        Self { key: SigningKey::from_bytes(seed), signer: OnceLock::new() }
+        Self { key: SigningKey::from_bytes(seed) }
     }
 
     /// Reads a key file: the raw 32-byte seed, or unencrypted PKCS#8 PEM.
@@ -131,13 +127,7 @@ impl Signer for PrivateKey {
     }
 
     fn sign(&self, message: &[u8]) -> Result<[u8; 64], SignerError> {
-        let load = || {
-            let (seed, public) = (self.key.as_bytes(), self.key.verifying_key());
-            Ed25519KeyPair::from_seed_and_public_key(seed, public.as_bytes()).ok()
-        };
-        let signer = self.signer.get_or_init(load).as_ref().ok_or("the key cannot be loaded")?;
-        let signature = signer.try_sign(message).map_err(|_| "the library could not sign")?;
-        Ok(signature.as_ref().try_into()?)
+        Ok(self.key.sign(message).to_bytes())
     }
 }
 
@@ -156,7 +146,7 @@ fn pem_block(file: &[u8], wanted: &'static str) -> Result<Zeroizing<String>, Key
 
 #[cfg(test)]
 mod tests {
-    use ed25519_dalek::Signer as _;
+    use ring::signature::Ed25519KeyPair;
 
     use super::*;
 
@@ -165,8 +155,8 @@ mod tests {
         for length in 0..300 {
             let seed = *Digest::of(&usize::to_le_bytes(length)).as_bytes();
             let message: Vec<_> = seed.into_iter().cycle().take(length).collect();
-            let plain = SigningKey::from_bytes(&seed).sign(&message).to_bytes();
-            assert_eq!(PrivateKey::from_seed(&seed).sign(&message).unwrap(), plain);
+            let other = Ed25519KeyPair::from_seed_unchecked(&seed).unwrap().sign(&message);
+            assert_eq!(PrivateKey::from_seed(&seed).sign(&message).unwrap(), other.as_ref());
         }
     }
 }

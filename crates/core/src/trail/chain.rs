@@ -4,7 +4,7 @@ use super::record::{Event, Kind, Record, from_hex, hash};
 use crate::encoding::canonical::frame;
 use crate::encoding::{Digest, DocumentError};
 use crate::keys::PublicKey;
-use crate::seal::History;
+use crate::seal::IncrementalTree;
 
 /// The first record that does not belong. Nothing from there on is believed.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -83,10 +83,10 @@ pub(super) enum Holder {
 pub(super) struct Chain {
     pub length: usize,
     pub last_content: [u8; 32],
-    pub history: History,
+    pub history: IncrementalTree,
     pub holder: Holder,
-    /// Whether the last record has our additions.
-    pub is_ours: bool,
+    /// Whether the last record has the index and history hash that Pinproof adds.
+    pub is_indexed: bool,
     pub is_closed: bool,
 }
 
@@ -117,11 +117,15 @@ impl Chain {
         self.holder =
             holder.map_err(|fault| if is_genuine() { fault } else { Fault::Signature })?;
 
-        let leaf = History::leaf(&frame("pinproof-trail-leaf-v1", &[&message[..], key.as_bytes()]));
+        let leaf = IncrementalTree::leaf(&frame(
+            "pinproof-trail-leaf-v1",
+            &[&message[..], key.as_bytes()],
+        ));
         self.history.push(leaf);
         (self.length, self.last_content) = (self.length + 1, content);
-        self.is_ours = record.place.is_some();
-        self.is_closed = record.place.as_ref().is_some_and(|it| it.event == Some(Event::Close));
+        self.is_indexed = record.place.is_some();
+        self.is_closed =
+            record.place.as_ref().is_some_and(|place| place.event == Some(Event::Close));
         Ok(Pending { key, message, signature, leaf })
     }
 
@@ -130,9 +134,10 @@ impl Chain {
             (Holder::Nobody | Holder::MlDsa, true) if record.signer.is_none() => {
                 Err(Fault::Unsupported)
             }
-            (Holder::Nobody, false) => {
-                record.signer.and_then(|it| PublicKey::from_bytes(&it).ok()).ok_or(Fault::Signature)
-            }
+            (Holder::Nobody, false) => record
+                .signer
+                .and_then(|bytes| PublicKey::from_bytes(&bytes).ok())
+                .ok_or(Fault::Signature),
             (Holder::Key(key), false) if record.signer.as_ref() == Some(key.as_bytes()) => Ok(key),
             _ => Err(Fault::Signer),
         }
@@ -140,7 +145,7 @@ impl Chain {
 
     fn check_place(&self, record: &Record) -> Result<(), Fault> {
         match &record.place {
-            None if self.is_ours => Err(Fault::Unplaced),
+            None if self.is_indexed => Err(Fault::Unplaced),
             None => Ok(()),
             Some(_) if !record.is_all_signed => Err(Fault::Unsigned),
             Some(place) if place.index != self.length => Err(Fault::Index(place.index)),

@@ -10,7 +10,7 @@ use crate::encoding::canonical::frame;
 use crate::encoding::document::{Node, parse_file};
 use crate::encoding::{Digest, DocumentError};
 use crate::keys::{Signer, SignerError};
-use crate::seal::History;
+use crate::seal::IncrementalTree;
 
 /// What a trail was at one time. [`Trail::extends`] checks it.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -81,7 +81,7 @@ impl Checkpoint {
                 format!("the checkpoint has {length} records, and the trail {}", all.len());
             return Err(DocumentError::whole(problem));
         };
-        let mut history = History::default();
+        let mut history = IncrementalTree::default();
         covered.iter().for_each(|record| history.push(record.leaf));
         // The key that held the trail then is the one that was to sign next.
         let holder = match (later.first(), trail.chain.holder) {

@@ -1,6 +1,7 @@
+use super::Step;
 use super::shapes::normalise_intent;
 use crate::encoding::DocumentError;
-use crate::encoding::exact::Json;
+use crate::encoding::Json;
 
 /// What an agent declares that it will do, and with which tools, paths and hosts.
 #[derive(Clone, Debug)]
@@ -22,12 +23,23 @@ impl Intent {
         self.0.get("goal").text().unwrap_or_default()
     }
 
+    /// The scope that `step` delegates, if it is a delegation.
+    pub fn delegated_by(step: &Step) -> Option<Self> {
+        Self::of(step.details.get("delegation").get("scope"))
+    }
+
+    /// One member of the declaration, or null.
+    pub fn member(&self, name: &str) -> &Json {
+        self.0.get(name)
+    }
+
     /// `spec` is in normal form, or null.
     pub(super) fn of(spec: &Json) -> Option<Self> {
         (*spec != Json::Null).then(|| Self(spec.clone()))
     }
 
-    pub(super) fn list(&self, name: &str) -> impl Iterator<Item = &str> {
+    /// The strings of a member that is a list, such as `allowed_tools`.
+    pub fn list(&self, name: &str) -> impl Iterator<Item = &str> {
         let items = if let Json::List(items) = self.0.get(name) { &items[..] } else { &[] };
         items.iter().filter_map(Json::text)
     }

@@ -1,36 +1,24 @@
-//! A signed trail of what an agent did, in Project AIR's records, and its check against what the
-//! agent declared. `spec/trail.md` and `spec/intent.md` define both.
+//! A signed trail of what an agent did, in Project AIR's records. `spec/trail.md` defines it.
 //!
-//! A [`Writer`] makes lines, [`Trail::read`] checks their chain, and [`Trail::judge`] gives the verdict.
-//! A [`Monitor`] applies the same rules to a step that is yet to be taken.
+//! A [`Writer`] makes lines, and [`Trail::read`] checks their chain. The crate `pinproof-intent` then
+//! holds the steps to what the agent declared, and gives the verdict.
 
 mod chain;
 mod checkpoint;
-mod expected;
 mod intent;
-mod judge;
-mod monitor;
 mod read;
 mod record;
-mod report;
-mod rules;
 mod shapes;
 mod step;
-mod timeline;
 mod withheld;
 mod writer;
 
 pub use chain::{Damage, Fault};
 pub use checkpoint::Checkpoint;
-pub use expected::{Delegation, Expected};
 pub use intent::Intent;
-pub use monitor::{Considered, Monitor};
 pub use read::Trail;
-pub use record::Kind;
-pub use report::{IntentSource, Report, Severity, Verdict, Violation};
-#[doc(hidden)]
-pub use rules::{decodings, is_secret_file};
-pub use timeline::Moment;
+pub use record::{Event, Kind};
+pub use step::Step;
 pub use withheld::{Field, Openings};
 pub use writer::{Chunk, Entry, Stamp, WriteError, Writer, Written};
 

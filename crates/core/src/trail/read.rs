@@ -6,17 +6,19 @@ use super::chain::{Chain, Damage, Fault, Pending};
 use super::record::{Event, OURS, Record};
 use super::step::Step;
 use super::{Checkpoint, Intent, Kind, Openings};
+use crate::UnixTime;
+use crate::agent::Possession;
 use crate::encoding::{DocumentError, decode_text};
 use crate::keys::{BatchVerifier, PublicKey, Signed};
 
 /// The records of a file up to its first bad one. They hold together under the first record's key;
-/// whether that is a key to trust is for [`Trail::judge`] to say.
+/// whether that is a key to trust is for `pinproof_intent::judge` to say.
 pub struct Trail {
-    pub(super) steps: Vec<Step>,
+    steps: Vec<Step>,
     /// One for each step. All have been verified.
     pub(super) signatures: Vec<Pending>,
     pub(super) chain: Chain,
-    pub(super) lines: usize,
+    lines: usize,
     damage: Option<Damage>,
     torn: usize,
 }
@@ -83,16 +85,52 @@ impl Trail {
         self.steps.len()
     }
 
+    /// The good records.
+    pub fn steps(&self) -> &[Step] {
+        &self.steps
+    }
+
+    /// The number of whole lines, those after any damage included.
+    pub fn line_count(&self) -> usize {
+        self.lines
+    }
+
+    /// Whether Pinproof wrote the last record, and it is not a closing record.
+    pub fn is_unclosed(&self) -> bool {
+        self.chain.is_indexed && !self.chain.is_closed
+    }
+
+    /// The damage to report if the trail does not start under `key`.
+    pub fn check_first_key(&self, key: PublicKey) -> Result<(), Damage> {
+        match (self.steps.first(), self.damage()) {
+            (Some(first), _) if self.first_key() != Some(key) => {
+                Err(first.damage(0, Fault::Signer))
+            }
+            (None, Some(damage)) if damage.fault == Fault::Unsupported => {
+                Err(Damage { fault: Fault::Signer, ..damage.clone() })
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// The proof that the signatures give of the first key, for verifying [`Self::credential`].
+    ///
+    /// That credential must be bound to the key, must have the audience of trails, whatever the
+    /// policy's, and must have been valid `at` that time. Revocations count as of now.
+    pub fn possession(&self, at: UnixTime) -> Option<Possession> {
+        Some(Possession::of_trail_key(self.first_key()?, at))
+    }
+
     /// The key of the first record.
     pub fn first_key(&self) -> Option<PublicKey> {
-        self.signatures.first().map(|it| it.key)
+        self.signatures.first().map(|signature| signature.key)
     }
 
     /// The last credential by which the trail names its agent. It is not verified.
     pub fn credential(&self) -> Option<&str> {
         let starts_run = |step: &&Step| matches!(step.event, Some(Event::Open | Event::Resume));
         let mut markers = self.steps.iter().rev().filter(starts_run);
-        markers.find_map(|step| step.rest.get(OURS).get("credential").text())
+        markers.find_map(|step| step.details.get(OURS).get("credential").text())
     }
 
     /// The first declaration, which governs the whole file.
@@ -105,9 +143,12 @@ impl Trail {
         checkpoint.check(self)
     }
 
-    pub(super) fn declarations(&self) -> impl Iterator<Item = (usize, Intent)> {
-        let steps = self.steps.iter().enumerate().filter(|it| it.1.kind == Kind::IntentDeclaration);
-        steps.filter_map(|(index, step)| Some((index, Intent::of(step.rest.get("intent_spec"))?)))
+    /// Every declaration, with the index of its step.
+    pub fn declarations(&self) -> impl Iterator<Item = (usize, Intent)> {
+        let steps =
+            self.steps.iter().enumerate().filter(|(_, step)| step.kind == Kind::IntentDeclaration);
+        steps
+            .filter_map(|(index, step)| Some((index, Intent::of(step.details.get("intent_spec"))?)))
     }
 }
 
@@ -139,7 +180,7 @@ fn split_torn(file: &[u8]) -> (&[u8], &[u8]) {
     let written = &last[..last.iter().rposition(|&byte| byte != 0).map_or(0, |at| at + 1)];
     let is_start = written.iter().zip(br#"{"version":"#).all(|(one, other)| one == other);
     let stops_short = |json: &[u8]| {
-        serde_json::from_slice::<serde::de::IgnoredAny>(json).is_err_and(|it| it.is_eof())
+        serde_json::from_slice::<serde::de::IgnoredAny>(json).is_err_and(|error| error.is_eof())
     };
     // After `-`, `1.` or `1e`, the parser blames the number and not the end.
     let is_cut = || stops_short(written) || stops_short(&[written, b"0"].concat());
@@ -152,8 +193,11 @@ fn split_torn(file: &[u8]) -> (&[u8], &[u8]) {
 fn first_forged(signatures: &[Pending]) -> Option<usize> {
     let runs = signatures.chunk_by(|one, other| one.key == other.key);
     let mut valid = runs.flat_map(|run| {
-        let signed =
-            run.iter().map(|it| Signed { key: 0, message: &it.message, signature: &it.signature });
+        let signed = run.iter().map(|pending| Signed {
+            key: 0,
+            message: &pending.message,
+            signature: &pending.signature,
+        });
         BatchVerifier::new([run[0].key].into_iter()).verify(&Vec::from_iter(signed))
     });
     valid.position(|is_valid| !is_valid)

@@ -2,9 +2,10 @@
 
 use std::str::FromStr;
 
+use strum::{Display, EnumString, VariantNames};
+
 use super::shapes::normalise_payload;
-use crate::agent::words;
-use crate::encoding::exact::Json;
+use crate::encoding::Json;
 use crate::encoding::{DocumentError, Printable};
 
 pub(super) const MAX_LINE_BYTES: usize = 16 << 20;
@@ -27,33 +28,37 @@ const MEMBERS: [&str; 11] = [
     "meta_signed",
 ];
 
-words! {
-    /// What a record is of.
-    Kind {
-        IntentDeclaration = "intent_declaration",
-        LlmStart = "llm_start",
-        LlmEnd = "llm_end",
-        ToolStart = "tool_start",
-        ToolEnd = "tool_end",
-        AgentFinish = "agent_finish",
-        AgentMessage = "agent_message",
-        HumanApproval = "human_approval",
-        Delegation = "delegation",
-        KeyTransition = "key_transition",
-        AuditReview = "audit_review",
-        Anchor = "anchor",
-        GpuAttestation = "gpu_attestation",
-    }
+/// What a record is of.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Display, EnumString, VariantNames)]
+#[strum(serialize_all = "snake_case")]
+#[strum(parse_err_ty = DocumentError, parse_err_fn = DocumentError::unknown_variant::<Self>)]
+#[allow(missing_docs, reason = "each name is the word in the format")]
+pub enum Kind {
+    IntentDeclaration,
+    LlmStart,
+    LlmEnd,
+    ToolStart,
+    ToolEnd,
+    AgentFinish,
+    AgentMessage,
+    HumanApproval,
+    Delegation,
+    KeyTransition,
+    AuditReview,
+    Anchor,
+    GpuAttestation,
 }
 
-words! {
-    /// What a record of ours marks. The format has no room for new kinds.
-    Event {
-        Open = "open",
-        Resume = "resume",
-        Retrieval = "retrieval",
-        Close = "close",
-    }
+/// What a record of ours marks. The format has no room for new kinds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Display, EnumString, VariantNames)]
+#[strum(serialize_all = "snake_case")]
+#[strum(parse_err_ty = DocumentError, parse_err_fn = DocumentError::unknown_variant::<Self>)]
+#[allow(missing_docs, reason = "each name is the word in the format")]
+pub enum Event {
+    Open,
+    Resume,
+    Retrieval,
+    Close,
 }
 
 /// A well-formed record. Nothing in it has been verified.
@@ -96,7 +101,8 @@ impl Record {
         }
         let payload = members.iter().position(|(name, _)| name == "payload");
         let mut payload = payload.map_or(Json::Null, |at| members.swap_remove(at).1);
-        let was_normal = normalise_payload(&mut payload).map_err(|it| it.within("payload"))?;
+        let was_normal =
+            normalise_payload(&mut payload).map_err(|error| error.within("payload"))?;
         let root = Json::Object(members);
         let (signature, signer) = (text(&root, "signature")?, text(&root, "signer_key")?);
         let algorithm = optional(&root, "signature_algorithm", text)?;
@@ -117,7 +123,7 @@ impl Record {
             is_all_signed: was_normal
                 && is_meta_signed
                 && optional(&root, "version", text)? == Some(VERSION)
-                && ![signature, signer].iter().any(|it| it.contains(char::is_uppercase)),
+                && ![signature, signer].iter().any(|digits| digits.contains(char::is_uppercase)),
             is_meta_signed,
             place: optional(&payload, OURS, |payload, name| {
                 Place::read(payload.get(name)).map_err(|error| error.within(name))

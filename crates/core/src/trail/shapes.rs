@@ -2,7 +2,7 @@
 
 use self::Shape::{Flag, Float, Free, Integer, List, OneOf, Text, Texts, Typed};
 use self::When::{Default, Optional, Required};
-use crate::encoding::exact::Json;
+use crate::encoding::Json;
 use crate::encoding::{DocumentError, Printable};
 
 #[derive(Clone, Copy)]
@@ -176,7 +176,9 @@ fn normalise(value: &mut Json, shape: Shape) -> WasNormal {
         (List(shape), Json::List(items)) => {
             items.iter_mut().try_fold(true, |all, item| Ok(all & normalise(item, *shape)?))
         }
-        (Texts, Json::Object(members)) if members.iter().all(|it| it.1.text().is_some()) => {
+        (Texts, Json::Object(members))
+            if members.iter().all(|(_, value)| value.text().is_some()) =>
+        {
             Ok(true)
         }
         (Typed(known), Json::Object(members)) => normalise_members(members, known),

@@ -1,31 +1,40 @@
-//! What the rules need of a record.
+//! What is kept of a record once its hashes have been checked.
 
 use super::chain::{Damage, Fault};
-use super::record::{Event, Record};
-use super::rules::Call;
+use super::record::{Event, OURS, Place, Record};
+use super::shapes::normalise_payload;
 use super::{Field, Kind, Openings};
-use crate::encoding::exact::Json;
+use crate::encoding::{DocumentError, Json};
 
-pub(super) struct Step {
+/// One record of a trail.
+#[derive(Clone)]
+#[non_exhaustive]
+pub struct Step {
+    /// The kind of its record.
     pub kind: Kind,
+    /// Its `step_id`.
     pub id: String,
+    /// Its `timestamp`, as written.
     pub time: String,
-    pub line: usize,
-    pub is_ours: bool,
+    /// Whether it has the index and history hash that Pinproof adds.
+    pub is_indexed: bool,
+    /// Whether the line says nothing that its signature leaves out.
     pub is_all_signed: bool,
+    /// What it marks, if it is one of Pinproof's markers.
     pub event: Option<Event>,
+    /// The index of the start that this end belongs to.
     pub answers: Option<usize>,
-    /// Its prompt, response, output or message; or the values, and then the names, of its arguments.
-    pub text: String,
-    /// Whether there is only a hash of that.
+    /// Its prompt, response, arguments, output or message.
+    pub content: Json,
+    /// Whether there is only a hash of the content.
     pub is_withheld: bool,
-    /// For a `tool_start`.
-    pub call: Option<Box<Call>>,
-    /// The other members of its payload that anything reads.
-    pub rest: Json,
+    /// The other members of its payload that a verifier reads.
+    pub details: Json,
+    line: usize,
 }
 
-const KEPT: [&str; 8] = [
+/// Every step stays in memory, so the members that nothing reads are dropped.
+const DETAILS: [&str; 9] = [
     "blocked",
     "blocked_reason",
     "delegation",
@@ -33,70 +42,76 @@ const KEPT: [&str; 8] = [
     "intent_spec",
     "source_agent_id",
     "target_agent_id",
+    "tool_name",
     "user_intent",
 ];
 
 impl Step {
-    pub fn new(record: Record, line: usize, openings: &Openings) -> Self {
-        let (payload, field) = (&record.payload, Field::of(record.kind));
-        let name = field.map(|field| field.to_string()).unwrap_or_default();
-        let reference = payload.get("content_refs").get(&name).text().filter(|_| field.is_some());
-        let opened = field.zip(reference).and_then(|(field, it)| openings.get(field, it));
-        // What is there beside a hash may be a stand-in, so only an opening settles the matter.
-        let content = opened.unwrap_or(payload.get(&name));
-        let (text, call) = match record.kind {
-            Kind::ToolStart => {
-                let tool = payload.get("tool_name").text().unwrap_or_default();
-                let (call, text) = Call::read(tool, content);
-                (text, Some(call.into()))
-            }
-            _ => (content.text().unwrap_or_default().into(), None),
+    /// The step that an [`Entry::Step`](super::Entry) with these parts would become.
+    pub fn preview(
+        kind: Kind,
+        payload: &str,
+        answers: Option<usize>,
+    ) -> Result<Self, DocumentError> {
+        let mut payload = Json::parse(payload)?;
+        normalise_payload(&mut payload)?;
+        let record = Record {
+            step_id: String::new(),
+            timestamp: String::new(),
+            kind,
+            payload,
+            prev_hash: String::new(),
+            content_hash: String::new(),
+            signature: None,
+            signer: None,
+            algorithm: String::new(),
+            is_meta_signed: true,
+            is_all_signed: true,
+            place: Some(Place { index: 0, history: String::new(), event: None, answers }),
         };
-        let is_withheld = reference.is_some() && opened.is_none();
+        Ok(Self::new(record, 0, &Openings::default()))
+    }
+
+    pub(super) fn new(record: Record, line: usize, openings: &Openings) -> Self {
+        let (payload, field) = (&record.payload, Field::of(record.kind));
+        let name = field.map_or("", <&str>::from);
+        let reference = payload.get("content_refs").get(name).text().filter(|_| field.is_some());
+        let opened = field.zip(reference).and_then(|(field, hash)| openings.get(field, hash));
         let (event, answers) =
-            record.place.as_ref().map_or((None, None), |it| (it.event, it.answers));
-        let is_kept = |(name, _): &&(String, Json)| {
+            record.place.as_ref().map_or((None, None), |place| (place.event, place.answers));
+        let is_detail = |(name, _): &&(String, Json)| {
             let is_of_tool = matches!(record.kind, Kind::ToolStart | Kind::ToolEnd);
-            KEPT.contains(&&**name)
+            DETAILS.contains(&&**name)
                 || (is_of_tool && name == "response")
                 || (record.kind == Kind::Anchor && name == "note")
-                || (event.is_some() && name == super::record::OURS)
+                || (event.is_some() && name == OURS)
         };
         Self {
-            rest: Json::Object(payload.members().iter().filter(is_kept).cloned().collect()),
+            // What is there beside a hash may be a placeholder, so an opening takes precedence.
+            content: opened.unwrap_or(payload.get(name)).clone(),
+            is_withheld: reference.is_some() && opened.is_none(),
+            details: Json::Object(payload.members().iter().filter(is_detail).cloned().collect()),
             kind: record.kind,
             id: record.step_id,
             time: record.timestamp,
-            is_ours: record.place.is_some(),
+            is_indexed: record.place.is_some(),
             is_all_signed: record.is_all_signed,
-            line,
             event,
             answers,
-            text,
-            is_withheld,
-            call,
+            line,
         }
-    }
-
-    pub fn is_blocked(&self) -> bool {
-        self.call.is_some() && *self.rest.get("blocked") == Json::Flag(true)
-    }
-
-    /// The call, unless it was stopped before it ran.
-    pub fn deed(&self) -> Option<&Call> {
-        self.call.as_deref().filter(|_| !self.is_blocked())
     }
 
     /// The pins of the chunks that it retrieved.
     pub fn pins(&self) -> impl Iterator<Item = &str> {
-        let chunks = match self.rest.get(super::record::OURS).get("chunks") {
+        let chunks = match self.details.get(OURS).get("chunks") {
             Json::List(chunks) if self.event == Some(Event::Retrieval) => &chunks[..],
             _ => &[],
         };
         chunks.iter().map(|chunk| chunk.get("pin").text().unwrap_or_default())
     }
 
-    pub fn damage(&self, index: usize, fault: Fault) -> Damage {
+    pub(super) fn damage(&self, index: usize, fault: Fault) -> Damage {
         Damage { index, line: self.line, step_id: self.id.clone(), fault }
     }
 }

@@ -2,23 +2,38 @@
 
 use std::collections::HashMap;
 
+use strum::{Display, EnumString, IntoStaticStr, VariantNames};
+
 use super::read::{as_utf8, lines};
 use super::record::{from_hex, text};
 use super::{Kind, Trail};
-use crate::agent::words;
 use crate::encoding::DocumentError;
-use crate::encoding::exact::Json;
+use crate::encoding::Json;
 
-words! {
-    /// A member of a payload that can be withheld.
-    Field {
-        Prompt = "prompt",
-        Response = "response",
-        ToolArgs = "tool_args",
-        ToolOutput = "tool_output",
-        MessageContent = "message_content",
-        FinalOutput = "final_output",
-    }
+/// A member of a payload that can be withheld.
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Display,
+    EnumString,
+    IntoStaticStr,
+    VariantNames,
+)]
+#[strum(serialize_all = "snake_case")]
+#[strum(parse_err_ty = DocumentError, parse_err_fn = DocumentError::unknown_variant::<Self>)]
+#[allow(missing_docs, reason = "each name is the word in the format")]
+pub enum Field {
+    Prompt,
+    Response,
+    ToolArgs,
+    ToolOutput,
+    MessageContent,
+    FinalOutput,
 }
 
 impl Field {
@@ -46,8 +61,7 @@ impl Openings {
         crate::encoding::document::check_size(file, Trail::MAX_BYTES)?;
         let mut all = HashMap::new();
         for (number, line) in lines(&as_utf8(file)?) {
-            let opening =
-                crate::encoding::exact::Json::parse_file(line, super::record::MAX_LINE_BYTES);
+            let opening = Json::parse_file(line, super::record::MAX_LINE_BYTES);
             let salted = opening.and_then(|opening| {
                 let salt = from_hex(text(&opening, "salt")?);
                 let salt = salt.ok_or_else(|| DocumentError::whole("a salt is 32 hex digits"))?;
@@ -86,7 +100,8 @@ pub(super) fn withhold(
     fields: &[Field],
     seed: &[u8; 32],
 ) -> String {
-    let is_withheld = |it: &mut (String, Json)| it.0.parse().is_ok_and(|it| fields.contains(&it));
+    let is_withheld =
+        |(name, _): &mut (String, Json)| name.parse().is_ok_and(|field| fields.contains(&field));
     let (mut references, mut openings) = (Vec::new(), String::new());
     for (name, value) in members.extract_if(.., is_withheld) {
         let derived = blake3::keyed_hash(seed, name.as_bytes());

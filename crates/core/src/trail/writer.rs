@@ -11,7 +11,7 @@ use super::withheld::withhold;
 use super::{AUDIENCE, Checkpoint, Damage, Fault, Field, Intent, Kind, Trail};
 use crate::UnixTime;
 use crate::agent::{Credential, wba};
-use crate::encoding::exact::Json;
+use crate::encoding::Json;
 use crate::encoding::{Digest, DocumentError};
 use crate::keys::{PublicKey, Signer, SignerError};
 use crate::vector::Pin;
@@ -189,7 +189,8 @@ impl Writer {
     fn start(&self, credential: Option<&str>, torn: &[u8]) -> Result<Json, WriteError> {
         let key = wba::PublicKey::from(self.first_key).id();
         // Any other would give whoever reads the trail a way into some service.
-        let fits = |token| Credential::parse(token).is_ok_and(|it| it.is_for_trail_of(&key));
+        let fits =
+            |token| Credential::parse(token).is_ok_and(|parsed| parsed.is_for_trail_of(&key));
         if !credential.is_none_or(fits) {
             return Err(WriteError::Credential(key));
         }

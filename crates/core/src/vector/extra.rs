@@ -12,7 +12,8 @@ const FIELD_PREFIX: &str = "pinproof.field.";
 const HASHED_ID_PREFIX: &str = "pinproof.sha256:";
 
 /// What a pin can be bound to, so that it is valid in one place only.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display)]
+#[strum(serialize_all = "lowercase")]
 pub enum Scope {
     /// The id of the row.
     Record,
@@ -29,16 +30,6 @@ impl Scope {
             Self::Collection => "vectorpin.collection_id",
             Self::Tenant => "vectorpin.tenant_id",
         }
-    }
-}
-
-impl fmt::Display for Scope {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::Record => "record",
-            Self::Collection => "collection",
-            Self::Tenant => "tenant",
-        })
     }
 }
 

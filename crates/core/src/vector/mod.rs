@@ -3,7 +3,6 @@
 //! [`Pinner`] makes version 2 pins. [`Verifier`] checks them, and version 1 pins on request.
 
 mod authority;
-mod compact;
 mod decimals;
 mod expected;
 mod extra;

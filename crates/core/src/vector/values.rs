@@ -1,34 +1,19 @@
-use std::fmt;
-
 use half::f16;
 use sha2::{Digest as _, Sha256};
+use strum::{Display, EnumString, IntoStaticStr};
 
 use super::PinError;
 use super::pin::check_dimensions;
 use crate::encoding::Digest;
 
 /// The type in which a pin hashes its vector.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Display, EnumString, IntoStaticStr)]
+#[strum(serialize_all = "lowercase")]
 pub enum Dtype {
     /// IEEE 754 binary32. Half-precision vectors are widened to it.
     F32,
     /// IEEE 754 binary64.
     F64,
-}
-
-impl Dtype {
-    pub(super) fn name(self) -> &'static str {
-        match self {
-            Self::F32 => "f32",
-            Self::F64 => "f64",
-        }
-    }
-}
-
-impl fmt::Display for Dtype {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(self.name())
-    }
 }
 
 /// An embedding, exactly as the store holds it.

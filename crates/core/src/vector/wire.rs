@@ -8,38 +8,38 @@ use compact_str::CompactString;
 use serde::de::{Deserialize, Deserializer, MapAccess, Visitor};
 
 use super::pin::{Version, check_dimensions};
-use super::{Dtype, Extra, Pin, PinError, Rejection, compact};
+use super::{Dtype, Extra, Pin, PinError, Rejection};
 use crate::encoding::json::{Charset, parse_object, push_string};
 
 const V2_DOMAIN_TAG: &str = "vectorpin/v2\0";
 
 /// The derived parser refuses unknown and repeated members, and builds no tree.
-#[derive(Debug, PartialEq, serde::Deserialize)]
+#[derive(serde::Deserialize)]
 #[serde(deny_unknown_fields)]
-pub(super) struct Members<'a> {
-    pub v: i64,
+struct Members<'a> {
+    v: i64,
     #[serde(borrow)]
-    pub kid: Text<'a>,
-    pub model: Text<'a>,
-    pub model_hash: Option<Text<'a>>,
-    pub source_hash: Text<'a>,
-    pub vec_hash: Text<'a>,
-    pub vec_dtype: Text<'a>,
-    pub vec_dim: u64,
-    pub ts: Text<'a>,
+    kid: Text<'a>,
+    model: Text<'a>,
+    model_hash: Option<Text<'a>>,
+    source_hash: Text<'a>,
+    vec_hash: Text<'a>,
+    vec_dtype: Text<'a>,
+    vec_dim: u64,
+    ts: Text<'a>,
     #[serde(default)]
-    pub extra: Entries,
-    pub sig: Text<'a>,
+    extra: Entries,
+    sig: Text<'a>,
 }
 
 /// A string that is copied only if it has escapes.
-#[derive(Debug, PartialEq, serde::Deserialize)]
+#[derive(serde::Deserialize)]
 #[serde(transparent)]
-pub(super) struct Text<'a>(#[serde(borrow)] pub Cow<'a, str>);
+struct Text<'a>(#[serde(borrow)] Cow<'a, str>);
 
 /// The entries of `extra` as written. A map would hide a repeated key.
-#[derive(Debug, Default, PartialEq)]
-pub(super) struct Entries(pub Vec<(CompactString, CompactString)>);
+#[derive(Default)]
+struct Entries(Vec<(CompactString, CompactString)>);
 
 impl<'de> Deserialize<'de> for Entries {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
@@ -66,8 +66,8 @@ pub(super) fn parse(json: &[u8]) -> Result<Pin, Rejection> {
     if json.len() > Pin::MAX_BYTES {
         return Err(PinError::TooLarge(json.len()).into());
     }
-    let members = compact::members(json).map_or_else(|| parse_object(json), Ok);
-    let members = members.map_err(|error| PinError::Json(error.to_string()))?;
+    let members: Members<'_> =
+        parse_object(json).map_err(|error| PinError::Json(error.to_string()))?;
     let hash = |field, Text(text)| text.parse().map_err(|_| PinError::Hash(field));
     let mut signature = [0; 64];
     if URL_SAFE_NO_PAD.decode_slice(members.sig.0.as_bytes(), &mut signature) != Ok(64) {
@@ -79,11 +79,8 @@ pub(super) fn parse(json: &[u8]) -> Result<Pin, Rejection> {
         model_hash: members.model_hash.map(|text| hash("model_hash", text)).transpose()?,
         source_hash: hash("source_hash", members.source_hash)?,
         vec_hash: hash("vec_hash", members.vec_hash)?,
-        dtype: match &*members.vec_dtype.0 {
-            "f32" => Dtype::F32,
-            "f64" => Dtype::F64,
-            other => return Err(PinError::Dtype(other.into()).into()),
-        },
+        dtype: (members.vec_dtype.0.parse())
+            .map_err(|_| PinError::Dtype(members.vec_dtype.0.into()))?,
         dim: check_dimensions(members.vec_dim)?,
         ts: members.ts.0.into(),
         extra: Extra::from_entries(members.extra.0)?,
@@ -154,7 +151,7 @@ fn write(pin: &Pin, form: Form) -> String {
     push_string(&mut out, &pin.ts, charset);
     // Writing to a String cannot fail.
     let _ = write!(out, ",\"v\":{},\"vec_dim\":{}", pin.version(), pin.dim);
-    out.extend([",\"vec_dtype\":\"", pin.dtype.name(), "\",\"vec_hash\":\""]);
+    out.extend([",\"vec_dtype\":\"", pin.dtype.into(), "\",\"vec_hash\":\""]);
     pin.vec_hash.push_to(&mut out);
     out.push_str("\"}");
     out

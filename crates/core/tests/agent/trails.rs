@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use pinproof_core::agent::{Possession, verify_request, wba};
+use pinproof_core::agent::{verify_request, wba};
 use pinproof_core::keys::{self, Signer};
 use pinproof_core::trail::{AUDIENCE, Entry, Openings, Stamp, Trail, Writer};
 
@@ -15,7 +15,7 @@ fn it_must_be_for_trails_and_bound_to_the_first_key() {
     let (public, stranger) = (own.public_key(), other.public_key());
     let writer = Writer::new(&read(""), Arc::new(own), &[]).unwrap();
     let written = writer.write(Entry::Close(None), &Stamp { micros: 0, random: [0; 32] });
-    let proof = Possession::of_trail(&read(&written.unwrap().line), NOW);
+    let proof = read(&written.unwrap().line).possession(NOW);
 
     let org = Org::new("a.test");
     let evidence = org.evidence(RevocationLookup::Present(org.list.clone().into()));

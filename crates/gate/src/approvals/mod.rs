@@ -29,7 +29,7 @@ pub struct Approvals {
 }
 
 fn now() -> i64 {
-    pinproof_tower::now().seconds()
+    pinproof_io::now().seconds()
 }
 
 impl Approvals {
@@ -92,7 +92,7 @@ impl Approvals {
         seconds: u32,
     ) -> Result<Request, Refusal> {
         let request = Request {
-            id: hex::encode(files::random::<6>()?),
+            id: hex::encode(*pinproof_io::random::<6>().map_err(Error::new)?),
             server: server.into(),
             tool: tool.into(),
             subject,

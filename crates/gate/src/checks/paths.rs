@@ -5,7 +5,8 @@ use std::path::{Path, PathBuf};
 
 use percent_encoding::percent_decode_str;
 use pinproof_core::encoding::Printable;
-use pinproof_core::trail::is_secret_file;
+use pinproof_intent::argument_names::{self, may_name_command, may_name_path};
+use pinproof_intent::secrets::is_secret_file;
 use serde_json::Value;
 
 use super::resolve::{Resolved, case_fold, interpretations, resolve};
@@ -14,16 +15,10 @@ use crate::{Arguments, Cause, Refusal, files, names};
 
 /// The system takes no longer path, but a server may shorten one first.
 const MAX_PATH_BYTES: usize = 4096;
-const PATH_WORDS: [&str; 12] = [
-    "path", "dir", "file", "folder", "source", "src", "dest", "dst", "root", "cwd", "target", "uri",
-];
-/// These mean a path even before another word, as in `path_str`.
-const PATH_PREFIX_WORDS: [&str; 6] = ["path", "dir", "file", "folder", "root", "cwd"];
 /// Under these names, `.` or `/` is an operator or text. Under any other it is a folder.
 const NON_PATH_WORDS: &str = "operator operation op separator sep delimiter char character symbol \
     key prefix suffix pattern regex query expression filter text content message string \
     str old new";
-const COMMAND_WORDS: [&str; 7] = ["cmd", "command", "commands", "script", "code", "args", "argv"];
 
 pub(crate) struct PathGuard {
     /// The folders that a relative path could start from.
@@ -249,11 +244,12 @@ fn collect<'a>(
     for (name, value) in members {
         let words = names::snake_case(name);
         let last = words.rsplit('_').next().unwrap_or_default();
-        let names_path = PATH_WORDS.iter().any(|word| last.starts_with(word));
+        let names_path = may_name_path(last);
         // `path_str` is a path, though `old_str` and `source_string` are text.
         let before = words.rsplit('_').nth(1).unwrap_or_default();
-        let is_before = |word: &&str| before.starts_with(word) || before.ends_with(word);
-        let names_path_string = last.starts_with("str") && PATH_PREFIX_WORDS.iter().any(is_before);
+        let is_before = |word: &str| before.starts_with(word) || before.ends_with(word);
+        let names_path_string =
+            last.starts_with("str") && argument_names::PATH.iter().any(is_before);
         let names_non_path =
             !names_path_string && NON_PATH_WORDS.split_whitespace().any(|word| word == last);
         // A name can be a path, in a map of files. At the top, one such as `state` is a parameter's.
@@ -271,9 +267,7 @@ fn collect<'a>(
                     let words =
                         text.split(|c: char| c.is_whitespace() || "\"'`=,;|&<>()[]".contains(c));
                     texts.extend(
-                        words
-                            .take_while(|_| COMMAND_WORDS.contains(&last))
-                            .map(|word| (word, false)),
+                        words.take_while(|_| may_name_command(last)).map(|word| (word, false)),
                     );
                 }
                 Value::Array(items) => pending.extend(items),

@@ -5,12 +5,13 @@ use std::collections::BTreeMap;
 use serde::Deserialize;
 use serde_json::Number;
 
-use crate::{Arguments, names};
+use crate::Arguments;
+use crate::names::Pattern;
 
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Rewrite {
-    pub tool: String,
+    pub tool: Pattern,
     #[serde(default)]
     remove: Vec<String>,
     #[serde(default)]
@@ -26,7 +27,7 @@ impl Rewrite {
     }
 
     pub fn apply(&self, tool: &str, arguments: &mut Arguments) {
-        if !names::matches_glob(&self.tool, tool) {
+        if !self.tool.matches(tool) {
             return;
         }
         arguments.retain(|name, _| !self.remove.contains(name));

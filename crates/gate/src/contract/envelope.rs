@@ -73,7 +73,7 @@ pub(super) struct Run {
 
 impl Run {
     pub fn start(contract: &Contract) -> Self {
-        let time = pinproof_tower::now();
+        let time = pinproof_io::now();
         // The suffix only tells runs apart, so a failure of randomness is harmless.
         let suffix = hex::encode(files::random::<3>().unwrap_or_default());
         Self::new(contract, format!("{}-{}", time.seconds(), &suffix[..5]))
@@ -98,7 +98,7 @@ impl Run {
         let extension =
             Some(&*contract.parser.format).filter(|&format| format != "text").unwrap_or("txt");
         let file = folder.join(format!("scan.{extension}"));
-        Self { id, time: pinproof_tower::now(), started: Instant::now(), root, folder, file }
+        Self { id, time: pinproof_io::now(), started: Instant::now(), root, folder, file }
     }
 
     pub fn variables(&self, contract: &Contract) -> BTreeMap<&'static str, String> {

@@ -135,9 +135,13 @@ fn request(
     values: &Values<'_>,
     secrets: Secrets<'_>,
 ) -> Result<RequestBuilder, Refusal> {
+    let tls = pinproof_io::tls::client(Vec::new()).map_err(Error::new)?;
     // A redirect would carry the call past the check of its host.
-    let client =
-        Client::builder().redirect(redirect::Policy::none()).build().map_err(Error::new)?;
+    let client = Client::builder()
+        .tls_backend_preconfigured(tls)
+        .redirect(redirect::Policy::none())
+        .build()
+        .map_err(Error::new)?;
     let method = Method::from_bytes(http.method.to_uppercase().as_bytes()).map_err(Error::new)?;
     let mut request = client.request(method, url(http, values, secrets)?);
     let mut expand = |template: &str, escape: fn(&str) -> String| {

@@ -66,7 +66,7 @@ impl Argument {
         )?;
         let custom = project.types.get(&given.kind);
         let (own, overrides) =
-            (given.bounds.clone(), custom.map(|custom| custom.bounds.clone()).unwrap_or_default());
+            (given.bounds(), custom.map(|custom| custom.bounds.clone()).unwrap_or_default());
         let bounds = Bounds {
             allowed: overrides.allowed.or(own.allowed),
             pattern: overrides.pattern.or(own.pattern),

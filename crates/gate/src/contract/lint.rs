@@ -1,37 +1,34 @@
 //! Finds likely mistakes in a manifest that the format itself ignores.
 
-use toml::{Table, Value};
+use toml::Value;
 
 use super::manifest::Manifest;
 use super::template::{Piece, pieces};
 use crate::Error;
 
-/// Each table's keys. `*` is any one name, and a table that is not here can have any key.
-const KEYS: [(&str, &str); 10] = [
-    ("", "tool args command output http mcp session browser"),
-    (
-        "tool",
-        "name version binary description mode timeout_seconds risk_tier human_approval dispatch cedar evidence",
-    ),
-    ("tool.cedar", "resource action"),
-    ("tool.evidence", "output_dir capture hash"),
-    (
-        "args.*",
-        "type position required description default allowed pattern min max min_float max_float clamp schemes scope_check sanitize",
-    ),
-    ("command", "executor exec template defaults mappings conditionals"),
-    ("command.conditionals.*", "when template"),
-    ("output", "format parser envelope schema"),
-    ("http", "method url headers body_template success_status error_status"),
-    ("mcp", "server tool field_map"),
-];
 /// Below the wrong heading, one of these would guard nothing.
 const SECURITY_KEYS: [&str; 3] = ["human_approval", "scope_check", "cedar"];
+/// The tables whose keys are the author's own, so that none is unknown.
+const OPEN_TABLES: [&str; 5] =
+    ["command.defaults", "command.mappings", "output.schema", "http.headers", "mcp.field_map"];
 
 /// Returns the warnings. A misplaced security key is an error.
-pub(super) fn check(document: &Table, manifest: &Manifest) -> Result<Vec<String>, Error> {
+pub(super) fn check(
+    document: &Value,
+    manifest: &Manifest,
+    unknown: &[String],
+) -> Result<Vec<String>, Error> {
+    let at = |path: &str| path.split('.').try_fold(document, |table, key| table.get(key));
+    for path in OPEN_TABLES {
+        at(path).map_or(Ok(()), |table| check_placement(path, table))?;
+    }
     let mut warnings = Vec::new();
-    check_keys(document, &[], &mut warnings)?;
+    for path in unknown {
+        if SECURITY_KEYS.contains(&path.rsplit('.').next().unwrap_or_default()) {
+            return Err(misplaced(path));
+        }
+        warnings.push(format!("{path} is unknown, and has no effect"));
+    }
     let command = manifest
         .command
         .iter()
@@ -54,32 +51,18 @@ pub(super) fn check(document: &Table, manifest: &Manifest) -> Result<Vec<String>
     Ok(warnings)
 }
 
-fn check_keys(table: &Table, path: &[&str], warnings: &mut Vec<String>) -> Result<(), Error> {
-    let is_this_table = |(heading, _): &&(&str, _)| {
-        let names = Vec::from_iter(heading.split_terminator('.'));
-        names.len() == path.len()
-            && names.iter().zip(path).all(|(&one, &other)| one == "*" || one == other)
-    };
-    let known = KEYS.iter().find(is_this_table).map(|&(_, keys)| keys);
-    for (key, value) in table {
-        let path = [path, &[key]].concat();
-        let is_unknown = known.is_some_and(|keys| !keys.split(' ').any(|name| name == key));
-        let is_stray = is_unknown || (known.is_none() && value.is_bool());
-        match value {
-            _ if is_stray && SECURITY_KEYS.contains(&&**key) => {
-                return Err(Error::new(format_args!(
-                    "{} is below the wrong heading",
-                    path.join(".")
-                )));
-            }
-            _ if is_unknown => {
-                warnings.push(format!("{} is unknown, and has no effect", path.join(".")))
-            }
-            Value::Table(inner) if !matches!(path[0], "session" | "browser") => {
-                check_keys(inner, &path, warnings)?
-            }
-            _ => {}
-        }
+/// `path` leads to `value`, in a table that takes any key or in none that the format has.
+fn check_placement(path: &str, value: &Value) -> Result<(), Error> {
+    let key = path.rsplit('.').next().unwrap_or_default();
+    match value {
+        Value::Boolean(_) if SECURITY_KEYS.contains(&key) => Err(misplaced(path)),
+        Value::Table(table) => table
+            .iter()
+            .try_for_each(|(key, value)| check_placement(&format!("{path}.{key}"), value)),
+        _ => Ok(()),
     }
-    Ok(())
+}
+
+fn misplaced(path: &str) -> Error {
+    Error::new(format_args!("{path} is below the wrong heading"))
 }

@@ -20,8 +20,8 @@ pub(super) struct Manifest {
     pub output: Option<Output>,
     pub http: Option<Http>,
     pub mcp: Option<Mcp>,
-    session: Option<IgnoredAny>,
-    browser: Option<IgnoredAny>,
+    session: Option<Value>,
+    browser: Option<Value>,
 }
 
 #[derive(Deserialize)]
@@ -34,6 +34,13 @@ pub(super) struct Tool {
     #[serde(default)]
     pub human_approval: bool,
     dispatch: Option<String>,
+    // The format has these, and nothing here uses them.
+    #[serde(rename = "version")]
+    _version: Option<Value>,
+    #[serde(rename = "binary")]
+    _binary: Option<Value>,
+    #[serde(rename = "mode")]
+    _mode: Option<Value>,
     pub cedar: Option<Cedar>,
     #[serde(default)]
     pub evidence: Evidence,
@@ -70,8 +77,24 @@ pub(super) struct Argument {
     pub schemes: Vec<String>,
     #[serde(default)]
     pub scope_check: bool,
-    #[serde(flatten)]
-    pub bounds: Bounds,
+    #[serde(rename = "sanitize")]
+    _sanitize: Option<Value>,
+    // Not a flattened `Bounds`, which would swallow the unknown keys.
+    #[serde(default, deserialize_with = "words")]
+    allowed: Option<Vec<String>>,
+    pattern: Option<String>,
+    min: Option<Number>,
+    max: Option<Number>,
+    min_float: Option<f64>,
+    max_float: Option<f64>,
+}
+
+impl Argument {
+    pub fn bounds(&self) -> Bounds {
+        let (allowed, pattern) = (self.allowed.clone(), self.pattern.clone());
+        let (min, max) = (self.min.clone(), self.max.clone());
+        Bounds { allowed, pattern, min, max, min_float: self.min_float, max_float: self.max_float }
+    }
 }
 
 #[derive(Clone, Default, Deserialize)]
@@ -179,7 +202,8 @@ impl Manifest {
             &METHODS,
         )?;
         let is_remote = self.http.is_some() || self.mcp.is_some();
-        let interactive = self.session.map(|_| "session").or(self.browser.map(|_| "browser"));
+        let interactive =
+            self.session.as_ref().map(|_| "session").or(self.browser.as_ref().map(|_| "browser"));
         let is_entity =
             |cedar: &Cedar| cedar.resource.parse::<cedar_policy::EntityTypeName>().is_ok();
         let mut mapped = self.command.iter().flat_map(|command| command.mappings.keys());

@@ -64,7 +64,7 @@ impl Contract {
     }
 
     fn parse(text: &str, project: &manifest::Project, digest: Digest) -> Result<Self, Error> {
-        let manifest: Manifest = files::parse_toml(text)?;
+        let (manifest, unknown): (Manifest, _) = files::parse_toml_noting_unknown(text)?;
         manifest.check()?;
         let argument = |(name, given): (&String, _)| {
             let at = |why| Error::new(format_args!("args.{name}: {why}"));
@@ -75,7 +75,7 @@ impl Contract {
         Ok(Self {
             parser: Parser::new(manifest.output.as_ref())?,
             files: manifest.command.iter().flat_map(command::executable_files).collect(),
-            warnings: lint::check(&files::parse_toml(text)?, &manifest)?,
+            warnings: lint::check(&files::parse_toml(text)?, &manifest, &unknown)?,
             digest,
             arguments,
             manifest,

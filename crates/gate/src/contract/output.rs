@@ -75,11 +75,8 @@ fn json_lines(text: &str) -> Result<Value, String> {
 }
 
 fn csv(text: &str) -> Result<Value, String> {
-    let header = text.lines().find(|line| !line.is_empty()).unwrap_or_default();
-    let separator =
-        [b',', b'\t', b';', b'|'].into_iter().find(|&byte| header.contains(char::from(byte)));
-    let mut reader =
-        csv::ReaderBuilder::new().delimiter(separator.unwrap_or(b',')).from_reader(text.as_bytes());
+    let separator = pinproof_io::csv::sniff(text.as_bytes(), &[]).separator;
+    let mut reader = csv::ReaderBuilder::new().delimiter(separator).from_reader(text.as_bytes());
     let names = reader.headers().map_err(|error| error.to_string())?.clone();
     let row = |(count, record): (usize, csv::Result<csv::StringRecord>)| {
         let record = record.map_err(|error| error.to_string())?;
@@ -88,7 +85,9 @@ fn csv(text: &str) -> Result<Value, String> {
         );
         match () {
             () if row.len() < names.len() => Err("two columns have one name".into()),
-            () if count * header.len() > MAX_CSV_NAME_BYTES => Err("it has too many rows".into()),
+            () if count * names.as_slice().len() > MAX_CSV_NAME_BYTES => {
+                Err("it has too many rows".into())
+            }
             () => Ok(Value::Object(row)),
         }
     };

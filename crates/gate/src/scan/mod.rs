@@ -6,7 +6,7 @@ mod normalize;
 mod phrases;
 mod redact;
 
-use pinproof_core::trail::decodings;
+use pinproof_intent::encodings::decodings;
 
 pub use self::normalize::reveal;
 pub(crate) use self::redact::REDACTED;

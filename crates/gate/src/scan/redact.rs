@@ -5,6 +5,7 @@ use std::sync::LazyLock;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
+use pinproof_intent::secrets::{PRIVATE_KEY_HEADER, TOKEN};
 use regex::bytes::Regex;
 use serde_json::Value;
 
@@ -26,21 +27,18 @@ fn kind(name: &'static str, text: &str, validate: fn(&str) -> bool) -> Kind {
 }
 
 static SECRETS: LazyLock<[Kind; 4]> = LazyLock::new(|| {
-    let tokens = concat!(
-        r"\b(?:A[KS]IA[0-9A-Z]{16}|sk-(?:[a-zA-Z0-9]{20,}|(?:proj|ant)-[\w-]{20,})|[sr]k_(?:live|test)_[a-zA-Z0-9]{16,}",
-        r"|gh[pousr]_[a-zA-Z0-9]{36,}|github_pat_\w{22,}|glpat-[\w-]{20,}|xox[bpas]-[a-zA-Z0-9-]+|AIza[\w-]{35}",
-        r"|(?:npm|hf)_[a-zA-Z0-9]{30,}|eyJ[\w-]{8,}\.eyJ[\w-]{8,}\.[\w-]*)",
-    );
+    // A JWT is not one of the rules' tokens, since many are public or have expired.
+    let tokens = format!(r"{TOKEN}|\beyJ[\w-]{{8,}}\.eyJ[\w-]{{8,}}\.[\w-]*");
     // A key that is cut short is still a key.
-    let key = r"-----BEGIN[A-Z ]*PRIVATE KEY[A-Z ]*-----(?:(?s:.)*?-----END[A-Z ]*-----|[\sA-Za-z0-9+/=\\]*)";
+    let key = format!(r"{PRIVATE_KEY_HEADER}(?:(?s:.)*?-----END[A-Z ]*-----|[\sA-Za-z0-9+/=\\]*)");
     let setting = format!(
         r#"{SECRET_NAME}["']?[ \t]*[=:][ \t]*(?:"([^\s"]{{8,}})"|'([^\s']{{8,}})'|([\w+/=!@#%^&*~-]{{8,}})(?:[\s;,]|\z))"#
     );
     let header =
         r"(?i:authorization)[\x22']?: *[\x22']?(?i:bearer|basic|agentpin) ([\w.+/=~-]{12,})";
     [
-        kind("private_key", key, |_| true),
-        kind("token", tokens, |_| true),
+        kind("private_key", &key, |_| true),
+        kind("token", &tokens, |_| true),
         kind("password", &format!(r"://[\w.%-]*:([^\s/@:]+)@|{header}"), |text| {
             !is_placeholder(text)
         }),

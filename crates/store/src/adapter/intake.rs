@@ -33,7 +33,8 @@ impl Plan {
         let mut fitting = offered
             .iter()
             .filter(|&&precision| self.precision.is_none_or(|asked| asked == precision));
-        let refusal = || Error::store(format!("{store} cannot hold vectors of that precision"));
+        let refusal =
+            || Error::unsupported(format!("{store} cannot hold vectors of that precision"));
         fitting.next().copied().ok_or_else(refusal)
     }
 }

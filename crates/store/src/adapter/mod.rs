@@ -7,12 +7,14 @@ mod background;
 mod intake;
 pub mod json;
 pub mod marks;
+mod point_id;
 mod records;
 mod route;
 mod scaling;
 
 pub use background::in_background;
 pub use intake::{Intake, Plan, within_rounding};
+pub use point_id::PointId;
 pub use records::{ID, Record, VECTOR, ids_of, pins_by_id, records_of, to_batch, to_hits, to_page};
 pub(crate) use route::columns_of;
 pub use route::{NAMED_VECTOR, Route, join_path, split_path};

@@ -1,18 +1,15 @@
-//! A verdict for every row of a table, in one scan or in parts.
+//! A verdict for every row of a table.
 
-mod parts;
 mod report;
 mod summary;
 mod tally;
 
 use std::sync::Arc;
 
-pub use self::parts::{Merge, Part, Split};
 pub use self::report::AuditReport;
 pub(crate) use self::summary::Summary;
 pub(crate) use self::tally::{TableInfo, Tally};
 use crate::judge::Judge;
-use crate::sealed::SealBuilder;
 use crate::walk::Walk;
 use crate::{Error, Observer, Policy, Snapshot, Stage, Store, parallel};
 
@@ -35,23 +32,23 @@ pub async fn audit(
     };
     if let Some(seal) = tally.seal() {
         let judge = judge.clone().presuming(seal.clone());
-        match scan(&snapshot, judge, tally.presuming(), observer, None).await {
+        match scan(&snapshot, judge, tally.presuming(), observer, |_, _| Ok(())).await {
             // Only real signatures can tell a forged row from an honest one that was not sealed.
             Err(Error::SignaturesNeeded) => {}
             outcome => return outcome,
         }
     }
     let tally = parallel::run(move || Ok(tally.with_row_list())).await?;
-    scan(&snapshot, judge, tally, observer, None).await
+    scan(&snapshot, judge, tally, observer, |_, _| Ok(())).await
 }
 
-/// One pass over the table. `seal_builder` sees each page before it is counted.
+/// One pass over the table. `visit` sees each page before it is counted.
 pub(crate) async fn scan(
     snapshot: &Arc<dyn Snapshot>,
     judge: Judge,
     mut tally: Tally,
     observer: &mut dyn Observer,
-    mut seal_builder: Option<&mut SealBuilder>,
+    mut visit: impl FnMut(&Summary, &mut dyn Observer) -> Result<(), Error>,
 ) -> Result<AuditReport, Error> {
     let (judge, total) = (Arc::new(judge), tally.total());
     observer.stage(Stage::Auditing, Some(total));
@@ -62,9 +59,7 @@ pub(crate) async fn scan(
     };
     let mut walk = Walk::new(snapshot.clone(), total, judge, summarise);
     while let Some((_, summary)) = walk.next().await? {
-        seal_builder
-            .iter_mut()
-            .try_for_each(|seal_builder| seal_builder.add(&summary, observer))?;
+        visit(&summary, observer)?;
         tally.add(summary, observer)?;
     }
     tally.finish(observer)

@@ -6,7 +6,6 @@ use std::io::{self, BufRead, BufReader, Read, Seek};
 use std::path::Path;
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
-use encoding_rs_io::DecodeReaderBytesBuilder;
 use pinproof_core::seal::{Leaf, Proof, Seal, Tree};
 use pinproof_core::vector::RowHash;
 use serde::{Deserialize, Serialize};
@@ -14,7 +13,7 @@ use serde::{Deserialize, Serialize};
 use crate::finding::{IdKey, SeenIds};
 use crate::{Error, Fault};
 
-pub(super) const ABSENT: &str = "there is no row list beside the seal";
+pub(crate) const ABSENT: &str = "there is no row list beside the seal";
 const WRONG_LIST: &str = "the row list is not the one that was written with this seal";
 const MAX_LINE_BYTES: usize = 1 << 20;
 
@@ -25,7 +24,7 @@ struct Line<'a> {
     hash: RowHash,
 }
 
-pub(super) fn line(id: &str, hash: RowHash) -> Result<String, Error> {
+pub(crate) fn line(id: &str, hash: RowHash) -> Result<String, Error> {
     let line = serde_json::to_string(&Line { id: id.into(), hash }).map_err(Error::store)?;
     match line.len() < MAX_LINE_BYTES - 2 {
         true => Ok(line),
@@ -64,8 +63,7 @@ fn read_lines(
     file: impl Read,
     mut visit: impl FnMut(&str, RowHash) -> Result<(), String>,
 ) -> Result<(), String> {
-    let text = DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(file);
-    let mut reader = BufReader::new(text);
+    let mut reader = BufReader::new(pinproof_io::utf8_reader(file));
     let (mut line, mut number) = (Vec::new(), 0);
     loop {
         line.clear();
@@ -87,7 +85,7 @@ fn read_lines(
     }
 }
 
-pub(super) struct RowList {
+pub(crate) struct RowList {
     source: Arc<Source>,
     index: OnceLock<Result<Arc<RowIndex>, String>>,
 }
@@ -153,7 +151,7 @@ pub(crate) struct RowIndex {
 }
 
 impl RowIndex {
-    pub(super) fn of_proofs(proved: Vec<(&str, RowHash)>) -> Self {
+    pub(crate) fn of_proofs(proved: Vec<(&str, RowHash)>) -> Self {
         let entry = |(id, hash)| (IdKey::of(id), Leaf::new(id, hash));
         let mut rows: Vec<_> = proved.into_iter().map(entry).collect();
         rows.sort_unstable();

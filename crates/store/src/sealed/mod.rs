@@ -1,9 +1,7 @@
-//! Seals as files: making one, and holding rows against one.
+//! A seal and its files, read back to hold rows against.
 
-mod changes;
-mod files;
-mod list;
-mod sealing;
+pub(crate) mod files;
+pub(crate) mod list;
 
 use std::fmt;
 use std::path::{Path, PathBuf};
@@ -12,11 +10,8 @@ use std::sync::Arc;
 use pinproof_core::seal::{Proof, Rejection, Seal, VerifiedSeal};
 use pinproof_core::vector::Verifier;
 
-pub use self::changes::{Change, Changed, Changes};
 pub(crate) use self::list::RowIndex;
 use self::list::RowList;
-pub(crate) use self::sealing::SealBuilder;
-pub use self::sealing::{SealReport, Sealing, seal};
 use crate::Error;
 
 /// A seal to hold rows against, with what can name them. It is verified each time that it is used, against
@@ -24,7 +19,7 @@ use crate::Error;
 #[derive(Clone)]
 #[must_use]
 pub struct Sealed {
-    seal: Result<Seal, Rejection>,
+    pub(crate) seal: Result<Seal, Rejection>,
     /// The row list, or why there is none.
     list: Result<Arc<RowList>, String>,
     proofs: Vec<Result<Proof, Rejection>>,
@@ -52,7 +47,7 @@ impl Sealed {
     }
 
     /// This seal's list, if its sealer was stopped before it had put that in place.
-    fn staged_list(&self, path: &Path) -> Option<RowList> {
+    pub(crate) fn staged_list(&self, path: &Path) -> Option<RowList> {
         let (list, seal) = (RowList::open(&files::staged_list_path(path)).ok()?, self.seal().ok()?);
         list.index(seal).is_ok().then_some(list)
     }

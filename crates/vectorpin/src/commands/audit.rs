@@ -1,12 +1,13 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
-use pinproof_cli::files::{self, Access};
+use pinproof_cli::files;
 use pinproof_core::seal::{Author, Report};
+use pinproof_io::fs::Permissions;
 use pinproof_store::{AuditReport, audit};
 
 use crate::location::Location;
-use crate::output::{count, harmless, say, say_json};
+use crate::output::{count, escape_json, say, say_json};
 use crate::progress::Progress;
 use crate::{Outcome, args, causes, keys};
 
@@ -30,7 +31,7 @@ pub struct Args {
     report: Option<PathBuf>,
     /// The private key that signs it: a file, env:VARIABLE or a pkcs11: URI
     #[arg(long, value_name = "KEY", requires = "report", help_heading = "Signed report")]
-    report_key: Option<keys::KeyPlace>,
+    report_key: Option<keys::KeySource>,
     /// That key's id [default: its file's stem]
     #[arg(long, value_name = "ID", requires = "report", help_heading = "Signed report")]
     report_key_id: Option<String>,
@@ -80,9 +81,9 @@ pub async fn run(args: &Args) -> Result<Outcome> {
     }
     if let Some((author, path)) = reporter {
         let signed =
-            Report::sign(&report.to_json(), &report.collection, &author, pinproof_cli::now()?)?;
-        let text = format!("{}\n", harmless(&format!("{:#}", signed.to_json())));
-        files::write_new(path, text.as_bytes(), Access::Public)?;
+            Report::sign(&report.to_json(), &report.collection, &author, pinproof_io::now())?;
+        let text = format!("{}\n", escape_json(&format!("{:#}", signed.to_json())));
+        files::write_new(path, text.as_bytes(), Permissions::Public)?;
     }
     Ok(Outcome::success_if(report.is_intact()))
 }

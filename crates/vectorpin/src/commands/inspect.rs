@@ -1,12 +1,13 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
-use pinproof_cli::secret::KeyPlace;
 use pinproof_cli::vector_keys;
 use pinproof_core::encoding::decode_text;
 use pinproof_core::keys::{KeyRing, PublicKey, Signer, TrustedKey, Validity};
 use pinproof_core::seal::Seal;
 use pinproof_core::vector::{Pin, Scope};
+use pinproof_io::fs::has_extension;
+use pinproof_signer::KeySource;
 use serde_json::{Map, Value, json};
 use zeroize::Zeroizing;
 
@@ -28,7 +29,7 @@ pub struct Args {
     public_key: Option<PathBuf>,
     /// A private key: a file, env:VARIABLE or a pkcs11: URI. Only its public half is shown
     #[arg(long, value_name = "KEY")]
-    private_key: Option<KeyPlace>,
+    private_key: Option<KeySource>,
     /// A file that is a key ring
     #[arg(long, value_name = "FILE")]
     keyring: Option<PathBuf>,
@@ -86,10 +87,10 @@ pub fn run(args: &Args) -> Result<Outcome> {
 }
 
 fn recognise(path: &Path) -> Result<Kind> {
-    if keys::has_ending(path, "priv") {
+    if has_extension(path, "priv") {
         return Ok(Kind::PrivateKey);
     }
-    if keys::has_ending(path, "pub") {
+    if has_extension(path, "pub") {
         return Ok(Kind::PublicKey);
     }
     let bytes = pinproof_cli::files::read_secret(path, KeyRing::MAX_BYTES)?;
@@ -125,13 +126,13 @@ fn load(path: &Path, kind: Kind) -> Result<Item> {
             kid: keys::key_id(None, path),
             key: keys::read_public(path)?,
         },
-        Kind::PrivateKey => load_private(&KeyPlace::file(path))?,
+        Kind::PrivateKey => load_private(&KeySource::file(path))?,
         Kind::Seal => Item::Seal(Seal::parse(&pinproof_cli::files::read(path, Seal::MAX_BYTES)?)?),
         Kind::Ring => Item::Ring(keys::read_ring(path)?),
     })
 }
 
-fn load_private(place: &KeyPlace) -> Result<Item> {
+fn load_private(place: &KeySource) -> Result<Item> {
     let key = place.ed25519()?.public_key();
     let kid = place.key_id(None).unwrap_or_else(|_| place.to_string());
     Ok(Item::Key { kind: "Ed25519 private key", kid, key })

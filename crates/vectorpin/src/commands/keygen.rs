@@ -1,9 +1,10 @@
 use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
-use pinproof_cli::files::{self, Access};
-use pinproof_cli::secret::KeyPlace;
+use pinproof_cli::files;
 use pinproof_core::keys::{PrivateKey, Signer};
+use pinproof_io::fs::Permissions;
+use pinproof_signer::KeySource;
 
 use crate::Outcome;
 use crate::output::{note, say};
@@ -19,7 +20,7 @@ pub struct Args {
     output: PathBuf,
     /// Make no key, and write only ID.pub, for this one: a file, env:VARIABLE or a pkcs11: URI
     #[arg(long, value_name = "KEY")]
-    from: Option<KeyPlace>,
+    from: Option<KeySource>,
 }
 
 pub fn run(Args { key_id, output, from }: &Args) -> Result<Outcome> {
@@ -33,8 +34,8 @@ pub fn run(Args { key_id, output, from }: &Args) -> Result<Outcome> {
         taken.display()
     );
     // A run that was stopped may have left the private half alone.
-    let left = exists(&private).then(|| KeyPlace::file(&private));
-    let existing = from.as_ref().or(left.as_ref()).map(KeyPlace::ed25519).transpose()?;
+    let left = exists(&private).then(|| KeySource::file(&private));
+    let existing = from.as_ref().or(left.as_ref()).map(KeySource::ed25519).transpose()?;
     if let Some(left) = left {
         note(format_args!(
             "{left} exists, so no new key is made, and only its public half is written"
@@ -44,13 +45,13 @@ pub fn run(Args { key_id, output, from }: &Args) -> Result<Outcome> {
     let key = match existing {
         Some(key) => key.public_key(),
         None => {
-            let key = PrivateKey::from_seed(&*pinproof_cli::random()?);
-            files::write_new(&private, key.expose_seed(), Access::Private)?;
+            let key = PrivateKey::from_seed(&*pinproof_io::random()?);
+            files::write_new(&private, key.expose_seed(), Permissions::Private)?;
             note(format_args!("wrote {}  (KEEP SECRET)", private.display()));
             key.public_key()
         }
     };
-    files::write_new(&public, key.as_bytes(), Access::Public)?;
+    files::write_new(&public, key.as_bytes(), Permissions::Public)?;
     say(format_args!("wrote {}", public.display()))?;
     Ok(Outcome::Success)
 }

@@ -9,7 +9,7 @@ use pinproof_store::adapter::join_path;
 use pinproof_store::{Columns, Error, Fault, Finding, Observer, Policy, Role, Stage, Store, audit};
 use serde_json::json;
 
-use crate::location::{Credentials, Kind, Location, chroma_folder_message};
+use crate::location::{Credentials, Location, chroma_folder_message};
 use crate::output::{count, note, say_json};
 use crate::progress::Progress;
 use crate::{Outcome, args};
@@ -143,7 +143,7 @@ pub async fn run(command: Audit) -> Result<Outcome> {
                 .await
         }
         Audit::Qdrant { url, collection, source_payload_key, credentials, common } => {
-            let store = locate(url, collection, credentials).open_as(Kind::Qdrant).await?;
+            let store = locate(url, collection, credentials).open_as("qdrant").await?;
             check(&*store, "collection", defaults, key_in("payload", source_payload_key), &common)
                 .await
         }
@@ -162,7 +162,7 @@ pub async fn run(command: Audit) -> Result<Outcome> {
                 Some(host) => format!("{}://{host}:{port}", if ssl { "https" } else { "http" }),
                 None => bail!(chroma_folder_message(&path.unwrap_or_default())),
             };
-            let store = locate(location, collection, credentials).open_as(Kind::Chroma).await?;
+            let store = locate(location, collection, credentials).open_as("chroma").await?;
             check(&*store, "collection", defaults, key_in("metadata", source_metadata_key), &common)
                 .await
         }
@@ -175,7 +175,7 @@ pub async fn run(command: Audit) -> Result<Outcome> {
             source_column,
             common,
         } => {
-            let store = locate(dsn, table, Credentials::default()).open_as(Kind::Postgres).await?;
+            let store = locate(dsn, table, Credentials::default()).open_as("pgvector").await?;
             check(&*store, "table", Columns { id, vector, pin, ..defaults }, source_column, &common)
                 .await
         }

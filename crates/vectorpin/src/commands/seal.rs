@@ -49,7 +49,7 @@ pub struct Args {
     findings: Option<PathBuf>,
     /// The sealing key: a file, env:VARIABLE or a pkcs11: URI
     #[arg(long, value_name = "KEY", help_heading = "Keys")]
-    private_key: keys::KeyPlace,
+    private_key: keys::KeySource,
     /// The id by which verifiers know it [default: the key file's stem]
     #[arg(long, value_name = "ID", help_heading = "Keys")]
     key_id: Option<String>,

@@ -104,10 +104,9 @@ impl Revision {
         };
         let written = match faiss {
             Some(faiss) => faiss.write(&mut replacement, (rows, dimensions), vectors),
-            None => (replacement
-                .write_all(&npy::header(element, rows, dimensions))
-                .map_err(Problem::Io))
-            .and_then(|()| vectors(&mut replacement)),
+            None => npy::write_header(&mut replacement, element, (rows, dimensions))
+                .map_err(Problem::Io)
+                .and_then(|()| vectors(&mut replacement)),
         };
         written.map_err(|problem| version.error(problem))?;
         Ok(replacement)

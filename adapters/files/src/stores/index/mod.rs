@@ -93,7 +93,7 @@ fn new_table(plan: &Plan, is_npy: bool) -> Result<SchemaRef, Error> {
     let vectors = match plan.metric.filter(|_| !is_npy) {
         Some(Metric::Dot) => marks::with(vectors, IS_DOT, ""),
         Some(Metric::Cosine) => {
-            return Err(Error::store(
+            return Err(Error::unsupported(
                 "FAISS has no cosine metric; use dot, with vectors of unit length",
             ));
         }
@@ -143,7 +143,7 @@ impl Store for IndexStore {
         }
         let faiss = self.faiss().await?.unwrap_or_default();
         if faiss.is_read_only && plan.dimensions > 0 {
-            return Err(Error::store(
+            return Err(Error::unsupported(
                 "only FAISS can add to this index, which is not a plain flat one; add the vectors with \
                  it and their records to the side file, then sign",
             ));

@@ -1,12 +1,12 @@
 //! What is to be signed or verified.
 
-use std::io::{self, Read};
+use std::io;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail, ensure};
+use globset::GlobBuilder;
 use pinproof_cli::files;
 use pinproof_core::schema::Schema;
-use pinproof_gate::matches_glob;
 
 #[derive(clap::Args)]
 #[group(skip)]
@@ -44,11 +44,10 @@ impl Inputs {
         };
         let entries = folder.read_dir().and_then(|all| all.collect::<io::Result<Vec<_>>>());
         let entries = entries.with_context(|| format!("cannot read {}", folder.display()))?;
+        let pattern =
+            GlobBuilder::new(&self.pattern).case_insensitive(true).build()?.compile_matcher();
         let is_chosen = |entry: &&std::fs::DirEntry| {
-            matches_glob(
-                &self.pattern.to_lowercase(),
-                &entry.file_name().to_string_lossy().to_lowercase(),
-            ) && !entry.path().is_dir()
+            pattern.is_match(entry.file_name()) && !entry.path().is_dir()
         };
         let mut paths = Vec::from_iter(entries.iter().filter(is_chosen).map(|entry| entry.path()));
         // An empty folder must not pass for one that verified.
@@ -73,9 +72,7 @@ impl Input {
 
 pub fn read(path: Option<&PathBuf>) -> Result<Vec<u8>> {
     let Some(path) = path else {
-        let mut bytes = Vec::new();
-        io::stdin().take(Schema::MAX_BYTES as u64 + 1).read_to_end(&mut bytes)?;
-        return Ok(bytes);
+        return Ok(pinproof_io::fs::read_from(io::stdin(), Schema::MAX_BYTES)?);
     };
     files::read(path, Schema::MAX_BYTES)
 }

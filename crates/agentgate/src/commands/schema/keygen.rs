@@ -4,11 +4,12 @@ use anyhow::{Result, ensure};
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use clap::ValueEnum;
-use pinproof_cli::files::{self, Access};
+use pinproof_cli::files;
 use pinproof_cli::output::{say, say_json};
-use pinproof_cli::secret::{KeyPlace, generate_p256};
 use pinproof_core::agent::Signer;
 use pinproof_core::schema::Discovery;
+use pinproof_io::fs::Permissions;
+use pinproof_signer::{KeySource, generate_p256};
 use serde_json::json;
 use zeroize::Zeroizing;
 
@@ -31,7 +32,7 @@ pub struct Args {
     kind: String,
     /// Make no key, and publish this one: a file, env:VARIABLE or a pkcs11: URI
     #[arg(long, value_name = "KEY")]
-    from: Option<KeyPlace>,
+    from: Option<KeySource>,
     /// Also write schemapin.json, to serve under /.well-known/
     #[arg(long, requires = "developer")]
     well_known: bool,
@@ -67,14 +68,14 @@ pub fn run(args: &Args) -> Result<()> {
             "private_key_file",
             format!("{}_private.{extension}", args.prefix),
             args.encode(&secret)?,
-            Access::Private,
+            Permissions::Private,
         ));
     }
     all.push((
         "public_key_file",
         format!("{}_public.{extension}", args.prefix),
         args.encode(&public.to_pem()?)?,
-        Access::Public,
+        Permissions::Public,
     ));
     if let Some(developer) = args.developer.as_ref().filter(|_| args.well_known) {
         let text =
@@ -83,7 +84,7 @@ pub fn run(args: &Args) -> Result<()> {
             "well_known_file",
             "schemapin.json".into(),
             text.into_bytes().into(),
-            Access::Public,
+            Permissions::Public,
         ));
     }
     for path in all.iter().map(|(_, name, ..)| args.output_dir.join(name)) {

@@ -2,12 +2,13 @@ use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use pinproof_cli::files::{self, Access};
-use pinproof_cli::now;
-use pinproof_cli::output::{harmless, note, say, say_json};
-use pinproof_cli::secret::{KeyPlace, P256};
+use pinproof_cli::files;
+use pinproof_cli::output::{escape_json, note, say, say_json};
 use pinproof_core::agent::{Domain, Signer};
 use pinproof_core::schema::{Schema, SignedSchema, Skill};
+use pinproof_io::fs::Permissions;
+use pinproof_io::now;
+use pinproof_signer::{KeySource, P256};
 use serde_json::{Map, Value, json};
 
 use super::Verbosity;
@@ -19,7 +20,7 @@ use super::inputs::{self, Input, Inputs};
 pub struct Args {
     /// The P-256 key: a file, env:VARIABLE or a pkcs11: URI
     #[arg(long, value_name = "KEY")]
-    key: KeyPlace,
+    key: KeySource,
     #[command(flatten)]
     inputs: Inputs,
     /// The signed file [default: standard output]
@@ -113,9 +114,9 @@ pub fn run(args: &Args) -> Result<()> {
     let mut results = Vec::new();
     for (input, output, text) in all {
         let Some(output) = output else {
-            return Ok(harmless(&text).lines().try_for_each(say)?);
+            return Ok(escape_json(&text).lines().try_for_each(say)?);
         };
-        files::replace(&output, text.as_bytes(), Access::Public)?;
+        files::replace(&output, text.as_bytes(), Permissions::Public)?;
         if !args.verbosity.json && !args.verbosity.quiet {
             say(format_args!("signed {input}: wrote {}", output.display()))?;
         }
@@ -162,7 +163,7 @@ impl Args {
                 old.display()
             );
         }
-        Ok((output, schema.sign(key, metadata, now()?).map_err(|why| anyhow!(why))?))
+        Ok((output, schema.sign(key, metadata, now()).map_err(|why| anyhow!(why))?))
     }
 
     fn sign_skill(&self, folder: &Path, key: &P256) -> Result<(Option<PathBuf>, String)> {
@@ -177,7 +178,7 @@ impl Args {
             key,
             publisher,
             &whole.file_name().unwrap_or_default().to_string_lossy(),
-            now()?,
+            now(),
         );
         Ok((Some(folder.join(Skill::SIGNATURE)), text.map_err(|why| anyhow!(why))?))
     }

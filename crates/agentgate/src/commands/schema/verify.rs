@@ -4,11 +4,11 @@ use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
 use clap::builder::NonEmptyStringValueParser as NonEmpty;
-use pinproof_cli::now;
 use pinproof_cli::output::{note, say, say_json};
 use pinproof_core::agent::{Domain, PinStatus};
 use pinproof_core::schema::{Rejection, SignedSchema, Subject, Tool, Verified};
 use pinproof_discovery::{SchemaError, SchemaPins, SchemaVerifier};
+use pinproof_io::now;
 use serde_json::{Value, json};
 
 use super::Verbosity;
@@ -122,7 +122,7 @@ impl<'a> ByDomain<'a> {
 
     async fn check(&self, subject: &Subject) -> Result<Outcome> {
         let outcome = match self.args.agent {
-            Some(_) => self.verifier.verify_for_agents(subject, &self.tool, now()?).await,
+            Some(_) => self.verifier.verify_for_agents(subject, &self.tool, now()).await,
             None => self.verifier.verify(subject, &self.tool).await,
         };
         match outcome {

@@ -7,22 +7,25 @@ use chrono::Timelike;
 use chrono_tz::Tz;
 use ipnet::IpNet;
 use serde_json::{Value, json};
+use strum::{Display, EnumString, VariantNames};
 
 use crate::UnixTime;
-use crate::agent::json::{self, DocumentError, Node, words};
+use crate::agent::json::{self, DocumentError, Node};
 use crate::agent::{Domain, DomainError};
 use crate::encoding::Printable;
 
 const DAY_MINUTES: u32 = 24 * 60;
 
-words! {
-    /// How secret data is, from least to most.
-    Classification {
-        Public = "public",
-        Internal = "internal",
-        Confidential = "confidential",
-        Restricted = "restricted",
-    }
+/// How secret data is, from least to most.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Display, EnumString, VariantNames)]
+#[strum(serialize_all = "snake_case")]
+#[strum(parse_err_ty = DocumentError, parse_err_fn = DocumentError::unknown_variant::<Self>)]
+#[allow(missing_docs, reason = "each name is the word in the format")]
+pub enum Classification {
+    Public,
+    Internal,
+    Confidential,
+    Restricted,
 }
 
 fn parse_error(text: &str, what: &str) -> DocumentError {

@@ -1,10 +1,12 @@
 use std::collections::HashSet;
+use std::str::FromStr;
 
 use serde_json::Value;
+use strum::{Display, EnumString, VariantNames};
 use url::Url;
 
 use crate::UnixTime;
-use crate::agent::json::{self, DocumentError, Node, Timestamp, words};
+use crate::agent::json::{self, DocumentError, Node, Timestamp};
 use crate::agent::wba::DirectoryUrl;
 use crate::agent::{
     Capability, Constraints, Domain, MAX_LIFETIME, PublicKey, Thumbprint, VERSION, signed,
@@ -18,22 +20,26 @@ const MAX_ENDORSEMENTS: usize = 200;
 const MAX_DIRECTORIES: usize = 16;
 const MAX_CAPABILITIES: usize = 1000;
 
-words! {
-    /// What a domain does with agents.
-    EntityType {
-        Maker = "maker",
-        Deployer = "deployer",
-        Both = "both",
-    }
+/// What a domain does with agents.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Display, EnumString, VariantNames)]
+#[strum(serialize_all = "snake_case")]
+#[strum(parse_err_ty = DocumentError, parse_err_fn = DocumentError::unknown_variant::<Self>)]
+#[allow(missing_docs, reason = "each name is the word in the format")]
+pub enum EntityType {
+    Maker,
+    Deployer,
+    Both,
 }
 
-words! {
-    /// Whether an agent is in service. Only an active one verifies.
-    Status {
-        Active = "active",
-        Suspended = "suspended",
-        Deprecated = "deprecated",
-    }
+/// Whether an agent is in service. Only an active one verifies.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Display, EnumString, VariantNames)]
+#[strum(serialize_all = "snake_case")]
+#[strum(parse_err_ty = DocumentError, parse_err_fn = DocumentError::unknown_variant::<Self>)]
+#[allow(missing_docs, reason = "each name is the word in the format")]
+pub enum Status {
+    Active,
+    Suspended,
+    Deprecated,
 }
 
 /// A domain's keys and agents (§4), known to be well-formed.
@@ -149,7 +155,9 @@ impl Discovery {
     }
 
     /// Where the key for its agents' tools is published, if it says.
-    pub fn schemapin_endpoint(&self) -> Result<Option<crate::schema::Location>, DocumentError> {
+    pub fn schemapin_endpoint<T: FromStr<Err = DocumentError>>(
+        &self,
+    ) -> Result<Option<T>, DocumentError> {
         Node::root(&self.json).maybe("schemapin_endpoint", Node::parsed)
     }
 

@@ -157,13 +157,9 @@ impl Discovery {
     }
 
     /// Says where the key for its agents' tools is published.
-    pub fn with_schemapin_endpoint(
-        &self,
-        location: &crate::schema::Location,
-        now: UnixTime,
-    ) -> Result<Self, DocumentError> {
+    pub fn with_schemapin_endpoint(&self, url: &str, now: UnixTime) -> Result<Self, DocumentError> {
         let mut json = self.json.clone();
-        json["schemapin_endpoint"] = location.as_str().into();
+        json["schemapin_endpoint"] = url.into();
         self.updated_to(json, now)
     }
 

@@ -1,11 +1,12 @@
 use std::collections::HashMap;
 
 use serde_json::{Value, json};
+use strum::{Display, EnumString, VariantNames};
 
 use super::Discovery;
 use super::editing::{next_update, push, retain};
 use crate::UnixTime;
-use crate::agent::json::{self, DocumentError, Node, Timestamp, words};
+use crate::agent::json::{self, DocumentError, Node, Timestamp};
 use crate::agent::signed_message::SignedMessage;
 use crate::agent::{Domain, IssueError, Issuer, PublishedKey, SKEW, Thumbprint, VERSION, signed};
 use crate::encoding::{Digest, Printable, nfc};
@@ -16,16 +17,18 @@ use crate::keys::{self, TrustedKey};
 /// reference's Rust SDK.
 const THUMBPRINT_PREFIX: &str = "pinproof.thumbprint:";
 
-words! {
-    /// Why something was revoked. Only a compromise also voids a key's endorsements.
-    Reason {
-        KeyCompromise = "key_compromise",
-        AffiliationChanged = "affiliation_changed",
-        Superseded = "superseded",
-        CessationOfOperation = "cessation_of_operation",
-        PrivilegeWithdrawn = "privilege_withdrawn",
-        PolicyViolation = "policy_violation",
-    }
+/// Why something was revoked. Only a compromise also voids a key's endorsements.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Display, EnumString, VariantNames)]
+#[strum(serialize_all = "snake_case")]
+#[strum(parse_err_ty = DocumentError, parse_err_fn = DocumentError::unknown_variant::<Self>)]
+#[allow(missing_docs, reason = "each name is the word in the format")]
+pub enum Reason {
+    KeyCompromise,
+    AffiliationChanged,
+    Superseded,
+    CessationOfOperation,
+    PrivilegeWithdrawn,
+    PolicyViolation,
 }
 
 /// The kinds of thing that a list revokes.

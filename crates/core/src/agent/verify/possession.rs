@@ -36,12 +36,10 @@ impl Possession {
         Self { proved: earlier.signed_request.clone(), ..Self::default() }
     }
 
-    /// A trail's signatures prove its first key. Its credential must be bound to that key, must have the
-    /// audience of trails, whatever the policy's, and must have been valid `at` that time. Revocations
-    /// are still those of now.
+    /// For a key that the signatures of a trail have proved. The credential is judged as of `at`.
     #[cfg(feature = "trail")]
-    pub fn of_trail(trail: &crate::trail::Trail, at: UnixTime) -> Option<Self> {
-        Some(Self { trail: Some((trail.first_key()?, at)), ..Self::default() })
+    pub(crate) fn of_trail_key(key: PublicKey, at: UnixTime) -> Self {
+        Self { trail: Some((key, at)), ..Self::default() }
     }
 
     /// Adds what [`Rejection::DirectoryNotFetched`] asked for.

@@ -1,19 +1,22 @@
+use strum::{Display, EnumString, VariantNames};
+
 use crate::UnixTime;
-use crate::agent::json::words;
 use crate::agent::wba::SignedRequest;
 use crate::agent::{Capability, Constraints, Domain, Link, PublicKey};
+use crate::encoding::DocumentError;
 use crate::encoding::Printable;
 
-words! {
-    /// How the signing key matched the domain's pins.
-    PinStatus {
-        /// The domain was new, and its keys are pinned now:
-        FirstUse = "first_use",
-        /// The key was pinned:
-        Pinned = "pinned",
-        /// The key was new, followed from a pinned one, and is pinned now:
-        Rotated = "rotated",
-    }
+/// How the signing key matched the domain's pins.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Display, EnumString, VariantNames)]
+#[strum(serialize_all = "snake_case")]
+#[strum(parse_err_ty = DocumentError, parse_err_fn = DocumentError::unknown_variant::<Self>)]
+pub enum PinStatus {
+    /// The domain was new, and its keys are pinned now.
+    FirstUse,
+    /// The key was pinned.
+    Pinned,
+    /// The key was new, followed from a pinned one, and is pinned now.
+    Rotated,
 }
 
 /// Something that passed, and that a careful verifier should know.

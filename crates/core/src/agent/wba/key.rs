@@ -1,6 +1,6 @@
-use aws_lc_rs::signature::{KeyPair, RSA_PSS_2048_8192_SHA512, RsaKeyPair, RsaPublicKeyComponents};
 use base64::Engine;
 use base64::engine::general_purpose::{STANDARD, URL_SAFE_NO_PAD};
+use ring::signature::{RSA_PSS_2048_8192_SHA512, RsaKeyPair, RsaPublicKeyComponents};
 use serde_json::{Value, json};
 use zeroize::Zeroizing;
 
@@ -32,9 +32,8 @@ impl PublicKey {
             body.extend(block.lines().filter(|line| !line.starts_with("-----")));
             let der = Zeroizing::new(STANDARD.decode(&*body).ok()?);
             let pair = RsaKeyPair::from_pkcs8(&der).or_else(|_| RsaKeyPair::from_der(&der)).ok()?;
-            let public = pair.public_key();
-            let (n, e) = (public.modulus(), public.exponent());
-            Self::rsa(n.big_endian_without_leading_zero(), e.big_endian_without_leading_zero())
+            let RsaPublicKeyComponents::<Vec<u8>> { n, e } = pair.public().into();
+            Self::rsa(&n, &e)
         };
         let ed25519 = keys::PrivateKey::decode(file).ok().map(|key| key.public_key().into());
         let problem = "not an Ed25519 or RSA private key in unencrypted PEM";

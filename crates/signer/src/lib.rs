@@ -1,0 +1,28 @@
+//! Private keys from a file, an environment variable or a PKCS#11 token, as the programs take them.
+//!
+//! ```no_run
+//! use pinproof_core::vector::Pinner;
+//! use pinproof_signer::KeySource;
+//!
+//! # fn main() -> Result<(), Box<dyn std::error::Error>> {
+//! // Or a path, or `env:NAME`.
+//! let source = KeySource::new("pkcs11:token=prod;object=ingest");
+//! let pinner = Pinner::new(source.ed25519()?, &source.key_id(None)?, "all-MiniLM-L6-v2")?;
+//! # Ok(())
+//! # }
+//! ```
+//!
+//! A passphrase comes from `PINPROOF_PASSPHRASE` and a PIN from `PINPROOF_PIN`, or from the file that the
+//! same name with `_FILE` gives. With neither, the person at the terminal is asked, if there is one.
+
+mod encrypted;
+mod error;
+mod passphrase;
+mod signers;
+mod source;
+mod token;
+mod uri;
+
+pub use error::{Error, Problem};
+pub use signers::{Ed25519, P256, generate_p256};
+pub use source::KeySource;
