@@ -151,11 +151,19 @@ def test_embedding_poisoning(table):
 
 
 def test_index_skew(tmp_path):
-    table = Bench(tmp_path)
-    table.ingest(rows(300))
+    table, honest = Bench(tmp_path), rows(1000, dimensions=32)
+    table.ingest(honest)
     table.seal()
+
+    def hits():
+        done = table.search([1] * 32, "-k", 10, "--json", "--seal", "docs.seal")
+        return {hit["id"]: hit["code"] for hit in json.loads(done.stdout)["hits"]}
+
+    nearest = hits()
     # Whoever can write to the table can choose its index, and so which rows a query misses.
-    table.table().create_index("vector", config=IvfFlat(num_partitions=4))
+    table.table().create_index("vector", config=IvfFlat(num_partitions=500))
+    skewed = hits()
+    assert nearest.keys() - skewed.keys() and set(skewed.values()) == {"OK"}
     assert table.audit("--seal", "docs.seal")["findings"] == []
 
 

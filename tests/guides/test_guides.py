@@ -73,7 +73,7 @@ def test_each_build_command_has_its_task():
 
 
 def test_each_page_with_rust_is_compiled_by_a_crate():
-    roots = "".join(it.read_text("utf-8") for it in ROOT.glob("*/*/src/lib.rs"))
+    roots = (ROOT / "tests/doc-examples/lib.rs").read_text("utf-8")
     with_rust = [page for page in PAGES if "```rust" in pages.read(page)]
     assert with_rust and [page for page in with_rust if f'/{page}")]' not in roots] == []
 

@@ -278,7 +278,7 @@ def test_the_listed_codes_are_those_in_the_sources(title, source):
 
 def test_the_listed_rules_are_those_in_the_sources():
     rules = re.compile(r"SV-[A-Z]+-\d\d")
-    sources = (ROOT / "crates/core/src/trail/rules").glob("*.rs")
+    sources = (ROOT / "crates/intent/src/rules").glob("*.rs")
     in_sources = {rule for path in sources for rule in rules.findall(path.read_text("utf-8"))}
     assert set(rules.findall((SPEC / "intent.md").read_text("utf-8"))) == in_sources
 

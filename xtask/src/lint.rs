@@ -1,17 +1,23 @@
 //! Formatters, linters and checks of the dependencies.
 
+use std::process::Command;
 use std::{env, fs};
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 
-use crate::workspace::{RUST_PEER, Workspace, run};
+use crate::test;
+use crate::workspace::{DEBUG, RUST_PEER, Workspace, on_path, replace, run};
+
+const RUSTDOC: &str = "tools/rustdoc";
 
 pub fn lint(workspace: &Workspace) -> Result<()> {
     workspace.require(&[])?;
     formats(workspace)?;
+    install_rustdoc(workspace)?;
     scripts(workspace)?;
     dependencies(workspace)?;
-    rust(workspace)
+    test::build(workspace, true)?;
+    run(test::cargo(workspace, true)?.args(["test", "--doc"]).args(DEBUG))
 }
 
 /// It needs nothing installed or compiled.
@@ -50,17 +56,33 @@ pub fn advisories(workspace: &Workspace) -> Result<()> {
     run(workspace.cargo_deny()?.args(["--locked", "check", "advisories"]))
 }
 
-/// Clippy and rustdoc, which share what they compile.
-pub fn rust(workspace: &Workspace) -> Result<()> {
-    for packages in [&["--locked", "--workspace"], &RUST_PEER] {
-        let mut clippy = workspace.cargo_with_protoc()?;
-        run(clippy.arg("clippy").args(packages).args(["--all-targets", "--", "-D", "warnings"]))?;
+/// Makes `cargo` lint our own crates as it builds and tests them. `cargo clippy` and `cargo doc` would
+/// first check all the dependencies again, which takes as long as the tests do.
+pub fn while_building(workspace: &Workspace, cargo: &mut Command) -> Result<()> {
+    let driver = on_path("clippy-driver").context("run `rustup component add clippy`")?;
+    cargo.env("RUSTC_WORKSPACE_WRAPPER", driver).env("CLIPPY_ARGS", "-Dwarnings");
+    cargo.env("RUSTDOC", workspace.built(RUSTDOC));
+    Ok(())
+}
+
+/// Copies this program to where [`while_building`] has cargo look for rustdoc.
+pub fn install_rustdoc(workspace: &Workspace) -> Result<()> {
+    replace(&env::current_exe()?, &workspace.built(RUSTDOC))
+}
+
+/// This program as rustdoc. Asked to run a crate's doctests, it first documents that crate, with
+/// warnings denied.
+pub fn rustdoc() -> Result<()> {
+    let args = Vec::from_iter(env::args_os().skip(1));
+    let mut document = Command::new("rustdoc");
+    let mut rest = args.iter();
+    while let Some(arg) = rest.next() {
+        match arg.to_str() {
+            Some("--test") => {}
+            Some("--test-run-directory" | "--test-args") => _ = rest.next(),
+            _ => _ = document.arg(arg),
+        }
     }
-    let mut doc = workspace.cargo_with_protoc()?;
-    run(doc.env("RUSTDOCFLAGS", "-D warnings").args([
-        "doc",
-        "--locked",
-        "--workspace",
-        "--no-deps",
-    ]))
+    run(document.args(["-Dwarnings", "--out-dir"]).arg(env::current_exe()?.with_file_name("doc")))?;
+    run(Command::new("rustdoc").args(args))
 }

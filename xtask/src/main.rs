@@ -21,7 +21,7 @@ usage: cargo xtask TASK
 
   demo [--lancedb]  sign, search, tamper and audit real embeddings; issue and verify a credential
   test [ARGS]       run every test; ARGS go to pytest, but for a first --lint, which also lints
-  lint              rustfmt, ruff, mypy, eslint, tsc, go vet, cargo deny, clippy and cargo doc
+  lint              rustfmt, ruff, mypy, eslint, tsc, go vet, cargo deny, clippy and rustdoc
   advisories        fetch the RustSec database, and check the dependencies against it
   build [ARGS]      build vectorpin for release; ARGS, such as --features s3, go to cargo
   dist              build the programs, the wheel and the npm package of a release (slow)
@@ -34,6 +34,9 @@ usage: cargo xtask TASK
   cargo ARGS        run any cargo command, with protoc provided";
 
 fn main() -> Result<()> {
+    if env::current_exe()?.file_stem().is_some_and(|name| name == "rustdoc") {
+        return lint::rustdoc();
+    }
     let mut args = env::args().skip(1);
     let (task, args): (_, Vec<_>) = (args.next().unwrap_or_default(), args.collect());
     let workspace = &Workspace::new()?;

@@ -19,11 +19,15 @@ pub fn test(workspace: &Workspace, args: &[String]) -> Result<()> {
     let if_linting =
         |check: fn(&Workspace) -> Result<()>| if lints { check(workspace) } else { Ok(()) };
     if_linting(lint::formats)?;
+    if_linting(lint::install_rustdoc)?;
     let browser = install::chromium().is_none().then_some(("chromium", "chromium"));
     workspace.require(&Vec::from_iter(SYSTEM_TOOLS.into_iter().chain(browser)))?;
 
     let mut pytest = beside(
-        || timed("the first run's build", || build_light(workspace)),
+        || {
+            timed("the first run's build", || build_light(workspace))?;
+            timed("the build", || build(workspace, lints))
+        },
         || {
             timed("installs and quick lints", || {
                 if_linting(lint::scripts).and_then(|()| if_linting(lint::dependencies))?;
@@ -31,20 +35,28 @@ pub fn test(workspace: &Workspace, args: &[String]) -> Result<()> {
             })
         },
     )?;
-    timed("the build", || {
-        run(workspace.cargo_with_protoc()?.arg("build").args(DEBUG).arg("--all-targets"))?;
-        run(workspace.cargo().arg("build").args(RUST_PEER))?;
-        workspace.link_packages("debug")
-    })?;
-    timed("Rust tests", || run(workspace.cargo_with_protoc()?.arg("test").args(DEBUG)))?;
-    // The remaining tests wait on servers for much of their time, and none of them needs cargo.
+    workspace.link_packages("debug")?;
+    timed("Rust tests", || run(cargo(workspace, lints)?.arg("test").args(DEBUG)))?;
+    // Both wait on servers for much of their time.
     beside(
-        || timed("clippy and rustdoc", || if_linting(lint::rust)),
-        || {
-            timed("Node.js tests", || node_tests(workspace))?;
-            timed("pytest", || run(pytest.args(&args[usize::from(lints)..])))
-        },
+        || timed("Node.js tests", || node_tests(workspace)),
+        || timed("pytest", || run(pytest.args(&args[usize::from(lints)..]))),
     )
+}
+
+pub fn cargo(workspace: &Workspace, lints: bool) -> Result<Command> {
+    let mut cargo = workspace.cargo_with_protoc()?;
+    if lints {
+        lint::while_building(workspace, &mut cargo)?;
+    }
+    Ok(cargo)
+}
+
+/// Builds all that the tests run.
+pub fn build(workspace: &Workspace, lints: bool) -> Result<()> {
+    let targets = ["--lib", "--bins", "--tests", "--examples"];
+    run(cargo(workspace, lints)?.arg("build").args(DEBUG).args(targets))?;
+    run(cargo(workspace, lints)?.arg("build").args(RUST_PEER))
 }
 
 /// Builds what the README's first command does, and keeps it apart from the full build.

@@ -82,7 +82,6 @@ pub use crate::config::{Config, Server};
 pub use crate::error::{Cause, Error, Refusal};
 pub use crate::gate::Gate;
 pub use crate::home::Home;
-#[doc(hidden)]
 pub use crate::phases::{Acting, Gating, Observing, Permitted, Reasoning, Running};
 pub use crate::tool::Tool;
 

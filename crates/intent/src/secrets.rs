@@ -109,7 +109,7 @@ fn is_sensitive_name(name: &str) -> bool {
         "key" | "keys" => pair[0] == "api",
         second => second == "tokens" && KINDS_OF_TOKEN.contains(&pair[0]),
     };
-    words.iter().any(|word| SENSITIVE_WORDS.iter().any(|word| word.ends_with(word)))
+    words.iter().any(|word| SENSITIVE_WORDS.iter().any(|ending| word.ends_with(ending)))
         || words.windows(2).any(is_pair)
         || words.first().is_some_and(|word| word == "tokens")
 }

@@ -28,9 +28,7 @@ impl SecretPrompt {
         let set = |name: &str| env::var_os(name).filter(|value| !value.is_empty());
         match (set(variable), set(&format!("{variable}_FILE"))) {
             (Some(_), Some(_)) => {
-                return Err(Problem::setting(format!(
-                    "both {variable} and {variable}_FILE are set"
-                )));
+                Err(Problem::setting(format!("both {variable} and {variable}_FILE are set")))
             }
             (Some(value), None) => value
                 .into_string()

@@ -129,13 +129,11 @@ fn open<const N: usize>(
     };
     let only = |found: &[ObjectHandle], half| match found {
         [one] => Ok(*one),
-        [] => return Err(Problem::token(format!("the token has no such {curve} {half} key"))),
-        many => {
-            return Err(Problem::token(format!(
-                "{} {half} keys match; tell them apart with object= or id=",
-                many.len()
-            )));
-        }
+        [] => Err(Problem::token(format!("the token has no such {curve} {half} key"))),
+        many => Err(Problem::token(format!(
+            "{} {half} keys match; tell them apart with object= or id=",
+            many.len()
+        ))),
     };
     let named = Vec::from_iter(named.into_iter().flatten());
     let private = only(&find(ObjectClass::PRIVATE_KEY, &named)?, "private")?;

@@ -40,13 +40,13 @@ impl Uri {
                     "attribute {number} of the PKCS#11 URI is not NAME=VALUE with one of {names}"
                 )));
             };
-            if !(name == "pin-value" || !value.contains("pin-value")) {
+            if name != "pin-value" && value.contains("pin-value") {
                 return Err(Problem::setting(
                     "the PKCS#11 URI has ; between the attributes before its ?, and & between those after",
                 ));
             }
             let decoded = Zeroizing::new(percent_decode_str(value).collect());
-            if !(attributes.insert(name, decoded).is_none()) {
+            if attributes.insert(name, decoded).is_some() {
                 return Err(Problem::setting(format!("the PKCS#11 URI repeats {name}")));
             }
             shown.extend(SELECTORS.contains(&name).then_some(part));
@@ -83,9 +83,7 @@ impl Uri {
     /// The PIN, if the URI has it or says where it is.
     pub fn pin(&self) -> Result<Option<Zeroizing<String>>, Problem> {
         match (self.text("pin-value")?, self.text("pin-source")?) {
-            (Some(_), Some(_)) => {
-                return Err(Problem::setting("it has both pin-value and pin-source"));
-            }
+            (Some(_), Some(_)) => Err(Problem::setting("it has both pin-value and pin-source")),
             (_, Some(source)) => {
                 let path = source.strip_prefix("file://").or(source.strip_prefix("file:"));
                 passphrase::first_line(Path::new(path.unwrap_or(source)), "pin-source").map(Some)

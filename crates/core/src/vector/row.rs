@@ -40,7 +40,7 @@ impl RowHash {
             pin.kid.as_bytes(),
             &signed,
             &pin.signature,
-            dtype.name().as_bytes(),
+            <&str>::from(dtype).as_bytes(),
             &vector.0,
             text.as_ref().map_or(&[], |text| &text.0),
         ];

@@ -8,7 +8,7 @@ use compact_str::CompactString;
 use serde::de::{Deserialize, Deserializer, MapAccess, Visitor};
 
 use super::pin::{Version, check_dimensions};
-use super::{Dtype, Extra, Pin, PinError, Rejection};
+use super::{Extra, Pin, PinError, Rejection};
 use crate::encoding::json::{Charset, parse_object, push_string};
 
 const V2_DOMAIN_TAG: &str = "vectorpin/v2\0";

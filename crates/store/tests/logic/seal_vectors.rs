@@ -1,7 +1,5 @@
 //! `test-vectors/seals.jsonl`, which Python, Node.js and Go run too.
 
-#![allow(clippy::unwrap_used)]
-
 use std::sync::Arc;
 
 use arrow_array::types::Float32Type;
