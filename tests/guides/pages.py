@@ -6,7 +6,8 @@ from dataclasses import dataclass
 
 from support import ROOT
 
-PAGES = ["README.md", *sorted(it.relative_to(ROOT).as_posix() for it in ROOT.glob("docs/**/*.md"))]
+GUIDES = sorted(page.relative_to(ROOT).as_posix() for page in ROOT.glob("docs/**/*.md"))
+PAGES = ["README.md", "CONTRIBUTING.md", *GUIDES]
 RUN = {"sh", "python", "js"}
 # Output and data; Rust, which its crate compiles; nginx, which tests/middleware runs; and the
 # gate's files, which scenes save.
@@ -16,12 +17,12 @@ NOT_RUN = {"text", "json", "rust", "rust,no_run", "nginx", "toml", "cedar"}
 HEAVY = re.compile(r"^(cargo|pip|npm|maturin|sudo|systemctl) |^\.ci/run|\bray\b.* import ", re.M)
 ELSEWHERE = {
     r"cargo xtask (test|lint)$|\.ci/run$": ".ci/run",
-    r"cargo xtask demo$": "cargo xtask test, in tests/vectors/test_demo.py",
+    r"cargo xtask demo( --lancedb)?$": "cargo xtask test, in tests/vectors/test_demo.py",
     r"cargo xtask build$": "cargo xtask bench-stores, which starts with it",
     r"cargo xtask build --features s3$": "cargo xtask test-s3, as a debug build",
-    r"cargo xtask (bench|test-|fuzz|mutants)": "the slow task itself",
+    r"cargo xtask (advisories|bench|dist|test-|fuzz|mutants)": "the slow task itself",
     r"cargo xtask cargo ": "none: it hands its arguments to cargo",
-    r"cargo (build --release|test|deny|doc)$": "cargo xtask test, as a debug build, and lint",
+    r"cargo test$": "cargo xtask test",
     r"cargo install$": "cargo xtask lint, where it finds no other way to cargo-deny",
     r"cargo install --locked --git |cargo package$": "cargo xtask test-install, as a debug build",
     r"cargo run -p pinproof-tower --example two_agents$": "cargo xtask test, in tests/middleware",

@@ -7,6 +7,7 @@ use anyhow::Result;
 
 use crate::workspace::{RELEASE, Workspace, run};
 
+const VERSION: &str = env!("CARGO_PKG_VERSION");
 const PROGRAMS: [&str; 4] = ["vectorpin", "agentpin", "agentpin-server", "agentgate"];
 const DOCUMENTS: [&str; 4] = ["README.md", "CHANGELOG.md", "LICENSE-APACHE", "LICENSE-MIT"];
 
@@ -30,7 +31,7 @@ pub fn dist(workspace: &Workspace) -> Result<()> {
 
     let programs = PROGRAMS.map(|program| format!("--bin={program}"));
     run(workspace.cargo_with_protoc()?.arg("build").args(RELEASE).args(programs))?;
-    let archive = folder.join(format!("pinproof-{}-{OS}-{ARCH}.tar.gz", env!("CARGO_PKG_VERSION")));
+    let archive = folder.join(format!("pinproof-{VERSION}-{OS}-{ARCH}.tar.gz"));
     let mut tar = workspace.command("tar");
     tar.arg("-czf").arg(archive).args(DOCUMENTS);
     run(tar.arg("-C").arg(workspace.target.join("release")).args(PROGRAMS))?;
@@ -41,6 +42,9 @@ pub fn dist(workspace: &Workspace) -> Result<()> {
     let mut npm = workspace.npm()?;
     npm.current_dir(workspace.root.join("bindings/node"));
     run(npm.args(["pack", "--silent", "--pack-destination"]).arg(&folder))?;
+    // npm names it alike on every platform.
+    let packed = folder.join(format!("pinproof-{VERSION}.tgz"));
+    fs::rename(packed, folder.join(format!("pinproof-npm-{VERSION}-{OS}-{ARCH}.tgz")))?;
     eprintln!("The release is in {}", folder.display());
     Ok(())
 }

@@ -8,8 +8,9 @@ use pinproof_core::UnixTime;
 use pinproof_core::agent::{
     Bundle, BundleTrust, DocumentError, Documents, Domain, PublicKey, SourceError,
 };
+use pinproof_io::fs::read_if_present;
 
-use crate::local::{read_if_present, run_blocking};
+use crate::local::run_blocking;
 use crate::{Freshness, Source};
 
 /// A bundle that is read again whenever its file changes, so that a service hears of revocations. While

@@ -1,7 +1,5 @@
 //! Sources that need no network.
 
-use std::fs::File;
-use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 

@@ -5,7 +5,7 @@ use std::num::NonZeroUsize;
 
 use lru::LruCache;
 use pinproof_core::UnixTime;
-use pinproof_core::agent::{Allowance, Domain, Request, Verified};
+use pinproof_core::agent::{Allowance, CLOCK_SKEW, Domain, Request, Verified};
 use pinproof_core::encoding::Digest;
 
 use crate::Refusal;
@@ -14,8 +14,6 @@ const MAX_AGENTS: NonZeroUsize = NonZeroUsize::new(100_000).unwrap();
 /// One issuer that fills its share shuts out only its own agents.
 const MAX_REPLAY_KEYS_PER_ISSUER: usize = 1_000_000;
 const MAX_REPLAY_KEYS: usize = 4 * MAX_REPLAY_KEYS_PER_ISSUER;
-/// How long past its end a credential or a signature still passes, for clocks that differ.
-const SKEW: i64 = 60;
 
 pub(crate) struct RequestTracker {
     allowances: LruCache<Digest, Allowance>,
@@ -92,7 +90,7 @@ impl RequestTracker {
         if let Some(ReplayKey { id, expires }) = replay_key {
             self.used.entry(issuer.clone()).or_default().insert(id);
             // Twice the skew, since a request that was verified just in time may reach this point later than another.
-            self.expiries.insert((expires.seconds().saturating_add(2 * SKEW), id, issuer.clone()));
+            self.expiries.insert((expires.seconds().saturating_add(2 * CLOCK_SKEW), id, issuer.clone()));
         }
         Ok(())
     }

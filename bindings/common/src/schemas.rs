@@ -3,8 +3,9 @@
 use std::path::{Path, PathBuf};
 
 use pinproof_core::agent::{Domain, PrivateKey, PublicKey, Signer};
-use pinproof_core::schema::{Bundle, Pins, Rejection, Schema, SignedSchema, Subject, Tool};
+use pinproof_core::schema::{Bundle, Pins, Rejection, Schema, SignedSchema, Skill, Subject, Tool};
 use pinproof_discovery::{Directory, SchemaError, SchemaPins, SchemaVerifier, Sources};
+use pinproof_io::fs::{self, Permissions};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -33,14 +34,17 @@ pub fn sign_schema(schema: &[u8], key: &[u8], metadata: Option<&str>) -> Outcome
     schema.sign(&private_key(key)?, metadata.as_ref(), time(None)).map_err(Failure::argument)
 }
 
-/// The text of the folder's `.schemapin.sig`, which is not written.
-pub fn sign_skill(folder: &Path, key: &[u8], domain: &str) -> Outcome<String> {
+/// Writes the folder's `.schemapin.sig`.
+pub fn sign_skill(folder: &Path, key: &[u8], domain: &str) -> Outcome<()> {
     let skill = pinproof_discovery::read_skill(folder).map_err(Failure::system)?;
     let whole = folder.canonicalize().map_err(Failure::system)?;
     let name = whole.file_name().unwrap_or_default().to_string_lossy();
-    skill
+    let signature = skill
         .sign(&private_key(key)?, (&parse(domain)?, None), &name, time(None))
-        .map_err(Failure::argument)
+        .map_err(Failure::argument)?;
+    let path = folder.join(Skill::SIGNATURE);
+    fs::replace(&path, signature.as_bytes(), Permissions::Inherited)
+        .map_err(|cause| Failure::system(format!("cannot write {path:?}: {cause}")))
 }
 
 #[derive(Default, Deserialize)]

@@ -1,12 +1,8 @@
 "use strict";
 
-const { randomUUID } = require("node:crypto");
-const { renameSync, rmSync, writeFileSync } = require("node:fs");
-
 const { stringifyExact, toCamelCase } = require("./json.js");
 const {
   addon,
-  PinproofError,
   call,
   callAsync,
   bytes,
@@ -57,27 +53,12 @@ function signSchema(schema, key, settings = {}) {
   });
 }
 
-/** A reader sees the old file or the new one, whole. @param {string} path @param {string} text */
-function replace(path, text) {
-  const draft = `${path}.${randomUUID()}`;
-  try {
-    writeFileSync(draft, text, { flag: "wx", flush: true });
-    renameSync(draft, path);
-  } catch (/** @type {any} */ error) {
-    const message = `cannot write ${stringifyExact(path)}: ${error.code}`;
-    throw new PinproofError("SYSTEM_ERROR", message, true);
-  } finally {
-    rmSync(draft, { force: true });
-  }
-}
-
 /** @param {string} folder @param {unknown} key @param {any} settings */
 function signSkill(folder, key, settings) {
   call(() => {
     const { domain, ...unknown } = plainObject(settings);
     rejectUnknown(unknown);
-    // Not path.join, which would take ".." after a link to another folder than the one that was read.
-    replace(`${folder}/.schemapin.sig`, addon.signSkill(folder, secret(key), domain));
+    addon.signSkill(folder, secret(key), domain);
   });
 }
 

@@ -115,6 +115,6 @@ pub fn sign_schema(schema: Buffer, key: Buffer, metadata: Option<String>) -> Res
 }
 
 #[napi(catch_unwind)]
-pub fn sign_skill(folder: String, key: Buffer, domain: String) -> Result<String> {
+pub fn sign_skill(folder: String, key: Buffer, domain: String) -> Result<()> {
     throw(schemas::sign_skill(folder.as_ref(), &key, &domain))
 }

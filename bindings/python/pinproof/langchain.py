@@ -13,7 +13,8 @@ from langchain_core.messages import BaseMessage, ToolMessage
 from langchain_core.outputs import LLMResult
 from pydantic import BaseModel
 
-from pinproof.stores._backends import PIN, VERIFIED_PIN
+from pinproof.stores._backends import VERIFIED_PIN
+from pinproof.stores._wrapping import PIN
 from pinproof.trail import Recorder
 
 __all__ = ["TrailCallback"]

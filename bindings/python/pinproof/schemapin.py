@@ -2,15 +2,11 @@
 
 import json
 import os
-import pathlib
-import secrets
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, Literal, Self
 
 from pinproof import _native
-from pinproof._errors import PinproofError
 from pinproof._json import dump_exact
 from pinproof._seal import Path, path_to_str
 
@@ -56,21 +52,7 @@ def sign_schema(
 
 def sign_skill(folder: Path, key: Key | str | bytes, *, domain: str) -> None:
     """Writes the folder's `.schemapin.sig`. A reader sees the old one or the new one, whole."""
-    signature = _native.sign_skill(os.fspath(folder), _secret(key), domain)
-    target = pathlib.Path(folder, ".schemapin.sig")
-    draft = target.with_name(f"{target.name}.{secrets.token_hex(8)}")
-    try:
-        with draft.open("xb") as file:
-            file.write(signature.encode())
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(target)
-    except OSError as error:
-        message = f"cannot write {str(target)!r}: {error.strerror}"
-        raise PinproofError("SYSTEM_ERROR", message, unavailable=True) from error
-    finally:
-        with suppress(OSError):
-            draft.unlink()
+    _native.sign_skill(os.fspath(folder), _secret(key), domain)
 
 
 @dataclass(frozen=True)

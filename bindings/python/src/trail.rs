@@ -105,7 +105,7 @@ pub fn sign_skill(
     folder: PathBuf,
     key: Text<'_>,
     domain: &str,
-) -> PyResult<String> {
+) -> PyResult<()> {
     let key = key.bytes();
     raise(py.detach(|| schemas::sign_skill(&folder, key, domain)))
 }

@@ -1,4 +1,4 @@
-use pinproof_core::agent::{Allowance, Fact, Request};
+use pinproof_core::agent::{Allowance, CLOCK_SKEW, Fact, Request};
 use pinproof_tower::{Agent, now};
 
 use crate::{Cause, Config, Refusal};
@@ -85,6 +85,3 @@ impl Caller {
         Ok(())
     }
 }
-
-/// In seconds, the same as a verifier allows.
-const CLOCK_SKEW: i64 = 60;

@@ -8,7 +8,6 @@ from pinproof import _native
 from pinproof.stores._guard import Scaling
 from pinproof.stores._wrapping import invalid_argument, lossy
 
-PIN = "vectorpin"
 # Where a verified LangChain document keeps its pin: beside its fields, and so out of any prompt.
 VERIFIED_PIN = "_pinproof_pin"
 

@@ -67,6 +67,9 @@ class PinnedIndex:
             faiss.write_index(self._index, str(new_index))
             with new_side.open("wb") as lines:
                 lines.writelines(json.dumps(record).encode() + b"\n" for record in self._records)
+            for new in (new_index, new_side):
+                with new.open("ab") as file:
+                    os.fsync(file.fileno())
             new_index.replace(path)
             new_side.replace(side)
 

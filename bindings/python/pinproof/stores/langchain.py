@@ -10,8 +10,9 @@ from langchain_core.embeddings import Embeddings
 from langchain_core.vectorstores import InMemoryVectorStore, VectorStore
 
 from pinproof._errors import PinproofError
-from pinproof.stores._backends import PIN, VERIFIED_PIN, Chroma, Qdrant, is_from, point_id
+from pinproof.stores._backends import VERIFIED_PIN, Chroma, Qdrant, is_from, point_id
 from pinproof.stores._guard import Guard, Record, Scaling, as_stored
+from pinproof.stores._wrapping import PIN
 
 __all__ = ["PinnedVectorStore"]
 

@@ -21,8 +21,9 @@ from llama_index.core.vector_stores.types import BasePydanticVectorStore, Vector
 from llama_index.core.vector_stores.utils import metadata_dict_to_node, node_to_metadata_dict
 
 from pinproof._errors import PinproofError
-from pinproof.stores._backends import PIN, Chroma, Qdrant, Rows, is_from, point_id
+from pinproof.stores._backends import Chroma, Qdrant, Rows, is_from, point_id
 from pinproof.stores._guard import BadRow, Finding, Guard, Record, Scaling, as_stored
+from pinproof.stores._wrapping import PIN
 
 __all__ = ["SignNodes", "VerifyNodes", "WithRowIds"]
 

@@ -1,4 +1,4 @@
-//! P-256 keys. `p256` holds and encodes them and signs; `aws-lc-rs`, being faster, verifies.
+//! P-256 keys. `p256` holds and encodes them and signs; `ring`, being faster, verifies.
 
 use std::{fmt, str::FromStr};
 

@@ -43,7 +43,7 @@ pub use verify::{
 };
 
 /// How far clocks may differ, in seconds. The specification allows no more.
-const SKEW: i64 = 60;
+pub const CLOCK_SKEW: i64 = 60;
 /// The longest that any credential lasts, in seconds.
 const MAX_LIFETIME: i64 = 86_400;
 /// The value of every version field, whichever version of the specification wrote it.

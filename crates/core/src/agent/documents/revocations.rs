@@ -8,7 +8,7 @@ use super::editing::{next_update, push, retain};
 use crate::UnixTime;
 use crate::agent::json::{self, DocumentError, Node, Timestamp};
 use crate::agent::signed_message::SignedMessage;
-use crate::agent::{Domain, IssueError, Issuer, PublishedKey, SKEW, Thumbprint, VERSION, signed};
+use crate::agent::{Domain, IssueError, Issuer, PublishedKey, CLOCK_SKEW, Thumbprint, VERSION, signed};
 use crate::encoding::{Digest, Printable, nfc};
 use crate::keys::{self, TrustedKey};
 
@@ -156,7 +156,7 @@ impl Revocations {
             return error("entity", format!("{}, not {}", self.entity, discovery.entity()));
         }
         // A verifier that remembered a date in the future would refuse every honest list until then.
-        if self.updated_at().seconds() > now.seconds().saturating_add(SKEW) {
+        if self.updated_at().seconds() > now.seconds().saturating_add(CLOCK_SKEW) {
             return error("updated_at", format!("{} is in the future", self.updated_at()));
         }
         let Some((kid, signature)) = &self.signature else { return Ok(None) };

@@ -7,7 +7,7 @@ use crate::agent::pin_state::History;
 use crate::agent::{
     Agent, Discovery, Domain, PinState, PublishedKey, Reason, Revocations, Revoked,
 };
-use crate::agent::{SKEW, Status, Thumbprint};
+use crate::agent::{CLOCK_SKEW, Status, Thumbprint};
 
 pub(super) struct DomainStatus<'a> {
     pub discovery: &'a Discovery,
@@ -164,7 +164,7 @@ impl<'a> DomainStatus<'a> {
     }
 
     fn is_expired(&self, key: &PublishedKey) -> bool {
-        key.expires.is_some_and(|at| at.seconds() < self.now.seconds().saturating_sub(SKEW))
+        key.expires.is_some_and(|at| at.seconds() < self.now.seconds().saturating_sub(CLOCK_SKEW))
     }
 
     /// The list, if it is acceptable, or `None` if it may be absent. Adds it to the history.

@@ -20,7 +20,7 @@ pub use vector_keys::verify_vector_keys;
 pub use verified::{PinStatus, Verified, Warning};
 
 use self::domain_status::{DomainStatus, PinStateUpdate};
-use super::{Agent, Capability, ConstraintError, Credential, Domain, PinState, SKEW, wba};
+use super::{Agent, Capability, ConstraintError, Credential, Domain, PinState, CLOCK_SKEW, wba};
 use crate::{UnixTime, keys};
 
 /// Runs steps 2 to 12 on a credential that has passed step 1 by being parsed.
@@ -153,9 +153,9 @@ impl<'a> Verification<'a> {
         let now =
             self.possession.and_then(|possession| possession.trail).map_or(self.now, |(_, at)| at);
         let from = not_before.map_or(*issued, |not_before| not_before.max(*issued));
-        if from.seconds() > now.seconds().saturating_add(SKEW) {
+        if from.seconds() > now.seconds().saturating_add(CLOCK_SKEW) {
             Err(Rejection::NotYetValid { from, now })
-        } else if expires.seconds() <= now.seconds().saturating_sub(SKEW) {
+        } else if expires.seconds() <= now.seconds().saturating_sub(CLOCK_SKEW) {
             Err(Rejection::Expired { at: *expires, now })
         } else {
             Ok(())

@@ -4,7 +4,7 @@ use sfv::{FieldType, InnerList, Item, ListEntry, Parser};
 
 use super::{DirectoryUrl, HttpRequest, KeyDirectory, PublicKey, REQUEST_TAG, base};
 use crate::UnixTime;
-use crate::agent::{SKEW, SourceError};
+use crate::agent::{CLOCK_SKEW, SourceError};
 use crate::encoding::Printable;
 
 /// Each can cost a fetch and an RSA verification.
@@ -209,7 +209,7 @@ impl Signature {
         if seconds <= 0 || seconds.unsigned_abs() > limit {
             return Err(Fault::Validity { seconds, limit });
         }
-        if created - SKEW > now.seconds() || expires + SKEW < now.seconds() {
+        if created - CLOCK_SKEW > now.seconds() || expires + CLOCK_SKEW < now.seconds() {
             let [created, expires] = [created, expires].map(UnixTime::from_seconds);
             return Err(Fault::OutsideValidity { created, expires, now });
         }
