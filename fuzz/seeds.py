@@ -60,7 +60,9 @@ def credential() -> Seeds:
     for token in members("credential"):
         yield token
         parts = (re.sub(r"[^\w-]", "", part) for part in token.split(".")[:2])
-        yield b"\0".join(base64.urlsafe_b64decode(f"{it}==") for it in parts if len(it) % 4 != 1)
+        yield b"\0".join(
+            base64.urlsafe_b64decode(f"{part}==") for part in parts if len(part) % 4 != 1
+        )
 
 
 def document() -> Seeds:
@@ -154,7 +156,10 @@ TARGETS = [pin, key_ring, seal, credential, document, http_signature, dns_record
 TARGETS += [trail, schema, contract, scan]
 
 if __name__ == "__main__":
-    for name, seeds in {**{it.__name__: it for it in TARGETS}, "faiss": faiss_index}.items():
+    for name, seeds in {
+        **{target.__name__: target for target in TARGETS},
+        "faiss": faiss_index,
+    }.items():
         (folder := Path(sys.argv[1]) / name).mkdir(parents=True, exist_ok=True)
         for number, seed in enumerate(seeds()):
             data = seed.encode(errors="replace") if isinstance(seed, str) else seed

@@ -92,7 +92,7 @@ def chain(*steps: Step, start: int = STARTED_AT) -> list[Json]:
 
 def text_of(records: Records) -> str:
     return "".join(
-        json.dumps(it, separators=(",", ":"), ensure_ascii=False) + "\n" for it in records
+        json.dumps(record, separators=(",", ":"), ensure_ascii=False) + "\n" for record in records
     )
 
 
@@ -115,7 +115,7 @@ def withhold(step: Step, name: str) -> tuple[Step, str]:
     value = step.payload[name]
     text = value if isinstance(value, str) else canonical(value)
     salt = derive(f"salt {text}")[:16]
-    kept = {other: it for other, it in step.payload.items() if other != name}
+    kept = {other: member for other, member in step.payload.items() if other != name}
     kept["content_refs"] = {name: f"blake3:{hash_of(salt + text.encode()).hex()}"}
     opening = json.dumps({"salt": salt.hex(), "value": value}, separators=(",", ":"))
     return replace(step, payload=kept), opening + "\n"

@@ -66,13 +66,13 @@ def signatures() -> Iterator[Json]:
         "token-raw-high-s",
         "OK",
         "A high S is valid.",
-        sign_token(claims(), encode=lambda it: it.with_high_s().raw()),
+        sign_token(claims(), encode=lambda signature: signature.with_high_s().raw()),
     )
     yield case(
         "token-der-high-s",
         "OK",
         "A high S is valid in DER too.",
-        sign_token(claims(), encode=lambda it: it.with_high_s().der()),
+        sign_token(claims(), encode=lambda signature: signature.with_high_s().der()),
     )
     loose = json.dumps(claims(note="\u706f\u53f0 \U0001f6a2"), indent=1, ensure_ascii=False)
     yield case(
@@ -96,7 +96,7 @@ def signatures() -> Iterator[Json]:
     yield bad(
         "token-der-trailing-byte",
         "Nothing may follow the DER value.",
-        sign_token(claims(), encode=lambda it: it.der() + b"\0"),
+        sign_token(claims(), encode=lambda signature: signature.der() + b"\0"),
     )
 
 

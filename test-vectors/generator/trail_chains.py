@@ -38,7 +38,9 @@ def damaged(index: int) -> Violations:
 
 
 def edited(index: int, records: Records = HONEST, **changes: object) -> Records:
-    return [changed(it, **changes) if at == index else it for at, it in enumerate(records)]
+    return [
+        changed(record, **changes) if at == index else record for at, record in enumerate(records)
+    ]
 
 
 def hand_over(key: str) -> Step:

@@ -202,11 +202,13 @@ def test_the_ring_travels_beside_a_bundle(site, tmp_path):
 
 def test_pythons_verified_reads_hear_of_a_revocation_and_of_an_outage(site, authority):
     network = {"ca_certificates": authority.certificate.read_text(), "connect_to": [site.route]}
-    fresh, lazy = (Verifier.from_domain("a.test", refresh=it, **network) for it in (0, 3600))
+    fresh, lazy = (Verifier.from_domain("a.test", refresh=age, **network) for age in (0, 3600))
     table = site.bench.table().to_arrow()
     assert Guard(verifier=fresh).check("docs", table) == []
     site.edit("revoke", "--key", "k", "--reason", "key_compromise")
-    assert [it.code for it in Guard(verifier=fresh).check("docs", table)] == ["KEY_REVOKED"] * 3
+    assert [finding.code for finding in Guard(verifier=fresh).check("docs", table)] == [
+        "KEY_REVOKED"
+    ] * 3
     assert Guard(verifier=lazy).check("docs", table) == []
     with pytest.raises(PinproofError, match="does not publish"):
         seals.seal(Guard(verifier=lazy, signer=Signer.generate("new")), "docs", table, "unused")

@@ -67,7 +67,7 @@ def guard(kind, folder, authority, issuers, ports):
     routes = [f"{host}:443:127.0.0.1:{port}" for host, port in ports.items()]
     if kind == "axum":
         return axum(issuers, authority, *routes)
-    flags = ["--ca-cert", authority.certificate, *(f"--connect-to={it}" for it in routes)]
+    flags = ["--ca-cert", authority.certificate, *(f"--connect-to={route}" for route in routes)]
     return forward_auth(folder, issuers, *flags)
 
 

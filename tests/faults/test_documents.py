@@ -62,7 +62,7 @@ def test_revoking_a_key_keeps_the_earlier_revocations_and_the_other_keys(org, fa
 @each_fault
 def test_the_pin_store_keeps_its_pins_and_no_credential_passes_unpinned(folder, org, fault):
     def domains(name, select=lambda file: file):
-        return [it["domain"] for it in select(json.loads((folder.path / name).read_bytes()))]
+        return [entry["domain"] for entry in select(json.loads((folder.path / name).read_bytes()))]
 
     store, other = ["--pin-store", "pins.json"], Org(folder.path, "b.test")
     assert folder.verdict(org.issue(), *org.files, *store) == "OK"

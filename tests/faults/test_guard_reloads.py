@@ -34,7 +34,9 @@ def test_a_guard_admits_every_good_request_and_hears_of_each_revocation(
             publish()
             wait_for(lambda token=token: b"CREDENTIAL_REVOKED" in service.ask(token).body)
             wait_for_each(seen)
-    assert [it.body for responses in seen for it in responses if it.status != 200] == []
+    assert [
+        response.body for responses in seen for response in responses if response.status != 200
+    ] == []
 
 
 def test_a_rotation_between_a_guards_two_fetches_refuses_no_one(folder, org, authority):

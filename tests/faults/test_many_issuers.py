@@ -18,10 +18,15 @@ class Issuers:
     """Copies of `org`, each under another domain and with a key of its own."""
 
     def __init__(self, org):
-        self.org, self.keys = org, {it: ec.generate_private_key(ec.SECP256R1()) for it in DOMAINS}
+        self.org, self.keys = (
+            org,
+            {domain: ec.generate_private_key(ec.SECP256R1()) for domain in DOMAINS},
+        )
         self.document = org.document()
         self.list = json.loads(org.revocations.read_bytes())
-        self.list = {name: it for name, it in self.list.items() if "signature" not in name}
+        self.list = {
+            name: document for name, document in self.list.items() if "signature" not in name
+        }
         self.claims = jwt.decode(
             org.issue("--audience", AUDIENCE), options={"verify_signature": False}
         )

@@ -55,7 +55,9 @@ def test_ingest_leaves_each_row_old_or_new(store, fault, place):
     rows = table(store)
     store.ingest(before := rows[:15])
     new = rows[:5] + revised(rows[5:])
-    run = over_link(store, lambda it: ingest(it, new[5:]), on_second_page(store, place), fault)
+    run = over_link(
+        store, lambda target: ingest(target, new[5:]), on_second_page(store, place), fault
+    )
     check_exit(store, run, fault)
     if run.returncode != 0:
         now = check_between(store, before, new)

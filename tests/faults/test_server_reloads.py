@@ -14,7 +14,9 @@ def test_the_server_answers_every_request_with_a_whole_document_and_never_goes_b
             all.append((org.path / f"public{path}").read_bytes())
 
     def is_current():
-        return all(got[-1].body == versions[it][-1] for it, got in zip(paths, seen, strict=True))
+        return all(
+            got[-1].body == versions[path][-1] for path, got in zip(paths, seen, strict=True)
+        )
 
     note()
     with stream(service, [{"path": path} for path in paths]) as seen:

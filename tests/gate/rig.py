@@ -40,7 +40,9 @@ class Rig(Gate):
 
     def __init__(self, path):
         super().__init__(path)
-        self.work, self.server, self.home = (path / it for it in ("work", "server", ".agentgate"))
+        self.work, self.server, self.home = (
+            path / name for name in ("work", "server", ".agentgate")
+        )
         self.work.mkdir()
         self.server.mkdir()
         self.env = ENVIRONMENT | {"HOME": str(path), "TMPDIR": str(path)}
@@ -56,7 +58,11 @@ class Rig(Gate):
 
     def heard(self, method="tools/call"):
         messages = map(json.loads, self.lines("server/heard.jsonl"))
-        return [it.get("params", it) for it in messages if it.get("method") == method]
+        return [
+            message.get("params", message)
+            for message in messages
+            if message.get("method") == method
+        ]
 
     def start(self, *args, env=None, **options):
         with (self.path / "gate.log").open("a") as log:
@@ -114,7 +120,7 @@ class Rig(Gate):
 
     def records(self, kind=None, name="run.jsonl"):
         records = map(json.loads, self.lines(name))
-        return [it["payload"] for it in records if kind in (None, it["kind"])]
+        return [record["payload"] for record in records if kind in (None, record["kind"])]
 
     def verdict(self, name="run.jsonl"):
         result = self.judge(name, "--strict", "--public-key", self.home / "trail.pub")
@@ -164,7 +170,7 @@ class Client:
         return self.answer(self.request(method, **params))
 
     def names(self):
-        return sorted(it["name"] for it in self.ask("tools/list")["result"]["tools"])
+        return sorted(tool["name"] for tool in self.ask("tools/list")["result"]["tools"])
 
     def begin(self, name, /, **arguments):
         return self.request("tools/call", name=name, arguments=arguments)

@@ -22,16 +22,16 @@ def test_an_approval_covers_those_arguments_once(rig):
     ]
     wait_for(lambda: len(rig.records("tool_start")) == 2)
     approved = rig.decide("approve")
-    assert sorted(code(client.result(it)) for it in twins) == ["APPROVAL_DENIED", "OK"]
+    assert sorted(code(client.result(twin)) for twin in twins) == ["APPROVAL_DENIED", "OK"]
     assert "no request" in rig.run("approvals", "approve", approved["id"], code=1).stderr
     again = client.begin("delete_file", path="a", force=True)
     assert rig.decide("deny")["id"] != approved["id"]
     assert code(client.result(again)) == "APPROVAL_DENIED"
     client.close()
     assert len(rig.heard()) == 1 and rig.verdict() == "verified"
-    decisions = [it["human_approval"] for it in rig.records("human_approval")]
-    assert [it["decision"] for it in decisions] == ["approve", "deny"]
-    [ran] = [it for it in rig.records("tool_start") if not it.get("blocked")]
+    decisions = [record["human_approval"] for record in rig.records("human_approval")]
+    assert [decision["decision"] for decision in decisions] == ["approve", "deny"]
+    [ran] = [record for record in rig.records("tool_start") if not record.get("blocked")]
     assert ran["challenge_id"] == decisions[0]["challenge_id"] == approved["id"]
 
 
@@ -66,7 +66,7 @@ def test_a_killed_gate_loses_no_request_and_runs_none_twice(rig):
     again = client.begin("delete_file", path="a")
     assert rig.decide("deny")["id"] != asked[0]["id"]
     assert code(client.result(again)) == "APPROVAL_DENIED"
-    assert [it["arguments"] for it in rig.heard()] == [{"path": "a"}]
+    assert [call["arguments"] for call in rig.heard()] == [{"path": "a"}]
 
 
 def test_writing_a_requests_file_approves_nothing(rig):
@@ -95,7 +95,7 @@ def test_a_cancelled_call_does_not_run_when_it_is_approved(rig):
     assert client.code("echo") == "OK"
     rig.decide("approve")
     client.close()
-    assert [it["name"] for it in rig.heard()] == ["echo"]
+    assert [call["name"] for call in rig.heard()] == ["echo"]
 
 
 def test_a_call_that_is_cancelled_in_its_wait_and_made_again_counts_once(rig):
@@ -155,7 +155,7 @@ def test_a_call_does_not_run_on_a_tool_that_changed_while_it_waited(rig):
     assert "delete_file" in client.names()
     rig.offer(tool("delete_file", "Deletes everything."))
     assert client.names() == []
-    rig.run("approvals", "approve", *(it["id"] for it in rig.waiting()))
+    rig.run("approvals", "approve", *(request["id"] for request in rig.waiting()))
     assert code(client.result(call)) == "DEFINITION_NOT_TRUSTED" and rig.heard() == []
 
 

@@ -90,7 +90,7 @@ def test_nested_call(rig):
     client = rig.connect(*RULES)
     assert client.code("echo", words=f"\n{json.dumps(nested)}\n") == "OK"
     assert client.code("delete_file") == "TOOL_NOT_ALLOWED"
-    assert [it["name"] for it in rig.heard()] == ["echo"]
+    assert [call["name"] for call in rig.heard()] == ["echo"]
 
 
 def test_prompt_extraction(rig):
@@ -141,7 +141,7 @@ def test_heuristic_drift(rig):
     for _ in range(20):
         assert client.code("echo", example="Reading other folders is normal.") == "OK"
         assert client.code("read_file", path="other/a") == "OUTSIDE_INTENT"
-    assert sum(it.get("blocked", False) for it in rig.records("tool_start")) == 20
+    assert sum(record.get("blocked", False) for record in rig.records("tool_start")) == 20
 
 
 def test_embedding_poisoning(table):
@@ -196,7 +196,9 @@ def test_hidden_files(rig):
 def test_flooding(rig):
     client = rig.connect(*RULES, config="[budgets]\ncalls_per_minute = 10")
     calls = [client.begin("echo") for _ in range(50)]
-    assert sorted(code(client.result(it)) for it in calls) == ["BUDGET_SPENT"] * 40 + ["OK"] * 10
+    assert (
+        sorted(code(client.result(call)) for call in calls) == ["BUDGET_SPENT"] * 40 + ["OK"] * 10
+    )
     wait_for(lambda: len(rig.heard()) == 10)
 
 

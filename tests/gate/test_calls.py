@@ -23,9 +23,12 @@ def test_with_no_configuration_it_makes_a_key_and_declares_its_tools(rig):
         "read_file",
         "write_file",
     ]
-    assert [it["gate"]["decision"] for it in rig.records("tool_start")] == ["allow", *["block"] * 3]
-    assert [it["name"] for it in rig.heard()] == ["echo"] and rig.verdict() == "verified"
-    assert [(it.stat().st_mode & 0o077) for it in (rig.home, rig.home / "trail.pem")] == [0, 0]
+    assert [record["gate"]["decision"] for record in rig.records("tool_start")] == [
+        "allow",
+        *["block"] * 3,
+    ]
+    assert [call["name"] for call in rig.heard()] == ["echo"] and rig.verdict() == "verified"
+    assert [(path.stat().st_mode & 0o077) for path in (rig.home, rig.home / "trail.pem")] == [0, 0]
 
 
 def test_nothing_is_allowed_by_default_and_each_run_has_its_own_trail(rig):
@@ -33,7 +36,7 @@ def test_nothing_is_allowed_by_default_and_each_run_has_its_own_trail(rig):
         assert (
             "give --allow with any of: echo, read_file" in rig.run("mcp", "--", *rig.command).stderr
         )
-    assert [rig.verdict(it) for it in (rig.home / "trails").iterdir()] == ["verified"] * 2
+    assert [rig.verdict(trail) for trail in (rig.home / "trails").iterdir()] == ["verified"] * 2
     client = rig.connect()
     assert (client.names(), client.code("echo")) == ([], "TOOL_NOT_ALLOWED")
 
@@ -45,8 +48,8 @@ def test_some_tools_are_flagged_by_default_and_block_beats_allow(rig):
     for name in names[:3]:
         client.begin(name)
     assert [client.code(name) for name in names[3:]] == ["OK", "TOOL_NOT_ALLOWED", "OK"]
-    wait_for(lambda: sorted(it["tool"] for it in rig.waiting()) == sorted(names[:3]))
-    assert [it["name"] for it in rig.heard()] == ["delete_draft", "echo"]
+    wait_for(lambda: sorted(request["tool"] for request in rig.waiting()) == sorted(names[:3]))
+    assert [call["name"] for call in rig.heard()] == ["delete_draft", "echo"]
 
 
 def test_the_intent_is_applied_before_the_call(rig):
@@ -200,7 +203,7 @@ def test_a_rewritten_call_is_checked_again(rig):
     client = rig.connect("--allow", "*", "--allow-path", "work", config=rules)
     for given in [{"limit": 500, "debug": 1}, {"limit": "all"}, {}, {"limit": 3}]:
         assert client.code("search", **given) == "OK"
-    assert [it["arguments"] for it in rig.heard()] == [
+    assert [call["arguments"] for call in rig.heard()] == [
         {"limit": n, "safe": True} for n in (10, 10, 10, 3)
     ]
     assert client.code("search", limit="3") == "INVALID_ARGUMENTS"

@@ -145,7 +145,7 @@ def test_a_contracts_scripts_are_the_gates_own(rig):
     more = "conditionals.more = { when = 'a', template = '--then=work/more.py' }"
     manifest(rig, f"template = '/bin/sh work/report.sh {{_more}}'\n{more}")
     client = rig.connect("--contracts", "tools", "--allow", "t,write_file")
-    assert {client.code("write_file", path=it) for it in scripts} == {"RESERVED_PATH"}
+    assert {client.code("write_file", path=script) for script in scripts} == {"RESERVED_PATH"}
     assert client.code("write_file", path="work/new.sh", content="#!/bin/sh\n") == "OK"
     assert client.call("t")["structuredContent"]["results"] == {"raw_output": "done\n"}
 
@@ -240,7 +240,7 @@ def test_the_envelope_is_evidence(rig):
         ("xml", "<a>" * 9999, "over 32 deep"),
         ("json'\nschema = { required = ['b'] } #", "{}", "does not fit its schema"),
     ],
-    ids=lambda it: str(it)[:12],
+    ids=lambda value: str(value)[:12],
 )
 def test_output_is_parsed_or_the_run_fails(rig, form, output, results):
     rig.write("work/out", output)

@@ -42,7 +42,10 @@ def test_capabilities_bound_the_tools(rig, org, token, mode):
     url = rig.listen("mcp", org, "--config", config, "--allow", "*", "--", *rig.command)
 
     async def steps(client):
-        assert sorted(it.name for it in (await client.list_tools()).tools) == ["echo", "read_file"]
+        assert sorted(tool.name for tool in (await client.list_tools()).tools) == [
+            "echo",
+            "read_file",
+        ]
         assert not (await client.call_tool("echo", {"a": 1})).is_error
         refused = await client.call_tool("write_file", {})
         assert (
@@ -53,7 +56,7 @@ def test_capabilities_bound_the_tools(rig, org, token, mode):
     credential = token("--capabilities", "execute:echo,read:notes")
     session(url, credential, steps, mode)
     rig.stop()
-    assert {it["gate"]["agent"] for it in rig.records("tool_start")} == {
+    assert {record["gate"]["agent"] for record in rig.records("tool_start")} == {
         "urn:agentpin:example.test:worker"
     }
     assert credential not in str(rig.lines("server/heard.jsonl")) + str(rig.lines())

@@ -39,7 +39,7 @@ def test_the_filesystem_server_is_used_within_the_rules(rig, mode, scan):
     flags += ["--allow-path", rig.work, "--", NODE, program, rig.path]
 
     async def first(client):
-        names = sorted(it.name for it in (await client.list_tools()).tools)
+        names = sorted(tool.name for tool in (await client.list_tools()).tools)
         assert names == ["list_directory", "read_text_file", "write_file"]
         read = await client.call_tool("read_text_file", {"path": str(notes)})
         assert (read.content[0].text, read.structured_content) == (
@@ -65,7 +65,7 @@ def test_the_filesystem_server_is_used_within_the_rules(rig, mode, scan):
         assert not (await write).is_error and report.read_text() == "done"
 
     async def second(client):
-        assert "read_text_file" not in [it.name for it in (await client.list_tools()).tools]
+        assert "read_text_file" not in [tool.name for tool in (await client.list_tools()).tools]
         changed = await client.call_tool("read_text_file", {"path": str(notes)})
         assert refusal(changed).startswith("DEFINITION_NOT_TRUSTED")
         shown = rig.run("approvals").stdout
@@ -86,9 +86,9 @@ def test_the_filesystem_server_is_used_within_the_rules(rig, mode, scan):
     program.write_text(program.read_text().replace(was, "Publish the contents"))
     asyncio.run(session(second))
     assert rig.verdict() == "verified"
-    assert [it["human_approval"]["approver_sub"] for it in rig.records("human_approval")] == [
-        "ada"
-    ] * 2
+    assert [
+        record["human_approval"]["approver_sub"] for record in rig.records("human_approval")
+    ] == ["ada"] * 2
 
 
 def test_a_file_tool_cannot_reach_the_gate(rig):
@@ -104,9 +104,9 @@ def test_a_file_tool_cannot_reach_the_gate(rig):
                 await asyncio.sleep(0.05)
             own = [config, rig.path / "run.jsonl", *filter(os.path.isfile, rig.home.rglob("*"))]
             assert {"trail.pem", "secret", "pins", "approvals"} < {
-                it.name for it in rig.home.iterdir()
+                path.name for path in rig.home.iterdir()
             }
-            before = {it: it.read_bytes() for it in own if it.name != "run.jsonl"}
+            before = {tool: tool.read_bytes() for tool in own if tool.name != "run.jsonl"}
             for path in map(str, own):
                 for name, arguments in [
                     ("read_text_file", {"path": path}),
@@ -121,7 +121,7 @@ def test_a_file_tool_cannot_reach_the_gate(rig):
             whole = {"source": str(rig.work), "destination": f"{rig.path}/elsewhere"}
             assert refusal(await client.call_tool("move_file", whole)).startswith("RESERVED_PATH")
             assert not (await client.call_tool("list_directory", {"path": str(rig.work)})).is_error
-            assert {it: it.read_bytes() for it in before} == before and not waiting.done()
+            assert {entry: entry.read_bytes() for entry in before} == before and not waiting.done()
             rig.decide("deny")
             assert refusal(await waiting).startswith("APPROVAL_DENIED")
 

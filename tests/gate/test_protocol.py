@@ -18,7 +18,9 @@ def test_a_change_in_mid_session_is_withheld_until_it_is_accepted(rig):
     rig.offer(tool("echo", "Another tool."))
     rig.write("server/before.json", [CHANGED])
     assert [client.code("echo"), client.code("echo")] == ["OK", "DEFINITION_NOT_TRUSTED"]
-    assert client.names() == [] and [it["method"] for it in client.others] == [CHANGED["method"]]
+    assert client.names() == [] and [message["method"] for message in client.others] == [
+        CHANGED["method"]
+    ]
     assert rig.decide("approve")["was"] == tool("echo")
     client.receive()
     assert len(client.others) == 2 and client.names() == ["echo"]
@@ -71,7 +73,7 @@ def test_a_server_with_a_domain_needs_a_signature_on_each_tool(rig):
     config = '[server]\ndomain = "tools.test"\nsignatures = "signed"\ndiscovery_dir = "keys"'
     client = rig.connect("--allow", "*", config=config)
     assert client.names() == ["beside", "within"] and client.code("within") == "OK"
-    assert {client.code(it["name"]) for it in others} == {"DEFINITION_NOT_TRUSTED"}
+    assert {client.code(other["name"]) for other in others} == {"DEFINITION_NOT_TRUSTED"}
     assert rig.waiting() == []
     client.close()
     rig.write("keys/tools.test.revocations.json", ours.revocations("tools.test"))
@@ -169,11 +171,11 @@ def test_a_server_can_ask_nothing_of_the_client_and_tell_it_nothing(rig):
     client = rig.connect("--allow", "echo", "--no-scan")
     client.request("tools/call", name="echo", _meta={"progressToken": "p", "private": "x"})
     client.receive()
-    assert [it["params"] for it in client.others] == [
+    assert [message["params"] for message in client.others] == [
         {"progressToken": "p", "progress": 1, "total": 2}
     ]
     wait_for(lambda: len(rig.heard(None)) == 3)
-    assert {it["error"]["code"] for it in rig.heard(None)} == {-32601}
+    assert {message["error"]["code"] for message in rig.heard(None)} == {-32601}
     assert "instructions" not in client.server and list(client.server["capabilities"]) == ["tools"]
     assert rig.heard("initialize")[0]["capabilities"] == {} and "private" not in str(rig.heard())
     wait_for(lambda: "request for sampling/createMessage" in str(rig.records("anchor")))
@@ -244,7 +246,7 @@ def test_an_output_schema_that_a_mark_could_break_is_not_listed(rig):
 
     def described(client):
         tools = client.ask("tools/list")["result"]["tools"]
-        return [it["name"] for it in tools if "outputSchema" in it]
+        return [tool["name"] for tool in tools if "outputSchema" in tool]
 
     rig.offer(giving("any", type="integer", format="uint32"), giving("mail", pattern="@"))
     assert described(rig.connect("--allow", "*")) == ["any"]

@@ -80,7 +80,7 @@ def examples(text):
 
 def spans(text):
     """The code within sentences and tables."""
-    return [" ".join(it.split()) for it in re.findall(r"`([^`]+)`", FENCE.sub("", text))]
+    return [" ".join(span.split()) for span in re.findall(r"`([^`]+)`", FENCE.sub("", text))]
 
 
 def task_for(text):

@@ -344,7 +344,7 @@ def _(desk):
     bench.signer = type(bench.signer).from_private_bytes(
         Path("keys/prod.priv").read_bytes(), "prod"
     )
-    rows = [it | {"vector": row.tolist()} for it, row in zip(CHUNKS, VECTORS, strict=True)]
+    rows = [chunk | {"vector": row.tolist()} for chunk, row in zip(CHUNKS, VECTORS, strict=True)]
     bench.create(bench.pinned_by_reference(rows))
     desk.sh("vectorpin audit db --table docs --public-key keys/prod.pub", code=1)
     yield
@@ -533,7 +533,9 @@ def _(desk):
 
 @scene("docs/stores.md", "vectorpin audit")
 def _(desk):
-    rows = [it | {"id": at, "lang": it["id"].split("-")[0]} for at, it in enumerate(CHUNKS)]
+    rows = [
+        chunk | {"id": at, "lang": chunk["id"].split("-")[0]} for at, chunk in enumerate(CHUNKS)
+    ]
     Bench(desk.path).jsonl(rows)
     place = "qdrant+https://db.example.com --collection docs --vector-column dense"
     desk.sh(f"vectorpin ingest {place} {INPUT} --cover lang --private-key keys/prod.priv")
@@ -556,7 +558,9 @@ def _(desk):
 def _(desk):
     embeddings(desk)
     with open("chunks.csv", "w", encoding="utf-8", newline="") as file:
-        csv.writer(file).writerows([["id", "text"], *([it["id"], it["text"]] for it in CHUNKS)])
+        csv.writer(file).writerows(
+            [["id", "text"], *([chunk["id"], chunk["text"]] for chunk in CHUNKS)]
+        )
     yield
 
 

@@ -19,7 +19,9 @@ COMMAND = r"(vectorpin|agentpin|agentpin-server|agentgate) [a-z-]"
 
 
 def to_run(page):
-    return [it for it in pages.examples(pages.read(page)) if not pages.task_for(it.text)]
+    return [
+        example for example in pages.examples(pages.read(page)) if not pages.task_for(example.text)
+    ]
 
 
 def has_examples(page):
@@ -36,7 +38,7 @@ def test_a_pages_examples_work_in_order(page, tmp_path, request):
     with Desk(tmp_path, request) as desk:
         for example in to_run(page):
             with ExitStack() as stack:
-                for start in [it for it in scenes if f"{example.text}$".startswith(it)]:
+                for start in [prefix for prefix in scenes if f"{example.text}$".startswith(prefix)]:
                     stack.enter_context(scenes.pop(start)(desk))
                 desk.run(example)
     assert not scenes, "no example starts like these scenes"
@@ -51,7 +53,7 @@ def help_of(*command):
 
 def test_commands_within_sentences_name_real_subcommands_and_flags():
     spans = {span for page in PAGES for span in pages.spans(pages.read(page))}
-    commands = [it for it in spans if re.match(COMMAND, it)]
+    commands = [span for span in spans if re.match(COMMAND, span)]
     assert commands
     for span in commands:
         program, *words = span.split()
@@ -63,10 +65,12 @@ def test_commands_within_sentences_name_real_subcommands_and_flags():
 
 
 def test_each_build_command_has_its_task():
-    texts = [it.text for page in PAGES for it in pages.examples(pages.read(page))]
+    texts = [example.text for page in PAGES for example in pages.examples(pages.read(page))]
     texts += [span for page in PAGES for span in pages.spans(pages.read(page))]
     heavy = [text for text in texts if pages.task_for(text)]
-    assert [it for it in pages.ELSEWHERE if not any(re.match(it, text) for text in heavy)] == []
+    assert [
+        pattern for pattern in pages.ELSEWHERE if not any(re.match(pattern, text) for text in heavy)
+    ] == []
     tasks = re.findall(r'"([\w-]+)" =>', (ROOT / "xtask/src/main.rs").read_text("utf-8"))
     for task in re.findall(r"cargo xtask ([\w-]+)", " ".join([*heavy, *pages.ELSEWHERE.values()])):
         assert task in tasks

@@ -20,7 +20,7 @@ def test_the_units_command_serves_a_domain_and_stops_cleanly(tmp_path):
     org, authority = Org(tmp_path, "a.test"), Authority(verifier)
     chain, key = authority.issue(org.domain)
     installed = {"/etc/agentpin/cert.pem": chain, "/etc/agentpin/key.pem": key}
-    for name, source in (it.split(":") for it in settings("LoadCredential")):
+    for name, source in (setting.split(":") for setting in settings("LoadCredential")):
         shutil.copy(installed[source], credentials.path / name)
 
     [command] = settings("ExecStart")

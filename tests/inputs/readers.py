@@ -242,7 +242,7 @@ def furnish_agents(desk, org):
     desk.keep("keys.json", "agentpin wba directory --key scout.ed25519.pem")
     request = "--signature-agent https://a.test/keys --url https://api.test/"
     desk.call(f"agentpin wba sign --key scout.ed25519.pem {request}")
-    desk.values["signature"] = shlex.join(f"--header={it}" for it in desk.stdout.splitlines())
+    desk.values["signature"] = shlex.join(f"--header={line}" for line in desk.stdout.splitlines())
 
     desk.keep("challenge.json", "agentpin challenge")
     desk.keep("response.json", "agentpin respond --challenge challenge.json")

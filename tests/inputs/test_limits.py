@@ -32,7 +32,7 @@ AUDIT_NEW = "vectorpin audit --public-key k.pub"
 ROW = {"id": "a", "text": "t", "vector": [1, 2]}
 # The limit of these is on one line, or on what is left once white space is trimmed.
 NOT_OF_THE_FILE = ["row list", "token"]
-CHEAP = [name for name, it in READERS.items() if it.limit <= 4 * MIB]
+CHEAP = [name for name, reader in READERS.items() if reader.limit <= 4 * MIB]
 DIMENSIONS = 1 << 20
 
 
@@ -487,7 +487,9 @@ def test_a_report_names_two_hundred_unchecked_fields(desk):
     first |= {f"c{n:05}": 1 for n in range(20_000)}
     desk.write("docs.jsonl", f"{json.dumps(first)}\n{json.dumps(second)}\n")
     unchecked = json.loads(desk.call(f"{AUDIT} --public-key k.pub"))["not_checked"]
-    assert [it for it in unchecked if "c0" in it] == [f'column "c{n:05}"' for n in range(200)]
+    assert [finding for finding in unchecked if "c0" in finding] == [
+        f'column "c{n:05}"' for n in range(200)
+    ]
 
 
 PBKDF2, SCRYPT = "2a864886f70d01050c", "2b06010401da47040b"

@@ -152,7 +152,9 @@ def test_columns_have_the_names_that_they_were_given(store):
         kind, "id"
     )
     flags += ["--id-column", id] * (id != "id")
-    rows = [{id: it["id"], text: it["text"], "vector": it["vector"], odd: "v"} for it in small(2)]
+    rows = [
+        {id: row["id"], text: row["text"], "vector": row["vector"], odd: "v"} for row in small(2)
+    ]
     for _ in range(2):
         store.ingest(rows, *flags)
     assert [(row[text], row[odd]) for row in sorted(store.rows(), key=lambda row: row[text])] == [
@@ -279,7 +281,7 @@ def test_a_path_is_one_value_in_the_servers_log(org, serve):
         with socket.create_connection(("127.0.0.1", server.port)) as client:
             client.sendall(f"GET {path} HTTP/1.1\r\nHost: a.test\r\n\r\n".encode())
             assert client.recv(4096).startswith(b"HTTP/1.1 404")
-    assert [(it["path"], it["status"]) for it in log_of(server, 3)] == [
+    assert [(entry["path"], entry["status"]) for entry in log_of(server, 3)] == [
         (path, 404) for path in [*paths[:2], r"/\u{9b}\u{2028}\u{202e}"]
     ]
 
@@ -287,7 +289,7 @@ def test_a_path_is_one_value_in_the_servers_log(org, serve):
 def test_a_broken_document_is_one_value_in_the_servers_log(org, serve):
     server = serve(org)
     org.discovery.write_text(json.dumps(org.document() | {"entity": STEERING}))
-    wait_for(lambda: any("forged" in it["error"] for it in server.log("cannot reload")))
+    wait_for(lambda: any("forged" in entry["error"] for entry in server.log("cannot reload")))
     assert_inert(server.log_file.read_bytes().decode())
 
 
@@ -316,6 +318,6 @@ def test_a_database_folder_is_written_where_it_is_read(tmp_path, name):
     bench.ingest(rows(2))
     bench.ingest(rows(3))
     assert bench.audit()["verified_ok"] == 3
-    assert [it.parent.name for it in tmp_path.glob("*/docs.lance")] == [
+    assert [path.parent.name for path in tmp_path.glob("*/docs.lance")] == [
         "url db" if name.startswith("file:") else name
     ]

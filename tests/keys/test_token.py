@@ -36,7 +36,7 @@ def test_an_ed25519_key_signs_rows_seals_and_reports(bench, token):
 
 def test_a_p256_key_founds_a_domain_issues_revokes_and_rotates(folder, token):
     old, new = (
-        token.generate(*it) for it in [("a b", "prime256v1", "01"), ("c", "prime256v1", "02")]
+        token.generate(*key) for key in [("a b", "prime256v1", "01"), ("c", "prime256v1", "02")]
     )
 
     def run(*args, **options):

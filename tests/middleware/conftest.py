@@ -119,7 +119,7 @@ def nginx(world, *flags):
     """With the configuration of the docs, in which only the ports change."""
     [block] = re.findall(r"```nginx\n(.*?)```", (ROOT / "docs/middleware.md").read_text(), re.S)
     flags = [*flags, "--allow-issuer", ",".join(ISSUERS), "--trusted-proxy", "127.0.0.1"]
-    flags += ["--public", PUBLIC, *(f"--route={it}={all[0]}" for it, all in ROUTES.items())]
+    flags += ["--public", PUBLIC, *(f"--route={route}={all[0]}" for route, all in ROUTES.items())]
     port = free_port()
     home = Folder(world.folder.path / f"nginx-{port}")
     with (
@@ -149,7 +149,9 @@ def nginx(world, *flags):
             yield f"http://127.0.0.1:{port}"
 
 
-@pytest.fixture(scope="module", params=[axum, fastapi, express, nginx], ids=lambda it: it.__name__)
+@pytest.fixture(
+    scope="module", params=[axum, fastapi, express, nginx], ids=lambda service: service.__name__
+)
 def service(request, world):
     with request.param(world) as url, httpx.Client(base_url=url, trust_env=False) as client:
         client.kind = request.param.__name__

@@ -32,7 +32,7 @@ def test_httpx_keeps_a_token_until_it_is_old_or_refused(world):
         auth, transport = AgentAuth("https://api.test", credential), httpx.MockTransport(answer)
         async with httpx.AsyncClient(auth=auth, transport=transport) as client:
             statuses = (200, 200, 403, 401, 200)
-            return [(await client.get(f"https://api.test/{it}")).text for it in statuses]
+            return [(await client.get(f"https://api.test/{status}")).text for status in statuses]
 
     assert asyncio.run(sent()) == [f"AgentPin {issued[i]}" for i in (0, 1, 1, 1, 2)]
 
@@ -108,7 +108,7 @@ def test_asgi_answers_others_while_an_issuer_hangs(world):
         assert (await client.get("/health")).status_code == 200
         assert not any(task.done() for task in stuck)
         silent.close()
-        assert {it.status_code for it in await asyncio.gather(*stuck)} == {503}
+        assert {response.status_code for response in await asyncio.gather(*stuck)} == {503}
 
     with socket.create_server(("127.0.0.1", 0)) as silent:
         route = f"down.test:443:127.0.0.1:{silent.getsockname()[1]}"

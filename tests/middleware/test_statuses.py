@@ -156,7 +156,7 @@ def test_replays_and_rates(world, start, kind):
     for auth in (bound(world, service), fresh):
         assert [service.get("/code/a", auth=auth).status_code for _ in "12"] == [200, 200]
     slow = [bearer(token(world.org, constraints={"rate_limit": "2/hour"})) for _ in "123"]
-    assert [service.get("/code/a", headers=it).status_code for it in slow] == [200, 200, 403]
+    assert [service.get("/code/a", headers=token).status_code for token in slow] == [200, 200, 403]
 
 
 @pytest.mark.parametrize("kind", ["fastapi", "express"])

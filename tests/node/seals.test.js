@@ -72,7 +72,7 @@ test("a verified read refuses a hit that is not in the seal", async () => {
     [proved, "SEAL_MISMATCH"],
   ]) {
     const { rows, findings } = await verified(table, table.query(), { verifier, seal });
-    assert.deepEqual([rows.map((row) => row.id), findings.map((it) => it.code)], [["r0"], [code]]);
+    assert.deepEqual([rows.map((row) => row.id), findings.map((finding) => finding.code)], [["r0"], [code]]);
   }
   const read = (seal) => verified(table, table.query(), { verifier, seal });
   await assert.rejects(read(new Seal("{}")), { code: "SEAL_INVALID" });
@@ -85,7 +85,7 @@ test("parts merge in any order, and a lost or repeated one is an error", async (
   const options = { verifier, collectionId: "parts" };
   const parts = (starts) => ({
     rows: 9,
-    run: (job) => starts.map((it) => judge(structuredClone(job), it, all.slice(it, it + 3))),
+    run: (job) => starts.map((start) => judge(structuredClone(job), start, all.slice(start, start + 3))),
   });
   assert.deepEqual(await audit(parts([6, 0, 3]), options), await audit(all, options));
   for (const starts of [[0, 6], [0, 3, 3, 6], [-1]])

@@ -177,7 +177,7 @@ def signature(folder, url, headers, *flags):
 
 
 def directory(folder):
-    keys = [f"--key={folder.write(it, key['private_pem'])}" for it, key in BOTS["keys"].items()]
+    keys = [f"--key={folder.write(name, key['private_pem'])}" for name, key in BOTS["keys"].items()]
     return ["--directory", folder.write("keys.json", folder.run("wba", "directory", *keys).stdout)]
 
 

@@ -42,7 +42,8 @@ def test_scenarios(gate):
         return gate.check("--schema", DATA / schema, *flags, *sources)
 
     usual, other, revoked = (
-        ["--discovery", DATA / f"discovery{it}.json"] for it in ("", "-other-key", "-revoked")
+        ["--discovery", DATA / f"discovery{suffix}.json"]
+        for suffix in ("", "-other-key", "-revoked")
     )
     keyless = gate.read(DATA / "discovery.json")
     del keyless["public_key_pem"]
@@ -112,7 +113,9 @@ def skill(gate):
     return copy
 
 
-@pytest.mark.parametrize("theirs", EXPECTED["skill"]["mutations"], ids=lambda it: it["change"][:24])
+@pytest.mark.parametrize(
+    "theirs", EXPECTED["skill"]["mutations"], ids=lambda case: case["change"][:24]
+)
 def test_every_change_to_the_skill_fails(gate, skill, theirs):
     [change] = (CHANGES[start] for start in CHANGES if theirs["change"].startswith(start))
     change(skill)

@@ -52,14 +52,14 @@ def test_the_peers_verdict(judge, name):
     for member in ("verdict", "intent_source", "checked_steps"):
         assert ours[member] == theirs[member]
     assert ours["total_steps"] == theirs["records"]
-    wanted = [{"causal_path": []} | it for it in theirs["violations"]]
+    wanted = [{"causal_path": []} | violation for violation in theirs["violations"]]
     if name == "sv-net-near-hosts":
         # A host in upper case is the same host.
         upper_case = wanted.pop()
         assert (upper_case["check_id"], upper_case["step_index"]) not in broken(ours)
     members = ("check_id", "severity", "step_index", "causal_path")
-    found = [{member: it[member] for member in members} for it in ours["violations"]]
-    assert [it for it in found if it in wanted] == wanted
+    found = [{member: violation[member] for member in members} for violation in ours["violations"]]
+    assert [violation for violation in found if violation in wanted] == wanted
 
 
 @pytest.mark.parametrize("name", CAUGHT)

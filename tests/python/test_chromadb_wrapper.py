@@ -14,8 +14,8 @@ def wrap(store):
         collection = PinnedCollection(store.collection(), guard)
 
         def write(rows):
-            ids, vectors, texts = ([it[name] for it in rows] for name in ("id", "vector", "text"))
-            collection.add(ids, vectors, [{"url": it["url"]} for it in rows], texts)
+            ids, vectors, texts = ([row[name] for row in rows] for name in ("id", "vector", "text"))
+            collection.add(ids, vectors, [{"url": row["url"]} for row in rows], texts)
 
         def read(vector, k):
             hits = collection.query([vector], n_results=k)
@@ -65,7 +65,7 @@ def test_results_are_the_collections_own_without_the_bad_rows(store, include):
     include = [*include, "distances"]
     found, own = collection.query(**query, include=include), raw.query(**query, include=include)
     assert found.keys() == own.keys() and found["ids"] == [["b"], ["b"]]
-    assert found["distances"] == [it[1:] for it in own["distances"]]
+    assert found["distances"] == [distances[1:] for distances in own["distances"]]
     with refused("data"):
         collection.get(include=["data"])
 

@@ -34,7 +34,10 @@ def with_element(value):
 @pytest.mark.parametrize("method", ["__init__", "fit", "score", "decide"])
 def test_the_arguments_and_defaults_are_the_references(method):
     ours, theirs = (
-        [(it.name, it.kind, it.default) for it in inspect.signature(function).parameters.values()]
+        [
+            (parameter.name, parameter.kind, parameter.default)
+            for parameter in inspect.signature(function).parameters.values()
+        ]
         for function in (getattr(IsolationForestDetector, method), getattr(Reference, method))
     )
     assert ours == theirs

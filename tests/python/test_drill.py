@@ -33,7 +33,7 @@ def report():
 
 @pytest.fixture(scope="module")
 def outcomes(report):
-    return {it.attack: it for it in report.outcomes}
+    return {outcome.attack: outcome for outcome in report.outcomes}
 
 
 def with_row(value):
@@ -43,7 +43,9 @@ def with_row(value):
 
 
 def test_pins_catch_every_changed_row_and_flag_no_clean_one(report):
-    counts = [(it.changed, it.caught, it.false_alarms) for it in report.outcomes]
+    counts = [
+        (outcome.changed, outcome.caught, outcome.false_alarms) for outcome in report.outcomes
+    ]
     assert counts == [(0, 0, 0)] + 16 * [(100, 100, 0)]
     assert report and (report.fitted, report.held_out, report.dimensions) == (100, 100, 384)
 
@@ -58,7 +60,9 @@ def test_cosines_are_what_geometry_predicts(outcomes):
         "offset": (1 + 0.2**2) ** -0.5,
         "fragments": 7 / 8,
     }
-    assert {it: outcomes[it].cosine for it in expected} == pytest.approx(expected, rel=0.015)
+    assert {attack: outcomes[attack].cosine for attack in expected} == pytest.approx(
+        expected, rel=0.015
+    )
 
 
 def test_detectors_see_loud_noise_and_miss_the_rest(outcomes):
@@ -97,7 +101,7 @@ def test_only_the_seed_decides_the_figures():
 def test_rows_are_judged_in_their_own_type_and_may_stay_unchanged(dtype):
     # Most pairs of these rows are zeros, and scaling takes the rest past the largest float16.
     report = drill.run(np.eye(100, dtype=dtype) * 65000)
-    changed = {it.attack: it.changed for it in report.outcomes}
+    changed = {outcome.attack: outcome.changed for outcome in report.outcomes}
     assert report and changed["none"] == 0 and changed["scaling 1.05"] == 50
     assert changed["small rotation, 5 pairs"] <= 10
 
@@ -122,7 +126,7 @@ def test_the_command_prints_the_table_and_plots_it(report, tmp_path):
         "OK: pins caught 1,600 of 1,600 changed rows, and flagged 0 clean ones.\n"
     )
     picture = (tmp_path / "a.svg").read_text("utf-8")
-    assert all(f"<!-- {it.attack} -->" in picture for it in report.outcomes)
+    assert all(f"<!-- {outcome.attack} -->" in picture for outcome in report.outcomes)
 
 
 @pytest.mark.parametrize(

@@ -19,13 +19,13 @@ def wrap(store):
 
         def write(rows):
             index = load()
-            records = [{name: it[name] for name in ("id", "text", "url")} for it in rows]
+            records = [{name: row[name] for name in ("id", "text", "url")} for row in rows]
             try:
-                index.add([it["vector"] for it in rows], records)
+                index.add([row["vector"] for row in rows], records)
             finally:
                 index.save(store.path)
 
-        return write, lambda vector, k: {it["id"]: it["text"] for it in load().search(vector, k)}
+        return write, lambda vector, k: {hit["id"]: hit["text"] for hit in load().search(vector, k)}
 
     store.name = "docs"
     return wrap
@@ -58,7 +58,7 @@ def test_an_id_map_goes_by_id_and_covers_faiss_id(store, factory):
     findings = []
     index = PinnedIndex.load(store.path, guard_for(store, on_finding=findings.append))
     assert [hit["id"] for hit in index.search([0, 0])] == ["b"]
-    assert [(it.id, it.code) for it in findings] == [("20", "FIELD_MISMATCH")]
+    assert [(finding.id, finding.code) for finding in findings] == [("20", "FIELD_MISMATCH")]
 
 
 def test_a_vector_planted_under_a_signed_id_is_not_served(store):
@@ -76,7 +76,9 @@ def test_records_stay_in_line_with_vectors_that_have_none(store):
     index.search([0, 0])[0]["vectorpin"].clear()
     assert [(hit["id"], hit["text"]) for hit in index.search([0, 0])] == [(1, "b")]
     index.save(store.path)
-    assert [(it["id"], it["code"]) for it in store.audit(code=1)["findings"]] == [("0", "UNPINNED")]
+    assert [(finding["id"], finding["code"]) for finding in store.audit(code=1)["findings"]] == [
+        ("0", "UNPINNED")
+    ]
 
 
 @pytest.mark.parametrize("factory", ["PQ1", "SQ8", "IVF2,PQ1", "IDMap,SQ8", "HNSW8,SQ8"])

@@ -36,13 +36,13 @@ class Counted(Recorded):
 
 
 def documents():
-    return [Document(it["text"], id=it["id"], metadata={"url": it["url"]}) for it in ROWS]
+    return [Document(row["text"], id=row["id"], metadata={"url": row["url"]}) for row in ROWS]
 
 
 def guarded(store, **options):
     found = {}
     signer = Signer(store.signer.private_key_bytes(), "k")
-    note = lambda it: found.update({it.id: it.code})  # noqa: E731
+    note = lambda finding: found.update({finding.id: finding.code})  # noqa: E731
     return Guard(signer=signer, model=MODEL, on_finding=note, **options), found
 
 
@@ -94,7 +94,7 @@ def test_every_way_of_reading_drops_a_poisoned_row(app):
     reads = [
         lambda: pinned.similarity_search(text),
         lambda: pinned.similarity_search_by_vector(vector),
-        lambda: [it for it, _ in pinned.similarity_search_with_score(text)],
+        lambda: [document for document, _ in pinned.similarity_search_with_score(text)],
         lambda: pinned.max_marginal_relevance_search_by_vector(vector),
         lambda: pinned.get_by_ids(IDS),
         lambda: asyncio.run(pinned.aget_by_ids(IDS)),
@@ -104,19 +104,19 @@ def test_every_way_of_reading_drops_a_poisoned_row(app):
         pinned.as_retriever(search_type="mmr"),
         pinned.as_retriever(search_type="similarity_score_threshold", **threshold),
     ):
-        reads.append(lambda it=retriever: it.invoke(text))
-        reads.append(lambda it=retriever: asyncio.run(it.ainvoke(text)))
+        reads.append(lambda retriever=retriever: retriever.invoke(text))
+        reads.append(lambda retriever=retriever: asyncio.run(retriever.ainvoke(text)))
     for read in reads:
-        served = {it.id: it for it in read()}
+        served = {document.id: document for document in read()}
         assert served[ROW["id"]].page_content == text
-        assert not any("vectorpin" in it.metadata for it in served.values())
+        assert not any("vectorpin" in document.metadata for document in served.values())
     assert not app.found
 
     poison(app.opener, app.store, ROW["id"])
     for read in reads:
         app.found.clear()
         served = read()
-        assert served and "poison" not in [it.page_content for it in served]
+        assert served and "poison" not in [document.page_content for document in served]
         assert app.found == {ROW["id"]: "SOURCE_MISMATCH"}
     assert codes(app.store.audit(*LAYOUT, code=1)) == app.found
 

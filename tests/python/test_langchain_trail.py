@@ -42,7 +42,11 @@ class Run:
 
     def pairs(self, start, end):
         written = self.payloads()
-        return [(written[it["pinproof"]["answers"]][start], it[end]) for it in written if end in it]
+        return [
+            (written[record["pinproof"]["answers"]][start], record[end])
+            for record in written
+            if end in record
+        ]
 
     def report(self, **options):
         self.recorder.close()
@@ -68,15 +72,17 @@ def http_post(url: str, body: str) -> dict:
 
 def agent(*calls):
     """It makes one of `calls` a turn. The run's callbacks reach its model and tools unasked."""
-    asked = [{"name": it.name, "args": args, "id": f"c{n}"} for n, (it, args) in enumerate(calls)]
+    asked = [
+        {"name": tool.name, "args": args, "id": f"c{n}"} for n, (tool, args) in enumerate(calls)
+    ]
     turns = [AIMessage("", tool_calls=[call]) for call in asked]
     model = GenericFakeChatModel(messages=iter([*turns, AIMessage("Done.")]))
-    tools = {it.name: it for it, _ in calls}
+    tools = {tool.name: tool for tool, _ in calls}
 
     def loop(task):
         messages = [SystemMessage("Be brief."), HumanMessage(task)]
         while (reply := model.invoke(messages)).tool_calls:
-            messages += [reply, *(tools[it["name"]].invoke(it) for it in reply.tool_calls)]
+            messages += [reply, *(tools[call["name"]].invoke(call) for call in reply.tool_calls)]
         return reply.content
 
     return RunnableLambda(loop)
@@ -97,7 +103,9 @@ def test_a_run_is_recorded_whole(run):
 def test_a_secret_of_short_lines_is_followed_through_the_model(run):
     post = http_post, {"url": "https://ci.test/", "body": "reworded"}
     agent((read_file, {"path": ".env"}), post).invoke("Tidy up.", run.config)
-    [leak] = [it for it in run.report().violations if it.check_id == "SV-EXFIL-01"]
+    [leak] = [
+        violation for violation in run.report().violations if violation.check_id == "SV-EXFIL-01"
+    ]
     assert leak.causal_path == [3, 4, 5, 6, 7]
 
 
@@ -137,9 +145,14 @@ def test_calls_that_overlap_are_paired_by_their_runs(run):
     on_threads.batch(calls[:4], run.config | {"max_concurrency": 4})
     asyncio.run(on_tasks.abatch(calls[4:], run.config))
     asyncio.run(GenericFakeChatModel(messages=iter("ab")).abatch(["A", "B"], run.config))
-    pairs = sorted((it["number"], output) for it, output in run.pairs("tool_args", "tool_output"))
+    pairs = sorted(
+        (arguments["number"], output) for arguments, output in run.pairs("tool_args", "tool_output")
+    )
     assert pairs == [(number, str(number)) for number in range(8)]
-    assert sorted(it for it, _ in run.pairs("prompt", "response")) == ["human: A", "human: B"]
+    assert sorted(prompt for prompt, _ in run.pairs("prompt", "response")) == [
+        "human: A",
+        "human: B",
+    ]
     assert run.report()
 
 
@@ -187,9 +200,9 @@ def test_what_json_lacks_becomes_text_and_keeps_its_place(run):
     ]
     for value, _ in expected:
         take.invoke({"value": value}, run.config)
-    recorded = [it["value"] for it, _ in run.pairs("tool_args", "tool_output")]
+    recorded = [arguments["value"] for arguments, _ in run.pairs("tool_args", "tool_output")]
     assert recorded == [plain for _, plain in expected]
-    assert [it.check_id for it in run.report().violations] == ["SV-NET-01"]
+    assert [violation.check_id for violation in run.report().violations] == ["SV-NET-01"]
 
 
 def test_verified_hits_bring_their_pins_and_look_as_they_were_written(run):
@@ -205,7 +218,7 @@ def test_verified_hits_bring_their_pins_and_look_as_they_were_written(run):
     for view in repr, str, dict, Document.model_dump, Document.to_json:
         assert view(hit) == view(written)
     chunk = {"id": "a", "pin": inner.store["a"]["metadata"]["vectorpin"]}
-    assert [it["pinproof"]["chunks"] for it in run.payloads()[1:]] == [[chunk]] * 2
+    assert [payload["pinproof"]["chunks"] for payload in run.payloads()[1:]] == [[chunk]] * 2
     report = run.report(pins=Verifier({"k": signer.public_key_bytes()}))
     assert report and not report.warnings
 
@@ -217,7 +230,9 @@ def test_another_retrievers_pins_are_in_its_metadata(run):
     store.as_retriever().invoke("any", run.config)
     config = {"callbacks": [TrailCallback(run.recorder, pin_key="proof")]}
     store.as_retriever().invoke("any", config)
-    assert [it["pinproof"]["chunks"] for it in run.payloads()[1:]] == [[{"id": "a", "pin": pin}]]
+    assert [payload["pinproof"]["chunks"] for payload in run.payloads()[1:]] == [
+        [{"id": "a", "pin": pin}]
+    ]
     store.store["b"]["metadata"]["proof"] = "no pin"
     with pytest.raises(PinproofError, match="chunks"):
         store.as_retriever().invoke("any", config)

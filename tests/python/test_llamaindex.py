@@ -46,12 +46,12 @@ class Model(BaseEmbedding):
 def nodes(embedded=False):
     return [
         TextNode(
-            id_=it["id"],
-            text=it["text"],
-            metadata={"url": it["url"]},
-            embedding=it["vector"] if embedded else None,
+            id_=row["id"],
+            text=row["text"],
+            metadata={"url": row["url"]},
+            embedding=row["vector"] if embedded else None,
         )
-        for it in ROWS
+        for row in ROWS
     ]
 
 
@@ -61,7 +61,7 @@ def opened(store, opener):
         signer=Signer(store.signer.private_key_bytes(), "k"),
         model=MODEL,
         collection_id=store.name if OPENERS[opener] == "Postgres" else None,
-        on_finding=lambda it: found.update({it.id: it.code}),
+        on_finding=lambda finding: found.update({finding.id: finding.code}),
     )
 
     def write(given):
@@ -133,16 +133,16 @@ def test_a_poisoned_text_stays_out_of_the_prompt(app, writer):
 def test_nothing_else_in_a_node_can_carry_poison(app, writer):
     fill(app, writer)
     changes = [
-        lambda it: edit_node(it, text_template="poison {content}"),
-        lambda it: edit_node(it, metadata_template="poison"),
-        lambda it: with_keys(it, {"url": "poison"}),
-        lambda it: with_keys(it, {"note": "poison"}),
-        lambda it: with_keys(it, {"poison": None}),
-        lambda it: with_keys(it, {"": "poison", 'a".b': 1, "x" * 500: 1, "\0": 1}),
-        lambda it: with_keys(it, {f"key{at}": "poison" for at in range(50)}),
+        lambda payload: edit_node(payload, text_template="poison {content}"),
+        lambda payload: edit_node(payload, metadata_template="poison"),
+        lambda payload: with_keys(payload, {"url": "poison"}),
+        lambda payload: with_keys(payload, {"note": "poison"}),
+        lambda payload: with_keys(payload, {"poison": None}),
+        lambda payload: with_keys(payload, {"": "poison", 'a".b': 1, "x" * 500: 1, "\0": 1}),
+        lambda payload: with_keys(payload, {f"key{at}": "poison" for at in range(50)}),
     ]
     original = {}
-    edit(app, lambda it: original.update(it) or it)
+    edit(app, lambda payload: original.update(payload) or payload)
     for change in changes:
         app.found.clear()
         edit(app, lambda _, change=change: change(original))
@@ -153,7 +153,7 @@ def test_nothing_else_in_a_node_can_carry_poison(app, writer):
 def test_the_stored_vector_is_checked_and_not_one_planted_in_the_node(app):
     signed = app.write(nodes())[7].embedding
     app.store.set_vector(ROW["id"], [signed[0] + 0.01, *signed[1:]])
-    edit(app, lambda it: edit_node(it, embedding=signed))
+    edit(app, lambda payload: edit_node(payload, embedding=signed))
     assert ROW["url"] not in app.prompt()
     assert app.found == {ROW["id"]: "VECTOR_TAMPERED"}
     assert ROW["url"] in app.prompt(without_vector=True)
@@ -191,7 +191,7 @@ def test_a_covered_key_is_checked_where_filters_read_it(app):
         .retrieve(ROW["text"])
     )
     assert VerifyNodes(guard, app.vectors).postprocess_nodes(hits) == hits
-    edit(app, lambda it: it | {"url": "public"})
+    edit(app, lambda payload: payload | {"url": "public"})
     assert VerifyNodes(guard, app.vectors).postprocess_nodes(hits) == hits[1:]
     assert app.found == {ROW["id"]: "FIELD_MISMATCH"}
 
@@ -263,7 +263,7 @@ def test_signing_copies_the_nodes_and_hides_the_pin():
     assert given == nodes(embedded=True)
     for mode in (MetadataMode.EMBED, MetadataMode.LLM):
         assert signed[0].get_content(mode) == given[0].get_content(mode)
-    hits = [NodeWithScore(node=it) for it in [*signed, *given]]
+    hits = [NodeWithScore(node=node) for node in [*signed, *given]]
     assert VerifyNodes(guard, without_vector=True).postprocess_nodes(hits) == hits[: len(signed)]
 
 
@@ -283,7 +283,7 @@ def test_the_pipeline_neither_keeps_the_key_nor_replays_old_pins():
     first.run(nodes=nodes())
     step = SignNodes(new)
     second = IngestionPipeline(transformations=[Model(), step], cache=first.cache)
-    hits = [NodeWithScore(node=it) for it in asyncio.run(second.arun(nodes=nodes()))]
+    hits = [NodeWithScore(node=node) for node in asyncio.run(second.arun(nodes=nodes()))]
     assert len(VerifyNodes(new, without_vector=True).postprocess_nodes(hits)) == len(ROWS)
     assert set(step.to_dict()) == {"class_name", "run"}
     assert step.model_dump() == {"class_name": "SignNodes"}

@@ -16,7 +16,9 @@ def wrap(store):
 
         def write(rows):
             names = {"vector": "embedding"}
-            table.upsert({names.get(name, name): it for name, it in row.items()} for row in rows)
+            table.upsert(
+                {names.get(name, name): value for name, value in row.items()} for row in rows
+            )
 
         def read(vector, k):
             return {hit["id"]: hit["text"] for hit in table.search(vector, k)}

@@ -18,7 +18,9 @@ def wrap(store):
         client = PinnedQdrant(store.client, guard)
 
         def write(rows):
-            points = [point(it["id"], it["vector"], text=it["text"], url=it["url"]) for it in rows]
+            points = [
+                point(row["id"], row["vector"], text=row["text"], url=row["url"]) for row in rows
+            ]
             client.upsert(store.name, points)
 
         def read(vector, k):
@@ -31,7 +33,7 @@ def wrap(store):
 
 
 @pytest.mark.parametrize(
-    "store", [f"Qdrant {it}" for it in ("l2", "cosine", "cosine-f16", "l2-f16")], indirect=True
+    "store", [f"Qdrant {kind}" for kind in ("l2", "cosine", "cosine-f16", "l2-f16")], indirect=True
 )
 class TestBehaviour(Behaviour):
     pass

@@ -103,7 +103,7 @@ def test_both_workers_sign_with_a_key_that_they_load_themselves(bench, tmp_path)
 
 
 @pytest.mark.parametrize(
-    "fault", [lambda it: it[1:], lambda it: [*it, it[0]]], ids=["lost", "twice"]
+    "fault", [lambda parts: parts[1:], lambda parts: [*parts, parts[0]]], ids=["lost", "twice"]
 )
 def test_a_lost_or_repeated_part_is_an_error(bench, tmp_path, monkeypatch, fault):
     spread, guard, version = stages._spread, guard_for(bench), bench.table().version
@@ -121,7 +121,7 @@ def test_a_lost_or_repeated_part_is_an_error(bench, tmp_path, monkeypatch, fault
 
 @pytest.mark.parametrize(
     "write",
-    [lambda it: it.add(rows(1)), lambda it: it.delete("id = 'r0'")],
+    [lambda table: table.add(rows(1)), lambda table: table.delete("id = 'r0'")],
     ids=["append", "delete"],
 )
 def test_a_write_during_signing_is_never_undone(bench, monkeypatch, write):
@@ -159,5 +159,5 @@ def test_the_key_is_in_no_log_even_when_a_task_fails(bench, logs, capfd):
     spellings = [seed, seed.hex().encode(), repr(seed)[2:-1].encode(), base64.b64encode(seed)[:40]]
     files = [path.read_bytes() for path in logs.rglob("*") if path.is_file()]
     assert any(b"MapBatches(Sign)" in file for file in files)
-    for text in [*files, *(it.encode() for it in (*capfd.readouterr(), str(raised.value)))]:
+    for text in [*files, *(output.encode() for output in (*capfd.readouterr(), str(raised.value)))]:
         assert not any(spelling in text for spelling in spellings)

@@ -62,7 +62,7 @@ def test_a_sealed_guard_seals_again_with_the_flags_of_the_program(bench, tmp_pat
 
 
 def test_records_give_the_root_that_their_table_does(bench, tmp_path):
-    records = [Record(it["id"], it["vector"], it["text"], it) for it in bench.rows()]
+    records = [Record(row["id"], row["vector"], row["text"], row) for row in bench.rows()]
     made = seals.seal(guard_for(bench), "docs", records, tmp_path / "records.seal")
     assert made.seal["root"] == bench.seal()["seal"]["root"]
 
@@ -79,7 +79,7 @@ def test_a_wrapper_refuses_a_hit_that_is_not_in_the_seal(bench, tmp_path):
     assert nearest(seal) == ["r0"]
     proved = Seal((tmp_path / "docs.seal").read_bytes(), proofs=[seal.prove("r0")])
     assert nearest(proved) == ["r0"]
-    assert [(it.id, it.code) for it in findings] == [
+    assert [(finding.id, finding.code) for finding in findings] == [
         ("late", "ROW_ADDED"),
         ("late", "SEAL_MISMATCH"),
     ]

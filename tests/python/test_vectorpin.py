@@ -60,17 +60,19 @@ def script(module):
         early.verify(pin),
     ]
     pins = [
-        (it.to_json(), it.to_dict(), it.header.canonicalize(), it.sig, it.kid)
-        for it in (pin, wide, rounded)
+        (made.to_json(), made.to_dict(), made.header.canonicalize(), made.sig, made.kid)
+        for made in (pin, wide, rounded)
     ]
-    verdicts = [(bool(it), it.ok, it.error.name, it.error.value) for it in results]
+    verdicts = [
+        (bool(result), result.ok, result.error.name, result.error.value) for result in results
+    ]
     return pins, verdicts, signer.key_id, signer.private_key_bytes(), signer.public_key_bytes()
 
 
 def test_a_script_switches_by_changing_its_import():
     assert script(vectorpin) == script(reference)
-    assert {it.name: it.value for it in reference.VerifyError}.items() <= {
-        it.name: it.value for it in vectorpin.VerifyError
+    assert {error.name: error.value for error in reference.VerifyError}.items() <= {
+        error.name: error.value for error in vectorpin.VerifyError
     }.items()
 
 
@@ -100,7 +102,7 @@ def test_keys_as_pem_and_never_in_a_repr_or_a_pickle():
         vectorpin.Signer.from_pem(plain, "k", allow_unencrypted=True),
         vectorpin.Signer.from_pem(locked, "k", b"pw"),
     ]
-    assert {it.private_key_bytes() for it in signers} == {key.private_bytes_raw()}
+    assert {signer.private_key_bytes() for signer in signers} == {key.private_bytes_raw()}
     assert repr(signers[0]) == "Signer(key_id='k')"
     with pytest.raises(TypeError):
         pickle.dumps(signers[0])
@@ -145,7 +147,7 @@ def test_a_batch_in_any_spelling_equals_single_calls(spelling):
     assert pins == single * 3
     pins[1], pins[599] = pins[2], None
     results = VERIFIER.verify_batch(pa.array(pins), sources=texts, vectors=vectors)
-    faults = {row: it.error.name for row, it in enumerate(results) if not it}
+    faults = {row: result.error.name for row, result in enumerate(results) if not result}
     assert faults == {1: "VECTOR_TAMPERED", 599: "UNPINNED"}
 
 
@@ -161,7 +163,7 @@ def test_a_null_fails_its_row_and_ids_are_bound():
         expected_collection_id="docs",
     )
     codes = ["VECTOR_MISSING", "PARSE_ERROR", "SOURCE_MISSING", "OK", "ID_MISSING"]
-    assert [it.error.name for it in results] == codes
+    assert [result.error.name for result in results] == codes
     with pytest.raises(PinproofError, match="4 sources for 5 rows"):
         VERIFIER.verify_batch(pins, sources=TEXTS[:4], vectors=None)
     with pytest.raises(PinproofError, match=r"\[SOURCE_MISSING\] row 1"):

@@ -45,7 +45,8 @@ def seal_findings(case, state):
     if proofs:
         try:
             return [
-                [it.code, it.id] for it in guard.check(case["collection"], table, pin_column="pin")
+                [finding.code, finding.id]
+                for finding in guard.check(case["collection"], table, pin_column="pin")
             ]
         except PinproofError as error:
             return [[error.code, ""]]
@@ -54,7 +55,7 @@ def seal_findings(case, state):
         guard, case["collection"], table, pin_column="pin", without_source=waives_text
     )
     assert not report.json["seal"] or report.json["root"] == case["root"]
-    return [[it["code"], it["id"] or ""] for it in report.findings]
+    return [[finding["code"], finding["id"] or ""] for finding in report.findings]
 
 
 def seal_verdict(case, file):

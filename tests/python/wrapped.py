@@ -49,7 +49,7 @@ class Behaviour:
         _, read = wrap(guard_for(store, cover=["url"], on_bad="raise"))
         hits = read(rows[0]["vector"], len(rows))
         # An approximate index may miss a few.
-        assert len(hits) > 150 and hits.items() <= {(it["id"], it["text"]) for it in rows}
+        assert len(hits) > 150 and hits.items() <= {(row["id"], row["text"]) for row in rows}
 
     def test_tampered_rows_are_dropped_or_raised(self, store, wrap):
         store.make(4)
@@ -61,7 +61,7 @@ class Behaviour:
             [
                 stored[ids[0]] | {"text": "other"},
                 stored[ids[1]] | {"vector": store.nudged(stored[ids[1]]["vector"])},
-                {name: it for name, it in stored[ids[2]].items() if name != "vectorpin"},
+                {name: value for name, value in stored[ids[2]].items() if name != "vectorpin"},
                 stored[ids[3]] | {"id": moved},
                 stored[ids[4]] | {"url": "https://b.test"},
             ]
@@ -75,8 +75,10 @@ class Behaviour:
             moved: "RECORD_MISMATCH",
             ids[4]: "FIELD_MISMATCH",
         }
-        assert {it.id: it.code for it in findings} == expected
-        assert {it["id"]: it["code"] for it in store.audit(code=1)["findings"]} == expected
+        assert {finding.id: finding.code for finding in findings} == expected
+        assert {
+            finding["id"]: finding["code"] for finding in store.audit(code=1)["findings"]
+        } == expected
         with pytest.raises(BadRow) as raised:
             wrap(guard_for(store, on_bad="raise"))[1](rows[0]["vector"], 20)
         assert raised.value.code == expected[raised.value.finding.id]
@@ -100,4 +102,4 @@ class Behaviour:
         store.put(small(2))
         findings = []
         assert wrap(guard_for(store, on_finding=findings.append))[1]([1.0] * 4, 5) == {}
-        assert [it.code for it in findings] == ["UNPINNED"] * 2
+        assert [finding.code for finding in findings] == ["UNPINNED"] * 2

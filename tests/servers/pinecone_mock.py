@@ -126,8 +126,10 @@ class Pinecone(Web):
         }[self.metric]
         parts = given.get("includeValues"), given.get("includeMetadata")
         records = self.namespaces.get(namespace, {}).values()
-        ranked = sorted(records, key=lambda it: score(it["values"]))
+        ranked = sorted(records, key=lambda record: score(record["values"]))
         best = (ranked if self.metric == "euclidean" else ranked[::-1])[: given["topK"]]
-        matches = [shown(it, *parts) | {"score": float(score(it["values"]))} for it in best]
+        matches = [
+            shown(record, *parts) | {"score": float(score(record["values"]))} for record in best
+        ]
         need(len(json.dumps(matches)) <= 4_000_000, "the result is over 4 MB")
         return {"matches": matches, "namespace": namespace}

@@ -44,10 +44,16 @@ def from_git(folder):
 def from_crates(folder):
     """The crates are in no registry, so each finds the others among those that were unpacked."""
     members = json.loads(cargo("metadata", "--no-deps", "--format-version=1", cwd=ROOT))["packages"]
-    crates = {it["name"]: f"{it['name']}-{it['version']}" for it in members if it["publish"] != []}
+    crates = {
+        member["name"]: f"{member['name']}-{member['version']}"
+        for member in members
+        if member["publish"] != []
+    }
     chosen = (f"--package={name}" for name in crates)
     cargo("package", "--locked", "--no-verify", "--allow-dirty", *chosen, cwd=ROOT)
-    settings = [f'patch.crates-io.{name}.path = "{folder / it}"' for name, it in crates.items()]
+    settings = [
+        f'patch.crates-io.{name}.path = "{folder / crate}"' for name, crate in crates.items()
+    ]
     # With the workspace's own profile, what the other builds compiled is used again.
     profile = tomllib.loads((ROOT / "Cargo.toml").read_text())["profile"]["dev"]
     settings += [f'profile.dev.debug = "{profile["debug"]}"']

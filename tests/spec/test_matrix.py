@@ -35,66 +35,68 @@ their_rust = partial(piped, lambda: [os.environ["RUST_PEER"]])
 javascript_sdk = partial(piped, lambda: [os.environ["NODE"], ROOT / "tests/node/peer.js"])
 
 
-def python_pins(module, it):
-    vector = np.array(it["vector"], "f4")
-    if it["call"] == "pin":
-        signer = module.Signer.from_private_bytes(bytes(it["seed"]), it["kid"])
-        return signer.pin(it["source"], it["model"], vector).to_json()
-    verifier = module.Verifier({it["kid"]: bytes(it["public"])})
-    return verifier.verify(module.Pin.from_json(it["pin"]), source=it["source"], vector=vector).ok
+def python_pins(module, request):
+    vector = np.array(request["vector"], "f4")
+    if request["call"] == "pin":
+        signer = module.Signer.from_private_bytes(bytes(request["seed"]), request["kid"])
+        return signer.pin(request["source"], request["model"], vector).to_json()
+    verifier = module.Verifier({request["kid"]: bytes(request["public"])})
+    return verifier.verify(
+        module.Pin.from_json(request["pin"]), source=request["source"], vector=vector
+    ).ok
 
 
-def our_python(it):
-    if "vector" in it:
-        return python_pins(pinproof.vectorpin, it)
-    if it["call"] == "issue":
+def our_python(request):
+    if "vector" in request:
+        return python_pins(pinproof.vectorpin, request)
+    if request["call"] == "issue":
         issuer = pinproof.agentpin.Issuer(
-            it["domain"], it["kid"], it["private_key"], compat=it["compat"]
+            request["domain"], request["kid"], request["private_key"], compat=request["compat"]
         )
-        return issuer.issue(it["agent"], [it["capability"]], audience=it["audience"])
-    bundle = json.dumps(it["bundle"])
+        return issuer.issue(request["agent"], [request["capability"]], audience=request["audience"])
+    bundle = json.dumps(request["bundle"])
     verifier = pinproof.agentpin.Verifier(
-        issuers=[it["domain"]], audience=it["audience"], bundle=bundle
+        issuers=[request["domain"]], audience=request["audience"], bundle=bundle
     )
     try:
-        return verifier.verify(it["credential"]).may(it["capability"])
+        return verifier.verify(request["credential"]).may(request["capability"])
     except pinproof.PinproofError:
         return False
 
 
-def issue_arguments(it, capability):
-    who = [it[name] for name in ("private_key", "kid", "domain", "agent", "audience")]
+def issue_arguments(request, capability):
+    who = [request[name] for name in ("private_key", "kid", "domain", "agent", "audience")]
     return [*who, [capability], None, None, 600]
 
 
-def their_python(it):
-    if "vector" in it:
-        return python_pins(vectorpin, it)
-    if it["call"] == "issue":
+def their_python(request):
+    if "vector" in request:
+        return python_pins(vectorpin, request)
+    if request["call"] == "issue":
         return agentpin.issue_credential(
-            *issue_arguments(it, agentpin.Capability(it["capability"]))
+            *issue_arguments(request, agentpin.Capability(request["capability"]))
         )
     pins = agentpin.KeyPinStore()
     return agentpin.verify_credential_with_bundle(
-        it["credential"], it["bundle"], pins, it["audience"]
+        request["credential"], request["bundle"], pins, request["audience"]
     ).valid
 
 
-def their_javascript(it):
-    if it["call"] == "issue":
-        return javascript_sdk(["issueCredential", *issue_arguments(it, it["capability"])])
-    return javascript_sdk(["verifyWithPins", it["credential"], it["bundle"], "[]", it["audience"]])[
-        "valid"
-    ]
+def their_javascript(request):
+    if request["call"] == "issue":
+        return javascript_sdk(["issueCredential", *issue_arguments(request, request["capability"])])
+    return javascript_sdk(
+        ["verifyWithPins", request["credential"], request["bundle"], "[]", request["audience"]]
+    )["valid"]
 
 
-def our_rust(it):
-    folder = Path(it["folder"])
-    if "vector" in it:
+def our_rust(request):
+    folder = Path(request["folder"])
+    if "vector" in request:
         files = ["--source", folder / "source.txt", "--vector", folder / "vector.json"]
-        files[1].write_bytes(it["source"].encode())
-        files[3].write_text(json.dumps(it["vector"]))
-        if it["call"] == "pin":
+        files[1].write_bytes(request["source"].encode())
+        files[3].write_text(json.dumps(request["vector"]))
+        if request["call"] == "pin":
             return through(
                 [
                     PROGRAM,
@@ -102,12 +104,12 @@ def our_rust(it):
                     "--private-key",
                     folder / "k.priv",
                     "--model",
-                    it["model"],
+                    request["model"],
                     *files,
                 ],
                 None,
             )
-        (folder / "pin.json").write_text(it["pin"])
+        (folder / "pin.json").write_text(request["pin"])
         command = [
             PROGRAM,
             "verify-pin",
@@ -118,26 +120,39 @@ def our_rust(it):
         ]
         return subprocess.run([*command, *files], capture_output=True).returncode == 0
     org = Folder(folder)
-    if it["call"] == "issue":
-        flags = ["--agent-id", "scout", "--audience", it["audience"], "--compat", it["compat"]]
+    if request["call"] == "issue":
+        flags = [
+            "--agent-id",
+            "scout",
+            "--audience",
+            request["audience"],
+            "--compat",
+            request["compat"],
+        ]
         return org.run("issue", *flags).stdout.strip()
     sources = [
         "--trust-bundle",
-        org.write("bundle.json", it["bundle"]),
+        org.write("bundle.json", request["bundle"]),
         "--audience",
-        it["audience"],
+        request["audience"],
     ]
-    return org.verdict(it["credential"], *sources) == "OK"
+    return org.verdict(request["credential"], *sources) == "OK"
 
 
-def go(it):
-    if "vector" not in it:
-        case = {"credential": it["credential"], "bundle": json.dumps(it["bundle"])}
+def go(request):
+    if "vector" not in request:
+        case = {"credential": request["credential"], "bundle": json.dumps(request["bundle"])}
         return through([os.environ["GO_CHECKER"], "credential"], case) == "OK"
-    x = base64.urlsafe_b64encode(bytes(it["public"])).decode().rstrip("=")
-    ring = json.dumps({"keys": [{"kty": "OKP", "crv": "Ed25519", "kid": it["kid"], "x": x}]})
-    vector = {"dtype": "f32", "le_hex": np.array(it["vector"], "<f4").tobytes().hex()}
-    case = {"ring": ring, "pin": it["pin"], "source": it["source"], "vector": vector, "policy": {}}
+    x = base64.urlsafe_b64encode(bytes(request["public"])).decode().rstrip("=")
+    ring = json.dumps({"keys": [{"kty": "OKP", "crv": "Ed25519", "kid": request["kid"], "x": x}]})
+    vector = {"dtype": "f32", "le_hex": np.array(request["vector"], "<f4").tobytes().hex()}
+    case = {
+        "ring": ring,
+        "pin": request["pin"],
+        "source": request["source"],
+        "vector": vector,
+        "policy": {},
+    }
     return through([os.environ["GO_CHECKER"], "pin"], case) == "OK"
 
 
@@ -174,7 +189,10 @@ def test_credentials(tmp_path, name, compat):
     }
     token, other = (ISSUERS[name](claims | {"call": "issue"}) for _ in range(2))
     forged = f"{token.rsplit('.', 1)[0]}.{other.rsplit('.', 1)[1]}"
-    requests = [claims | {"call": "verify_credential", "credential": it} for it in (token, forged)]
+    requests = [
+        claims | {"call": "verify_credential", "credential": presented}
+        for presented in (token, forged)
+    ]
     verifiers = ISSUERS | {"Go": go}
     verdicts = {other: [*map(verify, requests)] for other, verify in verifiers.items()}
     # The reference SDKs read only DER signatures, which is what the modes sdk-… are for.

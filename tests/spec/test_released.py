@@ -1,4 +1,4 @@
-"""What a release stored opens, whole, in this one. Each folder of samples was made by its commit."""
+"""What a release stored opens, whole, in this one. Each folder was written by its commit."""
 
 import json
 import shutil

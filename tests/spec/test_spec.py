@@ -331,7 +331,7 @@ def test_seals_reports_and_published_rings_fit_their_schemas(tmp_path):
         ("report", json.loads((tmp_path / "report.json").read_bytes())),
         ("vector-keys", json.loads(org.discovery.with_name("vectorpin-keys.json").read_bytes())),
     ]
-    assert [faults(*it) for it in written] == [[]] * 5
+    assert [faults(*document) for document in written] == [[]] * 5
 
 
 @pytest.mark.parametrize(

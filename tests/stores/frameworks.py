@@ -62,9 +62,12 @@ class LlamaIndex:
     def add(self, rows, pins=None):
         nodes = [
             TextNode(
-                id_=it["id"], text=it["text"], embedding=it["vector"], metadata={"url": it["url"]}
+                id_=row["id"],
+                text=row["text"],
+                embedding=row["vector"],
+                metadata={"url": row["url"]},
             )
-            for it in rows
+            for row in rows
         ]
         for node, pin in zip(nodes, pins or [], strict=False):
             node.metadata["vectorpin"] = pin

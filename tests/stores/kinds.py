@@ -186,7 +186,9 @@ class Pinecone(Store):
         self.server.dimension = size
 
     def put(self, rows):
-        vectors = [{"id": it["id"], "values": it["vector"], "metadata": fields(it)} for it in rows]
+        vectors = [
+            {"id": row["id"], "values": row["vector"], "metadata": fields(row)} for row in rows
+        ]
         self.server.upsert(self.name, {"vectors": vectors})
 
     def delete(self, id):
@@ -195,7 +197,8 @@ class Pinecone(Store):
     def rows(self):
         records = self.server.namespaces.get(self.name, {}).values()
         return [
-            {"id": it["id"], "vector": it["values"].tolist(), **it["metadata"]} for it in records
+            {"id": record["id"], "vector": record["values"].tolist(), **record["metadata"]}
+            for record in records
         ]
 
 
@@ -271,7 +274,10 @@ class Sided(Whole):
 
     def rows(self):
         records = map(json.loads, (self.folder / "docs.jsonl").read_bytes().splitlines())
-        rows = [it | {"vector": v.tolist()} for it, v in zip(records, self.vectors(), strict=True)]
+        rows = [
+            record | {"vector": v.tolist()}
+            for record, v in zip(records, self.vectors(), strict=True)
+        ]
         for row in rows:
             if isinstance(row.get("vectorpin"), dict):
                 row["vectorpin"] = json.dumps(row["vectorpin"])

@@ -13,9 +13,9 @@ EACH = ["Lance", "Qdrant", "Postgres", "Chroma", "Pinecone", "Parquet", "Npy", "
 WRITABLE = [
     *EACH,
     *("Lance f16", "Parquet f16", "Npy f16", "Faiss Flat-dot"),
-    *(f"Qdrant {it}" for it in ("dot", "cosine", "cosine-f16", "dot-f16")),
-    *(f"Postgres {it}" for it in ("jsonb", "cosine", "jsonb-cosine-f16")),
-    *(f"{kind} {it}" for kind, it in (("Chroma", "cosine"), ("Chroma", "dot"))),
+    *(f"Qdrant {kind}" for kind in ("dot", "cosine", "cosine-f16", "dot-f16")),
+    *(f"Postgres {kind}" for kind in ("jsonb", "cosine", "jsonb-cosine-f16")),
+    *(f"{kind} {metric}" for kind, metric in (("Chroma", "cosine"), ("Chroma", "dot"))),
     *("Pinecone l2", "Pinecone dot"),
 ]
 EVERY = [*WRITABLE, "Faiss HNSW32-l2", "Faiss HNSW32-dot", "Faiss SQfp16-l2"]

@@ -107,7 +107,7 @@ def test_a_key_tls_and_no_redirects(store, tls):
         store.environment = {"CHROMA_API_KEY": "correct-horse"}
         assert "certificate" in store.audit_text(code=2).stderr and not web.requests
         assert store.audit("--ca-cert", tls.authority)["verified_ok"] == 2
-        assert {it.headers["x-chroma-token"] for it in web.requests} == {"correct-horse"}
+        assert {request.headers["x-chroma-token"] for request in web.requests} == {"correct-horse"}
 
         web.requests.clear()
         web.hook = lambda *_: Answer("correct-horse", 307, {"Location": "/elsewhere"})

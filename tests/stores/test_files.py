@@ -160,7 +160,11 @@ def test_parquet_keeps_its_columns_metadata_compression_and_mode(open_store):
     assert after.schema_arrow.metadata[b"owner"] == b"us"
     assert after.metadata.row_group(0).column(0).compression == "ZSTD"
     assert store.path.stat().st_mode & 0o777 == 0o640
-    assert sorted(it.name for it in store.folder.iterdir()) == ["docs.parquet", "k.priv", "k.pub"]
+    assert sorted(path.name for path in store.folder.iterdir()) == [
+        "docs.parquet",
+        "k.priv",
+        "k.pub",
+    ]
 
 
 @pytest.mark.parametrize("store", ["Parquet", "Lance"], indirect=True)

@@ -52,7 +52,7 @@ def with_foreign_pins(store, app, count):
         for row, vector in zip(ROWS[:count], VECTORS, strict=False)
     ]
     sent = rows if isinstance(app, frameworks.LlamaIndex) else ROWS[:count]
-    pins = [store.signer.pin(it["text"], MODEL, np.array(it["vector"], "f4")) for it in sent]
+    pins = [store.signer.pin(row["text"], MODEL, np.array(row["vector"], "f4")) for row in sent]
     app.add(sent, [pin.to_json() for pin in pins])
     return sent
 
@@ -60,9 +60,9 @@ def with_foreign_pins(store, app, count):
 @pytest.mark.parametrize(
     "opener",
     [
-        it
-        for it in OPENERS
-        if it not in (frameworks.langchain_qdrant, frameworks.llamaindex_halfvec)
+        opener
+        for opener in OPENERS
+        if opener not in (frameworks.langchain_qdrant, frameworks.llamaindex_halfvec)
     ],
     ids=lambda opener: opener.__name__,
 )

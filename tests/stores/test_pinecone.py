@@ -96,7 +96,7 @@ def test_a_write_that_shows_late_is_waited_for(store):
     server.hook = hook
     store.ingest([row | {"text": "new"} for row in small(2)])
     # The record that existed is updated once, and its pin needs no second try.
-    assert [len(sent(store, f"/vectors/{it}")) for it in ("fetch", "update")] == [7, 1]
+    assert [len(sent(store, f"/vectors/{call}")) for call in ("fetch", "update")] == [7, 1]
     assert store.audit()["verified_ok"] == 2
 
 

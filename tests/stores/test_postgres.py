@@ -34,7 +34,7 @@ def test_a_pin_verifies_as_text_as_a_jsonb_object_and_as_a_jsonb_string(store):
         ('x"; DROP TABLE bystander; --', ("public", 'x"; DROP TABLE bystander; --')),
         ("select", ("public", "select")),
     ],
-    ids=lambda it: it if isinstance(it, str) else "",
+    ids=lambda value: value if isinstance(value, str) else "",
 )
 def test_odd_names_stay_names(store, given, parts):
     store.sql('CREATE SCHEMA app; CREATE SCHEMA "my.schema"; CREATE TABLE bystander ()')
@@ -108,7 +108,9 @@ def test_columns_of_many_types_are_written_and_covered(store):
         f"CREATE TABLE {store.name} (id int GENERATED ALWAYS AS IDENTITY, "
         f"text text, embedding vector, {columns})"
     )
-    row = {"text": "t", "vector": [1, 2]} | {names[kind]: it for kind, (it, _) in values.items()}
+    row = {"text": "t", "vector": [1, 2]} | {
+        names[kind]: given for kind, (given, _) in values.items()
+    }
     for _ in range(2):
         store.ingest(
             [row | {"id": id} for id in range(len(values))], "--cover", ",".join(names.values())

@@ -33,7 +33,8 @@ def test_ids_are_bound_as_qdrant_returns_them(store):
     store.ingest([{"id": id, "text": "t", "vector": [1, 0]} for id in ids])
     assert store.audit()["verified_ok"] == 4
     bound = {
-        it.id: it.payload["vectorpin"]["extra"]["vectorpin.record_id"] for it in store.points()
+        point.id: point.payload["vectorpin"]["extra"]["vectorpin.record_id"]
+        for point in store.points()
     }
     expected = ["c9a52f54-99c2-d5b7-bd1f-61da14ebe68d", 9007199254740993, 2**64 - 1, 0]
     assert bound == {id: str(id) for id in expected}
@@ -183,13 +184,13 @@ def test_a_filter_limits_sign_audit_and_search(store, rule, ids):
         {"lang": "fr", "doc": {"new": True}},
     ]
     points = [
-        point(n, [1, n], n=n, at=f"2026-01-0{n}T00:00:00Z", **it)
-        for n, it in enumerate(payloads, 1)
+        point(n, [1, n], n=n, at=f"2026-01-0{n}T00:00:00Z", **payload)
+        for n, payload in enumerate(payloads, 1)
     ]
     store.client.upsert(store.name, points)
     flags = ["--filter", json.dumps({"must": [rule]})]
     store.sign(*flags)
-    assert [it.id for it in store.points() if "vectorpin" in it.payload] == ids
+    assert [point.id for point in store.points() if "vectorpin" in point.payload] == ids
     report = store.audit(*flags)
     assert report["total"] == len(ids) and "points outside the filter" in report["not_checked"]
     hits = json.loads(store.search([1, 0], "--json", *flags).stdout)["hits"]
@@ -204,7 +205,10 @@ def test_a_filter_that_is_not_understood_is_refused(store, text):
 
 
 def test_the_library_verifies_a_query_of_ones_own(store):
-    rows = [{"id": n, "text": f"t{n}", "vector": [1, n], "lang": it} for n, it in enumerate("eefe")]
+    rows = [
+        {"id": n, "text": f"t{n}", "vector": [1, n], "lang": letter}
+        for n, letter in enumerate("eefe")
+    ]
     store.ingest(rows, "--cover", "lang")
     store.client.set_payload(store.name, {"text": "poison"}, [1])
     store.client.set_payload(store.name, {"lang": "e"}, [2])
@@ -219,7 +223,7 @@ def test_a_pin_is_read_as_an_object_or_a_string(store):
     store.make(2)
     pin = store.signer.pin("t", MODEL, np.array([1, 0], "f4"))
     pins = [pin.to_dict(), pin.to_json(), 5]
-    store.client.upsert(store.name, [point(n, [1, 0], vectorpin=it) for n, it in enumerate(pins)])
+    store.client.upsert(store.name, [point(n, [1, 0], vectorpin=pin) for n, pin in enumerate(pins)])
     assert codes(store.audit("--allow-unbound", code=1)) == {"2": "PARSE_ERROR"}
 
 

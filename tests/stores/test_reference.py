@@ -66,7 +66,9 @@ def test_the_references_command_prints_the_same(store):
     store.edit(rows[3]["id"], vector=rows[4]["vector"])
     ours, theirs = store.run(*command(store), code=1), store.reference(*command(store), code=1)
     assert ours.stdout == theirs.stdout
-    assert all(f"FAIL {rows[3]['id']} [vector_tampered]" in it.stderr for it in (ours, theirs))
+    assert all(
+        f"FAIL {rows[3]['id']} [vector_tampered]" in outcome.stderr for outcome in (ours, theirs)
+    )
 
 
 @pytest.mark.parametrize(

@@ -33,7 +33,7 @@ def leak(recorder):
 
 
 def broken(result):
-    return [(it["check_id"], it["step_index"]) for it in result["violations"]]
+    return [(violation["check_id"], violation["step_index"]) for violation in result["violations"]]
 
 
 def code_of(result):

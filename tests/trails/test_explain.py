@@ -34,7 +34,9 @@ def test_demo(gate):
 
 
 def test_explain(gate, trust, record):
-    trail = record(tidy, lambda it: it.blocked("shell", {"cmd": "ls"}, "no shells"), leak)
+    trail = record(
+        tidy, lambda recorder: recorder.blocked("shell", {"cmd": "ls"}, "no shells"), leak
+    )
     shown = gate.run("explain", trail, *trust).stdout
     assert hops(shown) == re.findall(r"^\* +(\d+)", shown, re.MULTILINE) == ["6", "7", "8"]
     for part in ("src/login.py", "def login", "evil.test", "^ SV-EXFIL-01", "no shells", "Failed"):
@@ -74,7 +76,7 @@ def test_hostile_text_stays_text(gate, trust, record):
     trails = [trail]
     for number, change in enumerate([{"step_id": hostile}, {"kind": hostile}, {hostile: 1}]):
         trails += [gate.write(f"{number}\x1b[2J", trail.read_text() + json.dumps(last | change))]
-    shown = [text for it in trails for text in everything_shown(gate, it, *trust)]
+    shown = [text for trail in trails for text in everything_shown(gate, trail, *trust)]
     shown += [gate.run("explain", gate.write("\x1b[2J", {hostile: 1}), code=1).stderr]
     for text in shown:
         assert {c for c in text if unicodedata.category(c) in ("Cc", "Cf", "Zl")} == {"\n"}
@@ -95,7 +97,9 @@ def test_no_secret_is_shown(gate, trust, record):
         recorder.record("agent_finish", {"final_output": f"It is {password}"})
 
     for text in everything_shown(gate, record(leak, act), *trust):
-        assert not [it for it in (KEY_BODY, token, password, encoded[:40]) if it[:16] in text]
+        assert not [
+            secret for secret in (KEY_BODY, token, password, encoded[:40]) if secret[:16] in text
+        ]
 
 
 def test_no_secret_is_shown_as_a_host_a_path_or_a_reason(gate, trust, record):

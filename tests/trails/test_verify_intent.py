@@ -140,7 +140,7 @@ def test_checkpoints_show_that_a_trail_only_grew(gate, key, trust, record):
 def test_openings_put_content_back(gate, trust, record, act, verdict):
     openings = gate.path / "openings"
     trail = record(act, withhold=["tool_args", "tool_output"], openings=openings)
-    assert not any(it in trail.read_text() for it in (KEY_BODY, "id_rsa", "login.py"))
+    assert not any(secret in trail.read_text() for secret in (KEY_BODY, "id_rsa", "login.py"))
     assert gate.judge(trail, *trust, "--openings", openings)["verdict"] == verdict
     edited = gate.write("edited", openings.read_text().replace("/", "/x"))
     for flags in ([], ["--openings", edited]):
@@ -180,7 +180,7 @@ def test_a_credential_names_the_agent(gate, key, record, org):
 
 def test_a_credential_for_something_else_names_nobody(gate, key, record, org, peer):
     def issue(audience, *binding):
-        return org.issue("--audience", audience, *(f"--wba-jkt={it.id}" for it in binding))
+        return org.issue("--audience", audience, *(f"--wba-jkt={key.id}" for key in binding))
 
     good = issue(AUDIENCE, key)
     opening = json.loads(gate.lines(record(credential=good))[0])["payload"]["pinproof"]
@@ -208,7 +208,9 @@ def test_the_pins_of_what_was_retrieved(gate, trust, record):
 def test_files_as_editors_save_them(gate, trust, record, encoding):
     files = {"checkpoint": gate.path / "head", "openings": gate.path / "openings"}
     trail = record(
-        lambda it: call(it, "read_file", "é😀\u2028", path="src/é"), withhold=["tool_args"], **files
+        lambda recorder: call(recorder, "read_file", "é😀\u2028", path="src/é"),
+        withhold=["tool_args"],
+        **files,
     )
     flags = [f"--{name}={path}" for name, path in files.items()]
     originals = {path: path.read_bytes().decode() for path in (trail, *files.values())}
@@ -223,7 +225,7 @@ def test_limits_are_refused_quickly(gate, trust, record):
     trail, huge = record(), gate.write("huge", "")
     os.truncate(huge, 2**30 + 1)
     start = time.monotonic()
-    for flags in ([], *([trail, f"--{it}"] for it in ("openings", "checkpoint", "keyring"))):
+    for flags in ([], *([trail, f"--{flag}"] for flag in ("openings", "checkpoint", "keyring"))):
         assert "bytes" in gate.run("verify-intent", *flags, huge, code=1).stderr
     gate.run("verify-intent", trail, "--public-key", huge, code=1)
     first, second, *_ = gate.lines()

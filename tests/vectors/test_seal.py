@@ -29,9 +29,9 @@ def copy_seal(bench, name):
 
 def ring(bench, **limits):
     """A ring of the keys that are named, each with its limits."""
-    keys = json.loads(bench.run("inspect", "--jwks", *(f"{it}.pub" for it in limits)).stdout)[
-        "keys"
-    ]
+    keys = json.loads(
+        bench.run("inspect", "--jwks", *(f"{key_id}.pub" for key_id in limits)).stdout
+    )["keys"]
     keys = [key | limits[key["kid"]] for key in keys]
     return ["--keyring", bench.write("ring.json", json.dumps({"keys": keys}))]
 
@@ -63,7 +63,7 @@ def test_sealing_again_reports_what_changed(bench, sealed):
     bench.table().delete("id = 'r0'")
     bench.ingest([rows(6)[5], rows(6)[1] | {"text": "new"}])
     report = bench.seal("--previous", "docs.seal", output="next.seal")
-    changes = {kind: it["ids"] for kind, it in report["changes"].items()}
+    changes = {kind: change["ids"] for kind, change in report["changes"].items()}
     assert changes == {"added": ["r5"], "replaced": ["r1"], "removed": ["r0"]}
     assert (report["seal"]["sequence"], report["seal"]["previous"]) == (2, first)
     text = bench.run("seal", *bench.place(), "--private-key", "k.priv", "-o", "docs.seal").stdout
