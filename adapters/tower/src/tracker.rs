@@ -90,7 +90,11 @@ impl RequestTracker {
         if let Some(ReplayKey { id, expires }) = replay_key {
             self.used.entry(issuer.clone()).or_default().insert(id);
             // Twice the skew, since a request that was verified just in time may reach this point later than another.
-            self.expiries.insert((expires.seconds().saturating_add(2 * CLOCK_SKEW), id, issuer.clone()));
+            self.expiries.insert((
+                expires.seconds().saturating_add(2 * CLOCK_SKEW),
+                id,
+                issuer.clone(),
+            ));
         }
         Ok(())
     }

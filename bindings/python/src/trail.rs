@@ -100,12 +100,7 @@ pub fn sign_schema(schema: Text<'_>, key: Text<'_>, metadata: Option<&str>) -> P
 }
 
 #[pyfunction]
-pub fn sign_skill(
-    py: Python<'_>,
-    folder: PathBuf,
-    key: Text<'_>,
-    domain: &str,
-) -> PyResult<()> {
+pub fn sign_skill(py: Python<'_>, folder: PathBuf, key: Text<'_>, domain: &str) -> PyResult<()> {
     let key = key.bytes();
     raise(py.detach(|| schemas::sign_skill(&folder, key, domain)))
 }

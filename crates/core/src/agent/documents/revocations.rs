@@ -8,7 +8,9 @@ use super::editing::{next_update, push, retain};
 use crate::UnixTime;
 use crate::agent::json::{self, DocumentError, Node, Timestamp};
 use crate::agent::signed_message::SignedMessage;
-use crate::agent::{Domain, IssueError, Issuer, PublishedKey, CLOCK_SKEW, Thumbprint, VERSION, signed};
+use crate::agent::{
+    CLOCK_SKEW, Domain, IssueError, Issuer, PublishedKey, Thumbprint, VERSION, signed,
+};
 use crate::encoding::{Digest, Printable, nfc};
 use crate::keys::{self, TrustedKey};
 

@@ -20,7 +20,7 @@ pub use vector_keys::verify_vector_keys;
 pub use verified::{PinStatus, Verified, Warning};
 
 use self::domain_status::{DomainStatus, PinStateUpdate};
-use super::{Agent, Capability, ConstraintError, Credential, Domain, PinState, CLOCK_SKEW, wba};
+use super::{Agent, CLOCK_SKEW, Capability, ConstraintError, Credential, Domain, PinState, wba};
 use crate::{UnixTime, keys};
 
 /// Runs steps 2 to 12 on a credential that has passed step 1 by being parsed.

@@ -12,7 +12,7 @@ use super::verify::Input;
 use super::{DIRECTORY_TAG, HttpRequest, PublicKey, base};
 use crate::UnixTime;
 use crate::agent::json::{self, DocumentError, Node};
-use crate::agent::{Domain, CLOCK_SKEW};
+use crate::agent::{CLOCK_SKEW, Domain};
 use crate::encoding::{Digest, Printable};
 
 const MAX_KEYS: usize = 64;
@@ -103,7 +103,8 @@ impl Entry {
 }
 
 fn is_in_window((from, until): (i64, i64), now: UnixTime) -> bool {
-    from <= now.seconds().saturating_add(CLOCK_SKEW) && now.seconds().saturating_sub(CLOCK_SKEW) <= until
+    from <= now.seconds().saturating_add(CLOCK_SKEW)
+        && now.seconds().saturating_sub(CLOCK_SKEW) <= until
 }
 
 impl KeyDirectory {
