@@ -6,6 +6,7 @@ import { copyFileSync, rmSync } from "node:fs";
 
 const here = new URL(".", import.meta.url);
 
+/** @param {string[]} args */
 function build(args) {
   const command = ["build", "--locked", "--message-format=json-render-diagnostics", ...args];
   const messages = execFileSync(process.env.CARGO ?? "cargo", command, {

@@ -28,15 +28,6 @@ impl Source for Bundle {
 
 #[async_trait]
 impl Source for schema::Bundle {
-    async fn documents(
-        &self,
-        _: &Domain,
-        _: Freshness,
-        _: UnixTime,
-    ) -> Result<Option<Documents>, SourceError> {
-        Ok(None)
-    }
-
     async fn tool_keys(
         &self,
         at: &Location,
@@ -93,15 +84,6 @@ impl StaticKeyDirectory {
 
 #[async_trait]
 impl Source for StaticKeyDirectory {
-    async fn documents(
-        &self,
-        _: &Domain,
-        _: Freshness,
-        _: UnixTime,
-    ) -> Result<Option<Documents>, SourceError> {
-        Ok(None)
-    }
-
     async fn key_directory(
         &self,
         url: &DirectoryUrl,

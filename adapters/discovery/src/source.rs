@@ -24,10 +24,12 @@ pub trait Source: Send + Sync {
     /// The documents of `domain`, or `None` if this source is sure that it has none.
     async fn documents(
         &self,
-        domain: &Domain,
-        freshness: Freshness,
-        now: UnixTime,
-    ) -> Result<Option<Documents>, SourceError>;
+        _domain: &Domain,
+        _freshness: Freshness,
+        _now: UnixTime,
+    ) -> Result<Option<Documents>, SourceError> {
+        Ok(None)
+    }
 
     /// The vector key ring of `domain`, or `None` if this source is sure that it has none.
     async fn vector_keys(

@@ -7,8 +7,7 @@ use anyhow::{Context, Result, ensure};
 use async_trait::async_trait;
 use pinproof_cli::files;
 use pinproof_cli::sources::Network;
-use pinproof_core::UnixTime;
-use pinproof_core::agent::{Documents, Domain, SourceError};
+use pinproof_core::agent::SourceError;
 use pinproof_core::schema::{Bundle, Discovery, Location, Pins, Published, Revocations};
 use pinproof_discovery::{Directory, Freshness, SchemaPins, Source, Sources};
 
@@ -61,15 +60,6 @@ struct FileSource(Vec<u8>, Option<Vec<u8>>);
 
 #[async_trait]
 impl Source for FileSource {
-    async fn documents(
-        &self,
-        _: &Domain,
-        _: Freshness,
-        _: UnixTime,
-    ) -> Result<Option<Documents>, SourceError> {
-        Ok(None)
-    }
-
     async fn tool_keys(
         &self,
         _: &Location,
