@@ -15,12 +15,12 @@ use serde_json::Value;
 static KEY: LazyLock<Arc<PrivateKey>> = LazyLock::new(|| PrivateKey::from_seed(&[7; 32]).into());
 
 fn judge(trail: &Trail, expected: &Expected) {
-    let report = pinproof_intent::judge(&trail, expected);
+    let report = pinproof_intent::judge(trail, expected);
     let texts = report
         .violations()
         .iter()
         .flat_map(|violation| [&violation.evidence, &violation.expected, &violation.actual]);
-    let timeline = pinproof_intent::timeline(&trail, &report);
+    let timeline = pinproof_intent::timeline(trail, &report);
     for text in texts.chain(report.warnings()).chain(timeline.iter().map(|event| &event.what)) {
         assert!(!text.contains(Printable::escapes), "{text:?}");
     }

@@ -104,7 +104,7 @@ async fn main() -> Result<(), BoxError> {
         .build()?;
 
     // The scout makes sure of the librarian before it sends anything of its own.
-    let challenge = Challenge::new(random()?, now(), None);
+    let challenge = Challenge::new(*random()?, now(), None);
     let hello = client.post(format!("{origin}/hello")).body(challenge.to_json().to_string());
     let answer: Value = serde_json::from_slice(&hello.send().await?.bytes().await?)?;
     let token = answer["credential"].as_str().ok_or("no credential")?;

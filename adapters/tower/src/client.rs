@@ -141,7 +141,7 @@ impl Presenter {
         let mut coverage = Coverage::default();
         // Cover the query even when there is none, so that none can be added.
         (coverage.headers, coverage.query, coverage.validity) = (vec![name.into()], true, 60);
-        let nonce = random().map_err(PresentError::Source)?;
+        let nonce = random().map_err(|error| PresentError::Source(error.into()))?;
         let signature = signer.sign(&request.header(name, &value), &coverage, now, &nonce)?;
         Ok([(name, value)].into_iter().chain(signature).collect())
     }

@@ -99,7 +99,8 @@ impl Service {
             Route::Health => Some(([JSON, NO_STORE], r#"{"status":"ok"}"#).into_response()),
             Route::Metrics => {
                 let text = (header::CONTENT_TYPE, metrics::CONTENT_TYPE);
-                Some(([text, NO_STORE], self.metrics.render(&self.site).ok()?).into_response())
+                let metrics = self.metrics.render(&self.site).ok();
+ metrics.map(|metrics| ([text, NO_STORE], metrics).into_response())
             }
             Route::Other => None,
         };

@@ -211,9 +211,9 @@ fn validate_config(config: &Config) -> Result<(), Error> {
         return Err(Error::new("a rewrite sets a date, which must be in quotes"));
     }
     let lists = [&config.allow, &config.flag, &config.unflag, &config.block];
-    let mut patterns = lists.into_iter().flat_map(|list| &list.0);
+    let mut patterns = lists.into_iter().flat_map(|list| &list.0).map(names::Pattern::as_str);
     let wrong = patterns.find(|name| !names::is_valid(&name.replace('*', "_")));
-    match wrong.or(config.tools.keys().find(|name| !names::is_valid(name))) {
+    match wrong.or(config.tools.keys().map(String::as_str).find(|name| !names::is_valid(name))) {
         Some(name) => Err(Error::new(format_args!(
             "\"{name}\" is no tool's name: those have letters, digits and _-./ alone"
         ))),

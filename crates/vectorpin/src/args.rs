@@ -121,7 +121,7 @@ pub struct Signer {
 
 impl Signer {
     pub fn kid(&self) -> Result<String> {
-        self.private_key.key_id(self.key_id.as_deref())
+        Ok(self.private_key.key_id(self.key_id.as_deref())?)
     }
 
     pub fn pinner(&self) -> Result<Pinner> {
@@ -144,8 +144,8 @@ impl Signer {
         Ok(signing)
     }
 
-    pub fn now(&self) -> Result<UnixTime> {
-        self.timestamp.map_or_else(pinproof_cli::now, Ok)
+    pub fn now(&self) -> UnixTime {
+        self.timestamp.unwrap_or_else(pinproof_io::now)
     }
 }
 

@@ -140,7 +140,7 @@ impl Verify {
         let policy = self.policy_args.policy(Issuers::Any, Audience::Unchecked);
         let policy = if self.refuse_legacy_cards { policy.refuse_legacy_cards() } else { policy };
         let pins = self.pin_store.as_ref().map_or_else(PinStore::in_memory, PinStore::file);
-        let (mut warnings, now) = (Vec::new(), self.at.map_or_else(now, Ok)?);
+        let (mut warnings, now) = (Vec::new(), self.at.unwrap_or_else(now));
         let verifier =
             Verifier::new(self.sources.load(&self.documents, &mut warnings)?, policy, pins);
         let file = self.card.as_ref().map(|path| files::read(path, Card::MAX_BYTES)).transpose()?;

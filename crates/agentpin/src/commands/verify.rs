@@ -126,7 +126,7 @@ pub async fn run(args: &Args) -> Result<ExitCode> {
         None => inputs::token(args.credential.as_deref().context("give --credential")?)?,
     };
     let mut warnings = Vec::new();
-    let now = args.at.map_or_else(now, Ok)?;
+    let now = args.at.unwrap_or_else(now);
     let answer = args.answer.load(now)?;
     let request = args
         .request

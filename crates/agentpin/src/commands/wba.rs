@@ -155,7 +155,7 @@ pub async fn run(args: &Args) -> Result<ExitCode> {
             say(PublicKey::from(key.public_key()).id())?;
         }
         Command::Directory { key } => {
-            let keys = key.iter().map(KeySource::request_key).collect::<Result<Vec<_>>>()?;
+            let keys = key.iter().map(KeySource::request_key).collect::<Result<Vec<_>, _>>()?;
             say_json(&KeyDirectory::new(keys)?.to_json())?;
         }
         Command::Sign(sign) => sign.run()?,
@@ -204,7 +204,7 @@ impl Verify {
         let request = self.request.load()?.context("give --url")?;
         let mut rules = Rules::default();
         (rules.max_validity, rules.requires_proof) = (self.max_validity, self.require_proof);
-        let now = self.at.map_or_else(now, Ok)?;
+        let now = self.at.unwrap_or_else(now);
         let outcome = self.sources(&request)?.verify_signature(&request, &rules, now).await;
         let mut result = match &outcome {
             Ok(signed) => {

@@ -75,7 +75,7 @@ impl Run {
     pub fn start(contract: &Contract) -> Self {
         let time = pinproof_io::now();
         // The suffix only tells runs apart, so a failure of randomness is harmless.
-        let suffix = hex::encode(files::random::<3>().unwrap_or_default());
+        let suffix = hex::encode(pinproof_io::random::<3>().unwrap_or_default());
         Self::new(contract, format!("{}-{}", time.seconds(), &suffix[..5]))
     }
 

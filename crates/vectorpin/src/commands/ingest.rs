@@ -79,7 +79,7 @@ pub async fn run(args: &Args) -> Result<Outcome> {
         chunks = chunks.with_vectors(path)?;
     }
     let mut progress = Progress::new(None)?;
-    let report = ingest(&*store, &signing, &chunks, args.signer.now()?, &mut progress).await?;
+    let report = ingest(&*store, &signing, &chunks, args.signer.now(), &mut progress).await?;
     progress.finish()?;
     causes::warn_omitted(&report.omitted);
 

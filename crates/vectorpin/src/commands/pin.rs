@@ -65,7 +65,7 @@ pub fn run(args: &Args) -> Result<Outcome> {
     };
     let extra = args.ids.given().fold(Extra::new(), |extra, (scope, id)| extra.bind(scope, id));
     let source = files::read_source(&args.source)?;
-    let pin = pinner.pin(&source, vector.as_vector(), extra, args.signer.now()?)?;
+    let pin = pinner.pin(&source, vector.as_vector(), extra, args.signer.now())?;
     say(pin.to_json())?;
     Ok(Outcome::Success)
 }

@@ -104,7 +104,7 @@ pub async fn run(args: &Args) -> Result<Outcome> {
     let sealing =
         if args.allow_unknown_changes { sealing.allow_unknown_changes() } else { sealing };
     let sealing = if args.dry_run { sealing.dry_run() } else { sealing };
-    let now = args.timestamp.map_or_else(pinproof_cli::now, Ok)?;
+    let now = args.timestamp.unwrap_or_else(pinproof_io::now);
     let mut progress =
         Progress::new(args.findings.as_deref())?.with_changes(args.changes.as_deref())?;
     let report = seal(&*store, &policy, &sealing, now, &mut progress).await?;

@@ -102,7 +102,7 @@ pub async fn run(args: &Args) -> Result<Outcome> {
     let (backfill, store) = (args.backfill().await?, args.location.existing().await?);
     let signing = args.signer.signing(args.columns.in_store(&*store).await?, &args.bindings)?;
     let mut progress = Progress::new(args.findings.as_deref())?;
-    let report = sign(&*store, &signing, &backfill, args.signer.now()?, &mut progress).await?;
+    let report = sign(&*store, &signing, &backfill, args.signer.now(), &mut progress).await?;
     progress.finish()?;
     if signed_unverified_rows(&report) {
         causes::warn_omitted(&report.omitted);
