@@ -100,7 +100,7 @@ impl Service {
             Route::Metrics => {
                 let text = (header::CONTENT_TYPE, metrics::CONTENT_TYPE);
                 let metrics = self.metrics.render(&self.site).ok();
- metrics.map(|metrics| ([text, NO_STORE], metrics).into_response())
+                metrics.map(|metrics| ([text, NO_STORE], metrics).into_response())
             }
             Route::Other => None,
         };

@@ -104,8 +104,8 @@ pub struct Credential {
 /// A link of a credential's chain, in the 0.4 form and, if that can bind it, the 0.3 form.
 #[derive(Clone)]
 pub(super) struct Attestation {
-    pub current: SignedMessage,
-    pub legacy: Option<SignedMessage>,
+    pub(crate) current: SignedMessage,
+    pub(crate) legacy: Option<SignedMessage>,
 }
 
 impl Credential {

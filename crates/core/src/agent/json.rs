@@ -33,7 +33,7 @@ pub(super) fn format_timestamp(timestamp: Timestamp) -> String {
 
 impl Node<'_> {
     /// A string of at most `limit` characters.
-    pub fn bounded_text(&self, limit: usize) -> Result<String, DocumentError> {
+    pub(crate) fn bounded_text(&self, limit: usize) -> Result<String, DocumentError> {
         match self.text()? {
             text if text.chars().count() > limit => {
                 Err(self.error(format_args!("over {limit} characters")))
@@ -42,7 +42,7 @@ impl Node<'_> {
         }
     }
 
-    pub fn exactly(&self, wanted: &str) -> Result<(), DocumentError> {
+    pub(crate) fn exactly(&self, wanted: &str) -> Result<(), DocumentError> {
         match self.text()? {
             text if text == wanted => Ok(()),
             text => Err(self.error(format_args!("{}, not \"{wanted}\"", Printable::quoted(text)))),
@@ -50,12 +50,12 @@ impl Node<'_> {
     }
 
     /// A time as seconds since 1970.
-    pub fn seconds(&self) -> Result<UnixTime, DocumentError> {
+    pub(crate) fn seconds(&self) -> Result<UnixTime, DocumentError> {
         self.integer(0, i64::MAX).map(UnixTime::from_seconds)
     }
 
     /// A time in RFC 3339.
-    pub fn timestamp(&self) -> Result<Timestamp, DocumentError> {
+    pub(crate) fn timestamp(&self) -> Result<Timestamp, DocumentError> {
         self.parsed::<UnixTime>()?;
         DateTime::parse_from_rfc3339(self.text()?)
             .map(|timestamp| timestamp.to_utc())

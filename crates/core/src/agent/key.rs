@@ -67,7 +67,7 @@ pub struct Thumbprint([u8; 32]);
 
 impl Thumbprint {
     /// That of an Ed25519 key, as in RFC 8037 §2.
-    pub fn of_vector_key(key: &crate::keys::PublicKey) -> Self {
+    pub(crate) fn of_vector_key(key: &crate::keys::PublicKey) -> Self {
         let jwk = format!(r#"{{"crv":"Ed25519","kty":"OKP","x":"{}"}}"#, key.to_base64url());
         Self(*Digest::of(jwk.as_bytes()).as_bytes())
     }

@@ -27,9 +27,9 @@ pub struct Link {
     /// Its part.
     pub role: Role,
     /// The attester's own agent.
-    pub agent_id: String,
+    pub(crate) agent_id: String,
     /// The attester's key.
-    pub kid: String,
+    pub(crate) kid: String,
     /// The last second in which the link holds.
     pub expires: Option<UnixTime>,
     /// `domain` before it was normalised, which is what the 0.3 form signs.

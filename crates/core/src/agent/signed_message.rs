@@ -15,11 +15,11 @@ pub(super) struct SignedMessage {
 }
 
 impl SignedMessage {
-    pub fn new(message: Vec<u8>, signature: Vec<u8>) -> Self {
+    pub(crate) fn new(message: Vec<u8>, signature: Vec<u8>) -> Self {
         Self { message, signature, signer: OnceLock::new() }
     }
 
-    pub fn is_signed_by(&self, key: &PublicKey) -> bool {
+    pub(crate) fn is_signed_by(&self, key: &PublicKey) -> bool {
         if self.signer.get() == Some(&key.thumbprint()) {
             return true;
         }

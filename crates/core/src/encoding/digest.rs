@@ -38,7 +38,7 @@ impl Digest {
     }
 
     /// The start of the hash, for people to compare.
-    pub fn fingerprint(&self) -> Fingerprint {
+    pub(crate) fn fingerprint(&self) -> Fingerprint {
         Fingerprint(std::array::from_fn(|i| self.0[i]))
     }
 

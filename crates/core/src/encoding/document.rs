@@ -82,36 +82,36 @@ pub(crate) fn parse_file(file: &[u8], limit: usize) -> Result<Value, DocumentErr
 
 /// A value, and the way to it from the top of its document.
 pub(crate) struct Node<'a> {
-    pub value: &'a Value,
+    pub(crate) value: &'a Value,
     path: String,
 }
 
 impl<'a> Node<'a> {
-    pub fn root(value: &'a Value) -> Self {
+    pub(crate) fn root(value: &'a Value) -> Self {
         Self { value, path: String::new() }
     }
 
-    pub fn error(&self, problem: impl ToString) -> DocumentError {
+    pub(crate) fn error(&self, problem: impl ToString) -> DocumentError {
         DocumentError { member: self.path.clone(), problem: problem.to_string() }
     }
 
-    pub fn object(&self) -> Result<&'a Map<String, Value>, DocumentError> {
+    pub(crate) fn object(&self) -> Result<&'a Map<String, Value>, DocumentError> {
         self.value.as_object().ok_or_else(|| self.error("not a JSON object"))
     }
 
     /// The member `name`. A null one counts as absent, since some SDKs write it so.
-    pub fn optional(&self, name: &str) -> Result<Option<Self>, DocumentError> {
+    pub(crate) fn optional(&self, name: &str) -> Result<Option<Self>, DocumentError> {
         let value = self.object()?.get(name).filter(|value| !value.is_null());
         Ok(value.map(|value| Self { value, path: self.path_to(name) }))
     }
 
-    pub fn get(&self, name: &str) -> Result<Self, DocumentError> {
+    pub(crate) fn get(&self, name: &str) -> Result<Self, DocumentError> {
         let missing = || DocumentError { member: self.path_to(name), problem: "missing".into() };
         self.optional(name)?.ok_or_else(missing)
     }
 
     /// `read` of the member `name`, if there is one.
-    pub fn maybe<T>(
+    pub(crate) fn maybe<T>(
         &self,
         name: &str,
         read: impl FnOnce(&Self) -> Result<T, DocumentError>,
@@ -119,7 +119,7 @@ impl<'a> Node<'a> {
         self.optional(name)?.as_ref().map(read).transpose()
     }
 
-    pub fn list<T>(
+    pub(crate) fn list<T>(
         &self,
         mut read: impl FnMut(&Self) -> Result<T, DocumentError>,
     ) -> Result<Vec<T>, DocumentError> {
@@ -129,7 +129,7 @@ impl<'a> Node<'a> {
     }
 
     /// This node, unless it is an array of over `most` entries.
-    pub fn at_most(&self, most: usize) -> Result<&Self, DocumentError> {
+    pub(crate) fn at_most(&self, most: usize) -> Result<&Self, DocumentError> {
         match self.value.as_array() {
             Some(items) if items.len() > most => {
                 Err(self.error(format_args!("over {most} entries")))
@@ -138,22 +138,22 @@ impl<'a> Node<'a> {
         }
     }
 
-    pub fn text(&self) -> Result<&'a str, DocumentError> {
+    pub(crate) fn text(&self) -> Result<&'a str, DocumentError> {
         self.value.as_str().ok_or_else(|| self.error("not a string"))
     }
 
     /// A string that is not empty.
-    pub fn name(&self) -> Result<String, DocumentError> {
+    pub(crate) fn name(&self) -> Result<String, DocumentError> {
         self.text().and_then(|text| {
             if text.is_empty() { Err(self.error("empty")) } else { Ok(text.into()) }
         })
     }
 
-    pub fn parsed<T: FromStr<Err: fmt::Display>>(&self) -> Result<T, DocumentError> {
+    pub(crate) fn parsed<T: FromStr<Err: fmt::Display>>(&self) -> Result<T, DocumentError> {
         self.text()?.parse().map_err(|error| self.error(error))
     }
 
-    pub fn integer(&self, least: i64, most: i64) -> Result<i64, DocumentError> {
+    pub(crate) fn integer(&self, least: i64, most: i64) -> Result<i64, DocumentError> {
         let integer = self.value.as_i64().filter(|integer| (least..=most).contains(integer));
         integer.ok_or_else(|| match most {
             i64::MAX => self.error(format_args!("not an integer from {least} up")),
@@ -162,16 +162,16 @@ impl<'a> Node<'a> {
     }
 
     /// An integer from `least` to [`MAX_INTEGER`].
-    pub fn count(&self, least: u8) -> Result<u64, DocumentError> {
+    pub(crate) fn count(&self, least: u8) -> Result<u64, DocumentError> {
         self.integer(least.into(), MAX_INTEGER as i64).map(i64::unsigned_abs)
     }
 
-    pub fn flag(&self) -> Result<bool, DocumentError> {
+    pub(crate) fn flag(&self) -> Result<bool, DocumentError> {
         self.value.as_bool().ok_or_else(|| self.error("not true or false"))
     }
 
     /// `read` of each member, by name.
-    pub fn members<T>(
+    pub(crate) fn members<T>(
         &self,
         read: impl Fn(&Self) -> Result<T, DocumentError>,
     ) -> Result<BTreeMap<String, T>, DocumentError> {
@@ -180,7 +180,7 @@ impl<'a> Node<'a> {
     }
 
     /// Checks the member `name`, which gives the version of one of our own formats.
-    pub fn check_version(&self, name: &str) -> Result<(), DocumentError> {
+    pub(crate) fn check_version(&self, name: &str) -> Result<(), DocumentError> {
         let version = self.get(name)?;
         match version.integer(1, i64::MAX)? {
             1 => Ok(()),

@@ -27,7 +27,7 @@ pub enum Json {
 
 impl Json {
     /// Refuses repeated names.
-    pub fn parse(text: &str) -> Result<Self, DocumentError> {
+    pub(crate) fn parse(text: &str) -> Result<Self, DocumentError> {
         let mut parser = serde_json::Deserializer::from_str(text);
         let value = Reader(&Cell::new(text)).deserialize(&mut parser);
         value.and_then(|value| parser.end().map(|()| value)).map_err(from_serde)

@@ -36,9 +36,9 @@ const CHUNK_SIZE: usize = 1024;
 
 /// A signature to check, under the key at position `key` of the verifier's list.
 pub(crate) struct Signed<'a> {
-    pub key: usize,
-    pub message: &'a [u8],
-    pub signature: &'a [u8; 64],
+    pub(crate) key: usize,
+    pub(crate) message: &'a [u8],
+    pub(crate) signature: &'a [u8; 64],
 }
 
 pub(crate) struct BatchVerifier {
@@ -55,7 +55,7 @@ struct Slot {
 }
 
 impl BatchVerifier {
-    pub fn new(keys: impl Iterator<Item = PublicKey>) -> Self {
+    pub(crate) fn new(keys: impl Iterator<Item = PublicKey>) -> Self {
         let slot = |key| Slot { key, uses: AtomicUsize::new(0), negated: Default::default() };
         Self {
             keys: keys.map(slot).collect(),
@@ -66,7 +66,7 @@ impl BatchVerifier {
     }
 
     /// Whether each signature is valid, in order.
-    pub fn verify(&self, batch: &[Signed<'_>]) -> Vec<bool> {
+    pub(crate) fn verify(&self, batch: &[Signed<'_>]) -> Vec<bool> {
         let mut by_key: Vec<_> = batch.iter().enumerate().collect();
         by_key.sort_by_key(|(_, signed)| signed.key);
         let mut valid = vec![false; batch.len()];

@@ -13,7 +13,7 @@ pub(super) struct Multiples {
 
 impl Multiples {
     /// `width` is from 2 to 16 bits.
-    pub fn of(mut point: EdwardsPoint, width: usize) -> Self {
+    pub(crate) fn of(mut point: EdwardsPoint, width: usize) -> Self {
         let (windows, digits) = (SCALAR_BITS.div_ceil(width), 1 << (width - 1));
         let mut points = Vec::with_capacity(windows * digits);
         for _ in 0..windows {
@@ -31,7 +31,11 @@ impl Multiples {
     ///
     /// It takes one window at a time through all the sums, so that the window stays in the
     /// processor's cache and no addition waits for the one before.
-    pub fn add_to<'a>(&self, sums: &mut [EdwardsPoint], scalars: impl Iterator<Item = &'a Scalar>) {
+    pub(crate) fn add_to<'a>(
+        &self,
+        sums: &mut [EdwardsPoint],
+        scalars: impl Iterator<Item = &'a Scalar>,
+    ) {
         let (half, mut scalars) =
             (1 << (self.width - 1), Vec::from_iter(scalars.map(|scalar| (scalar, 0))));
         let mut copy = Vec::new();

@@ -100,7 +100,7 @@ impl Discovery {
     }
 
     /// The key that signs the domain's tools.
-    pub fn key(&self) -> Result<&PublicKey, Rejection> {
+    pub(crate) fn key(&self) -> Result<&PublicKey, Rejection> {
         self.key.as_ref().map_err(|error| Rejection::Key(error.clone()))
     }
 

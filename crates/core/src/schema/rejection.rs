@@ -60,13 +60,13 @@ impl Rejection {
 #[non_exhaustive]
 pub struct Changes {
     /// Files with other content.
-    pub modified: Vec<String>,
+    pub(crate) modified: Vec<String>,
     /// Files that the manifest lacks.
-    pub added: Vec<String>,
+    pub(crate) added: Vec<String>,
     /// Files that the folder lacks.
-    pub removed: Vec<String>,
+    pub(crate) removed: Vec<String>,
     /// Links and other entries that no signature can cover.
-    pub unsigned: Vec<String>,
+    pub(crate) unsigned: Vec<String>,
 }
 
 impl Changes {

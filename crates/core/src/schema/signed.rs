@@ -33,7 +33,7 @@ impl Schema {
     }
 
     /// Its `name`.
-    pub fn name(&self) -> Option<&str> {
+    pub(crate) fn name(&self) -> Option<&str> {
         self.0.get("name").text()
     }
 

@@ -8,11 +8,11 @@ use crate::encoding::Digest;
 pub(crate) struct IncrementalTree(Vec<(u8, Digest)>);
 
 impl IncrementalTree {
-    pub fn leaf(data: &[u8]) -> Digest {
+    pub(crate) fn leaf(data: &[u8]) -> Digest {
         Leaf::of(data).0
     }
 
-    pub fn push(&mut self, leaf: Digest) {
+    pub(crate) fn push(&mut self, leaf: Digest) {
         let (mut height, mut root) = (0, leaf);
         while let Some((_, left)) = self.0.pop_if(|last| last.0 == height) {
             (height, root) = (height + 1, node(left, root));
@@ -20,7 +20,7 @@ impl IncrementalTree {
         self.0.push((height, root));
     }
 
-    pub fn root(&self) -> Digest {
+    pub(crate) fn root(&self) -> Digest {
         let roots = self.0.iter().rev().map(|&(_, root)| root);
         roots.reduce(|right, left| node(left, right)).unwrap_or_else(|| Digest::of(&[]))
     }

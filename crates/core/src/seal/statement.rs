@@ -57,10 +57,10 @@ pub enum SignError {
 
 /// One kind of statement.
 pub(super) struct Kind {
-    pub name: &'static str,
-    pub context: &'static str,
-    pub version: &'static str,
-    pub max_bytes: usize,
+    pub(crate) name: &'static str,
+    pub(crate) context: &'static str,
+    pub(crate) version: &'static str,
+    pub(crate) max_bytes: usize,
 }
 
 impl Kind {
@@ -72,16 +72,16 @@ impl Kind {
 /// A well-formed statement. It is only a claim until it is verified.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(super) struct Statement {
-    pub json: Value,
-    pub collection: String,
-    pub signed_at: UnixTime,
-    pub kid: String,
-    pub message: Vec<u8>,
+    pub(crate) json: Value,
+    pub(crate) collection: String,
+    pub(crate) signed_at: UnixTime,
+    pub(crate) kid: String,
+    pub(crate) message: Vec<u8>,
     signature: [u8; 64],
 }
 
 impl Statement {
-    pub fn parse(kind: &Kind, file: &[u8]) -> Result<Self, DocumentError> {
+    pub(crate) fn parse(kind: &Kind, file: &[u8]) -> Result<Self, DocumentError> {
         let json = document::parse_file(file, kind.max_bytes)?;
         let root = Node::root(&json);
         root.check_version(kind.version)?;
@@ -100,7 +100,7 @@ impl Statement {
     }
 
     /// Signs the object `json`, once the common members are added to it.
-    pub fn sign(
+    pub(crate) fn sign(
         kind: &Kind,
         mut json: Value,
         collection: &str,
@@ -118,7 +118,11 @@ impl Statement {
     }
 
     /// The key of `ring` that signed it, and was entitled to.
-    pub fn verify<'a>(&self, kind: &Kind, ring: &'a KeyRing) -> Result<&'a TrustedKey, Rejection> {
+    pub(crate) fn verify<'a>(
+        &self,
+        kind: &Kind,
+        ring: &'a KeyRing,
+    ) -> Result<&'a TrustedKey, Rejection> {
         let kid = || self.kid.clone();
         let key = match ring.get(&self.kid) {
             None => Err(vector::Rejection::UnknownKey { kid: kid() }),

@@ -14,7 +14,7 @@ pub struct Damage {
     /// Its position, from 0, which is also the number of good records.
     pub index: usize,
     /// Its line in the file, from 1.
-    pub line: usize,
+    pub(crate) line: usize,
     /// Its `step_id`, which is not verified. Empty if it has none.
     pub step_id: String,
     /// What is wrong with it.
@@ -81,26 +81,26 @@ pub(super) enum Holder {
 /// All that is remembered of the records so far.
 #[derive(Clone, Debug, Default)]
 pub(super) struct Chain {
-    pub length: usize,
-    pub last_content: [u8; 32],
-    pub history: IncrementalTree,
-    pub holder: Holder,
+    pub(crate) length: usize,
+    pub(crate) last_content: [u8; 32],
+    pub(crate) history: IncrementalTree,
+    pub(crate) holder: Holder,
     /// Whether the last record has the index and history hash that Pinproof adds.
-    pub is_indexed: bool,
-    pub is_closed: bool,
+    pub(crate) is_indexed: bool,
+    pub(crate) is_closed: bool,
 }
 
 /// A signature that has yet to be checked. They are quicker to check together.
 pub(super) struct Pending {
-    pub key: PublicKey,
-    pub message: Vec<u8>,
-    pub signature: [u8; 64],
-    pub leaf: Digest,
+    pub(crate) key: PublicKey,
+    pub(crate) message: Vec<u8>,
+    pub(crate) signature: [u8; 64],
+    pub(crate) leaf: Digest,
 }
 
 impl Chain {
     /// Adds `record`, on condition that the signature which this returns is valid.
-    pub fn extend(&mut self, record: &Record) -> Result<Pending, Fault> {
+    pub(crate) fn extend(&mut self, record: &Record) -> Result<Pending, Fault> {
         if record.prev_hash != hex::encode(self.last_content) {
             return Err(Fault::Link);
         }

@@ -9,7 +9,7 @@ pub struct Intent(pub(super) Json);
 
 impl Intent {
     /// The largest declaration.
-    pub const MAX_BYTES: usize = 1 << 20;
+    pub(crate) const MAX_BYTES: usize = 1 << 20;
 
     /// Reads an IntentSpec: `goal`, and any of `allowed_tools`, `allowed_paths`, `allowed_network`,
     /// `allowed_entities` and `secret_access`.

@@ -63,33 +63,33 @@ pub enum Event {
 
 /// A well-formed record. Nothing in it has been verified.
 pub(super) struct Record {
-    pub step_id: String,
-    pub timestamp: String,
-    pub kind: Kind,
+    pub(crate) step_id: String,
+    pub(crate) timestamp: String,
+    pub(crate) kind: Kind,
     /// In normal form.
-    pub payload: Json,
-    pub prev_hash: String,
-    pub content_hash: String,
-    pub signature: Option<[u8; 64]>,
-    pub signer: Option<[u8; 32]>,
-    pub algorithm: String,
-    pub is_meta_signed: bool,
+    pub(crate) payload: Json,
+    pub(crate) prev_hash: String,
+    pub(crate) content_hash: String,
+    pub(crate) signature: Option<[u8; 64]>,
+    pub(crate) signer: Option<[u8; 32]>,
+    pub(crate) algorithm: String,
+    pub(crate) is_meta_signed: bool,
     /// Whether the line says nothing that its signature leaves out.
-    pub is_all_signed: bool,
-    pub place: Option<Place>,
+    pub(crate) is_all_signed: bool,
+    pub(crate) place: Option<Place>,
 }
 
 /// Where a record of ours says that it stands.
 pub(super) struct Place {
-    pub index: usize,
-    pub history: String,
-    pub event: Option<Event>,
+    pub(crate) index: usize,
+    pub(crate) history: String,
+    pub(crate) event: Option<Event>,
     /// The start that this end belongs to.
-    pub answers: Option<usize>,
+    pub(crate) answers: Option<usize>,
 }
 
 impl Record {
-    pub fn parse(line: &[u8]) -> Result<Self, DocumentError> {
+    pub(crate) fn parse(line: &[u8]) -> Result<Self, DocumentError> {
         crate::encoding::document::check_size(line, MAX_LINE_BYTES)?;
         let line = str::from_utf8(line).map_err(|_| DocumentError::whole("not UTF-8"))?;
         let Json::Object(mut members) = Json::parse(line)? else {
@@ -133,7 +133,7 @@ impl Record {
     }
 
     /// What the signature is of, given the hashes of the last payload and of this one.
-    pub fn message(&self, [previous, content]: [&[u8; 32]; 2]) -> Vec<u8> {
+    pub(crate) fn message(&self, [previous, content]: [&[u8; 32]; 2]) -> Vec<u8> {
         let meta = Json::object([
             ("kind", self.kind.to_string().into()),
             ("signature_algorithm", self.algorithm.as_str().into()),
@@ -145,7 +145,7 @@ impl Record {
     }
 
     /// The line, with its line feed.
-    pub fn into_line(self) -> String {
+    pub(crate) fn into_line(self) -> String {
         let record = Json::object([
             ("version", VERSION.into()),
             ("step_id", self.step_id.into()),

@@ -42,11 +42,11 @@ pub struct Extra {
 
 impl Extra {
     /// The most entries in a pin.
-    pub const MAX_ENTRIES: usize = 32;
+    pub(crate) const MAX_ENTRIES: usize = 32;
     /// The longest key.
-    pub const MAX_KEY_BYTES: usize = 128;
+    pub(crate) const MAX_KEY_BYTES: usize = 128;
     /// The longest value.
-    pub const MAX_VALUE_BYTES: usize = 1024;
+    pub(crate) const MAX_VALUE_BYTES: usize = 1024;
 
     /// No entries.
     pub fn new() -> Self {

@@ -59,7 +59,10 @@ pub fn run(args: &Args) -> Result<()> {
     files::check_key_id(&args.prefix)?;
     let (secret, public) = match &args.from {
         Some(place) => (None, place.p256()?.public_key()),
-        None => { let key = generate_p256()?; (Some(key.expose_pem()?), key.public_key()) }
+        None => {
+            let key = generate_p256()?;
+            (Some(key.expose_pem()?), key.public_key())
+        }
     };
     let extension = if args.format == Format::Pem { "pem" } else { "der" };
     let mut all = Vec::new();

@@ -44,7 +44,7 @@ pub(super) enum Pattern {
 }
 
 impl Pattern {
-    pub fn matches(&self, domain: &Domain) -> bool {
+    pub(crate) fn matches(&self, domain: &Domain) -> bool {
         match self {
             Self::Name(name) => domain == name,
             Self::Below(parent) => domain.is_below(parent),
@@ -52,7 +52,7 @@ impl Pattern {
     }
 
     /// Whether this matches all that `other` does.
-    pub fn includes(&self, other: &Self) -> bool {
+    pub(crate) fn includes(&self, other: &Self) -> bool {
         match (self, other) {
             (_, Self::Name(name)) => self.matches(name),
             (Self::Below(parent), Self::Below(child)) => child == parent || child.is_below(parent),
@@ -142,7 +142,7 @@ pub(super) struct Hours {
 }
 
 impl Hours {
-    pub fn read(node: &Node<'_>) -> Result<Self, DocumentError> {
+    pub(crate) fn read(node: &Node<'_>) -> Result<Self, DocumentError> {
         let minutes = |name| {
             let member = node.get(name)?;
             let parts = member
@@ -168,18 +168,18 @@ impl Hours {
         Ok(Self { start: minutes("start")?, end: minutes("end")?, zone })
     }
 
-    pub fn to_json(self) -> Value {
+    pub(crate) fn to_json(self) -> Value {
         let [start, end] =
             [self.start, self.end].map(|time| format!("{:02}:{:02}", time / 60, time % 60));
         json!({"start": start, "end": end, "timezone": self.zone.name()})
     }
 
-    pub fn is_within(&self, other: &Self) -> bool {
+    pub(crate) fn is_within(&self, other: &Self) -> bool {
         self.zone == other.zone
             && (0..DAY_MINUTES).all(|minute| !self.has(minute) || other.has(minute))
     }
 
-    pub fn contains(&self, time: UnixTime) -> bool {
+    pub(crate) fn contains(&self, time: UnixTime) -> bool {
         self.has(json::timestamp(time).with_timezone(&self.zone).num_seconds_from_midnight() / 60)
     }
 

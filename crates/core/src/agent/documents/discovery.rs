@@ -77,7 +77,7 @@ pub struct Agent {
     /// Its URN.
     pub id: String,
     /// Its name, for people.
-    pub name: String,
+    pub(crate) name: String,
     /// What it is for.
     pub description: Option<String>,
     /// The most that its credentials may claim.
@@ -96,10 +96,10 @@ pub struct Agent {
 #[derive(Clone, Debug, PartialEq)]
 pub(in crate::agent) struct Endorsement {
     /// The whole key, since it may have left the document and a pin holds only its thumbprint.
-    pub endorser: PublicKey,
-    pub endorser_kid: String,
-    pub endorsed: Thumbprint,
-    pub endorsed_kid: String,
+    pub(crate) endorser: PublicKey,
+    pub(crate) endorser_kid: String,
+    pub(crate) endorsed: Thumbprint,
+    pub(crate) endorsed_kid: String,
     signature: Vec<u8>,
 }
 
@@ -162,7 +162,7 @@ impl Discovery {
     }
 
     /// The directories that may list the keys to which its credentials are bound.
-    pub fn key_directories(&self) -> &[DirectoryUrl] {
+    pub(crate) fn key_directories(&self) -> &[DirectoryUrl] {
         &self.key_directories
     }
 
@@ -317,7 +317,7 @@ impl Agent {
 }
 
 impl Endorsement {
-    pub fn is_valid(&self, domain: &Domain) -> bool {
+    pub(crate) fn is_valid(&self, domain: &Domain) -> bool {
         let message = signed::endorsement(domain, self.endorser.thumbprint(), self.endorsed);
         self.endorser.accepts(&message, &self.signature)
     }

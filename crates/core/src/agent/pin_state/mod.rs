@@ -30,7 +30,7 @@ pub struct PinnedKey {
     /// When it was pinned, as the pin file has it.
     pub first_seen: String,
     /// When it last signed an accepted credential.
-    pub last_seen: String,
+    pub(crate) last_seen: String,
     /// `tofu`, `verified` or `pinned`.
     pub trust_level: String,
 }
@@ -39,27 +39,27 @@ pub struct PinnedKey {
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(super) struct History {
     /// The date and hash of the newest revocation list, if the domain has ever shown one.
-    pub newest_list: Option<(Timestamp, Digest)>,
-    pub has_signed_lists: bool,
+    pub(crate) newest_list: Option<(Timestamp, Digest)>,
+    pub(crate) has_signed_lists: bool,
     /// Each revoked key, and whether it was compromised.
-    pub revoked_keys: BTreeMap<Thumbprint, bool>,
+    pub(crate) revoked_keys: BTreeMap<Thumbprint, bool>,
     /// For each key that was pinned by endorsement, the keys in its chain of endorsers.
-    pub endorsers: BTreeMap<Thumbprint, Vec<Thumbprint>>,
-    pub newest_ring: Option<NewestRing>,
-    pub revoked_vector_keys: BTreeMap<Thumbprint, Revoked>,
+    pub(crate) endorsers: BTreeMap<Thumbprint, Vec<Thumbprint>>,
+    pub(crate) newest_ring: Option<NewestRing>,
+    pub(crate) revoked_vector_keys: BTreeMap<Thumbprint, Revoked>,
 }
 
 /// The newest vector key ring that a domain has shown.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) struct NewestRing {
-    pub sequence: u64,
-    pub hash: Digest,
-    pub signer: Thumbprint,
+    pub(crate) sequence: u64,
+    pub(crate) hash: Digest,
+    pub(crate) signer: Thumbprint,
 }
 
 impl History {
     /// Whether `key` was compromised, or has a compromised key in its chain of endorsers.
-    pub fn is_void(&self, key: Thumbprint) -> bool {
+    pub(crate) fn is_void(&self, key: Thumbprint) -> bool {
         self.is_compromised(key)
             || self
                 .endorsers
@@ -67,7 +67,7 @@ impl History {
                 .is_some_and(|keys| keys.iter().any(|&key| self.is_compromised(key)))
     }
 
-    pub fn is_compromised(&self, key: Thumbprint) -> bool {
+    pub(crate) fn is_compromised(&self, key: Thumbprint) -> bool {
         self.revoked_keys.get(&key) == Some(&true)
     }
 }

@@ -10,7 +10,7 @@ use crate::agent::{
 use crate::agent::{CLOCK_SKEW, Status, Thumbprint};
 
 pub(super) struct DomainStatus<'a> {
-    pub discovery: &'a Discovery,
+    pub(crate) discovery: &'a Discovery,
     lookup: &'a RevocationLookup,
     matcher: PinMatcher<'a>,
     policy: &'a Policy,
@@ -27,13 +27,13 @@ pub(super) struct DomainStatus<'a> {
 pub(super) struct PinStateUpdate(Domain, History);
 
 impl PinStateUpdate {
-    pub fn apply(self, pin_state: &mut PinState) {
+    pub(crate) fn apply(self, pin_state: &mut PinState) {
         pin_state.histories.insert(self.0, self.1);
     }
 }
 
 impl<'a> DomainStatus<'a> {
-    pub fn new(
+    pub(crate) fn new(
         documents: &'a Documents,
         pin_state: &'a PinState,
         policy: &'a Policy,
@@ -57,12 +57,12 @@ impl<'a> DomainStatus<'a> {
         self.discovery.entity().clone()
     }
 
-    pub fn history(&self) -> &History {
+    pub(crate) fn history(&self) -> &History {
         &self.history
     }
 
     /// Step 4.
-    pub fn key(&mut self, kid: &str) -> Result<&'a PublishedKey, Rejection> {
+    pub(crate) fn key(&mut self, kid: &str) -> Result<&'a PublishedKey, Rejection> {
         let Some(key) = self.discovery.key(kid).filter(|key| key.verifies) else {
             // A revoked key is usually taken off the document. The list is still worth remembering,
             // or both documents could be rolled back together.
@@ -84,7 +84,7 @@ impl<'a> DomainStatus<'a> {
     }
 
     /// Step 6, once `key` is known to have signed.
-    pub fn check_revocations(
+    pub(crate) fn check_revocations(
         &mut self,
         credential: Option<&str>,
         agent: Option<&str>,
@@ -114,7 +114,7 @@ impl<'a> DomainStatus<'a> {
     }
 
     /// Step 7.
-    pub fn agent(&self, id: &str) -> Result<&'a Agent, Rejection> {
+    pub(crate) fn agent(&self, id: &str) -> Result<&'a Agent, Rejection> {
         match self.discovery.agent(id) {
             None => Err(Rejection::AgentNotFound { domain: self.domain(), id: id.into() }),
             Some(agent) if agent.status != Status::Active => {
@@ -125,20 +125,20 @@ impl<'a> DomainStatus<'a> {
     }
 
     /// Step 11.
-    pub fn check_pin(&self, key: &PublishedKey) -> Result<PendingPin, Rejection> {
+    pub(crate) fn check_pin(&self, key: &PublishedKey) -> Result<PendingPin, Rejection> {
         let mismatch =
             |kid: &str| Rejection::PinMismatch { domain: self.domain(), kid: kid.into() };
         let pin = self.matcher.match_key(key, &self.history).ok_or_else(|| mismatch(&key.kid))?;
         self.untrusted_signer.map_or(Ok(pin), |signer| Err(mismatch(signer)))
     }
 
-    pub fn warning(&self) -> Option<Warning> {
+    pub(crate) fn warning(&self) -> Option<Warning> {
         (!matches!(self.lookup, RevocationLookup::Present(_)))
             .then(|| Warning::NoRevocationList(self.domain()))
     }
 
     /// Whether the list revokes a key of a pinned domain that `pin_state` does not know to be revoked.
-    pub fn has_new_revocations(&self, pin_state: &PinState) -> bool {
+    pub(crate) fn has_new_revocations(&self, pin_state: &PinState) -> bool {
         let known =
             pin_state.histories.get(self.discovery.entity()).map(|history| &history.revoked_keys);
         let revoked = &self.history.revoked_keys;
@@ -146,7 +146,7 @@ impl<'a> DomainStatus<'a> {
     }
 
     /// The update after checking a document that only this domain signed, if it should be stored.
-    pub fn into_update_after(
+    pub(crate) fn into_update_after(
         self,
         rejection: Option<&Rejection>,
         pin_state: &PinState,
@@ -156,7 +156,7 @@ impl<'a> DomainStatus<'a> {
         self.into_update().filter(|_| should_store)
     }
 
-    pub fn into_update(self) -> Option<PinStateUpdate> {
+    pub(crate) fn into_update(self) -> Option<PinStateUpdate> {
         let is_usable = self.is_authenticated
             && self.untrusted_signer.is_none()
             && self.history != History::default();

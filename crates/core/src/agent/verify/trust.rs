@@ -8,15 +8,15 @@ use crate::agent::pin_state::History;
 use crate::agent::{Discovery, Domain, PinState, PinnedKey, PublishedKey, Thumbprint};
 
 pub(super) struct PinMatcher<'a> {
-    pub discovery: &'a Discovery,
+    pub(crate) discovery: &'a Discovery,
     /// `None` for a domain that has never been pinned. One whose pins are all void is not that.
-    pub pins: Option<&'a [PinnedKey]>,
-    pub allows_listed: bool,
+    pub(crate) pins: Option<&'a [PinnedKey]>,
+    pub(crate) allows_listed: bool,
 }
 
 /// A key that may sign, and the change to the pins if its credential is accepted.
 pub(super) struct PendingPin {
-    pub status: PinStatus,
+    pub(crate) status: PinStatus,
     key: Thumbprint,
     new_keys: Vec<PublishedKey>,
     /// The chain of endorsers through which a rotated key is accepted.
@@ -25,7 +25,7 @@ pub(super) struct PendingPin {
 }
 
 impl PinMatcher<'_> {
-    pub fn match_key(&self, key: &PublishedKey, history: &History) -> Option<PendingPin> {
+    pub(crate) fn match_key(&self, key: &PublishedKey, history: &History) -> Option<PendingPin> {
         let pin = |status, new_keys, endorsers| PendingPin {
             status,
             key: key.key.thumbprint(),
@@ -91,7 +91,7 @@ impl PinMatcher<'_> {
 
 impl PendingPin {
     /// Stores the pin for an accepted credential. Returns when the key was first seen, and warnings.
-    pub fn store(
+    pub(crate) fn store(
         self,
         domain: &Domain,
         pin_state: &mut PinState,

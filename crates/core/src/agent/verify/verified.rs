@@ -85,7 +85,7 @@ impl Verified {
     }
 
     /// The signing key.
-    pub fn key(&self) -> &PublicKey {
+    pub(crate) fn key(&self) -> &PublicKey {
         &self.key
     }
 

@@ -72,7 +72,7 @@ pub struct KeyDirectory(Vec<Entry>);
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(super) struct Entry {
-    pub key: PublicKey,
+    pub(crate) key: PublicKey,
     id: String,
     /// Its `nbf` and `exp`.
     window: (i64, i64),
@@ -97,7 +97,7 @@ impl Entry {
         is_usable.then_some(Self { window, ..entry })
     }
 
-    pub fn is_proved(&self, now: UnixTime) -> bool {
+    pub(crate) fn is_proved(&self, now: UnixTime) -> bool {
         self.proof.is_some_and(|window| is_in_window(window, now))
     }
 }
@@ -172,7 +172,7 @@ impl KeyDirectory {
     }
 
     /// The value of the header `Content-Digest` for `body`.
-    pub fn content_digest(body: &[u8]) -> String {
+    pub(crate) fn content_digest(body: &[u8]) -> String {
         format!("sha-256=:{}:", STANDARD.encode(Digest::of(body).as_bytes()))
     }
 

@@ -86,7 +86,7 @@ impl HttpRequest {
     }
 
     /// The query, without its `?`.
-    pub fn query(&self) -> Option<&str> {
+    pub(crate) fn query(&self) -> Option<&str> {
         self.target.split_once('?').map(|(_, query)| query)
     }
 

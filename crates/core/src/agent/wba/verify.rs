@@ -68,9 +68,9 @@ impl Default for Rules {
 /// One member of `Signature-Input`, with its signature and its base.
 #[derive(Clone, Debug)]
 pub(super) struct Input {
-    pub key_id: String,
-    pub created: i64,
-    pub expires: i64,
+    pub(crate) key_id: String,
+    pub(crate) created: i64,
+    pub(crate) expires: i64,
     list: InnerList,
     base: Vec<u8>,
     signature: Vec<u8>,
@@ -78,7 +78,7 @@ pub(super) struct Input {
 
 impl Input {
     /// The first `limit` with this tag.
-    pub fn all(message: &HttpRequest, tag: &str, limit: usize) -> Vec<Result<Self, String>> {
+    pub(crate) fn all(message: &HttpRequest, tag: &str, limit: usize) -> Vec<Result<Self, String>> {
         let headers = ["signature-input", "signature"].map(|name| base::dictionary(message, name));
         let (inputs, signatures) = match headers {
             [Ok(inputs), Ok(signatures)] => (inputs, signatures),
@@ -120,11 +120,11 @@ impl Input {
     }
 
     /// `id` is a component with its parameters, as the base spells it.
-    pub fn covers(&self, id: &str) -> bool {
+    pub(crate) fn covers(&self, id: &str) -> bool {
         self.list.items.iter().any(|component| component.serialize() == id)
     }
 
-    pub fn is_signed_by(&self, key: &PublicKey) -> bool {
+    pub(crate) fn is_signed_by(&self, key: &PublicKey) -> bool {
         let named = self.list.params.get("alg").map(|alg| alg.as_string().map(|alg| alg.as_str()));
         named.is_none_or(|alg| alg == Some(key.algorithm()))
             && key.accepts(&self.base, &self.signature)
@@ -187,7 +187,7 @@ impl Signature {
     }
 
     /// The id of the key that is said to have signed.
-    pub fn key_id(&self) -> &str {
+    pub(crate) fn key_id(&self) -> &str {
         &self.input.key_id
     }
 
@@ -197,7 +197,7 @@ impl Signature {
     }
 
     /// Whether it covers the whole of the header `name`, which is in lower case.
-    pub fn covers(&self, name: &str) -> bool {
+    pub(crate) fn covers(&self, name: &str) -> bool {
         self.input.covers(&format!("\"{name}\""))
     }
 
