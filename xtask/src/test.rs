@@ -36,7 +36,9 @@ pub fn test(workspace: &Workspace, args: &[String]) -> Result<()> {
         },
     )?;
     workspace.link_packages("debug")?;
-    timed("Rust tests", || run(cargo(workspace, lints)?.arg("test").args(DEBUG)))?;
+    timed("Rust tests", || {
+        run(cargo(workspace, lints)?.args(["test", "--no-fail-fast"]).args(DEBUG))
+    })?;
     // Both wait on servers for much of their time.
     beside(
         || timed("Node.js tests", || node_tests(workspace)),

@@ -82,7 +82,7 @@ impl Discovery {
         Ok(format!("{json:#}\n"))
     }
 
-    /// Reads its file. A key that cannot be used is for [`Self::key`] to report.
+    /// Reads its file. A key that cannot be used is reported when a schema is verified.
     pub fn parse(file: &[u8]) -> Result<Self, DocumentError> {
         Self::read(&Node::root(&parse_file(file, Self::MAX_BYTES)?))
     }
