@@ -107,6 +107,13 @@ def turning_points(steps, fault):
     return [step for step in steps if step.kind == "publish" or step in last_writes.values()]
 
 
+def closing_sync(steps):
+    """The sync of a folder that follows the last rename, when the job is already done."""
+    renames = [step for step in steps if step.kind == "publish"]
+    after = steps[renames[-1].number + 1 :] if renames else []
+    return next((step for step in after if step.path == renames[-1].path.parent), None)
+
+
 def strikes(folder, command, fault, matters=lambda step: True):
     """Yields a run of `command` for each turning point that `matters`, and one at a random step.
 
@@ -119,7 +126,8 @@ def strikes(folder, command, fault, matters=lambda step: True):
         finished, steps = files(folder), rehearsal.steps
         chosen = list(filter(matters, turning_points(steps, fault)))
         assert chosen
-        chosen.append(chance().choice([step for step in steps if step not in chosen]))
+        others = [step for step in steps if step not in [*chosen, closing_sync(steps)]]
+        chosen.append(chance().choice(others))
         for step in sorted(chosen, key=lambda step: step.number):
             shutil.rmtree(folder)
             shutil.copytree(saved, folder)

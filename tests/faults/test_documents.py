@@ -1,8 +1,9 @@
 """Edits to a domain's documents and to a pin store, killed or with a write that fails."""
 
+import errno
 import json
 
-from faults.disk import drafts, each_fault, files, strikes
+from faults.disk import drafts, each_fault, files, strikes, traced
 from identities import Org
 from support import PROGRAMS
 
@@ -29,6 +30,16 @@ def test_adding_an_agent(org, fault):
         assert not changed
         org.run(*job)
         assert [agent["name"] for agent in org.document()["agents"]] == ["scout", "clerk"]
+
+
+def test_a_folder_that_cannot_be_synced_fails_the_job_and_says_that_the_file_is_in_place(org):
+    def fail_folders(step, _):
+        return errno.ENOSPC if (org.path / step.path).is_dir() else None
+
+    job = [PROGRAMS / "agentpin", "agent", "add", "clerk", "--capabilities", "read:codebase"]
+    run = traced(org.path, job, fail_folders)
+    assert run.returncode == 1 and "in place" in run.output and "No space left" in run.output
+    assert [agent["name"] for agent in org.document()["agents"]] == ["scout", "clerk"]
 
 
 @each_fault

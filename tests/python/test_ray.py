@@ -106,8 +106,8 @@ def test_both_workers_sign_with_a_key_that_they_load_themselves(bench, tmp_path)
     "fault", [lambda parts: parts[1:], lambda parts: [*parts, parts[0]]], ids=["lost", "twice"]
 )
 def test_a_lost_or_repeated_part_is_an_error(bench, tmp_path, monkeypatch, fault):
-    spread, guard, version = stages._spread, guard_for(bench), bench.table().version
-    monkeypatch.setattr(stages, "_spread", lambda work, items: spread(work, fault(items)))
+    spread, guard, version = stages._map_on_workers, guard_for(bench), bench.table().version
+    monkeypatch.setattr(stages, "_map_on_workers", lambda work, items: spread(work, fault(items)))
     with refused("PARTS_INVALID"):
         stages.sign_table(guard, bench.uri)
     assert bench.table().version == version
@@ -125,14 +125,14 @@ def test_a_lost_or_repeated_part_is_an_error(bench, tmp_path, monkeypatch, fault
     ids=["append", "delete"],
 )
 def test_a_write_during_signing_is_never_undone(bench, monkeypatch, write):
-    spread, count = stages._spread, []
+    spread, count = stages._map_on_workers, []
 
     def meanwhile(work, items):
         write(bench.table())
         count.append(bench.table().count_rows())
         return spread(work, items)
 
-    monkeypatch.setattr(stages, "_spread", meanwhile)
+    monkeypatch.setattr(stages, "_map_on_workers", meanwhile)
     with pytest.raises(OSError, match="(?i)conflict"):
         stages.sign_table(guard_for(bench), bench.uri)
     assert [bench.table().count_rows()] == count and "vectorpin" not in bench.table().schema.names

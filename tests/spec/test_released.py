@@ -25,7 +25,7 @@ class Release(Bench):
         return json.loads(done.stdout)
 
     def verify(self, code=0):
-        flags = ["--credential", "scout.jwt", "--audience", "api.example.net", "--json"]
+        flags = ["--credential", "scout.jwt", "--audience", "api.example.net"]
         flags += ["--trust-bundle", "bundle.json", "--pin-store", "pins.json"]
         flags += ["--at", self.read("made-at.txt").strip()]
         return self.run("verify", *flags, code=code, program=PROGRAMS / "agentpin").stdout
@@ -89,4 +89,4 @@ def test_its_trail_verifies(release):
     command = ["verify-intent", "trail.jsonl", "--public-key", "trail.pub"]
     release.run(*command, program=PROGRAMS / "agentgate")
     release.write("trail.jsonl", release.read("trail.jsonl").replace("echo", "exec", 1))
-    release.run(*command, code=1, program=PROGRAMS / "agentgate")
+    release.run(*command, code=2, program=PROGRAMS / "agentgate")

@@ -3,7 +3,7 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use pinproof_cli::files;
 use pinproof_core::agent::{
     Capability, CapabilityError, Card, Constraints, Credential, Discovery, DocumentError, Domain,
@@ -28,6 +28,12 @@ pub fn token(value: &str) -> Result<String> {
 
 pub fn token_file(path: &Path) -> Result<String> {
     let bytes = message(path)?;
+    ensure!(
+        bytes.len() <= MAX_MESSAGE_BYTES,
+        "[MALFORMED_CREDENTIAL] {}: a credential has at most {} bytes",
+        path.display(),
+        Credential::MAX_BYTES
+    );
     let text = decode_text(&bytes)
         .with_context(|| format!("[MALFORMED_CREDENTIAL] {}", path.display()))?;
     Ok(text.trim().into())

@@ -86,7 +86,10 @@ pub fn sync_folder_of(path: &Path) -> io::Result<()> {
             ErrorKind::PermissionDenied | ErrorKind::InvalidInput | ErrorKind::Unsupported => {
                 Ok(())
             }
-            _ => Err(error),
+            kind => Err(io::Error::new(
+                kind,
+                format!("the file is in place, but may not outlast a power cut: {error}"),
+            )),
         },
         Ok(()) => Ok(()),
     }
