@@ -102,7 +102,7 @@ def scope() -> Iterator[Json]:
     yield case(
         "call-blocked",
         "OK",
-        "A call that was stopped is not a deed.",
+        "A call that was stopped is not an action.",
         run(DECLARE, replace(stopped, payload=stopped.payload | {"blocked": True})),
     )
     yield case(

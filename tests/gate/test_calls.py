@@ -116,6 +116,8 @@ def test_the_gates_files_are_refused_however_they_are_spelt(rig):
         {"command": "tar cf x.tar .agentgate/pins"},
         {"code": f"import os\nprint(open('{rig.home}/secret').read())"},
         {"folder": "."},
+        {"folder": ""},
+        {"to": "."},
         {"sql": f"select * from read_text('/proc/self/root{rig.home}/secret')"},
         {"where": "."},
         {"path_str": "."},
@@ -127,6 +129,7 @@ def test_the_gates_files_are_refused_however_they_are_spelt(rig):
         client.code("echo", operator="/", words="gate.toml is a file", path="gate.toml.md") == "OK"
     )
     assert client.code("echo", text=".", old_str="/", source_string=".") == "OK"
+    assert client.code("echo", **{"title": "Lunch", "location": "", "from": "", "to": " "}) == "OK"
 
 
 def test_an_argument_can_have_the_name_of_a_file_of_the_gates(rig):

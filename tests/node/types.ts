@@ -36,7 +36,7 @@ export async function record(pins: Verifier): Promise<number[]> {
   recorder.rotate(schemapin.Key.generate());
   const checkpoints = [recorder.close()];
   const report = await verifyIntent("run.jsonl", { publicKey: key.publicKey, checkpoints, pins });
-  return report.verdict === "failed" ? report.violations.map((it) => it.stepIndex) : [];
+  return report.verdict === "failed" ? report.violations.map((found) => found.stepIndex) : [];
 }
 
 export async function tool(): Promise<unknown> {

@@ -2,6 +2,7 @@ import pytest
 from qdrant_client import QdrantClient, models
 from wrapped import Behaviour, guard_for, refused
 
+from pinproof import PinproofError
 from pinproof.stores import BadRow
 from pinproof.stores.qdrant import PinnedQdrant
 
@@ -47,6 +48,16 @@ def test_ids_are_bound_as_returned_and_points_are_left_alone(store):
     assert points == [point(ids[0]), point(ids[1], [0.0001, 0])]
     assert store.audit()["verified_ok"] == 2
     assert isinstance(store.points()[0].payload["vectorpin"], dict)
+
+
+def test_an_id_in_text_is_a_number_only_if_qdrant_returns_it_so(store):
+    store.make(2)
+    client = PinnedQdrant(store.client, guard_for(store))
+    client.upsert(store.name, [point("7")])
+    with pytest.raises(PinproofError):
+        client.upsert(store.name, [point("007")])
+    assert [stored.id for stored in store.points()] == [7]
+    assert store.audit()["verified_ok"] == 1
 
 
 def test_every_read_verifies_and_gives_what_was_asked_for(store):

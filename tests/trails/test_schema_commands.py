@@ -222,8 +222,8 @@ def test_a_served_key_and_its_revocation(gate, publisher, org, host):
 
 
 def test_the_server_publishes_no_private_key(gate, publisher, org, serve):
-    slip = gate.write("slip.json", publisher.document(contact=publisher.key.read_text()))
-    server = serve(org, "--schemapin", slip)
+    leaky = gate.write("leaky.json", publisher.document(contact=publisher.key.read_text()))
+    server = serve(org, "--schemapin", leaky)
     assert server.port is None and "private key" in server.log_file.read_text()
 
 

@@ -34,7 +34,7 @@ def test_exit_codes(gate, trust, record):
         (3, "Inconclusive: the trail has no records", gate.write("empty", ""), *trust),
     ]:
         assert gate.run("verify-intent", *args, code=code).stdout.startswith(start)
-    # A slip in the flags must not look like a verdict.
+    # A mistake in the flags must not look like a verdict.
     for args in [
         [],
         ["absent"],

@@ -1,5 +1,7 @@
 //! The first run.
 
+use std::process::Command;
+
 use anyhow::{Result, bail};
 
 use crate::workspace::{Workspace, run};
@@ -17,8 +19,11 @@ pub fn demo(workspace: &Workspace, args: &[String]) -> Result<()> {
 }
 
 pub fn build(workspace: &Workspace, store: &str) -> Result<()> {
-    let mut cargo =
-        if store == "lancedb" { workspace.cargo_with_protoc()? } else { workspace.cargo() };
+    let cargo = if store == "lancedb" { workspace.cargo_with_protoc()? } else { workspace.cargo() };
+    build_with(cargo, store)
+}
+
+pub fn build_with(mut cargo: Command, store: &str) -> Result<()> {
     cargo.args([
         "build",
         "--locked",

@@ -25,7 +25,7 @@ pub fn test(workspace: &Workspace, args: &[String]) -> Result<()> {
 
     let mut pytest = beside(
         || {
-            timed("the first run's build", || build_light(workspace))?;
+            timed("the first run's build", || build_light(workspace, lints))?;
             timed("the build", || build(workspace, lints))
         },
         || {
@@ -62,8 +62,8 @@ pub fn build(workspace: &Workspace, lints: bool) -> Result<()> {
 }
 
 /// Builds what the README's first command does, and keeps it apart from the full build.
-fn build_light(workspace: &Workspace) -> Result<()> {
-    demo::build(workspace, "files")?;
+fn build_light(workspace: &Workspace, lints: bool) -> Result<()> {
+    demo::build_with(cargo(workspace, lints)?, "files")?;
     ["vectorpin", "agentpin", "examples/demo"].iter().try_for_each(|program| {
         replace(
             &workspace.built(&format!("debug/{program}")),

@@ -11,6 +11,8 @@ pub const PATH: Words = Words(
 pub(crate) const FILE_TOOL_PATH: Words =
     Words("source src destination dest dst target from to root location");
 const DIRECTION: Words = Words("from to");
+/// Mail and calendar tools have these too, and are often given an empty one.
+pub const OFTEN_EMPTY: Words = Words("from to location locations");
 /// The value is the folder that other paths start from.
 pub(crate) const WORKING_FOLDER: Words = Words("cwd workdir");
 /// The value is a URL or a host.

@@ -260,9 +260,12 @@ fn collect<'a>(
         while let Some(value) = pending.pop() {
             match value {
                 Value::String(text) => {
+                    // An empty path is the working folder.
+                    let is_unset =
+                        text.trim().is_empty() && argument_names::OFTEN_EMPTY.contains(last);
                     texts.insert((
                         text,
-                        names_path || (is_dots_and_slashes(text) && !names_non_path),
+                        (names_path && !is_unset) || (is_dots_and_slashes(text) && !names_non_path),
                     ));
                     let words =
                         text.split(|c: char| c.is_whitespace() || "\"'`=,;|&<>()[]".contains(c));
