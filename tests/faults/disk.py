@@ -119,8 +119,11 @@ def strikes(folder, command, fault, matters=lambda step: True):
 
     Each starts from the folder as it is now. Its `finished` has the files of an unharmed run.
     """
+    state = Path(os.environ["XDG_STATE_HOME"])
     with tempfile.TemporaryDirectory() as saved:
-        shutil.copytree(folder, saved, dirs_exist_ok=True)
+        copies = {folder: Path(saved, "folder"), state: Path(saved, "state")}
+        for original, copy in copies.items():
+            shutil.copytree(original, copy)
         rehearsal = traced(folder, command)
         assert rehearsal.returncode == 0, rehearsal.output
         finished, steps = files(folder), rehearsal.steps
@@ -129,8 +132,9 @@ def strikes(folder, command, fault, matters=lambda step: True):
         others = [step for step in steps if step not in [*chosen, closing_sync(steps)]]
         chosen.append(chance().choice(others))
         for step in sorted(chosen, key=lambda step: step.number):
-            shutil.rmtree(folder)
-            shutil.copytree(saved, folder)
+            for original, copy in copies.items():
+                shutil.rmtree(original)
+                shutil.copytree(copy, original)
             print(f"{fault} at {step}")
             process = struck(folder, command, fault, step.number)
             process.finished = finished

@@ -51,7 +51,7 @@ def test_a_second_run_makes_the_next_seal_and_still_lists_the_changes(store, fau
     store.ingest(revised(ROWS[:1]))
     store.delete(ROWS[1]["id"])
     old = files(store.folder)["docs.seal"]
-    job = seal(store, *flags, *TIME, "--json")
+    job = seal(store, *flags, *TIME, "--accept-changes", "--json")
     for now in struck_runs(store, job, fault):
         changes = json.loads(store.run(*job).stdout)["changes"]
         if now["docs.seal"] == old:

@@ -95,7 +95,7 @@ def test_a_compaction_moves_no_pin_to_another_row(store, writer):
 def test_a_seal_is_of_the_rows_that_were_read(store):
     store.make(4)
     store.ingest(ROWS)
-    root = store.seal(output="first.seal")["seal"]["root"]
+    root = store.seal("--no-seal-state", output="first.seal")["seal"]["root"]
 
     def meddle():
         # From elsewhere than the link, which is holding all its traffic.
@@ -121,7 +121,7 @@ def test_of_two_sealers_that_share_a_state_only_the_first_writes(store):
 
     def meddle():
         store.ingest(ROWS[6:])
-        store.seal(*state)
+        store.seal(*state, "--accept-changes")
 
     run = held(store.folder, [PROGRAM, *seal(store, *state)], lambda _: True, meddle)
     assert run.returncode == 2, run.output

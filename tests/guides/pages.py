@@ -22,6 +22,7 @@ ELSEWHERE = {
     r"cargo xtask build --features s3$": "cargo xtask test-s3, as a debug build",
     r"cargo xtask (advisories|bench|dist|test-|fuzz|mutants)": "the slow task itself",
     r"cargo xtask cargo ": "none: it hands its arguments to cargo",
+    r"cargo build --release$": "cargo xtask dist, which builds the same programs",
     r"cargo test$": "cargo xtask test",
     r"cargo install$": "cargo xtask lint, where it finds no other way to cargo-deny",
     r"cargo install --locked --git |cargo package$": "cargo xtask test-install, as a debug build",

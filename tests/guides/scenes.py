@@ -501,6 +501,8 @@ def _(desk):
     desk.sh(SERVE)
     yield
     assert desk.json("vectorpin audit db --table docs --trust example.com --json")["intact"]
+    sealer = "--private-key keys/sealer.priv --trust example.com --output docs.seal"
+    desk.sh(f"vectorpin seal db --table docs {sealer} --accept-changes")
 
 
 @scene("docs/seals.md", "from pinproof import seals")

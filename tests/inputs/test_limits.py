@@ -274,7 +274,8 @@ def test_the_depth_of_covered_json(desk):
     desk.write("new.jsonl", desk.read("new.jsonl").decode().replace(nested(64), nested(100_000)))
     assert "FIELD_MISMATCH" in desk.call(AUDIT_NEW, "new.npy", code=1)
     desk.write("new.jsonl", with_member({"id": "a", "text": "t"}, nested(100_000)))
-    assert "64 levels" in desk.call(f"vectorpin sign new.npy {SIGNER} --cover more", code=1)
+    sign = f"vectorpin sign new.npy {SIGNER} --cover more --trust-unpinned"
+    assert "64 levels" in desk.call(sign, code=1)
 
 
 @pytest.mark.parametrize("store", ["new.npy", "new.parquet"])

@@ -57,7 +57,7 @@ test("the program accepts our seal and report, and gives the same findings", asy
   assert.deepEqual(report.codes, { ROW_MISSING: 1, SEAL_MISMATCH: 1 });
   assert.deepEqual(report, theirs(1));
   writeFileSync(at("report.json"), signReport(report, signer));
-  assert.match(vectorpin(0, "verify-report", "report.json", ...trust), /FAILED its audit/);
+  assert.match(vectorpin(1, "verify-report", "report.json", ...trust), /FAILED its audit/);
   assert.deepEqual(await verifyReport(readFileSync(at("report.json")), verifier), report);
 });
 
@@ -90,4 +90,21 @@ test("parts merge in any order, and a lost or repeated one is an error", async (
   assert.deepEqual(await audit(parts([6, 0, 3]), options), await audit(all, options));
   for (const starts of [[0, 6], [0, 3, 3, 6], [-1]])
     await assert.rejects(audit(parts(starts), options), { code: "PARTS_INVALID" });
+});
+
+test("changes wait to be accepted, and an older seal at that path is refused", async () => {
+  const all = await (await ingest("older", 0, 3)).query().toArrow();
+  const options = { verifier, collectionId: "older" };
+  const sealing = { ...options, signer, output: at("older.seal") };
+  await seal(all, sealing);
+  const old = ["older.seal", "older.seal.rows"].map((name) => [at(name), readFileSync(at(name))]);
+  const codes = async (rows, settings) =>
+    (await audit(rows, { ...options, seal: Seal.open(at("older.seal"), settings) })).codes;
+
+  assert.equal((await seal(all.slice(1), sealing)).stopped, true);
+  assert.equal((await seal(all.slice(1), { ...sealing, acceptChanges: true })).seal.sequence, 2);
+  assert.deepEqual(await codes(all.slice(1)), {});
+  for (const [path, content] of old) writeFileSync(path, content);
+  assert.deepEqual(await codes(all), { SEAL_STALE: 1 });
+  assert.deepEqual(await codes(all, { state: false }), {});
 });

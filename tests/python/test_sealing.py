@@ -87,9 +87,29 @@ def test_a_wrapper_refuses_a_hit_that_is_not_in_the_seal(bench, tmp_path):
         nearest(Seal(json.dumps(seal.document)))
     with refused("has no row"):
         seal.prove("late")
-    bench.seal("--seal-state", "state")
+    bench.seal("--seal-state", "state", "--accept-changes")
     with refused("SEAL_STALE"):
         nearest(seal)
+
+
+def test_changes_wait_to_be_accepted_and_an_older_seal_at_that_path_is_refused(bench, tmp_path):
+    guard, path = guard_for(bench), tmp_path / "docs.seal"
+    old_rows = bench.table().to_arrow()
+    assert seals.seal(guard, "docs", old_rows, path)
+    old = {file: file.read_bytes() for file in tmp_path.glob("docs.seal*")}
+
+    def audit(rows, **options):
+        return seals.audit(guard_for(bench, seal=Seal.open(path, **options)), "docs", rows)
+
+    fewer = old_rows.slice(1)
+    stopped = seals.seal(guard, "docs", fewer, path)
+    assert not stopped and stopped.stopped and stopped.changes["removed"]["count"] == 1
+    assert seals.seal(guard, "docs", fewer, path, SealOptions(accept_changes=True))
+    assert audit(fewer)
+    for file, content in old.items():
+        file.write_bytes(content)
+    assert audit(old_rows).json["codes"] == {"SEAL_STALE": 1}
+    assert audit(old_rows, state=False)
 
 
 def test_a_job_travels_without_a_secret_and_its_parts_are_counted(bench, tmp_path):

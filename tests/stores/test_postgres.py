@@ -1,4 +1,5 @@
 import json
+import shutil
 import subprocess
 import time
 
@@ -42,7 +43,7 @@ def test_odd_names_stay_names(store, given, parts):
     store.ingest([row | {odd: "'); --"} for row in small(3)], "--cover", odd)
     table = sql.Identifier(*parts).as_string()
     store.sql(f"UPDATE {table} SET vectorpin = NULL")
-    store.sign("--cover", odd)
+    store.sign("--cover", odd, "--trust-unpinned")
     assert store.audit("--cover", odd)["verified_ok"] == 3
     assert "OK" in store.search([1, 0, 0, 0]).stdout
     assert store.sql("SELECT to_regclass('bystander')").fetchone()[0]
@@ -204,7 +205,7 @@ def test_a_column_cannot_stand_in_for_a_path(store):
     flags = ["--source-column", "doc.body.text", "--pin-column", "doc.meta.pin"]
     store.ingest(small(1), *flags)
     store.sql(f"UPDATE {store.name} SET doc = doc - 'meta'")
-    store.sign(*flags, "--cover", "doc")
+    store.sign(*flags, "--cover", "doc", "--trust-unpinned")
     assert store.audit(*flags)["verified_ok"] == 1
     store.sql(f'ALTER TABLE {store.name} ADD COLUMN "doc.body.text" text')
     assert "both a column and a path" in store.audit_text(*flags, code=2).stderr
@@ -217,6 +218,17 @@ def test_an_index_does_not_cut_a_search_short(open_store):
     store.environment = {"PGOPTIONS": "-c enable_seqscan=off"}
     for k in 100, 1100:
         assert len(json.loads(store.search([1, 0, 0, 0], "-k", k, "--json").stdout)["hits"]) == k
+
+
+def test_row_level_security_under_a_view_is_reported(store):
+    store.ingest(small(2))
+    table, store.name = store.name, f"{store.name}_outer"
+    store.sql(f"""CREATE VIEW {table}_inner AS SELECT * FROM {table};
+        CREATE VIEW {store.name} AS SELECT * FROM {table}_inner""")
+    gap = "rows hidden by row-level security"
+    assert gap not in store.audit("--collection-id", table)["not_checked"]
+    store.sql(f"ALTER TABLE {table} ENABLE ROW LEVEL SECURITY")
+    assert gap in store.audit("--collection-id", table)["not_checked"]
 
 
 def test_tls_passwords_and_a_role_that_may_only_read(store, tls):
@@ -243,6 +255,20 @@ def test_tls_passwords_and_a_role_that_may_only_read(store, tls):
     assert "certificate" in audit(f"sslmode=require&sslrootcert={tls.stranger}", code=2)
     assert "certificate" in audit("sslmode=verify-full", code=2)
     assert "rejects connection" in audit("sslmode=disable", code=2)
+    assert "needs sslmode=verify-full" in audit("sslmode=require&sslrootcert=system", code=2)
+    assert "certificate" in audit("sslrootcert=system", code=2)
+    store.environment = {"SSL_CERT_FILE": str(tls.authority)}
+    audit("sslrootcert=system")
+    assert "root.crt" in audit("sslmode=verify-ca", code=2)
+
+    store.environment = {"HOME": str(store.folder)}
+    (store.folder / ".postgresql").mkdir()
+    shutil.copy(tls.stranger, store.folder / ".postgresql/root.crt")
+    assert "certificate" in audit("sslmode=require", code=2)
+    shutil.copy(tls.authority, store.folder / ".postgresql/root.crt")
+    audit("sslmode=verify-full")
+    audit("sslmode=verify-ca", host="127.0.0.1")
+    store.environment = {}
     assert "PGPASSWORD" in audit("", login="guarded", code=2)
     assert "authentication failed" in audit("", login="guarded:p%40ss", code=2)
     store.environment = {"PGPASSWORD": "p@ss word"}

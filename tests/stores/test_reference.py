@@ -80,14 +80,25 @@ def test_the_references_command_prints_the_same(store):
     ],
     indirect=["store"],
 )
-def test_the_text_is_checked_only_on_request(store, flag, label):
+def test_the_text_can_be_elsewhere_or_left_unchecked(store, flag, label):
     store.make(384)
     store.put(rows := minilm()[:3])
     store.sign("--source-column", "url")
     store.edit(rows[0]["id"], url="https://evil.test")
     counts = {"total": 3, "pinned": 3, "verified_ok": 3, "verification_failed": 0, "unpinned": 0}
-    assert json.loads(store.run(*command(store)).stdout) == {label: store.name, **counts}
+    done = store.run(*command(store), "--no-source")
+    assert json.loads(done.stdout) == {label: store.name, **counts}
     done = store.run(*command(store), flag, "url", code=1)
+    assert done.stderr.startswith(f"FAIL {rows[0]['id']} [source_mismatch]")
+
+
+@pytest.mark.parametrize("store", ["Qdrant", "Chroma", "Postgres"], indirect=True)
+def test_the_text_is_checked_with_no_flag(store):
+    store.make(384)
+    store.ingest(rows := minilm()[:3])
+    store.run(*command(store))
+    store.edit(rows[0]["id"], text="poison")
+    done = store.run(*command(store), code=1)
     assert done.stderr.startswith(f"FAIL {rows[0]['id']} [source_mismatch]")
 
 

@@ -5,6 +5,7 @@ import subprocess
 import uuid
 from datetime import UTC, date, datetime
 
+import lancedb
 import numpy as np
 import pyarrow as pa
 import pytest
@@ -130,7 +131,7 @@ def test_ids_are_bound_as_people_write_them(bench):
         ("binary", "ff"),
     ]:
         bench.create(pa.table({"id": IDS[name], "text": ["x", "y"], "vector": [[1.0], [2.0]]}))
-        bench.sign()
+        bench.sign("--trust-unpinned")
         assert json.loads(bench.rows()[0]["vectorpin"])["extra"]["vectorpin.record_id"] == first
 
 
@@ -245,3 +246,28 @@ def test_a_terminal_gets_a_progress_bar(bench):
     os.set_blocking(terminal, False)
     assert b"Auditing" in os.read(terminal, 4096)
     assert bench.audit_text().stderr == ""
+
+
+def test_a_table_with_a_write_log_is_refused_by_name(bench):
+    bench.ingest(rows(3))
+    bench.rewrite(bench.rows(), bench.table().schema.set(0, pa.field("id", pa.string(), False)))
+    table = bench.table()
+    table.set_unenforced_primary_key("id")
+    table.enable_rte(lancedb.RTEWriteSpec.unsharded())
+    poisoned = pa.Table.from_pylist([bench.rows()[0] | {"text": "poison"}], table.schema)
+    merge = table.merge_insert("id").when_matched_update_all().when_not_matched_insert_all()
+    merge.execute(poisoned)
+    table.close_rte_writers()
+    assert "poison" in [row["text"] for row in bench.table().search().to_list()]
+    for done in [bench.audit_text(code=2), bench.audit_lancedb(code=2), bench.sign(code=2)]:
+        assert "write log" in done.stderr
+
+
+def test_audit_lancedb_checks_the_text_with_no_flag(bench):
+    bench.create(bench.pinned_by_reference(rows(3)))
+    bench.audit_lancedb()
+    bench.table().update("id = 'r1'", {"text": "poison"})
+    assert "FAIL r1 [source_mismatch]" in bench.audit_lancedb(code=1).stderr
+    bench.table().drop_columns(["text"])
+    assert "--no-source" in bench.audit_lancedb(code=2).stderr
+    bench.audit_lancedb("--no-source")

@@ -201,3 +201,14 @@ def test_a_slip_of_the_flags_loses_nothing_unannounced(bench):
 def test_a_column_that_lancedb_cannot_use_is_named(bench, name):
     assert f'column name "{name}"' in bench.ingest([{**rows(1)[0], name: 1}], code=2).stderr
     assert not (bench.folder / "db").exists()
+
+
+@pytest.mark.parametrize("separator", ["\t", ","])
+@pytest.mark.parametrize("last", ['he said "no" twice', 'it is 5"', "no quote"])
+def test_a_stray_quote_is_an_error_on_its_line_and_never_costs_rows(bench, separator, last):
+    lines = [["id", "text", "vector"], ["a", "fine", "[1]"], ["b", '"Hello', "[2]"]]
+    lines += [["c", "between", "[3]"], ["d", last, "[4]"]]
+    chunks = bench.write("chunks.csv", "".join(separator.join(line) + "\n" for line in lines))
+    refusal = bench.ingest(chunks, code=2).stderr
+    assert "line 3" in refusal and "quote" in refusal
+    assert not (bench.folder / "db").exists()

@@ -8,6 +8,7 @@ import pytest
 from support import found, rows
 
 SEAL, STATE = ["--seal", "docs.seal"], ["--seal-state", "state"]
+ACCEPT, NO_STATE = "--accept-changes", "--no-seal-state"
 WHOLE = (None, "SEAL_MISMATCH")
 
 
@@ -45,8 +46,29 @@ def test_compaction_changes_nothing(bench):
     report = bench.audit(*SEAL)
     assert (report["seal"]["sequence"], report["root"], report["total"]) == (1, seal["root"], 29)
     assert report["signatures_presumed"] and not bench.audit()["signatures_presumed"]
-    assert "deleted rows" not in report["not_checked"] and "later seals" in report["not_checked"]
+    assert not {"deleted rows", "later seals"} & set(report["not_checked"])
     assert "is intact, and is as in seal 1" in bench.audit_text(*SEAL).stdout
+
+
+@pytest.mark.parametrize("change", ["added", "replaced", "removed"])
+def test_a_change_is_shown_and_sealed_only_once_it_is_accepted(bench, sealed, change):
+    before = read(bench, "docs.seal"), read(bench, "docs.seal.rows")
+    if change == "removed":
+        bench.table().delete("id = 'r1'")
+    else:
+        bench.ingest([rows(2)[1] | {"id": "r1" if change == "replaced" else "r9", "text": "new"}])
+    report = bench.seal(code=1)
+    assert (report["seal"], report["stopped"], report["changes"][change]["count"]) == (
+        None,
+        True,
+        1,
+    )
+    flags = ["--private-key", "k.priv", "--output", "docs.seal"]
+    shown = bench.run("seal", *bench.place(), *flags, code=1).stdout
+    assert f"1 {change}" in shown and "--accept-changes" in shown
+    assert (read(bench, "docs.seal"), read(bench, "docs.seal.rows")) == before
+    assert bench.seal(ACCEPT)["seal"]["sequence"] == 2
+    assert bench.seal()["seal"]["sequence"] == 3
 
 
 def test_a_table_with_findings_is_not_sealed_and_the_last_seal_stays(bench, sealed):
@@ -62,11 +84,12 @@ def test_sealing_again_reports_what_changed(bench, sealed):
     first = bench.audit(*SEAL)["seal"]["hash"]
     bench.table().delete("id = 'r0'")
     bench.ingest([rows(6)[5], rows(6)[1] | {"text": "new"}])
-    report = bench.seal("--previous", "docs.seal", output="next.seal")
+    report = bench.seal("--previous", "docs.seal", ACCEPT, output="next.seal")
     changes = {kind: change["ids"] for kind, change in report["changes"].items()}
     assert changes == {"added": ["r5"], "replaced": ["r1"], "removed": ["r0"]}
     assert (report["seal"]["sequence"], report["seal"]["previous"]) == (2, first)
-    text = bench.run("seal", *bench.place(), "--private-key", "k.priv", "-o", "docs.seal").stdout
+    flags = ["--private-key", "k.priv", "-o", "docs.seal", ACCEPT, NO_STATE]
+    text = bench.run("seal", *bench.place(), *flags).stdout
     assert "Since the last seal: 1 added, 1 replaced, 1 removed." in text and "removed  r0" in text
 
 
@@ -89,7 +112,7 @@ def test_no_seal_follows_blindly_unless_it_is_told_to(bench, sealed, lost):
     if lost == "list":
         (bench.folder / "docs.seal.rows").unlink()
     else:
-        bench.seal(*ring(bench, k={}), key="old")
+        bench.seal(*ring(bench, k={}), ACCEPT, key="old")
     flags = ring(bench, old={"revoked": True})
     seal = ["seal", *bench.place(), "--private-key", "k.priv", "-o", "docs.seal", *flags]
     assert "--allow-unknown-changes" in bench.run(*seal, code=2).stderr
@@ -112,7 +135,7 @@ def test_a_log_never_takes_the_place_of_a_seal_or_its_state(bench, sealed):
 
 @pytest.mark.parametrize("output", ["k.priv", "other.seal"])
 def test_no_other_file_is_written_over(bench, sealed, output):
-    bench.seal("--timestamp", "2026-01-01T00:00:00Z", output="other.seal")
+    bench.seal("--timestamp", "2026-01-01T00:00:00Z", NO_STATE, output="other.seal")
     before = read(bench, output)
     flags = ["--private-key", "k.priv", "--previous", "docs.seal", "--output", output]
     bench.run("seal", *bench.place(), *flags, code=2)
@@ -121,18 +144,19 @@ def test_no_other_file_is_written_over(bench, sealed, output):
 
 def test_the_state_refuses_an_older_seal_and_a_fork(bench, sealed):
     old = copy_seal(bench, "old.seal")
-    bench.seal("--previous", "old.seal", "--timestamp", "2026-01-01T00:00:00Z", output="fork.seal")
-    bench.seal()
+    fork = ["--previous", "old.seal", "--timestamp", "2026-01-01T00:00:00Z", NO_STATE]
+    bench.seal(*fork, output="fork.seal")
+    bench.seal(NO_STATE)
     assert "later seals" not in bench.audit(*SEAL, *STATE)["not_checked"]
-    assert bench.audit(*old)["intact"]
+    assert bench.audit(*old, NO_STATE)["intact"]
     assert found(bench.audit(*old, *STATE, code=1)) == [(None, "SEAL_STALE")]
     assert found(bench.audit("--seal", "fork.seal", *STATE, code=1)) == [(None, "SEAL_FORKED")]
     done = bench.search([1] * 4, *old, *STATE, code=1)
     assert "SEAL_STALE" in done.stderr and not done.stdout
     seal = ["seal", *bench.place(), "--private-key", "k.priv", *STATE, "--output"]
     # One seal ahead is what a stopped run leaves.
-    bench.seal("--previous", "docs.seal", output="next.seal")
-    bench.seal("--previous", "next.seal", output="ahead.seal")
+    bench.seal("--previous", "docs.seal", NO_STATE, output="next.seal")
+    bench.seal("--previous", "next.seal", NO_STATE, output="ahead.seal")
     for output in ("old.seal", "new.seal", "ahead.seal"):
         assert "remembers seal 2" in bench.run(*seal, output, code=2).stderr
     second = copy_seal(bench, "second.seal")
@@ -252,19 +276,21 @@ def test_a_signed_report_is_evidence_of_a_pass_or_a_failure(bench, sealed):
     printed = bench.audit(*SEAL, *signing, "good.json")
     assert json.loads(verify("good.json", "--json").stdout)["report"] == printed
     assert "docs was intact" in verify("good.json", "--require-intact").stdout
-    assert '["model","tenant","later seals"]' in verify("good.json").stdout
+    assert '["model","tenant"]' in verify("good.json").stdout
     assert "COLLECTION_MISMATCH" in verify("good.json", "--collection-id", "b", code=1).stderr
     assert "UNKNOWN_KEY" in verify("good.json", key="k", code=1).stderr
     assert "never overwritten" in bench.audit_text(*signing, "good.json", code=2).stderr
 
     bench.table().update("id = 'r1'", {"id": "\x1b[2J\u202e"})
     bench.audit(*SEAL, *signing, "bad.json", code=1)
-    assert "FAILED its audit" in verify("bad.json").stdout and read(bench, "bad.json").isascii()
-    verify("bad.json", "--require-intact", code=1)
+    assert "FAILED its audit" in verify("bad.json", code=1).stdout
+    assert read(bench, "bad.json").isascii()
+    verify("bad.json", "--allow-failed")
+    verify("bad.json", "--allow-failed", "--require-intact", code=1)
     bench.write(
         "edited.json", read(bench, "bad.json").replace(b'"intact": false', b'"intact": true')
     )
-    assert "SIGNATURE_INVALID" in verify("edited.json", code=1).stderr
+    assert "SIGNATURE_INVALID" in verify("edited.json", "--allow-failed", code=1).stderr
     assert "REPORT_INVALID" in verify("docs.seal", key="k", code=1).stderr
 
 

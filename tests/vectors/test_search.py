@@ -37,7 +37,7 @@ def test_a_column_that_lancedb_cannot_search_gives_the_same_hits(bench, metric):
     for kind in (pa.list_(pa.float32(), 4), pa.large_list(pa.float32())):
         schema = pa.schema([("id", pa.string()), ("text", pa.string()), ("v", kind)])
         bench.rewrite([{**row, "v": row["vector"]} for row in records], schema)
-        bench.sign("--vector-column", "v")
+        bench.sign("--vector-column", "v", "--trust-unpinned")
         run = bench.search([1, 2, 3, 4], "--vector-column", "v", "--metric", metric, "--json")
         results.append({hit["id"]: hit["distance"] for hit in json.loads(run.stdout)["hits"]})
     assert list(results[0]) == list(results[1])

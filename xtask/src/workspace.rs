@@ -63,6 +63,8 @@ impl Workspace {
     pub fn command(&self, program: impl AsRef<OsStr>) -> Command {
         let mut command = Command::new(program);
         command.current_dir(&self.root).env("CARGO_TARGET_DIR", &self.target);
+        // What the programs remember of a test's tables does not belong in the user's state folder.
+        command.env("XDG_STATE_HOME", self.target.join("state"));
         // Python's own symbols come from the interpreter, which need not have a library to link.
         command.env("PYO3_BUILD_EXTENSION_MODULE", "1");
         // Build scripts watch some of what `cargo run` sets, and would run again if it came and went.

@@ -60,6 +60,16 @@ pub enum Problem {
     TitleRows(usize),
     #[error("a double quote is opened and never closed")]
     UnclosedQuote,
+    #[error(
+        "a value starts with a double quote, and goes on after the next one; put the whole value in \
+         double quotes, and write each of its own twice"
+    )]
+    StrayQuote,
+    #[error(
+        "a double quote opens here and closes on a later line, and each of those lines looks like a row \
+         of its own; save the file with a program that quotes values, or as JSON Lines"
+    )]
+    AmbiguousQuote,
     #[error("the file changed while it was read")]
     Changed,
     #[error("not a readable Parquet file: {0}")]

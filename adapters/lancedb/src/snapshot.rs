@@ -5,6 +5,7 @@ use arrow_schema::{DataType, Schema, SchemaRef};
 use async_trait::async_trait;
 use futures::stream::{BoxStream, StreamExt};
 use lance::Dataset;
+use lance::dataset::mem_wal::DatasetMemWalExt;
 use lance_arrow::json::lance_json_to_arrow_json;
 use lancedb::{DistanceType, Table};
 use pinproof_store::adapter::marks;
@@ -36,6 +37,13 @@ impl LanceSnapshot {
             .ok_or_else(|| Error::unsupported("LanceDB Cloud tables are not supported"))?;
         guard::call(versions.reload()).await?;
         let dataset = guard::call(versions.get()).await?;
+        // LanceDB's queries merge the log's rows over the table's, and a scan here sees only the table's.
+        if guard::call(dataset.mem_wal_index_details()).await?.is_some() {
+            return Err(Error::unsupported(
+                "the table has a write log (MemWAL), whose rows are served to readers and cannot be \
+                 checked here; merge it with LanceDB's checkpoint_rte, then call disable_rte",
+            ));
+        }
         Ok(Self { table, dataset })
     }
 }

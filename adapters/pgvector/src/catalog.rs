@@ -130,7 +130,7 @@ impl Table {
         let sql = "SELECT a.attname::text, b.typname::text, b.typcategory = 'A', \
                 pg_catalog.format_type(a.atttypid, a.atttypmod), greatest(a.atttypmod, t.typtypmod), \
                 NOT a.attnotnull OR a.atthasdef OR a.attidentity <> '', \
-                c.relkind IN ('r', 'p'), pg_catalog.row_security_active(c.oid) \
+                c.relkind IN ('r', 'p') \
             FROM pg_catalog.pg_class c \
             JOIN pg_catalog.pg_attribute a ON a.attrelid = c.oid AND a.attnum > 0 AND NOT a.attisdropped \
             JOIN pg_catalog.pg_type t ON t.oid = a.atttypid \
@@ -154,7 +154,24 @@ impl Table {
             columns.push(Column { name, kind, type_name, sql_type: row.get(3), length });
         }
         let schema = Arc::new(Schema::new(fields));
-        Ok(Some(Self { columns, schema, is_stored: first.get(6), hides_rows: first.get(7) }))
+        let hides_rows = Self::may_hide_rows(client, target).await?;
+        Ok(Some(Self { columns, schema, is_stored: first.get(6), hides_rows }))
+    }
+
+    /// Whether row-level security applies to the table, or is on for one that a view reads. A view reads with
+    /// its owner's rights, for which `row_security_active` cannot answer.
+    async fn may_hide_rows(client: &Client, target: &Target) -> Result<bool, Error> {
+        let sql = "WITH RECURSIVE relations(oid) AS ( \
+                SELECT pg_catalog.to_regclass($1)::oid \
+                UNION SELECT d.refobjid FROM relations r \
+                JOIN pg_catalog.pg_rewrite w ON w.ev_class = r.oid AND w.ev_type = '1' \
+                JOIN pg_catalog.pg_depend d ON d.objid = w.oid \
+                    AND d.classid = 'pg_catalog.pg_rewrite'::regclass \
+                    AND d.refclassid = 'pg_catalog.pg_class'::regclass) \
+            SELECT EXISTS (SELECT FROM relations r JOIN pg_catalog.pg_class c ON c.oid = r.oid \
+                WHERE CASE WHEN c.oid = pg_catalog.to_regclass($1) \
+                    THEN pg_catalog.row_security_active(c.oid) ELSE c.relrowsecurity END)";
+        Ok(client.query_one(sql, &[&target.sql]).await.map_err(store_error)?.get(0))
     }
 
     pub fn column(&self, name: &str) -> Result<&Column, Error> {

@@ -64,23 +64,9 @@ impl Dsn {
         }
         let mut config = to_config(settings)?;
 
-        let root = root.filter(|path| path != "system").map(read).transpose()?;
-        let root = root.as_deref().or(access.custom_authorities());
+        let roots = Roots::find(root, &access)?;
         let remote = hosts(&config).into_iter().find(|host| !access.allows_clear_text_to(host));
-        let (mode, certificate_check) = match mode.as_deref() {
-            Some("disable") => (SslMode::Disable, CertificateCheck::Unchecked),
-            None if remote.is_none() && root.is_none() => {
-                (SslMode::Prefer, CertificateCheck::Unchecked)
-            }
-            Some("allow" | "prefer") => (SslMode::Prefer, CertificateCheck::Unchecked),
-            Some("require") if root.is_none() => (SslMode::Require, CertificateCheck::Unchecked),
-            Some("require" | "verify-ca") if root.is_some() => {
-                (SslMode::Require, CertificateCheck::IssuerOnly)
-            }
-            // Anyone can get a certificate from one of the system's authorities, for some name.
-            None | Some("verify-ca" | "verify-full") => (SslMode::Require, CertificateCheck::Full),
-            Some(_) => return Err(invalid("has an sslmode that PostgreSQL does not know")),
-        };
+        let (mode, certificate_check) = roots.policy(mode.as_deref(), remote.is_some())?;
         config.ssl_mode(mode);
         let host = remote.as_deref().unwrap_or("localhost");
         if let Some(password) =
@@ -88,16 +74,83 @@ impl Dsn {
         {
             config.password(password);
         }
+        let certificate = certificate.or_else(|| default_file("postgresql.crt"));
+        let key = key.or_else(|| certificate.as_ref().and_then(|_| default_file("postgresql.key")));
         let identity = match (certificate, key) {
             (Some(certificate), Some(key)) => Some((read(certificate)?, read(key)?)),
             (None, None) => None,
             _ => return Err(invalid("must have both sslcert and sslkey, or neither")),
         };
         let identity = identity.as_ref().map(|(certificate, key)| (&certificate[..], &key[..]));
-        let tls =
-            MakeRustlsConnect::new(TlsVerifier::new(root, certificate_check)?.client(identity)?);
+        let tls = MakeRustlsConnect::new(
+            TlsVerifier::new(roots.pem(), certificate_check)?.client(identity)?,
+        );
         Ok(Self { config, tls, access })
     }
+}
+
+/// The authorities that a server's certificate is checked against.
+enum Roots {
+    None,
+    System,
+    /// In `sslrootcert` or in our own settings.
+    Named(Vec<u8>),
+    /// In `~/.postgresql/root.crt`.
+    Default(Vec<u8>),
+}
+
+impl Roots {
+    fn find(sslrootcert: Option<String>, access: &Access) -> Result<Self, Error> {
+        Ok(match (sslrootcert, access.custom_authorities()) {
+            (Some(word), _) if word == "system" => Self::System,
+            (Some(path), _) => Self::Named(read(path)?),
+            (None, Some(pem)) => Self::Named(pem.into()),
+            (None, None) => {
+                default_file("root.crt").map(read).transpose()?.map_or(Self::None, Self::Default)
+            }
+        })
+    }
+
+    fn pem(&self) -> Option<&[u8]> {
+        match self {
+            Self::Named(pem) | Self::Default(pem) => Some(pem),
+            Self::None | Self::System => None,
+        }
+    }
+
+    /// What `sslmode` means to libpq. With no mode, libpq would check nothing, even beyond loopback.
+    fn policy(
+        &self,
+        sslmode: Option<&str>,
+        is_remote: bool,
+    ) -> Result<(SslMode, CertificateCheck), Error> {
+        use CertificateCheck::{Full, IssuerOnly, Unchecked};
+        Ok(match (sslmode, self) {
+            (None, Self::None | Self::Default(_)) if !is_remote => (SslMode::Prefer, Unchecked),
+            (Some("verify-ca" | "verify-full"), Self::None) => {
+                return Err(invalid(
+                    "has an sslmode that checks the certificate, and no authority to check it against; \
+                     give sslrootcert=FILE or sslrootcert=system, or save ~/.postgresql/root.crt",
+                ));
+            }
+            (None | Some("verify-full"), _) => (SslMode::Require, Full),
+            // Anyone can get a certificate from one of the system's authorities, for some name.
+            (Some(_), Self::System) => {
+                return Err(invalid("has sslrootcert=system, which needs sslmode=verify-full"));
+            }
+            (Some("disable"), _) => (SslMode::Disable, Unchecked),
+            (Some("allow" | "prefer"), _) => (SslMode::Prefer, Unchecked),
+            (Some("require"), Self::None) => (SslMode::Require, Unchecked),
+            (Some("require" | "verify-ca"), _) => (SslMode::Require, IssuerOnly),
+            (Some(_), _) => return Err(invalid("has an sslmode that PostgreSQL does not know")),
+        })
+    }
+}
+
+/// One of the files that libpq uses when a setting names none, if it is there.
+fn default_file(name: &str) -> Option<String> {
+    let path = env::home_dir()?.join(".postgresql").join(name);
+    path.exists().then(|| path.to_string_lossy().into())
 }
 
 fn invalid(why: &str) -> Error {

@@ -24,7 +24,7 @@ impl From<Error> for Failure {
             Error::Parts(_) | Error::RowCount { .. } => {
                 Self { unavailable: true, ..Self::new("PARTS_INVALID", error) }
             }
-            Error::File { .. } => Self::system(error),
+            Error::File { .. } | Error::StateFolder(_) => Self::system(error),
             other => Self::argument(other),
         }
     }
@@ -42,9 +42,11 @@ impl Seal {
         Self(state.into_iter().fold(sealed, Sealed::state))
     }
 
-    /// From the file `path`, and the row list beside it.
-    pub fn open(path: &str, state: Option<&str>) -> Outcome<Self> {
-        Ok(Self(state.into_iter().fold(Sealed::open(path)?, Sealed::state)))
+    /// From the file `path`, and the row list beside it. With no `state`, one that `remembers` uses the user's
+    /// state folder.
+    pub fn open(path: &str, state: Option<&str>, remembers: bool) -> Outcome<Self> {
+        let sealed = state.into_iter().fold(Sealed::open(path)?, Sealed::state);
+        Ok(Self(if remembers { sealed } else { sealed.without_state() }))
     }
 
     /// The seal as JSON, if it is well-formed.
@@ -76,6 +78,8 @@ struct SealOptions {
     timestamp: Option<i64>,
     #[serde(default)]
     dry_run: bool,
+    #[serde(default)]
+    accept_changes: bool,
     #[serde(default)]
     allow_unknown_changes: bool,
 }
@@ -109,12 +113,20 @@ impl Parts {
         let Some((signer, options_json)) = sealer else {
             return Ok(Merge { inner: Some(self.0.merge()?).into(), seals: false });
         };
-        let SealOptions { output, previous, state, timestamp, dry_run, allow_unknown_changes } =
-            options(options_json)?;
+        let SealOptions {
+            output,
+            previous,
+            state,
+            timestamp,
+            dry_run,
+            accept_changes,
+            allow_unknown_changes,
+        } = options(options_json)?;
         let sealing =
             previous.into_iter().fold(Sealing::new(author(signer), output), Sealing::after);
         let sealing = state.into_iter().fold(sealing, Sealing::state);
         let sealing = if dry_run { sealing.dry_run() } else { sealing };
+        let sealing = if accept_changes { sealing.accept_changes() } else { sealing };
         let sealing = if allow_unknown_changes { sealing.allow_unknown_changes() } else { sealing };
         Ok(Merge {
             inner: Some(self.0.merge_for_seal(&sealing, time(timestamp))?).into(),

@@ -10,8 +10,11 @@ export class Seal {
     document: Uint8Array | string,
     options?: { rows?: Uint8Array | string; proofs?: (Uint8Array | string)[]; state?: string },
   );
-  /** The seal in a file, with the row list beside it. */
-  static open(path: string, options?: { state?: string }): Seal;
+  /**
+   * The seal in a file, with the row list beside it. With no `state`, the user's state folder remembers the
+   * newest seal that was verified at this path. With `state: false`, nothing does.
+   */
+  static open(path: string, options?: { state?: string | false }): Seal;
   /** What the seal says, unverified. */
   readonly document: SealDocument;
   /** A proof that the seal has this row, which shows nothing of the others. */
@@ -87,6 +90,8 @@ export interface SealReport {
   audit: Report;
   /** `null` in a dry run, or unless every row verified. */
   seal: SealDocument | null;
+  /** Whether the table has changes that were not accepted, so that nothing was sealed. */
+  stopped: boolean;
   changes: Record<"added" | "replaced" | "removed", { count: number; ids: string[] }> | null;
   changes_unknown: string | null;
 }
@@ -101,6 +106,7 @@ export function seal(
     previous?: string;
     state?: string;
     dryRun?: boolean;
+    acceptChanges?: boolean;
     allowUnknownChanges?: boolean;
     timestamp?: Date;
   },

@@ -34,7 +34,7 @@ class Seal {
       const { state, ...unknown } = settings;
       rejectUnknown(unknown);
       const seal = new Seal("");
-      natives.set(seal, addon.Seal.open(path, state));
+      natives.set(seal, addon.Seal.open(path, state === false ? null : state, state !== false));
       return seal;
     });
   }
@@ -123,11 +123,12 @@ async function audit(source, settings) {
 function seal(source, settings) {
   return callAsync(async () => {
     const { signer, verifier, output, previous, state, timestamp, ...rest } = settings;
-    const { dryRun, allowUnknownChanges, ...policy } = rest;
+    const { dryRun, acceptChanges, allowUnknownChanges, ...policy } = rest;
     const paths = { output, previous, state };
     const sealing = options({
       ...paths,
       dryRun,
+      acceptChanges,
       allowUnknownChanges,
       timestamp: seconds(timestamp),
     });

@@ -26,8 +26,8 @@ impl Seal {
     }
 
     #[napi(factory, catch_unwind)]
-    pub fn open(path: String, state: Option<String>) -> Result<Self> {
-        throw(seals::Seal::open(&path, state.as_deref())).map(Self)
+    pub fn open(path: String, state: Option<String>, remembers: bool) -> Result<Self> {
+        throw(seals::Seal::open(&path, state.as_deref(), remembers)).map(Self)
     }
 
     #[napi(catch_unwind)]

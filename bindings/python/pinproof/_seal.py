@@ -1,7 +1,7 @@
 import json
 import os
 from collections.abc import Sequence
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 from pinproof import _columns, _native
 
@@ -30,10 +30,15 @@ class Seal:
         self._native = _native.Seal(document, rows, proofs, path_to_str(state))
 
     @classmethod
-    def open(cls, path: Path, *, state: Path | None = None) -> Self:
-        """The seal in a file, with the row list beside it."""
+    def open(cls, path: Path, *, state: Path | Literal[False] | None = None) -> Self:
+        """The seal in a file, with the row list beside it.
+
+        With no `state`, the user's state folder remembers the newest seal that was verified at
+        this path. With `state=False`, nothing does, and an old table passes with its old seal.
+        """
+        file = None if state is False else path_to_str(state)
         seal = cls.__new__(cls)
-        seal._native = _native.Seal.open(os.fspath(path), path_to_str(state))
+        seal._native = _native.Seal.open(os.fspath(path), file, state is not False)
         return seal
 
     @property

@@ -79,6 +79,9 @@ class _Table:
     @classmethod
     def at(cls, uri: Path, version: int | None, options: Mapping[str, str] | None) -> "_Table":
         dataset = lance.dataset(path_to_str(uri), version=version, storage_options=options)
+        if dataset.mem_wal_index_details() is not None:
+            why = "the table has a write log (MemWAL), whose rows cannot be checked here"
+            raise PinproofError("INVALID_ARGUMENT", why)
         return cls(dataset.uri, dataset.version, options)
 
     @property

@@ -64,6 +64,7 @@ class SealOptions:
     previous: Path | None = None
     state: Path | None = None
     dry_run: bool = False
+    accept_changes: bool = False
     allow_unknown_changes: bool = False
     timestamp: datetime | None = None
 
@@ -73,11 +74,12 @@ class SealReport:
     """It is true if `seal` was written, which takes every row to verify.
 
     `changes` has the rows `added`, `replaced` and `removed` since the last seal, or else
-    `changes_unknown` says why not.
+    `changes_unknown` says why not. `stopped` is true if there are changes that were not accepted.
     """
 
     audit: Report
     seal: dict[str, Any] | None
+    stopped: bool
     changes: dict[str, Any] | None
     changes_unknown: str | None
 

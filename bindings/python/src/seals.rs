@@ -23,8 +23,8 @@ impl Seal {
     }
 
     #[staticmethod]
-    fn open(path: &str, state: Option<&str>) -> PyResult<Self> {
-        raise(seals::Seal::open(path, state)).map(Self)
+    fn open(path: &str, state: Option<&str>, remembers: bool) -> PyResult<Self> {
+        raise(seals::Seal::open(path, state, remembers)).map(Self)
     }
 
     fn document(&self) -> PyResult<String> {

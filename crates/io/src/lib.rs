@@ -6,6 +6,7 @@ mod atomic;
 #[cfg(feature = "csv")]
 pub mod csv;
 pub mod fs;
+pub mod state;
 #[cfg(feature = "tls")]
 pub mod tls;
 

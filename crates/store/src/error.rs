@@ -105,6 +105,8 @@ pub enum Error {
     ChangesUnknown { sequence: u64, why: String },
     #[error("the state file remembers seal {0} as the newest, and that is not the seal to follow")]
     NotNewest(u64),
+    #[error("cannot remember the newest seal in the user's state folder: {0}")]
+    StateFolder(std::io::Error),
     #[error("cannot sign the seal: {0}")]
     SignSeal(seal::SignError),
     #[error("the table does not match its seal, so its parts must be judged with their signatures")]

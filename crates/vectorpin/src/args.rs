@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use clap::builder::NonEmptyStringValueParser as NonEmpty;
 use clap::{Args, ValueEnum};
 use pinproof_core::UnixTime;
@@ -12,7 +12,8 @@ use pinproof_core::vector::{Pinner, Verifier, Versions};
 use pinproof_store::{Columns, Framework, Metric, Policy, Sealed, Signing, Store};
 
 use crate::domain::DomainKeys;
-use crate::keys;
+use crate::location::Location;
+use crate::{keys, memory};
 
 #[derive(Args)]
 #[command(next_help_heading = "Columns")]
@@ -187,23 +188,48 @@ pub struct SealFile {
     /// Hold the rows to this seal. Its row list is FILE.rows
     #[arg(long, value_name = "FILE")]
     seal: Option<PathBuf>,
-    /// Remember the newest seal in this file, and refuse an older one or another with its number
-    #[arg(long, value_name = "FILE", requires = "seal")]
-    seal_state: Option<PathBuf>,
+    #[command(flatten)]
+    pub state: SealState,
 }
 
 impl SealFile {
-    pub fn state(&self) -> Option<&Path> {
-        self.seal_state.as_deref()
-    }
-
     pub fn is_given(&self) -> bool {
         self.seal.is_some()
     }
 
-    pub fn open(&self) -> Result<Option<Sealed>> {
-        let sealed = self.seal.as_ref().map(Sealed::open).transpose()?;
-        Ok(sealed.map(|sealed| self.seal_state.iter().fold(sealed, Sealed::state)))
+    /// With no table's identity, the newest seal is remembered for the seal's own path.
+    pub fn open(&self, table: Option<&[String]>) -> Result<Option<Sealed>> {
+        let Some(path) = &self.seal else {
+            ensure!(self.state.seal_state.is_none(), "--seal-state needs --seal");
+            return Ok(None);
+        };
+        let own = [pinproof_io::state::identity_of(path)];
+        let (sealed, state) = (Sealed::open(path)?, self.state.file(table.unwrap_or(&own))?);
+        Ok(Some(state.into_iter().fold(sealed.without_state(), Sealed::state)))
+    }
+}
+
+#[derive(Args)]
+pub struct SealState {
+    /// Remember the newest seal in this file, and refuse an older one or another with its number
+    /// [default: a file for this table, in ~/.local/state/pinproof]
+    #[arg(long, value_name = "FILE")]
+    seal_state: Option<PathBuf>,
+    /// Remember no seal, so that an old table passes with its old seal
+    #[arg(long, conflicts_with = "seal_state")]
+    no_seal_state: bool,
+}
+
+impl SealState {
+    pub fn named(&self) -> Option<&Path> {
+        self.seal_state.as_deref()
+    }
+
+    pub fn file(&self, identity: &[String]) -> Result<Option<PathBuf>> {
+        match &self.seal_state {
+            None if !self.no_seal_state => Ok(Some(memory::seal_state(identity)?)),
+            named => Ok(named.clone()),
+        }
     }
 }
 
@@ -223,9 +249,10 @@ pub struct Checks {
 }
 
 impl Checks {
-    pub async fn policy(&self, store: &dyn Store) -> Result<Policy> {
+    pub async fn policy(&self, location: &Location, store: &dyn Store) -> Result<Policy> {
         let policy = self.requirements.policy(self.trust.verifier().await?, store).await?;
-        let policy = self.seal.open()?.into_iter().fold(policy, Policy::sealed);
+        let sealed = self.seal.open(Some(&location.identity(store)))?;
+        let policy = sealed.into_iter().fold(policy, Policy::sealed);
         Ok(if self.allow_unpinned { policy.allow_unpinned() } else { policy })
     }
 }

@@ -142,6 +142,9 @@ pub fn hint(error: &Error) -> Option<&'static str> {
             "restore its row list, or trust its key; --allow-unknown-changes seals the table as it is"
         }
         Error::NotNewest(_) => "--previous names the seal to follow",
+        Error::StateFolder(_) => {
+            "--seal-state names another file, and --no-seal-state goes without"
+        }
         Error::EmptyTable => "if the table is meant to be empty, give --allow-empty",
         Error::RewrittenColumn(_) => {
             "ingest without covering it, then run `vectorpin sign --rotate --allow-unbound --cover …`"

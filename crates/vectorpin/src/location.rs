@@ -8,6 +8,7 @@ use clap::Args;
 use clap::builder::NonEmptyStringValueParser as NonEmpty;
 use pinproof_cli::files;
 use pinproof_io::fs::{has_extension, is_same};
+use pinproof_io::state::identity_of;
 use pinproof_store::{Access, Driver, Serves, Store};
 use pinproof_vectorpin::STORES;
 
@@ -81,6 +82,23 @@ impl Location {
                 .iter()
                 .any(|ending| has_extension(Path::new(&self.location), ending));
         is_index && is_same(path, &self.without_access().side_path())
+    }
+
+    /// What tells this table from another of its name. It outlasts a change of password or of TLS settings.
+    pub fn identity(&self, store: &dyn Store) -> Vec<String> {
+        let place = match self.location.split_once("://") {
+            None => identity_of(Path::new(&self.location)),
+            Some((_, rest)) => {
+                let (address, query) = rest.split_once('?').unwrap_or((rest, ""));
+                let (authority, path) = address.split_once('/').unwrap_or((address, ""));
+                let host = authority.rsplit('@').next().unwrap_or_default().to_lowercase();
+                let is_of_access =
+                    |pair: &str| pair.starts_with("ssl") || pair.starts_with("password=");
+                let options = Vec::from_iter(query.split('&').filter(|pair| !is_of_access(pair)));
+                format!("{host}/{}?{}", path.trim_end_matches('/'), options.join("&"))
+            }
+        };
+        vec![place, store.name().into(), self.filter.clone().unwrap_or_default()]
     }
 
     /// A seal is of a whole table.

@@ -8,6 +8,7 @@ mod domain;
 mod files;
 mod keys;
 mod location;
+mod memory;
 mod output;
 mod progress;
 

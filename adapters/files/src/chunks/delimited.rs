@@ -11,7 +11,7 @@ use csv::{ByteRecord, StringRecord};
 use pinproof_io::csv::{Dialect, MAX_TITLE_ROWS, is_blank, reader, sniff};
 use pinproof_store::{BoxError, Columns, Rows};
 
-use super::{BATCH_BYTES, BATCH_ROWS, Format, MAX_COLUMNS, MAX_RECORD_BYTES, open_text};
+use super::{BATCH_BYTES, BATCH_ROWS, Format, MAX_COLUMNS, MAX_RECORD_BYTES, open_text, quotes};
 use crate::{FileError, Problem};
 
 /// A last line that no text can hold. The parser closes an open quote at the end of its input
@@ -53,10 +53,15 @@ impl Delimited {
             names.len(),
             is_used.iter().rposition(|&named| named).map_or(0, |position| position + 1),
         );
-        let mut rows = 0;
+        let (mut rows, first_row) = (0, records.parser.position().byte());
         while let Some(row) = records.row(named_width, width)? {
             is_used.iter_mut().zip(&row).for_each(|(used, value)| *used |= !value.is_empty());
             rows += 1;
+        }
+        let fault = open_text(path)
+            .and_then(|text| Ok(quotes::find_fault(text, first_row, separator, width)?));
+        if let Some((line, problem)) = fault.map_err(|problem| problem.in_file(path))? {
+            return Err(problem.at_line(path, line));
         }
         // Spreadsheets add columns with neither a name nor a value.
         let positions: Vec<_> = (0..width).filter(|&position| is_used[position]).collect();

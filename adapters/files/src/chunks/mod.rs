@@ -3,6 +3,7 @@
 mod delimited;
 pub(crate) mod lines;
 pub(crate) mod parquet;
+mod quotes;
 
 use std::fs::File;
 use std::io::Read;

@@ -27,6 +27,7 @@ pub struct Backfill {
     old_keys: Option<KeyRing>,
     seal: Option<Sealed>,
     accepts_v1: bool,
+    was_signed: bool,
     trusts_unpinned: bool,
     rotates: bool,
     allows_unbound: bool,
@@ -55,6 +56,11 @@ impl Backfill {
     /// Also accepts existing pins of version 1, so that [`Self::rotate`] can replace them.
     pub fn accept_v1(self) -> Self {
         Self { accepts_v1: true, ..self }
+    }
+
+    /// Says that the table has had pins. If none is left, they were stripped, and the job stops.
+    pub fn signed_before(self) -> Self {
+        Self { was_signed: true, ..self }
     }
 
     /// Signs unpinned rows even though others have pins, and theirs may have been stripped.
@@ -110,7 +116,7 @@ pub struct SignReport {
     pub unchecked: u64,
     /// Rows that could not or may not be signed. Each has a finding.
     pub refused: u64,
-    /// Whether nothing was signed, because some rows have pins and those in `findings` do not.
+    /// Whether nothing was signed, because the table has or had pins, and the rows in `findings` have none.
     /// See [`Backfill::trust_unpinned`].
     pub stopped: bool,
     /// The commits that wrote pins.
@@ -141,6 +147,23 @@ pub async fn sign(
     let pin_route = Route::find(&snapshot.schema(), Role::Pin, &columns.pin)?;
     let lacks_column = pin_route
         .is_none_or(|route| route.data_type(&snapshot.schema()).is_some_and(DataType::is_null));
+    let may_have_had_pins = !lacks_column || columns.other_pin.is_some() || backfill.was_signed;
+    if may_have_had_pins && !backfill.trusts_unpinned {
+        let (version, total) = (snapshot.version(), snapshot.count().await?);
+        observer.stage(Stage::Checking, Some(total));
+        if survey::has_lost_pins(&*snapshot, columns, backfill.was_signed, observer).await? {
+            let findings = survey::unpinned(&*snapshot, columns, observer).await?;
+            let (refused, stopped) = (findings.count(), true);
+            return Ok(SignReport {
+                version,
+                total,
+                refused,
+                stopped,
+                findings,
+                ..SignReport::default()
+            });
+        }
+    }
     if lacks_column && !backfill.is_dry_run {
         // A store may make a change of columns wait for its readers.
         drop(snapshot);
@@ -154,17 +177,6 @@ pub async fn sign(
     let (version, omitted) = (snapshot.version(), signing.omitted(&*snapshot).await?);
     let mut report = SignReport { version, total, omitted, ..SignReport::default() };
     let covered = survey::covered_routes(&*snapshot, signing).await?;
-
-    let pin_routes = columns.pin_routes(&schema)?;
-    if (!lacks_column || columns.other_pin.is_some()) && !backfill.trusts_unpinned {
-        observer.stage(Stage::Checking, Some(total));
-        if survey::is_partly_pinned(&*snapshot, &pin_routes, observer).await? {
-            report.stopped = true;
-            report.findings = survey::unpinned(&*snapshot, columns, observer).await?;
-            report.refused = report.findings.count();
-            return Ok(report);
-        }
-    }
 
     observer.stage(Stage::Signing, Some(total));
     let shared = match Route::find(&schema, Role::Pin, &columns.pin)? {

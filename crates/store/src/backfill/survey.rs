@@ -45,21 +45,24 @@ pub(super) async fn covered_routes(
     }
 }
 
-pub(super) async fn is_partly_pinned(
+/// Whether a row lacks a pin, although another has one or the table `was_signed`.
+pub(super) async fn has_lost_pins(
     snapshot: &dyn Snapshot,
-    routes: &[Route],
+    columns: &Columns,
+    was_signed: bool,
     observer: &mut dyn Observer,
 ) -> Result<bool, Error> {
-    if routes.is_empty() {
-        return Ok(false);
-    }
     let (schema, mut rows, mut pinned) = (snapshot.schema(), 0, 0);
+    let routes = &columns.pin_routes(&schema)?;
+    if routes.is_empty() {
+        return Ok(was_signed && snapshot.count().await? > 0);
+    }
     let mut pages = snapshot.scan(&columns_of(routes)).await?;
     while let Some(page) = pages.try_next().await? {
         let pins = RawPins::read(&page.rows, &schema, routes)?;
         rows += page.rows.num_rows();
         pinned += (0..page.rows.num_rows()).filter_map(|row| pins.get(row)).count();
-        if 0 < pinned && pinned < rows {
+        if (was_signed || pinned > 0) && pinned < rows {
             return Ok(true);
         }
         observer.advance(page.rows.num_rows() as u64);

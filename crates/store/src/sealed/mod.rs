@@ -3,12 +3,13 @@
 pub(crate) mod files;
 pub(crate) mod list;
 
-use std::fmt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::{fmt, slice};
 
 use pinproof_core::seal::{Proof, Rejection, Seal, VerifiedSeal};
 use pinproof_core::vector::Verifier;
+use pinproof_io::state;
 
 pub(crate) use self::list::RowIndex;
 use self::list::RowList;
@@ -23,27 +24,41 @@ pub struct Sealed {
     /// The row list, or why there is none.
     list: Result<Arc<RowList>, String>,
     proofs: Vec<Result<Proof, Rejection>>,
-    state: Option<PathBuf>,
+    state: State,
+}
+
+/// Where the newest seal is remembered.
+#[derive(Clone, Debug)]
+enum State {
+    Nowhere,
+    File(PathBuf),
+    /// In the user's state folder, under this identity.
+    Default(String),
 }
 
 impl Sealed {
-    /// The contents of a seal's file.
+    /// The contents of a seal's file. It cannot tell that a later seal exists, unless you give it a
+    /// [state file](Self::state).
     pub fn new(file: &[u8]) -> Self {
         Self {
             seal: Seal::parse(file),
             list: Err(list::ABSENT.into()),
             proofs: Vec::new(),
-            state: None,
+            state: State::Nowhere,
         }
     }
 
     /// The seal in the file `path`, with the row list in `path.rows` if there is one.
+    ///
+    /// The user's state folder remembers the newest seal that was verified at this path, and an older one is
+    /// refused.
     pub fn open(path: impl AsRef<Path>) -> Result<Self, Error> {
         let path = path.as_ref();
         let sealed = Self::new(&files::read(path, Seal::MAX_BYTES)?);
         let list =
             sealed.staged_list(path).map_or_else(|| RowList::open(&files::list_path(path)), Ok);
-        Ok(Self { list: list.map(Arc::new), ..sealed })
+        let state = State::Default(state::identity_of(path));
+        Ok(Self { list: list.map(Arc::new), state, ..sealed })
     }
 
     /// This seal's list, if its sealer was stopped before it had put that in place.
@@ -66,7 +81,12 @@ impl Sealed {
     /// Remembers the newest seal in this file, and refuses an older one, or another with its number. The file
     /// need not exist yet. Beside it goes `FILE.lock`.
     pub fn state(self, path: impl Into<PathBuf>) -> Self {
-        Self { state: Some(path.into()), ..self }
+        Self { state: State::File(path.into()), ..self }
+    }
+
+    /// Remembers nothing, so an old table passes with its old seal.
+    pub fn without_state(self) -> Self {
+        Self { state: State::Nowhere, ..self }
     }
 
     /// The seal as it was read. It has not been verified.
@@ -85,14 +105,18 @@ impl Sealed {
     /// refused is [`Error::Seal`].
     pub fn verify(&self, verifier: &Verifier, collection: &str) -> Result<VerifiedSeal, Error> {
         let seal = self.seal()?.clone().verify(verifier, collection)?;
-        if let Some(path) = &self.state {
-            files::update_state(path, |state| state.admit(&seal))??;
-        }
+        let path = match &self.state {
+            State::Nowhere => return Ok(seal),
+            State::File(path) => path.clone(),
+            State::Default(identity) => state::writable_file("seals", slice::from_ref(identity))
+                .map_err(Error::StateFolder)?,
+        };
+        files::update_state(&path, |state| state.admit(&seal))??;
         Ok(seal)
     }
 
     pub(crate) fn has_state(&self) -> bool {
-        self.state.is_some()
+        !matches!(self.state, State::Nowhere)
     }
 
     /// The row list, or why there is none that counts.

@@ -28,6 +28,7 @@ pub struct Sealing {
     output: PathBuf,
     previous: Option<PathBuf>,
     state: Option<PathBuf>,
+    accepts_changes: bool,
     allows_unknown_changes: bool,
     is_dry_run: bool,
 }
@@ -41,6 +42,7 @@ impl Sealing {
             output: output.into(),
             previous: None,
             state: None,
+            accepts_changes: false,
             allows_unknown_changes: false,
             is_dry_run: false,
         }
@@ -57,6 +59,12 @@ impl Sealing {
         Self { state: Some(path.into()), ..self }
     }
 
+    /// Seals the table even though it differs from the last seal. The new seal vouches for every change, so
+    /// also for a deletion or a rollback by someone else. Read the changes of a run without this first.
+    pub fn accept_changes(self) -> Self {
+        Self { accepts_changes: true, ..self }
+    }
+
     /// Follows a seal whose row list is lost, or whose key is no longer trusted. A row that was deleted or rolled
     /// back since then goes unnoticed.
     pub fn allow_unknown_changes(self) -> Self {
@@ -71,7 +79,7 @@ impl Sealing {
     /// The seal to follow. No other file is ever written over.
     fn previous(&self) -> Result<Option<Sealed>, Error> {
         let open = |path: &Path| {
-            let sealed = Sealed::open(path)?;
+            let sealed = Sealed::open(path)?.without_state();
             sealed.seal().map_err(files::invalid).map_err(files::error_at(path))?;
             Ok::<_, Error>(sealed)
         };
@@ -118,8 +126,10 @@ impl Sealing {
 pub struct SealReport {
     /// The verdicts of the rows.
     pub audit: AuditReport,
-    /// The seal that was written, unless the audit had findings or this was a dry run.
+    /// The seal that was written, unless the audit had findings, the job stopped, or this was a dry run.
     pub seal: Option<Seal>,
+    /// Whether the table has changes that were not [accepted](Sealing::accept_changes).
+    pub stopped: bool,
     /// The rows that were added, replaced or removed since the previous seal, or why that is not known.
     pub changes: Result<Changes, String>,
 }
@@ -130,6 +140,7 @@ impl SealReport {
         json!({
             "audit": self.audit.to_json(),
             "seal": self.seal.as_ref().map(Seal::to_json),
+            "stopped": self.stopped,
             "changes": self.changes.as_ref().ok(),
             "changes_unknown": self.changes.as_ref().err(),
         })
@@ -138,7 +149,7 @@ impl SealReport {
 
 /// Verifies every row of one version of the table and, if all pass, signs one commitment to them.
 ///
-/// A seal vouches for the rows that the table has now. Look at [`SealReport::changes`] before you publish it.
+/// If the rows differ from the last seal's, it only reports how, unless [`Sealing::accept_changes`] is set.
 pub async fn seal(
     store: &dyn Store,
     policy: &Policy,
@@ -235,8 +246,11 @@ impl SealBuilder {
         let Self { sealing, verifier, now, covers_text, previous, changes, mut list } = self;
         let changes = changes.and_then(|changes| changes.finish(observer));
         sealing.check_known(previous.as_ref(), changes.as_ref().err())?;
-        let Some(root) = audit.root.filter(|_| audit.is_intact() && !sealing.is_dry_run) else {
-            return Ok(SealReport { audit, seal: None, changes });
+        let has_changes = changes.as_ref().is_ok_and(|changes| *changes != Changes::default());
+        let stopped = has_changes && !sealing.accepts_changes && !sealing.is_dry_run;
+        let may_seal = audit.is_intact() && !stopped && !sealing.is_dry_run;
+        let Some(root) = audit.root.filter(|_| may_seal) else {
+            return Ok(SealReport { audit, seal: None, stopped, changes });
         };
         let (collection, count, keys) = (&*audit.collection, audit.total, &audit.keys);
         let contents = Contents { collection, count, root, covers_text, keys };
@@ -265,6 +279,6 @@ impl SealBuilder {
             })??,
             None => commit()?,
         }
-        Ok(SealReport { audit, seal: Some(seal), changes })
+        Ok(SealReport { audit, seal: Some(seal), stopped, changes })
     }
 }

@@ -20,6 +20,15 @@ fn a_table_without_pins_gets_them_but_not_in_a_dry_run() {
 }
 
 #[test]
+fn a_table_that_was_signed_and_has_no_pin_stops_the_job() {
+    let store = MemoryStore::new("docs");
+    store.set_rows(rows(0..5));
+    let report = backfill(&store, "a", Backfill::new().signed_before());
+    assert_eq!((report.stopped, report.refused), (true, 5));
+    assert_eq!(store.rows().unwrap(), rows(0..5));
+}
+
+#[test]
 fn a_stripped_pin_stops_the_job_since_a_new_one_would_launder_the_row() {
     let store = signed(&signing("a"));
     set_cell(&store, 1, "vectorpin", None);

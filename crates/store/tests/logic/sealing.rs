@@ -11,7 +11,7 @@ fn seal_to(store: &MemoryStore, path: &Path) -> SealReport {
 }
 
 fn held_to(path: &Path) -> Policy {
-    policy("a").sealed(Sealed::open(path).unwrap())
+    policy("a").sealed(Sealed::open(path).unwrap().without_state())
 }
 
 #[test]
@@ -40,12 +40,16 @@ fn a_table_with_a_finding_is_not_sealed() {
 }
 
 #[test]
-fn the_next_seal_follows_the_last_and_reports_what_changed() {
+fn the_next_seal_follows_the_last_once_its_changes_are_accepted() {
     let (store, folder) = (signed(&signing("a")), tempfile::tempdir().unwrap());
     let path = folder.path().join("docs.seal");
     let first = seal_to(&store, &path).seal.unwrap();
     keep(&store, &[0, 1, 2, 3]);
-    let second = seal_to(&store, &path);
+    let stopped = seal_to(&store, &path);
+    assert!(stopped.stopped && stopped.seal.is_none());
+    let sealing = Sealing::new(Author::new(key("a"), "a"), &path).accept_changes();
+    let second = block_on(seal(&store, &policy("a"), &sealing, NOW, &mut ())).unwrap();
+    assert_eq!(second.changes, stopped.changes);
     assert_eq!(second.seal.as_ref().unwrap().previous(), Some(first.hash()));
     assert_eq!(second.to_json()["changes"]["removed"]["count"], 1);
     assert!(audited(&store, &held_to(&path)).is_empty());

@@ -63,9 +63,9 @@ pub async fn run(args: &Args) -> Result<Outcome> {
         args.location.check_unfiltered()?;
     }
     let written = [&args.findings, &args.report].map(Option::as_deref);
-    crate::files::check_distinct(&written, &[args.checks.seal.state()])?;
+    crate::files::check_distinct(&written, &[args.checks.seal.state.named()])?;
     let (reporter, store) = (args.reporter()?, args.location.existing().await?);
-    let policy = args.checks.policy(&*store).await?;
+    let policy = args.checks.policy(&args.location, &*store).await?;
     let policy = if args.allow_empty { policy.allow_empty() } else { policy };
     let mut progress = Progress::new(args.findings.as_deref())?;
     let report = audit(&*store, &policy, &mut progress).await?;
@@ -75,6 +75,12 @@ pub async fn run(args: &Args) -> Result<Outcome> {
         say_json(&report.to_json())?;
     } else {
         summarise(&report)?;
+        let is_remembered = |code| report.findings.codes().contains_key(code);
+        if ["SEAL_STALE", "SEAL_FORKED"].into_iter().any(is_remembered)
+            && let Some(state) = args.checks.seal.state.file(&args.location.identity(&*store))?
+        {
+            say(crate::memory::how_to_start_again(&state))?;
+        }
         if !report.not_checked.is_empty() {
             say(format_args!("Not checked: {}.", report.not_checked.join(", ")))?;
         }

@@ -7,6 +7,7 @@ use pinproof_store::{Columns, Precision, ingest};
 use serde_json::json;
 
 use crate::location::Location;
+use crate::memory::SignedMark;
 use crate::output::{count, say, say_json};
 use crate::progress::Progress;
 use crate::{Outcome, args, causes};
@@ -59,7 +60,9 @@ pub async fn run(args: &Args) -> Result<Outcome> {
         "the chunks are the store's own side file; sign pins it in place, and --side-file names another"
     );
     let store = args.location.open().await?;
-    let mut signing = args.signer.signing(args.columns.in_store(&*store).await?, &args.bindings)?;
+    let columns = args.columns.in_store(&*store).await?;
+    let mark = SignedMark::of(args.location.identity(&*store), &columns.pin);
+    let mut signing = args.signer.signing(columns, &args.bindings)?;
     if let Some(distance) = args.metric {
         signing = signing.metric(distance.into());
     }
@@ -81,6 +84,7 @@ pub async fn run(args: &Args) -> Result<Outcome> {
     let mut progress = Progress::new(None)?;
     let report = ingest(&*store, &signing, &chunks, args.signer.now(), &mut progress).await?;
     progress.finish()?;
+    mark.set();
     causes::warn_omitted(&report.omitted);
 
     let (table, written, added) = (store.name(), report.written, report.added);

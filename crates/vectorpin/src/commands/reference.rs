@@ -14,6 +14,9 @@ use crate::output::{count, note, say_json};
 use crate::progress::Progress;
 use crate::{Outcome, args};
 
+const NAME_THE_TEXT: &str = "If the text is elsewhere, name it with this command's --source-… flag. \
+    If the store holds no text, give --no-source.";
+
 /// Each exits 0 when every row has a pin that verifies, 1 when not, and 2 if it could not check.
 #[derive(Subcommand)]
 pub enum Audit {
@@ -32,8 +35,8 @@ pub enum Audit {
         /// The column of embeddings
         #[arg(long, value_name = "NAME", default_value = "vector")]
         vector_column: String,
-        /// The column of text. Without it, the text is not checked
-        #[arg(long, value_name = "NAME")]
+        /// The column of text [default: text]
+        #[arg(long, value_name = "NAME", conflicts_with = "no_source")]
         source_column: Option<String>,
         #[command(flatten)]
         common: Common,
@@ -47,8 +50,8 @@ pub enum Audit {
         /// The name of the collection
         #[arg(long, value_name = "NAME")]
         collection: String,
-        /// The payload key of the text. Without it, the text is not checked
-        #[arg(long, value_name = "KEY")]
+        /// The payload key of the text [default: text]
+        #[arg(long, value_name = "KEY", conflicts_with = "no_source")]
         source_payload_key: Option<String>,
         #[command(flatten)]
         credentials: Credentials,
@@ -73,8 +76,8 @@ pub enum Audit {
         /// Use TLS
         #[arg(long)]
         ssl: bool,
-        /// The metadata key of the text. Without it, the text is not checked
-        #[arg(long, value_name = "KEY")]
+        /// The metadata key of the text [default: the record's document]
+        #[arg(long, value_name = "KEY", conflicts_with = "no_source")]
         source_metadata_key: Option<String>,
         #[command(flatten)]
         credentials: Credentials,
@@ -99,8 +102,8 @@ pub enum Audit {
         /// The column of pins
         #[arg(long, value_name = "NAME", default_value = "vectorpin")]
         pin_column: String,
-        /// The column of text. Without it, the text is not checked
-        #[arg(long, value_name = "NAME")]
+        /// The column of text [default: text]
+        #[arg(long, value_name = "NAME", conflicts_with = "no_source")]
         source_column: Option<String>,
         #[command(flatten)]
         common: Common,
@@ -112,6 +115,9 @@ pub struct Common {
     /// The collection that bound pins must name [default: the table's name]
     #[arg(long, value_name = "ID")]
     collection_id: Option<String>,
+    /// Do not check the text
+    #[arg(long)]
+    no_source: bool,
     /// Has no effect: batches are sized for speed and bounded memory
     #[arg(long, value_name = "ROWS")]
     batch_size: Option<u64>,
@@ -191,15 +197,20 @@ async fn check(
     common: &Common,
 ) -> Result<Outcome> {
     let policy = Policy::new(common.trust.verifier().await?).allow_unbound().allow_ambiguous_ids();
-    let mut policy = match text {
-        Some(text) => policy.allow_empty().columns(Columns { text, ..columns }),
-        None => policy.allow_empty().columns(columns).without_source(),
-    };
+    let is_text_named = text.is_some();
+    let text = text.unwrap_or(store.columns(None).await?.text);
+    let mut policy = policy.allow_empty().columns(Columns { text, ..columns });
+    if common.no_source {
+        policy = policy.without_source();
+    }
     if let Some(id) = &common.collection_id {
         policy = policy.collection(id);
     }
     let mut lines = FailLines(Progress::new(None)?);
     let report = match audit(store, &policy, &mut lines).await {
+        Err(error @ Error::MissingColumn { role: Role::Text, .. }) if !is_text_named => {
+            bail!("{error}\n{NAME_THE_TEXT}")
+        }
         // To the reference, this is a failure of every pinned row.
         Err(error @ Error::MissingColumn { role: Role::Text, .. }) => {
             note(format_args!("FAIL <all> [missing_source_column] {error}"));
@@ -210,6 +221,9 @@ async fn check(
         other => other?,
     };
     lines.0.finish()?;
+    if !is_text_named && report.findings.codes().contains_key(Fault::SourceMissing.code()) {
+        note(NAME_THE_TEXT);
+    }
 
     if report.total == 0 {
         note("warning: the table has no rows; `vectorpin audit` refuses that");

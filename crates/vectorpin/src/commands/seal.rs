@@ -4,19 +4,19 @@ use anyhow::Result;
 use pinproof_core::UnixTime;
 use pinproof_core::encoding::Printable;
 use pinproof_core::keys::{KeyRing, TrustedKey};
-use pinproof_store::{Changes, SealReport, Sealing, seal};
+use pinproof_store::{Changes, Error, SealReport, Sealing, seal};
 
 use super::audit::{LISTED_FINDINGS, summarise};
 use crate::domain::DomainKeys;
 use crate::location::Location;
-use crate::output::{count, say, say_json};
+use crate::output::{count, note, say, say_json};
 use crate::progress::Progress;
-use crate::{Outcome, args, files, keys};
+use crate::{Outcome, args, files, keys, memory};
 
 /// Verify every row, then sign one commitment to the whole table
 ///
 /// `audit --seal` then also catches rows that were deleted, added, repeated or rolled back. Exits 0 when
-/// sealed, 1 on findings, and 2 if it could not check.
+/// sealed, 1 on findings or on changes that were not accepted, and 2 if it could not check.
 #[derive(clap::Args)]
 pub struct Args {
     #[command(flatten)]
@@ -28,9 +28,11 @@ pub struct Args {
     /// The seal to follow, if it is in another file
     #[arg(long, value_name = "FILE")]
     previous: Option<PathBuf>,
-    /// Follow only the newest seal that this file remembers, and note the new one there
-    #[arg(long, value_name = "FILE")]
-    seal_state: Option<PathBuf>,
+    #[command(flatten)]
+    state: args::SealState,
+    /// Seal the table although rows were added, replaced or removed since the last seal
+    #[arg(long)]
+    accept_changes: bool,
     /// Say what has changed since the last seal, and write no new one
     #[arg(long)]
     dry_run: bool,
@@ -93,21 +95,27 @@ pub async fn run(args: &Args) -> Result<Outcome> {
     args.location.check_unfiltered()?;
     let list = args.output.with_added_extension("rows");
     let logs = [&args.findings, &args.changes].map(Option::as_deref);
-    files::check_distinct(&logs, &[Some(&args.output), Some(&list), args.seal_state.as_deref()])?;
+    files::check_distinct(&logs, &[Some(&args.output), Some(&list), args.state.named()])?;
     let author = keys::author(&args.private_key, args.key_id.as_deref())?;
     let ring = args.ring(TrustedKey::new(author.kid(), author.public_key())).await?;
     let store = args.location.existing().await?;
     let policy = args.requirements.policy(args::verifier(ring, args.accept_v1), &*store).await?;
     let policy = if args.allow_empty { policy.allow_empty() } else { policy };
     let sealing = args.previous.iter().fold(Sealing::new(author, &args.output), Sealing::after);
-    let sealing = args.seal_state.iter().fold(sealing, Sealing::state);
+    let state = args.state.file(&args.location.identity(&*store))?;
+    let sealing = state.iter().fold(sealing, Sealing::state);
+    let sealing = if args.accept_changes { sealing.accept_changes() } else { sealing };
     let sealing =
         if args.allow_unknown_changes { sealing.allow_unknown_changes() } else { sealing };
     let sealing = if args.dry_run { sealing.dry_run() } else { sealing };
     let now = args.timestamp.unwrap_or_else(pinproof_io::now);
     let mut progress =
         Progress::new(args.findings.as_deref())?.with_changes(args.changes.as_deref())?;
-    let report = seal(&*store, &policy, &sealing, now, &mut progress).await?;
+    let report = seal(&*store, &policy, &sealing, now, &mut progress).await;
+    if let (Err(Error::NotNewest(_)), Some(state)) = (&report, &state) {
+        note(memory::how_to_start_again(state));
+    }
+    let report = report?;
     progress.finish()?;
 
     if args.json {
@@ -115,10 +123,13 @@ pub async fn run(args: &Args) -> Result<Outcome> {
     } else {
         describe(&report, args)?;
     }
-    Ok(Outcome::success_if(report.audit.is_intact()))
+    Ok(Outcome::success_if(report.audit.is_intact() && !report.stopped))
 }
 
-fn describe(SealReport { audit, seal, changes, .. }: &SealReport, args: &Args) -> Result<()> {
+fn describe(
+    SealReport { audit, seal, stopped, changes, .. }: &SealReport,
+    args: &Args,
+) -> Result<()> {
     if !audit.is_intact() {
         summarise(audit)?;
         return Ok(say("Nothing was sealed.")?);
@@ -132,6 +143,9 @@ fn describe(SealReport { audit, seal, changes, .. }: &SealReport, args: &Args) -
             ))?;
             say(format_args!("  root {}", seal.root()))?;
         }
+        None if *stopped => {
+            say(format_args!("Sealed nothing: {table} differs from its last seal."))?
+        }
         None => say(format_args!("Dry run: would seal {rows} of {table}. Nothing was written."))?,
     }
     match changes {
@@ -140,7 +154,9 @@ fn describe(SealReport { audit, seal, changes, .. }: &SealReport, args: &Args) -
             say(format_args!("Earlier deletions and rollbacks cannot be shown, as {why}."))?
         }
     }
-    if !audit.unchecked_columns.is_empty() {
+    if *stopped {
+        say("If you made all of these changes, run again with --accept-changes.")?;
+    } else if !audit.unchecked_columns.is_empty() {
         let names = audit.unchecked_columns.join(", ");
         say(format_args!("Not sealed, since pins do not cover them: {names}."))?;
     }

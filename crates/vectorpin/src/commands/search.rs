@@ -66,7 +66,7 @@ struct Hit {
 
 pub async fn run(args: &Args) -> Result<Outcome> {
     let store = args.location.existing().await?;
-    let policy = args.checks.policy(&*store).await?;
+    let policy = args.checks.policy(&args.location, &*store).await?;
     let vector = VectorFile::read(&args.vector)?.floats(Dtype::F32).to_f32();
     let mut query = Nearest::new(vector, args.k as usize);
     query.metric = args.metric.map(Into::into);

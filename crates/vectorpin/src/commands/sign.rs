@@ -6,6 +6,7 @@ use serde_json::json;
 
 use crate::domain::DomainKeys;
 use crate::location::Location;
+use crate::memory::SignedMark;
 use crate::output::{count, say, say_json};
 use crate::progress::Progress;
 use crate::{Outcome, args, causes, keys};
@@ -21,7 +22,7 @@ pub struct Args {
     /// Say what would be signed, and write nothing
     #[arg(long)]
     dry_run: bool,
-    /// Sign unpinned rows even though other rows have pins; this also finishes an interrupted run
+    /// Sign unpinned rows even though the table has or had pins; this also finishes an interrupted run
     #[arg(long)]
     trust_unpinned: bool,
     /// Print the result as JSON
@@ -90,7 +91,7 @@ impl Args {
             .or(old.domain.ring_with(&self.signer.kid()?).await?)
             .into_iter()
             .fold(Backfill::new(), Backfill::old_keys);
-        let backfill = old.seal.open()?.into_iter().fold(backfill, Backfill::sealed);
+        let backfill = old.seal.open(None)?.into_iter().fold(backfill, Backfill::sealed);
         Ok(options
             .into_iter()
             .filter(|(is_on, _)| *is_on)
@@ -100,10 +101,16 @@ impl Args {
 
 pub async fn run(args: &Args) -> Result<Outcome> {
     let (backfill, store) = (args.backfill().await?, args.location.existing().await?);
-    let signing = args.signer.signing(args.columns.in_store(&*store).await?, &args.bindings)?;
+    let columns = args.columns.in_store(&*store).await?;
+    let mark = SignedMark::of(args.location.identity(&*store), &columns.pin);
+    let backfill = if mark.is_set() { backfill.signed_before() } else { backfill };
+    let signing = args.signer.signing(columns, &args.bindings)?;
     let mut progress = Progress::new(args.findings.as_deref())?;
     let report = sign(&*store, &signing, &backfill, args.signer.now(), &mut progress).await?;
     progress.finish()?;
+    if report.total > report.refused && !args.dry_run {
+        mark.set();
+    }
     if signed_unverified_rows(&report) {
         causes::warn_omitted(&report.omitted);
     }
@@ -147,10 +154,13 @@ fn signed_unverified_rows(report: &SignReport) -> bool {
 }
 
 fn explain_stop(report: &SignReport, table: &str) -> Result<()> {
-    say(format_args!(
-        "Signed nothing: {table} already has pins, and {} without one.",
-        count(report.refused, "row")
-    ))?;
+    let rows = count(report.refused, "row");
+    say(match report.refused == report.total {
+        true => {
+            format!("Signed nothing: {table} was signed before, and now has {rows} and no pin.")
+        }
+        false => format!("Signed nothing: {table} already has pins, and {rows} without one."),
+    })?;
     causes::explain(&report.findings, report.total - report.refused, report.total, Findings::KEPT)?;
     say("")?;
     Ok(say("If these rows are as they should be, run again with --trust-unpinned.")?)

@@ -88,7 +88,7 @@ impl Args {
         vector: Option<Vector<'_>>,
         text: Option<&str>,
     ) -> Result<Option<Fault>> {
-        let Some(sealed) = self.seal.open()? else { return Ok(None) };
+        let Some(sealed) = self.seal.open(None)? else { return Ok(None) };
         let (proof, vector) = self.proof.as_deref().zip(vector).context("--seal needs --proof")?;
         let given = |scope| self.ids.given().find(|&(other, _)| other == scope).map(|(_, id)| id);
         let collection = given(Scope::Collection).or(pin.extra().binding(Scope::Collection));

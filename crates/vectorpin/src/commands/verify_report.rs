@@ -10,14 +10,17 @@ use crate::{Outcome, args};
 
 /// Check the signature of a report that `audit --report` wrote
 ///
-/// Exits 0 if a trusted key signed it, whatever the audit found; 1 if not; and 2 if it could not check.
+/// Exits 0 if a trusted key signed it and its audit passed, 1 if not, and 2 if it could not check.
 #[derive(clap::Args)]
 pub struct Args {
     /// The signed report
     #[arg(value_name = "FILE")]
     report: PathBuf,
-    /// Also exit 1 if the audit had findings
-    #[arg(long)]
+    /// Check only the signature, and exit 0 even if the audit had findings
+    #[arg(long, overrides_with = "require_intact")]
+    allow_failed: bool,
+    /// Exit 1 if the audit had findings. This is the default, and undoes --allow-failed
+    #[arg(long, overrides_with = "allow_failed")]
     require_intact: bool,
     /// The collection that the report must be about
     #[arg(long, value_name = "ID")]
@@ -55,5 +58,5 @@ pub async fn run(args: &Args) -> Result<Outcome> {
             say(format_args!("  {:12} {}", name.replace('_', " "), outcome[name]))?;
         }
     }
-    Ok(Outcome::success_if(report.is_intact() || !args.require_intact))
+    Ok(Outcome::success_if(report.is_intact() || args.allow_failed))
 }
