@@ -35,13 +35,14 @@ def rolled_back(bench):
 def test_an_old_table_with_its_old_seal_is_refused(rolled_back):
     assert found(rolled_back.audit(*SEAL, code=1)) == [(None, "SEAL_STALE")]
     assert "SEAL_STALE" in rolled_back.search([1, 0, 0, 0], *SEAL, code=1).stderr
+    assert "--no-seal-state" in rolled_back.sign("--rotate", *SEAL, code=2).stderr
     assert "later seals" in rolled_back.audit(*SEAL, "--no-seal-state")["not_checked"]
 
 
 def test_another_spelling_of_the_place_or_a_link_there_forgets_nothing(rolled_back):
     shutil.rmtree(rolled_back.folder / "db")
     (rolled_back.folder / "db").symlink_to("old/db")
-    for place in ["./db/", rolled_back.folder / "db"]:
+    for place in ["./db/", "old/../db", rolled_back.folder / "db"]:
         flags = ["--table", "docs", "--public-key", "k.pub", "--seal", "old/docs.seal"]
         assert "SEAL_STALE" in rolled_back.run("audit", place, *flags, code=1).stdout
 

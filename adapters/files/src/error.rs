@@ -67,7 +67,8 @@ pub enum Problem {
     StrayQuote,
     #[error(
         "a double quote opens here and closes on a later line, and each of those lines looks like a row \
-         of its own; save the file with a program that quotes values, or as JSON Lines"
+         of its own. If they are rows, put each such value in double quotes, and write its own twice. If \
+         they are one value, give the chunks as JSON Lines"
     )]
     AmbiguousQuote,
     #[error("the file changed while it was read")]

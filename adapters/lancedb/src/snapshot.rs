@@ -41,7 +41,7 @@ impl LanceSnapshot {
         if guard::call(dataset.mem_wal_index_details()).await?.is_some() {
             return Err(Error::unsupported(
                 "the table has a write log (MemWAL), whose rows are served to readers and cannot be \
-                 checked here; merge it with LanceDB's checkpoint_rte, then call disable_rte",
+                 checked here; copy the rows that it serves to a table without one",
             ));
         }
         Ok(Self { table, dataset })

@@ -69,16 +69,26 @@ impl Dsn {
         let (mode, certificate_check) = roots.policy(mode.as_deref(), remote.is_some())?;
         config.ssl_mode(mode);
         let host = remote.as_deref().unwrap_or("localhost");
-        if let Some(password) =
-            access.expose_to(host, mode == SslMode::Require, "use sslmode=verify-full")?
-        {
+        if let Some(password) = access.expose_to(
+            host,
+            mode == SslMode::Require,
+            "leave out sslmode, or use verify-full",
+        )? {
             config.password(password);
         }
-        let certificate = certificate.or_else(|| default_file("postgresql.crt"));
         let key = key.or_else(|| certificate.as_ref().and_then(|_| default_file("postgresql.key")));
+        let certificate =
+            certificate.or_else(|| key.as_ref().and_then(|_| default_file("postgresql.crt")));
         let identity = match (certificate, key) {
             (Some(certificate), Some(key)) => Some((read(certificate)?, read(key)?)),
-            (None, None) => None,
+            (None, None) => {
+                match default_file("postgresql.crt").zip(default_file("postgresql.key")) {
+                    Some((certificate, key)) if mode != SslMode::Disable => {
+                        Some((read(certificate)?, read(key)?))
+                    }
+                    _ => None,
+                }
+            }
             _ => return Err(invalid("must have both sslcert and sslkey, or neither")),
         };
         let identity = identity.as_ref().map(|(certificate, key)| (&certificate[..], &key[..]));

@@ -1,7 +1,7 @@
 //! The user's state folder, which holds what is remembered from one run to the next.
 
 use std::io;
-use std::path::{Path, PathBuf};
+use std::path::{Component, Path, PathBuf};
 
 use etcetera::BaseStrategy;
 use pinproof_core::encoding::Digest;
@@ -28,5 +28,12 @@ pub fn writable_file(kind: &str, identity: &[String]) -> io::Result<PathBuf> {
 /// one elsewhere, and so have the place forgotten.
 pub fn identity_of(path: &Path) -> String {
     let absolute = std::path::absolute(path).unwrap_or_else(|_| path.into());
-    PathBuf::from_iter(absolute.components()).to_string_lossy().into()
+    let mut plain = PathBuf::new();
+    for part in absolute.components() {
+        match part {
+            Component::ParentDir => _ = plain.pop(),
+            other => plain.push(other),
+        }
+    }
+    plain.to_string_lossy().into()
 }

@@ -212,7 +212,7 @@ impl SealFile {
 #[derive(Args)]
 pub struct SealState {
     /// Remember the newest seal in this file, and refuse an older one or another with its number
-    /// [default: a file for this table, in ~/.local/state/pinproof]
+    /// [default: a file for this table, or in verify-pin for this seal's path, in ~/.local/state/pinproof]
     #[arg(long, value_name = "FILE")]
     seal_state: Option<PathBuf>,
     /// Remember no seal, so that an old table passes with its old seal

@@ -1,6 +1,7 @@
 //! What most likely lies behind a finding or an error, and what to do about it.
 
 use pinproof_core::encoding::Printable;
+use pinproof_core::seal::Rejection;
 use pinproof_store::{Error, Findings, Omitted, Role};
 
 use crate::output::{count, note, say};
@@ -142,6 +143,9 @@ pub fn hint(error: &Error) -> Option<&'static str> {
             "restore its row list, or trust its key; --allow-unknown-changes seals the table as it is"
         }
         Error::NotNewest(_) => "--previous names the seal to follow",
+        Error::Seal(Rejection::Stale { .. } | Rejection::Forked { .. }) => {
+            "`vectorpin audit --seal` names the state file; to use an older seal on purpose, give --no-seal-state"
+        }
         Error::StateFolder(_) => {
             "--seal-state names another file, and --no-seal-state goes without"
         }

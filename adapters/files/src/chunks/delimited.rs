@@ -8,7 +8,7 @@ use arrow_array::builder::StringBuilder;
 use arrow_array::{ArrayRef, RecordBatch};
 use arrow_schema::{DataType, Field, Schema, SchemaRef};
 use csv::{ByteRecord, StringRecord};
-use pinproof_io::csv::{Dialect, MAX_TITLE_ROWS, is_blank, reader, sniff};
+use pinproof_io::csv::{Dialect, MAX_TITLE_ROWS, is_blank, is_same_name, reader, sniff};
 use pinproof_store::{BoxError, Columns, Rows};
 
 use super::{BATCH_BYTES, BATCH_ROWS, Format, MAX_COLUMNS, MAX_RECORD_BYTES, open_text, quotes};
@@ -58,8 +58,11 @@ impl Delimited {
             is_used.iter_mut().zip(&row).for_each(|(used, value)| *used |= !value.is_empty());
             rows += 1;
         }
-        let fault = open_text(path)
-            .and_then(|text| Ok(quotes::find_fault(text, first_row, separator, width)?));
+        let id_position =
+            names.iter().position(|name| is_same_name(name, &columns.id)).unwrap_or(0);
+        let layout = quotes::Layout { separator, widths: named_width..=width, id_position };
+        let fault =
+            open_text(path).and_then(|text| Ok(quotes::find_fault(text, first_row, &layout)?));
         if let Some((line, problem)) = fault.map_err(|problem| problem.in_file(path))? {
             return Err(problem.at_line(path, line));
         }

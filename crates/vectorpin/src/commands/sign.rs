@@ -72,7 +72,7 @@ struct Existing {
 }
 
 impl Args {
-    async fn backfill(&self) -> Result<Backfill> {
+    async fn backfill(&self, identity: &[String]) -> Result<Backfill> {
         let old = &self.existing;
         let ring = keys::ring(
             old.keyring.as_deref(),
@@ -91,7 +91,7 @@ impl Args {
             .or(old.domain.ring_with(&self.signer.kid()?).await?)
             .into_iter()
             .fold(Backfill::new(), Backfill::old_keys);
-        let backfill = old.seal.open(None)?.into_iter().fold(backfill, Backfill::sealed);
+        let backfill = old.seal.open(Some(identity))?.into_iter().fold(backfill, Backfill::sealed);
         Ok(options
             .into_iter()
             .filter(|(is_on, _)| *is_on)
@@ -100,9 +100,11 @@ impl Args {
 }
 
 pub async fn run(args: &Args) -> Result<Outcome> {
-    let (backfill, store) = (args.backfill().await?, args.location.existing().await?);
+    let store = args.location.existing().await?;
+    let identity = args.location.identity(&*store);
+    let backfill = args.backfill(&identity).await?;
     let columns = args.columns.in_store(&*store).await?;
-    let mark = SignedMark::of(args.location.identity(&*store), &columns.pin);
+    let mark = SignedMark::of(identity, &columns.pin);
     let backfill = if mark.is_set() { backfill.signed_before() } else { backfill };
     let signing = args.signer.signing(columns, &args.bindings)?;
     let mut progress = Progress::new(args.findings.as_deref())?;
