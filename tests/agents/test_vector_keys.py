@@ -95,7 +95,8 @@ def test_a_seal_by_a_sound_key_does_not_save_the_rows_of_a_revoked_one(site, tmp
     site.edit("revoke", "--key", "k", "--reason", "policy_violation")
     assert site.audit(*SEAL, code=1)["codes"] == {"KEY_REVOKED": 3}
     assert site.bench.sign_json("--rotate", *site.trust, *SEAL, key="sealer")["rotated"] == 3
-    assert site.bench.seal(*site.trust, key="sealer")["changes"]["replaced"]["count"] == 3
+    changes = site.bench.seal(*site.trust, "--accept-changes", key="sealer")["changes"]
+    assert changes["replaced"]["count"] == 3
     assert site.audit(*SEAL)["intact"]
 
 
@@ -115,7 +116,7 @@ def test_a_key_is_held_to_its_models_and_collections(site):
         "KEY_NOT_ALLOWED": 2
     }
     site.bench.create(rows(2))
-    site.bench.sign(model="another")
+    site.bench.sign("--trust-unpinned", model="another")
     assert site.audit(code=1)["codes"] == {"KEY_NOT_ALLOWED": 2}
 
 

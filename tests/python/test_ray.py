@@ -68,7 +68,7 @@ def bench(tmp_path, logs):
 def test_the_report_and_the_root_are_those_of_a_single_run(bench, tmp_path):
     guard = guard_for(bench, cover=["url"])
     assert stages.sign_table(guard, bench.uri) == bench.table().version
-    single = bench.seal(*CHECKS, output="single.seal")
+    single = bench.seal(*CHECKS, "--no-seal-state", output="single.seal")
     assert single["audit"]["verified_ok"] == 2999
     made = stages.seal_table(guard, bench.uri, tmp_path / "docs.seal", **PARTS)
     assert (made.seal["root"], made.audit.json) == (single["seal"]["root"], single["audit"])
