@@ -48,8 +48,6 @@ def postgres(tls=None):
         options = {"user": user, "cwd": home}
         if user:
             shutil.chown(home, user)
-            if subprocess.run(["test", "-x", programs / "initdb"], **options).returncode != 0:
-                programs = shutil.copytree(programs.parent, home / "copy", symlinks=True) / "bin"
         data = home / "data"
         create = [programs / "initdb", "-D", data, "-U", "rag", "-E", "UTF8", "--no-locale"]
         create += ["--no-sync", "--auth=trust"]

@@ -1,7 +1,7 @@
 //! Finds the tools that tasks run, or installs them under the target folder.
 
 use std::ffi::OsStr;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{env, fs};
 
@@ -15,6 +15,10 @@ const IS_USABLE_NODE: &str = "process.exitCode = +(parseInt(process.versions.nod
 const NPM: &str = if cfg!(windows) { "npm.cmd" } else { "npm" };
 /// It installs the tests' Python packages in seconds, where pip takes minutes.
 const UV: &str = "uv==0.14.0";
+const CONDA_TOOLS: &str = "tools/conda";
+/// PostgreSQL refuses to run as root, and the user that it then runs as may not enter root's folders.
+/// A copy would not do: conda's build looks for its files where it was installed.
+const SHARED_TOOLS: &str = "/var/cache/pinproof";
 
 /// A program, and the Debian package that has it.
 pub type SystemTool = (&'static str, &'static str);
@@ -162,7 +166,9 @@ impl Workspace {
         if let Some((programs, _)) = installed {
             return Ok(programs);
         }
-        let mut initdb = self.conda("postgresql pgvector", "initdb").context(
+        let is_root = Command::new("id").arg("-u").output().is_ok_and(|id| id.stdout == b"0\n");
+        let folder = if is_root { SHARED_TOOLS.into() } else { self.target.join(CONDA_TOOLS) };
+        let mut initdb = self.conda_in(&folder, "postgresql pgvector", "initdb").context(
             "the tests need PostgreSQL with pgvector 0.7 or later, and its pg_config on the path",
         )?;
         initdb.pop();
@@ -180,7 +186,11 @@ impl Workspace {
 
     /// `program`, from the conda-forge `packages`, which are separated by spaces.
     pub fn conda(&self, packages: &str, program: &str) -> Result<PathBuf> {
-        let home = self.target.join("tools/conda").join(program);
+        self.conda_in(&self.target.join(CONDA_TOOLS), packages, program)
+    }
+
+    fn conda_in(&self, folder: &Path, packages: &str, program: &str) -> Result<PathBuf> {
+        let home = folder.join(program);
         let path = home.join("bin").join(program);
         if !path.exists() {
             ensure!(has_micromamba(), "installing {packages} needs micromamba");
