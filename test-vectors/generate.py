@@ -13,6 +13,7 @@ from generator import (
     domain_keys,
     key_rings,
     pins,
+    records,
     reports,
     revocation,
     schemas,
@@ -24,6 +25,7 @@ from generator.common import Json
 FILES: dict[str, Callable[[], Iterable[Json]]] = {
     "pins.jsonl": pins.vectors,
     "key-rings.jsonl": key_rings.vectors,
+    "records.jsonl": records.vectors,
     "seals.jsonl": seals.vectors,
     "reports.jsonl": reports.vectors,
     "domain-keys.jsonl": domain_keys.vectors,

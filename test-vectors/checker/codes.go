@@ -22,6 +22,7 @@ const (
 	unpinned           code = "UNPINNED"
 	unbound            code = "UNBOUND"
 	fieldMismatch      code = "FIELD_MISMATCH"
+	uncovered          code = "UNCOVERED"
 	idMissing          code = "ID_MISSING"
 	duplicateID        code = "DUPLICATE_ID"
 

@@ -1,6 +1,6 @@
-// Checker verifies pins, seals, reports, published key rings and the signatures of credentials. It is
-// written from spec/ alone, so that its agreement with the test vectors is evidence that those pages are
-// enough to implement from.
+// Checker verifies pins, record digests, seals, reports, published key rings and the signatures of
+// credentials. It is written from spec/ alone, so that its agreement with the test vectors is evidence that
+// those pages are enough to implement from.
 package main
 
 import (

@@ -29,6 +29,7 @@ func (r row) coveredHashes(p *pin) (signed []string, found []digest) {
 }
 
 // verify follows spec/pin.md, "Verifying a row". It waives no binding and refuses version 1.
+// The checks of spec/record.md are left to checkRecord.
 func (r row) verify(ring []ringKey, collection string, withText bool) code {
 	if r.pin == "" {
 		return unpinned

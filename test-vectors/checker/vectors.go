@@ -20,6 +20,7 @@ type vectorFile struct {
 var vectorFiles = []vectorFile{
 	{"pins", runPin, expectedCode},
 	{"key-rings", runPin, expectedCode},
+	{"records", runRecord, expectedCode},
 	{"seals", runSeal, expectedCode},
 	{"reports", runReport, expectedCode},
 	{"domain-keys", runDomainKeys, expectedCode},

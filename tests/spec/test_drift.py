@@ -13,6 +13,7 @@ FILES = [
     for name in (
         "pins",
         "key-rings",
+        "records",
         "seals",
         "reports",
         "domain-keys",

@@ -13,6 +13,7 @@ VECTORS = Path(__file__).resolve().parents[2] / "test-vectors"
 FILES = (
     "pins.jsonl",
     "key-rings.jsonl",
+    "records.jsonl",
     "seals.jsonl",
     "reports.jsonl",
     "domain-keys.jsonl",
@@ -64,6 +65,7 @@ def test_it_agrees_with_every_vector_that_it_can_decide():
     assert json.loads(result.stdout) == {
         "pins": 67,
         "key-rings": 30,
+        "records": 58,
         "seals": 56,
         "reports": 13,
         "domain-keys": 19,
@@ -83,6 +85,13 @@ def test_it_agrees_with_every_vector_that_it_can_decide():
         ("pin-decomposed-source", "signed_hex", "00"),
         ("ring-too-late", "expect", "OK"),
         ("ring-revoked", "expect", "OK"),
+        ("record-edited", "expect", "OK"),
+        ("record-example", "record_hex", None),
+        ("record-example", "policy", {"cover": ["hits"]}),
+        ("record-example", "id", "log-18"),
+        ("record-too-deep", "record_hex", "00"),
+        ("record-hints-cut", "hints", "*"),
+        ("record-older-allowed", "policy", {}),
         ("seal-stale", "expect", "SEAL_FORKED"),
         ("seal-listed", "findings", [["ROW_MISSING", "log-2"]]),
         ("seal-row-deleted-listed", "findings", [["ROW_MISSING", "log-1"], ["SEAL_MISMATCH", ""]]),
@@ -113,6 +122,12 @@ def test_a_changed_expectation_fails_by_name(tmp_path, name, member, value):
 @pytest.mark.parametrize(
     ("name", "changes"),
     [
+        ("record-example", {"fields": "{}"}),
+        ("record-example", {"columns": []}),
+        ("record-example", {"text": None}),
+        ("record-example", {"policy": {"exclude": ["acl"]}}),
+        ("record-column-types", {"columns": [{"name": "n", "type": "int", "value": 1}]}),
+        ("record-column-types", {"columns": [{"name": "n", "type": "uuid", "value": "1"}]}),
         ("seal-one-row", {"rows": [{}]}),
         ("seal-one-row", {"state": "{}"}),
         ("seal-listed", {"proof": "{}"}),
