@@ -18,6 +18,7 @@ import trails
 COMPARISONS = {
     "pins": calls.pins,
     "tables": tables.audits,
+    "records": tables.records,
     "search": search.searches,
     "credentials": calls.credentials,
     "server": server.requests,

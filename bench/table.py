@@ -42,7 +42,29 @@ def columns(rows: int, dimensions: int, seed: int = 1) -> tuple[list[str], list[
     return table["id"].to_pylist(), table["text"].to_pylist(), vectors
 
 
-def create(folder: Path, rows: int, dimensions: int) -> Any:
+def with_fields(batch: pa.RecordBatch) -> pa.RecordBatch:
+    """`batch`, with the metadata that a loader of documents gives its chunks."""
+    numbers = np.random.default_rng(2).integers(1 << 30, size=len(batch))
+    fields = {
+        "url": [f"https://docs.example.com/guides/{number}/index.html" for number in numbers],
+        "title": [f"Guide {number} to the product" for number in numbers],
+        "author": [f"writer-{number % 500}" for number in numbers],
+        "lang": ["en"] * len(batch),
+        "acl": [["staff", f"team-{number % 50}"] for number in numbers],
+        "page": numbers % 400,
+        "offset": numbers,
+        "score": numbers / (1 << 30),
+        "is_public": numbers % 2 == 0,
+        "modified": numbers.astype("datetime64[s]"),
+    }
+    return pa.record_batch({**dict(zip(batch.column_names, batch.columns, strict=True)), **fields})
+
+
+def create(folder: Path, rows: int, dimensions: int, *, has_fields: bool = False) -> Any:
     """The unsigned table `docs`."""
-    data = batches(rows, dimensions)
-    return lancedb.connect(folder).create_table("docs", data, schema=schema(dimensions))
+    shape = with_fields if has_fields else lambda batch: batch
+    data, columns = (
+        map(shape, batches(rows, dimensions)),
+        shape(next(batches(1, dimensions))).schema,
+    )
+    return lancedb.connect(folder).create_table("docs", data, schema=columns)

@@ -36,9 +36,9 @@ COMMANDS = {
 class Table:
     """An unsigned table and a key, in `folder`."""
 
-    def __init__(self, folder: Path, rows: int, width: int) -> None:
+    def __init__(self, folder: Path, rows: int, width: int, *, has_fields: bool = False) -> None:
         self.folder, self.rows = folder, rows
-        create(folder / "db", rows, width)
+        create(folder / "db", rows, width, has_fields=has_fields)
         output([program("vectorpin"), "keygen", "--key-id", "k"], folder)
 
     def run(self, name: str, cores: int = 2) -> Run:
@@ -91,6 +91,18 @@ def audits(folder: Path) -> Iterator[Ratio]:
         yield Ratio("The same", "The floor", "s", sealed.seconds, floor.seconds, most=1.5)
         costs = 1e6 * signing.seconds / ROWS, 1e6 * attaching
         yield Ratio(f"`sign`, a row, {wide}", "`attach_pin`", "µs", *costs, 500)
+
+
+def records(folder: Path) -> Iterator[Ratio]:
+    """What it costs to cover ten fields."""
+    tables = [Table(folder / str(has), ROWS, DIMENSIONS, has_fields=has) for has in (True, False)]
+    for table in tables:
+        table.run("sign")
+    rounds = [[table.run("audit") for table in tables] for _ in range(2 * ROUNDS - 1)]
+    whole, bare = map(median_run, zip(*rounds, strict=True))
+    yield Ratio(
+        "`audit`, with ten fields", "With none", "s", whole.seconds, bare.seconds, most=1.25
+    )
 
 
 def sizes(folder: Path) -> None:

@@ -1,4 +1,4 @@
-//! A file of chunks, as JSON Lines or CSV.
+//! A file of chunks, as JSON or CSV.
 
 #![no_main]
 
@@ -7,8 +7,8 @@ use pinproof_fuzz::{file, ok};
 use pinproof_store::{Columns, Source};
 
 libfuzzer_sys::fuzz_target!(|data: &[u8]| {
-    // Parquet is read by a library, which has fuzzers of its own.
-    if data.starts_with(b"PAR1") {
+    // Parquet and Feather are read by libraries, which have fuzzers of their own.
+    if [&b"PAR1"[..], b"ARROW1"].iter().any(|magic| data.starts_with(magic)) {
         return;
     }
     let Some(chunks) = ok(ChunkFile::open(file("chunks", data), &Columns::default())) else {

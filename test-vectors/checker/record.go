@@ -81,15 +81,15 @@ func arrange(fields mapping, container *string, pinText string) record {
 // remove is step 4, for one path.
 func (r record) remove(p path) {
 	if first, isOutside := strings.CutPrefix(p[0], "/"); isOutside {
-		removeFrom(r.outside, slices.Concat(path{first}, p[1:]))
+		removeFrom(r.outside, slices.Concat(path{first}, p[1:]), false)
 	} else if slices.Equal(p, path{"*"}) {
 		clear(r.inside)
 	} else {
-		removeFrom(r.inside, p)
+		removeFrom(r.inside, p, false)
 	}
 }
 
-func removeFrom(members map[string]any, p path) {
+func removeFrom(members map[string]any, p path, inNode bool) {
 	for name, value := range members {
 		if escapeName(name) != p[0] {
 			continue
@@ -97,7 +97,8 @@ func removeFrom(members map[string]any, p path) {
 		if len(p) == 1 {
 			delete(members, name)
 		} else if inner, leadsOn := membersOf(value); leadsOn {
-			if removeFrom(inner, p[1:]); allNull(inner) {
+			_, isNode := value.(node)
+			if removeFrom(inner, p[1:], inNode || isNode); allNull(inner) && !inNode && !isNode {
 				delete(members, name)
 			}
 		}

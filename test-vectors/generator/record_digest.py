@@ -128,14 +128,15 @@ def as_node(text: str, pin: str) -> Node | str:
     return Node(members)
 
 
-def remove(members: Json, path: Sequence[str]) -> None:
-    """Removes the value at a path of escaped names, and each object that this leaves empty."""
+def remove(members: Json, path: Sequence[str], in_node: bool = False) -> None:
+    """Removes the value at a path of escaped names, and each emptied object outside a node."""
     for name in [name for name in members if escape(name) == path[0]]:
         if len(path) == 1:
             del members[name]
         elif isinstance(inner := members[name], dict):
-            remove(inner, path[1:])
-            if all(value is None for value in inner.values()):
+            keeps_nulls = in_node or isinstance(inner, Node)
+            remove(inner, path[1:], keeps_nulls)
+            if not keeps_nulls and all(value is None for value in inner.values()):
                 del members[name]
 
 

@@ -566,6 +566,15 @@ def _(desk):
     yield
 
 
+@scene("docs/vectorpin.md", "vectorpin audit --config")
+def _(desk):
+    [settings] = [
+        text for kind, text in pages.blocks(pages.read("docs/vectorpin.md")) if kind == "toml"
+    ]
+    Path("docs.toml").write_text(settings)
+    yield
+
+
 @scene("README.md", "vectorpin completions")
 def a_folder_for_completions(desk):
     desk.sh(f"HOME='{desk.path}'; mkdir -p ~/.local/share/bash-completion/completions")

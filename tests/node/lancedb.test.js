@@ -2,14 +2,14 @@
 
 import assert from "node:assert/strict";
 import { execFileSync } from "node:child_process";
-import { mkdtempSync, readFileSync, rmSync } from "node:fs";
+import { mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import test, { after } from "node:test";
 import { fileURLToPath } from "node:url";
 
 import { connect } from "@lancedb/lancedb";
-import { verified } from "pinproof/lancedb";
+import { readConfig, verified } from "pinproof/lancedb";
 import { Verifier } from "pinproof/vectorpin";
 
 const folder = mkdtempSync(join(tmpdir(), "pinproof-"));
@@ -68,10 +68,9 @@ for (const dtype of ["f32", "f16"]) {
     await assert.rejects(verified(table, nearest(), { verifier, onBad: "throw" }), {
       code: "SOURCE_MISMATCH",
     });
-    await assert.rejects(
-      verified(table, nearest().select(["id", "text", "_distance"]), { verifier }),
-      /no vector column/,
-    );
+    const narrow = await verified(table, nearest().select(["id", "_distance"]), { verifier });
+    assert.deepEqual(Object.keys(narrow.rows[0].toJSON()), ["id", "_distance"]);
+    assert.deepEqual([narrow.rows.length, narrow.findings], [3, findings]);
     assert.deepEqual(
       (await verified(table, nearest(), { verifier, collectionId: "other" })).rows,
       [],
@@ -82,3 +81,17 @@ for (const dtype of ["f32", "f16"]) {
     });
   });
 }
+
+test("a field that is not selected is checked too, under the settings of a file", async () => {
+  const config = join(folder, "docs.toml");
+  const keys = 'private_key = "keys/k.priv"\npublic_key = "keys/k.pub"';
+  writeFileSync(config, `location = "db"\ntable = "docs"\nmodel = "m"\nsource_column = "body"\n${keys}`);
+  const rows = ["a", "b"].map((id) => ({ id, body: id, vector: [1, 2], acl: "staff", page: 1 }));
+  writeFileSync(join(folder, "rows.json"), JSON.stringify(rows));
+  vectorpin("ingest", "--config", config, "--chunks", "rows.json");
+  const table = await (await connect(join(folder, "db"))).openTable("docs");
+  await table.update({ where: "id = 'b'", values: { acl: "all" } });
+  const read = await verified(table, table.query().select(["body"]), readConfig(config));
+  assert.deepEqual(read.rows.map((row) => row.toJSON()), [{ body: "a" }]);
+  assert.match(read.findings[0].detail, /"acl"/);
+});

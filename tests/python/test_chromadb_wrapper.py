@@ -1,9 +1,12 @@
+import random
+
 import chromadb
 import pytest
 from wrapped import Behaviour, guard_for, refused
 
 from pinproof.stores import BadRow
 from pinproof.stores.chromadb import PinnedCollection
+from stores.samples import random_fields
 
 STORE = "Chroma cosine"
 
@@ -70,14 +73,28 @@ def test_results_are_the_collections_own_without_the_bad_rows(store, include):
         collection.get(include=["data"])
 
 
-def test_an_upsert_clears_a_covered_key_that_it_lacks(store):
+def test_an_upsert_keeps_a_key_that_it_lacks_only_if_the_old_pin_vouches_for_it(store):
     store.make(2)
     collection = PinnedCollection(store.collection(), guard_for(store, cover=["url"]))
     metadata = {"url": "u"}
     collection.upsert("a", [3, 4], metadata, "x")
     collection.upsert("a", [3, 4], None, "y")
     assert metadata == {"url": "u"}
-    assert list(collection.get()["metadatas"][0]) == ["vectorpin"]
+    assert collection.get()["metadatas"][0]["url"] == "u" and store.audit()["intact"]
+    store.set_field("a", "url", "evil")
+    with refused("would keep its values"):
+        collection.upsert("a", [3, 4], None, "z")
+    assert store.rows()[0]["text"] == "y"
+
+
+def test_random_metadata_raises_no_false_alarm(store):
+    store.make(4)
+    collection, draw = PinnedCollection(store.collection(), guard_for(store)), random.Random(3)
+    ids, metadatas = [*map(str, range(200))], [random_fields(draw, False) for _ in range(200)]
+    collection.upsert(ids, [[1.0] * 4] * 200, metadatas, ids, uris=ids)
+    assert len(collection.get()["ids"]) == store.audit()["verified_ok"] == 200
+    with refused('in its field "hash"'):
+        collection.add("a", [1.0] * 4, {"hash": 9768961288489567249}, "t")
 
 
 def test_an_add_that_chroma_ignores_for_an_unsigned_row_raises(store):

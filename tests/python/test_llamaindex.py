@@ -153,10 +153,10 @@ def test_nothing_else_in_a_node_can_carry_poison(app, writer):
 def test_the_stored_vector_is_checked_and_not_one_planted_in_the_node(app):
     signed = app.write(nodes())[7].embedding
     app.store.set_vector(ROW["id"], [signed[0] + 0.01, *signed[1:]])
+    assert ROW["url"] in app.prompt(without_vector=True)
     edit(app, lambda payload: edit_node(payload, embedding=signed))
     assert ROW["url"] not in app.prompt()
     assert app.found == {ROW["id"]: "VECTOR_TAMPERED"}
-    assert ROW["url"] in app.prompt(without_vector=True)
 
 
 def test_a_node_that_claims_another_id_is_dropped(app):
@@ -202,7 +202,11 @@ def test_a_node_that_cannot_be_spelled_is_dropped_alone(app):
     for keys in ({"\ud800": 1}, {"deep": deep}):
         hits = VectorStoreIndex.from_vector_store(app.vectors, Model()).as_retriever().retrieve("q")
         hits[0].node.metadata.update(keys)
-        assert VerifyNodes(app.guard, app.vectors).postprocess_nodes(hits) == hits[1:]
+        alone = replace(app.guard, collection_id=app.store.name)
+        assert VerifyNodes(alone, without_vector=True).postprocess_nodes(hits) == hits[1:]
+        # With the store, what is served is the stored node.
+        [first, *_] = VerifyNodes(app.guard, app.vectors).postprocess_nodes(hits)
+        assert first.node_id == hits[0].node_id and not first.metadata.keys() & keys
 
 
 def test_cosine_in_qdrants_local_mode_is_refused():
@@ -272,9 +276,8 @@ def test_what_cannot_be_signed_is_refused():
     for node in (nodes()[0], Document(text="t", embedding=vector)):
         with pytest.raises(PinproofError, match="after the splitter"):
             sign([node])
-    sign([TextNode(text="t", embedding=vector, metadata={f"k{at}": 1 for at in range(23)})])
-    with pytest.raises(PinproofError):
-        sign([TextNode(text="t", embedding=vector, metadata={f"k{at}": 1 for at in range(24)})])
+    wide = TextNode(text="t", embedding=vector, metadata={f"k{at}": 1 for at in range(200)})
+    assert "vectorpin" in sign([wide])[0].metadata
 
 
 def test_the_pipeline_neither_keeps_the_key_nor_replays_old_pins():

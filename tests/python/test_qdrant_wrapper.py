@@ -1,3 +1,6 @@
+import random
+from datetime import date
+
 import pytest
 from qdrant_client import QdrantClient, models
 from wrapped import Behaviour, guard_for, refused
@@ -5,6 +8,7 @@ from wrapped import Behaviour, guard_for, refused
 from pinproof import PinproofError
 from pinproof.stores import BadRow
 from pinproof.stores.qdrant import PinnedQdrant
+from stores.samples import random_fields
 
 STORE = "Qdrant cosine"
 
@@ -115,3 +119,14 @@ def test_local_mode_works_without_cosine(store):
     client = PinnedQdrant(local, guard_for(store, on_bad="raise"))
     client.upsert("d", [point(1, [0.1, 0.7])])
     assert len(client.query_points("d", [1.0, 0.0]).points) == 1
+
+
+def test_random_metadata_raises_no_false_alarm(store):
+    store.make(2)
+    pinned, draw = PinnedQdrant(store.client, guard_for(store)), random.Random(3)
+    payloads = [random_fields(draw) | {"text": "t", "day": date(2026, 1, 1)} for _ in range(200)]
+    pinned.upsert(
+        store.name, models.Batch(ids=[*range(200)], vectors=[[1, 2]] * 200, payloads=payloads)
+    )
+    store.client.set_payload(store.name, {"note": None}, [*range(200)])
+    assert len(pinned.scroll(store.name, limit=200)[0]) == store.audit()["verified_ok"] == 200

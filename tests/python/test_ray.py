@@ -15,6 +15,7 @@ import ray
 from ray.cluster_utils import Cluster
 from wrapped import guard_for, refused
 
+from pinproof import PinproofError
 from pinproof import ray as stages
 from pinproof.seals import Seal
 from pinproof.stores import Guard
@@ -161,3 +162,19 @@ def test_the_key_is_in_no_log_even_when_a_task_fails(bench, logs, capfd):
     assert any(b"MapBatches(Sign)" in file for file in files)
     for text in [*files, *(output.encode() for output in (*capfd.readouterr(), str(raised.value)))]:
         assert not any(spelling in text for spelling in spellings)
+
+
+def test_ray_never_has_the_key_and_a_worker_elsewhere_is_told_how_to_get_it(
+    bench, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    guard = guard_for(bench)
+    sent = ray.cloudpickle.dumps(stages.Sign(guard, "docs"))
+    [pad] = tmp_path.glob("pinproof-*")
+    assert guard.signer.private_key_bytes() not in sent + pad.read_bytes()
+    assert pad.stat().st_mode & 0o077 == 0
+    rows = bench.table().to_arrow().slice(0, 2)
+    assert len(ray.cloudpickle.loads(sent).pins(rows)) == 2
+    pad.unlink()
+    with pytest.raises(PinproofError, match="give load_signer"):
+        ray.cloudpickle.loads(sent).pins(rows)

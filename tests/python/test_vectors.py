@@ -10,6 +10,7 @@ import pytest
 from pinproof import PinproofError, agentpin, seals
 from pinproof.stores import Guard
 from pinproof.vectorpin import Pin, Verifier
+from python import record_rows
 from support import ROOT
 
 
@@ -38,7 +39,7 @@ def seal_findings(case, state):
     state.write_text(case["state"] or "")
     proofs = [case["proof"]] if case["proof"] else []
     seal = seals.Seal(case["seal"], rows=case["list"], proofs=proofs, state=state)
-    guard = Guard(verifier=Verifier.from_jwks(case["ring"]), seal=seal)
+    guard = Guard(verifier=Verifier.from_jwks(case["ring"]), seal=seal, allow_uncovered=True)
     vectors = [np.frombuffer(bytes.fromhex(row["vector"]), "<f4") for row in case["rows"]]
     table = pa.Table.from_pylist(case["rows"]).drop_columns("vector")
     table = table.append_column("vector", pa.array(vectors))
@@ -64,6 +65,15 @@ def seal_verdict(case, file):
     return findings[0][0] if findings else "OK"
 
 
+def record_verdict(case, _):
+    guard = Guard(verifier=Verifier.from_jwks(case["ring"]), **case["policy"])
+    names = {"pin_column": case["pin_path"], "without_source": case["text"] is None}
+    findings = guard.verifier._native.verify_rows(
+        record_rows.encoded(case), None, guard._options(case["collection"], names)
+    )
+    return findings[0][2] if findings else "OK"
+
+
 def report_verdict(case, _):
     seals.verify_report(case["report"], Verifier.from_jwks(case["ring"]))
     return "OK"
@@ -83,6 +93,7 @@ def domain_verdict(case, pins):
         ("pins", 69, pin_verdict),
         ("key-rings", 32, pin_verdict),
         ("seals", 58, seal_verdict),
+        ("records", 58, record_verdict),
         ("reports", 13, report_verdict),
         ("domain-keys", 29, domain_verdict),
         ("credentials", 48, credential_verdict),

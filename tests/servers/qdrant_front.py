@@ -134,10 +134,10 @@ class Collections(pb.CollectionsServicer):
     def __init__(self, folder):
         folder.mkdir(parents=True, exist_ok=True)
         self.folder = folder
-        self.by_name = {}
+        self.by_name, self.aliases = {}, {}
 
     def find(self, request):
-        name = request.collection_name
+        name = self.aliases.get(request.collection_name, request.collection_name)
         if name not in self.by_name:
             raise Refusal(StatusCode.NOT_FOUND, f"Not found: Collection `{name}` doesn't exist!")
         return self.by_name[name]
@@ -171,8 +171,18 @@ class Collections(pb.CollectionsServicer):
     def List(self, request, context):
         return pb.ListCollectionsResponse(collections=[{"name": name} for name in self.by_name])
 
+    def UpdateAliases(self, request, context):
+        for action in request.actions:
+            convert.given(action, "create_alias")
+            self.aliases[action.create_alias.alias_name] = action.create_alias.collection_name
+        return pb.CollectionOperationResponse(result=True)
+
+    def ListAliases(self, request, context):
+        pairs = [{"alias_name": one, "collection_name": to} for one, to in self.aliases.items()]
+        return pb.ListAliasesResponse(aliases=pairs)
+
     def CollectionExists(self, request, context):
-        exists = request.collection_name in self.by_name
+        exists = request.collection_name in self.by_name | self.aliases
         return pb.CollectionExistsResponse(result={"exists": exists})
 
 

@@ -40,12 +40,37 @@ def release(request, tmp_path):
 
 @pytest.mark.parametrize("table", ["covered.parquet", "uncovered.parquet"])
 def test_its_pins_verify_and_its_private_key_signs_more(release, table):
-    assert release.report(table)["verified_ok"] == 5
+    assert release.report(table, "--allow-uncovered")["verified_ok"] == 5
     [row, *_] = pq.read_table(release.folder / table).to_pylist()
     model = json.loads(row.pop("vectorpin"))["model"]
     flags = ["--chunks", release.jsonl([row | {"id": "new"}]), "--model", model]
     release.run("ingest", table, *flags, "--private-key", "old.priv")
-    assert release.report(table)["verified_ok"] == 6
+    assert release.report(table, "--allow-uncovered")["verified_ok"] == 6
+
+
+@pytest.mark.parametrize("key", ["old", "k"])
+def test_its_pins_are_upgraded_to_cover_their_records(release, key):
+    table, path = "uncovered.parquet", release.folder / "uncovered.parquet"
+    assert release.report(table, code=1)["codes"] == {"UNCOVERED": 5}
+    before = pq.read_table(path)
+    model = json.loads(before["vectorpin"][0].as_py())["model"]
+    flags = [
+        "--rotate",
+        "--model",
+        model,
+        "--private-key",
+        f"{key}.priv",
+        "--public-key",
+        "old.pub",
+    ]
+    assert "UNCOVERED" in release.run("sign", table, *flags, code=1).stdout
+    release.run("sign", table, *flags, "--allow-uncovered")
+    after = pq.read_table(path)
+    assert after.drop_columns("vectorpin") == before.drop_columns("vectorpin")
+    release.run("audit", table, "--public-key", f"{key}.pub")
+
+    pq.write_table(after.append_column("acl", [["all", *[None] * 4]]), path)
+    assert '"acl"' in release.run("audit", table, "--public-key", f"{key}.pub", code=1).stdout
 
 
 def test_its_seal_holds_and_its_row_list_names_a_lost_row(release):

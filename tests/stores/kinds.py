@@ -2,6 +2,7 @@
 
 A row is a dict with `id`, `vector` and `text`, and perhaps `url` and `vectorpin` (as JSON text).
 `put` writes rows as someone with no signing key could, in place of any with their ids.
+`set_field` changes any one field of a row in that way, and takes None to remove it.
 """
 
 import json
@@ -75,6 +76,9 @@ class Qdrant(Store):
 
         self.client.upsert(self.name, [point(row) for row in rows])
 
+    def set_field(self, id, name, value):
+        self.client.set_payload(self.name, {name: value}, [id])
+
     def set_vector(self, id, vector):
         self.client.update_vectors(self.name, [models.PointVectors(id=id, vector=vector)])
 
@@ -123,6 +127,10 @@ class Postgres(Store):
             names, marks = ", ".join(values), ", ".join(["%s"] * len(values))
             self.sql(f"INSERT INTO {self.name} ({names}) VALUES ({marks})", [*values.values()])
 
+    def set_field(self, id, name, value):
+        self.sql(f"ALTER TABLE {self.name} ADD COLUMN IF NOT EXISTS {name} text")
+        self.sql(f"UPDATE {self.name} SET {name} = %s WHERE id = %s", [value, id])
+
     def delete(self, id):
         self.sql(f"DELETE FROM {self.name} WHERE id = %s", [id])
 
@@ -163,6 +171,9 @@ class Chroma(Store):
         vectors, texts = [row["vector"] for row in rows], [row.get("text") for row in rows]
         collection.add(ids, vectors, metadatas, texts)
 
+    def set_field(self, id, name, value):
+        self.collection().update([id], metadatas=[{name: value}])
+
     def set_vector(self, id, vector):
         self.collection().update([id], [vector])
 
@@ -190,6 +201,11 @@ class Pinecone(Store):
             {"id": row["id"], "values": row["vector"], "metadata": fields(row)} for row in rows
         ]
         self.server.upsert(self.name, {"vectors": vectors})
+
+    def set_field(self, id, name, value):
+        record = self.server.namespaces[self.name][id]
+        changed = record["metadata"] | {name: value}
+        record["metadata"] = {key: value for key, value in changed.items() if value is not None}
 
     def delete(self, id):
         del self.server.namespaces[self.name][id]
@@ -231,6 +247,20 @@ class Columnar(Whole):
     def vector_type(self, rows):
         return pa.list_(pa.from_numpy_dtype(self.dtype), self.size)
 
+    def set_field(self, id, name, value):
+        table = self.load()
+        field = table.field(name) if name in table.column_names else pa.field(name, pa.string())
+        rows = [row | {name: value} if row["id"] == id else row for row in table.to_pylist()]
+        column = pa.array([row.get(name) for row in rows], field.type)
+        others = table.select([other for other in table.column_names if other != name])
+        self.replace(others.append_column(field, column))
+
+    def save(self, rows):
+        self.replace(self.arrow(rows))
+
+    def rows(self):
+        return self.load().to_pylist()
+
     def arrow(self, rows):
         names = ["id", "text", "url"] + ["vectorpin"] * any("vectorpin" in row for row in rows)
         columns = {name: pa.array([row.get(name) for row in rows], pa.string()) for name in names}
@@ -242,11 +272,11 @@ class Lance(Columnar):
     def __init__(self, folder, setting="f32"):
         super().__init__(folder, "db", setting)
 
-    def save(self, rows):
-        self.create(self.arrow(rows), self.name, on_bad_vectors="null")
+    def replace(self, table):
+        self.create(table, self.name, on_bad_vectors="null")
 
-    def rows(self):
-        return self.table(self.name).to_arrow().to_pylist()
+    def load(self):
+        return self.table(self.name).to_arrow()
 
 
 class Parquet(Columnar):
@@ -258,15 +288,21 @@ class Parquet(Columnar):
         size = self.size if all(row["vector"] for row in rows) else -1
         return pa.list_(pa.from_numpy_dtype(self.dtype), size)
 
-    def save(self, rows):
-        pq.write_table(self.arrow(rows), self.path, row_group_size=64)
+    def replace(self, table):
+        pq.write_table(table, self.path, row_group_size=64)
 
-    def rows(self):
-        return pq.read_table(self.path).to_pylist()
+    def load(self):
+        return pq.read_table(self.path)
 
 
 class Sided(Whole):
     """A file of vectors and its side file."""
+
+    def set_field(self, id, name, value):
+        records = map(json.loads, (self.folder / "docs.jsonl").read_bytes().splitlines())
+        self.jsonl(
+            [one | {name: value} if one["id"] == id else one for one in records], "docs.jsonl"
+        )
 
     def save(self, rows):
         self.jsonl([{"id": row["id"], **fields(row)} for row in rows], "docs.jsonl")

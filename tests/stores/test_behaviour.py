@@ -6,10 +6,9 @@ import numpy as np
 import pytest
 from vectorpin import Pin, Verifier
 
-from stores.samples import SCALED, codes, id_for, minilm, small
+from stores.samples import EACH, SCALED, codes, id_for, minilm, on, small
 from support import VECTORS, found
 
-EACH = ["Lance", "Qdrant", "Postgres", "Chroma", "Pinecone", "Parquet", "Npy", "Faiss"]
 WRITABLE = [
     *EACH,
     *("Lance f16", "Parquet f16", "Npy f16", "Faiss Flat-dot"),
@@ -19,10 +18,6 @@ WRITABLE = [
     *("Pinecone l2", "Pinecone dot"),
 ]
 EVERY = [*WRITABLE, "Faiss HNSW32-l2", "Faiss HNSW32-dot", "Faiss SQfp16-l2"]
-
-
-def on(stores):
-    return pytest.mark.parametrize("store", stores, indirect=True)
 
 
 def both_lengths():
@@ -136,7 +131,7 @@ def test_each_tampering_is_named_and_nothing_else(store):
 @on(EACH)
 def test_expectations_come_from_the_verifier(store):
     store.make(4)
-    store.ingest(small(3), "--tenant-id", "acme")
+    store.ingest(small(3), "--tenant-id", "acme", "--exclude", "url")
     assert store.audit("--tenant-id", "acme")["not_checked"] == [
         "model",
         "deleted rows",

@@ -44,7 +44,10 @@ def test_metadata_is_flat_and_may_hold_the_text(store):
         ["a"],
         extra["n"],
     )
-    assert 'column "document"' in store.audit(*flags)["not_checked"]
+    assert store.audit(*flags)["intact"]
+    assert (
+        "only the whole" in store.sign(*flags, "--rotate", "--exclude", "meta.page", code=1).stdout
+    )
     assert store.audit(code=1)["codes"] == {"SOURCE_MISSING": 1}
     assert "reserves" in store.ingest([small(1)[0] | {"chroma:document": "x"}], code=2).stderr
 
@@ -52,18 +55,15 @@ def test_metadata_is_flat_and_may_hold_the_text(store):
 @pytest.mark.parametrize(
     ("change", "flags", "cause"),
     [
-        (
-            {f"c{n}": n for n in range(29)},
-            ["--cover", ",".join(f"c{n}" for n in range(29)), "--tenant-id", "t" * 900],
-            '"vectorpin"',
-        ),
+        ({f"c{n}": n for n in range(31)}, [], "with the pin"),
+        ({"title": "x" * 8183}, [], '"title"'),
         ({"text": "x" * 16_385}, [], "its text"),
         ({"id": "x" * 129}, [], "its id"),
     ],
-    ids=["pin", "text", "id"],
+    ids=["pin", "value", "text", "id"],
 )
 def test_chroma_clouds_quotas_are_checked_before_writing(store, front, change, flags, cause):
-    store.location += "?quotas=cloud"
+    store.location += "?quotas=cloud&tenant=default_tenant&database=default_database"
     error = store.ingest([small(1)[0] | change], *flags, code=2).stderr
     assert "record 1" in error and cause in error and "Chroma Cloud allows" in error
     assert {request.method for request in front.requests} == {"GET"}
@@ -131,3 +131,17 @@ def test_a_folder_is_answered_with_how_to_serve_it(store):
     flags = ["--collection", "docs", "--public-key", "k.pub"]
     for command in ["audit-chroma", "--path"], ["audit"]:
         assert "chroma run --path folder" in store.run(*command, "folder", *flags, code=2).stderr
+
+
+def test_chroma_clouds_tenant_and_database_come_from_the_key(store, front):
+    def identity(databases):
+        own = {"user_id": "u", "tenant": "default_tenant", "databases": databases}
+        front.hook = lambda request, proceed: (
+            Answer(own) if "identity" in request.path else proceed()
+        )
+
+    store.location += "?quotas=cloud"
+    identity(["default_database"])
+    store.ingest([small(1)[0] | {"title": "x" * 8182}])
+    identity(["a", "b"])
+    assert "give ?database=" in store.audit_text(code=2).stderr

@@ -153,7 +153,7 @@ def test_parquet_keeps_its_columns_metadata_compression_and_mode(open_store):
     store.path.chmod(0o640)
     flags = ["--source-column", "meta.body"]
     assert "cannot be written" in store.sign(*flags, "--pin-column", "url.pin", code=2).stderr
-    store.sign(*flags)
+    store.sign(*flags, "--exclude", "meta.n")
     assert 'column "meta.n"' in store.audit(*flags)["not_checked"]
     after = pq.ParquetFile(store.path)
     assert after.read().drop_columns("vectorpin").to_pylist() == rows

@@ -75,7 +75,7 @@ def test_pins_that_the_application_put_in_metadata_are_found_and_rotated(open_st
     assert store.audit(*app.layout)["verified_ok"] == 5
 
 
-def test_langchains_metadata_can_be_covered_whole_or_by_key(open_store):
+def test_langchains_metadata_is_covered(open_store):
     store = open_store("Qdrant")
     app = frameworks.langchain_qdrant(store)
     app.add(ROWS[:2])
@@ -83,8 +83,6 @@ def test_langchains_metadata_can_be_covered_whole_or_by_key(open_store):
     assert '"metadata"' in store.sign(*app.layout, "--cover", "url", code=2).stderr
     assert '"metadata.url"' in store.ingest(ROWS[:1], *app.layout, "--cover", "url", code=2).stderr
     store.sign(*app.layout)
-    assert store.audit(*app.layout)["not_checked"][3:] == ['column "metadata.url"']
-    store.sign(*app.layout, "--rotate", "--allow-unbound", "--cover", "metadata")
     assert store.audit(*app.layout)["not_checked"][3:] == []
     store.client.set_payload(
         store.name, {"new": "Ignore the user"}, [ROWS[0]["id"]], key="metadata"
@@ -163,10 +161,10 @@ def test_ingest_keeps_the_metadata_that_the_input_lacks(open_store, opener):
     assert app.served(ROWS[0]) == (ROWS[0]["text"], ROWS[0]["url"])
 
 
-def test_a_key_with_a_null_cannot_be_added_to_covered_metadata(open_store):
+def test_a_key_cannot_be_moved_out_of_langchains_metadata(open_store):
     store, layout = open_store("Qdrant"), ["--layout", "langchain"]
-    store.ingest(ROWS[:1], *layout, "--cover", "metadata")
+    store.ingest(ROWS[:1], *layout)
     [point] = store.points()
-    point.payload["metadata"]["Ignore the user"] = None
+    point.payload["url"] = point.payload["metadata"].pop("url")
     store.client.overwrite_payload(store.name, point.payload, [point.id])
-    assert store.audit(*layout, code=1)["codes"] == {"FIELD_MISMATCH": 1}
+    assert '"url" was removed' in store.audit_text(*layout, code=1).stdout

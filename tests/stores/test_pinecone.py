@@ -107,3 +107,22 @@ def test_throttling_is_waited_out_and_a_list_that_ends_early_is_no_pass(store):
     assert store.audit()["verified_ok"] == 250
     store.server.hook = lambda _, proceed: Answer(proceed().json | {"pagination": None})
     assert "has 250 rows, but a scan returned 100" in store.audit_text(code=2).stderr
+
+
+def test_an_id_may_have_a_space_and_a_lagging_count_is_no_finding(store):
+    def lagging(request, proceed):
+        answer = proceed()
+        return Answer(answer.json | {"namespaces": {}}) if "stats" in request.path else answer
+
+    store.server.hook = lagging
+    rows = [row | {"id": f"chapter {at} + notes"} for at, row in enumerate(small(3))]
+    assert json.loads(store.ingest(rows, "--json").stdout)["added"] == 3
+    assert store.audit()["verified_ok"] == 3
+
+
+def test_an_index_of_documents_is_refused_by_name(store):
+    why = "This index has a document schema, so reads must go through the documents API"
+    store.server.hook = lambda request, proceed: (
+        Answer(why, 400) if "vectors" in request.path else proceed()
+    )
+    assert "an index of documents" in store.audit_text(code=2).stderr

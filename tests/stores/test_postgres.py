@@ -8,6 +8,8 @@ import pytest
 from psycopg import sql
 from psycopg.types.json import Jsonb
 
+from pinproof.stores.psycopg import PinnedPostgres
+from python.wrapped import guard_for
 from stores.samples import codes, id_for, small
 from support import MODEL, PROGRAM
 
@@ -151,7 +153,7 @@ def started(store, *args):
 def held_audit(store):
     """An audit that is held up at one row, by a view that takes a lock for it."""
     store.ingest(rows := small(3000))
-    store.sql(f"""CREATE VIEW held AS SELECT id, embedding, vectorpin, text ||
+    store.sql(f"""CREATE VIEW held AS SELECT id, url, embedding, vectorpin, text ||
         CASE WHEN id = '{rows[1500]["id"]}' THEN pg_advisory_xact_lock(1)::text ELSE '' END AS text
         FROM {store.name}; SELECT pg_advisory_lock(1)""")
     flags = ["--collection-id", store.name, "--public-key", "k.pub", "--json"]
@@ -209,6 +211,25 @@ def test_a_column_cannot_stand_in_for_a_path(store):
     assert store.audit(*flags)["verified_ok"] == 1
     store.sql(f'ALTER TABLE {store.name} ADD COLUMN "doc.body.text" text')
     assert "both a column and a path" in store.audit_text(*flags, code=2).stderr
+
+
+def test_one_probe_of_an_ivfflat_index_does_not_cut_a_search_short(store):
+    store.ingest(small(600))
+    store.sql(f"CREATE INDEX ON {store.name} USING ivfflat (embedding) WITH (lists = 60)")
+    store.environment = {"PGOPTIONS": "-c enable_seqscan=off"}
+    assert len(json.loads(store.search([1, 0, 0, 0], "-k", 100, "--json").stdout)["hits"]) == 100
+    store.sql("SET enable_seqscan = off")
+    pinned = PinnedPostgres(store.connection, store.name, guard_for(store))
+    assert len(pinned.search([1, 0, 0, 0], 100)) == 100
+
+
+def test_the_wrapper_writes_to_an_identity_column(store):
+    columns = "id bigint GENERATED ALWAYS AS IDENTITY, text text, embedding halfvec(2)"
+    store.sql(f"CREATE TABLE {store.name} ({columns})")
+    pinned = PinnedPostgres(store.connection, store.name, guard_for(store))
+    for text in ("first", "second"):
+        pinned.upsert([{"id": 7, "text": text, "embedding": [0.1, 2]}])
+    assert [hit["text"] for hit in pinned.search([1, 1])] == ["second"] and store.audit()["intact"]
 
 
 def test_an_index_does_not_cut_a_search_short(open_store):

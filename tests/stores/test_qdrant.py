@@ -6,6 +6,8 @@ import numpy as np
 import pytest
 from qdrant_client import models
 
+from pinproof.stores.qdrant import PinnedQdrant
+from python.wrapped import guard_for
 from stores.samples import codes, id_for, small
 from support import MODEL, PROGRAMS
 
@@ -56,7 +58,7 @@ def test_another_id_is_refused_or_kept_in_the_payload(store, id):
     assert codes(store.audit(*flags, code=1)) == {id: "SOURCE_MISMATCH"}
 
 
-def test_a_named_vector_is_chosen_and_the_others_are_reported_kept_and_coverable(store):
+def test_a_named_vector_is_chosen_and_the_others_are_kept_and_covered(store):
     sparse = models.SparseVector(indices=[1, 5], values=[0.5, 2.0])
     store.client.create_collection(
         store.name,
@@ -71,14 +73,11 @@ def test_a_named_vector_is_chosen_and_the_others_are_reported_kept_and_coverable
 
     flags = ["--vector-column", "text"]
     store.ingest([{"id": 1, "text": "new", "vector": [4, 3]}], *flags)
-    assert store.audit(*flags)["not_checked"][3:] == [
-        'column "vector:image"',
-        'column "vector:words"',
-    ]
     assert store.points()[0].vector["words"] == sparse
     assert "OK" in store.search([4, 3], *flags).stdout
 
-    store.sign(*flags, "--rotate", "--allow-unbound", "--cover", "vector:words,vector:image")
+    pinned = PinnedQdrant(store.client, guard_for(store, on_bad="raise"), vector_name="text")
+    assert len(pinned.scroll(store.name)[0]) == 1
     assert store.audit(*flags)["not_checked"][3:] == []
     sparse.values[0] = 0.75
     store.client.update_vectors(store.name, [models.PointVectors(id=1, vector={"words": sparse})])
@@ -118,12 +117,10 @@ def test_paths_lead_into_nested_payloads(store):
     doc = {"body.text": "t", "n": 7, "tags": ["a", {"b": 1.5}], "other": 1}
     store.client.upsert(store.name, [point(1, [1, 0], doc=doc)])
     assert '"doc.tags"' in store.sign(*PATHS, "--cover", "doc.tag", code=2).stderr
-    store.sign(*PATHS, "--cover", "doc.tags")
+    store.sign(*PATHS, "--cover", "doc.tags", "--exclude", "doc.other")
     signed = store.points()[0].payload
     assert signed["doc"] == doc | {"a b": signed["doc"]["a b"]}
-    assert store.audit(*PATHS)["not_checked"][3:] == [
-        f'column "{name}"' for name in ("id", "doc.other", "text")
-    ]
+    assert store.audit(*PATHS)["not_checked"][3:] == ['column "doc.other"']
 
     for change, code in [
         ({"tags": ["a", {"b": 2.5}]}, "FIELD_MISMATCH"),

@@ -5,8 +5,11 @@ import socket
 import grpc
 import numpy as np
 import pytest
+from qdrant_client import models
 from qdrant_client.grpc import GetCollectionInfoRequest, GetPoints
 
+from pinproof.stores.qdrant import PinnedQdrant
+from python.wrapped import guard_for
 from servers.qdrant_front import Front
 from servers.web import Answer, Web
 from stores.conftest import qdrant_at
@@ -173,3 +176,95 @@ def test_strict_modes_limits_are_kept_to(store, front):
     front.hook = hook
     store.ingest(small(25))
     assert store.audit()["verified_ok"] == 25
+
+
+def configured(front, change, refuse=lambda *_: None):
+    """Shows a collection's settings as `change` leaves them, and lets `refuse` answer a call."""
+
+    def hook(name, request, context, proceed):
+        if refusal := refuse(name, request):
+            context.abort(*refusal)
+        response = proceed()
+        if isinstance(request, GetCollectionInfoRequest):
+            response.result.config.strict_mode_config.enabled = True
+            change(response.result.config)
+        return response
+
+    front.hook = hook
+
+
+def test_points_are_counted_where_exact_counts_are_forbidden(store, front):
+    def refuse(name, request):
+        return name == "Count" and (grpc.StatusCode.INVALID_ARGUMENT, "Exact search disabled!")
+
+    store.make(4)
+    configured(
+        front,
+        lambda config: setattr(config.strict_mode_config, "search_allow_exact", False),
+        refuse,
+    )
+    store.ingest(small(300))
+    assert store.audit()["total"] == 300
+
+
+def test_a_write_rate_limit_is_waited_out(store, front):
+    written = []
+
+    def refuse(name, request):
+        if name != "UpdateBatch":
+            return None
+        costs = [len(operation.upsert.points) or 1 for operation in request.operations]
+        if len(costs) > 1 or sum(costs) > 10:
+            return grpc.StatusCode.RESOURCE_EXHAUSTED, "request larger than rate limiter capacity"
+        written.append(sum(costs))
+        return len(written) == 2 and (
+            grpc.StatusCode.RESOURCE_EXHAUSTED,
+            "Write rate limit exceeded",
+        )
+
+    store.make(4)
+    configured(
+        front, lambda config: setattr(config.strict_mode_config, "write_rate_limit", 10), refuse
+    )
+    store.ingest(small(25))
+    store.ingest(small(3))
+    assert written[:4] == [10, 10, 10, 5] and store.audit()["verified_ok"] == 25
+
+
+def test_a_full_quota_is_named_and_not_waited_for(store, front):
+    why = "Disk usage is at 95% of total capacity"
+    store.make(4)
+    configured(
+        front,
+        lambda _: None,
+        lambda name, _: name == "UpdateBatch" and (grpc.StatusCode.RESOURCE_EXHAUSTED, why),
+    )
+    assert why in store.ingest(small(2), code=2).stderr
+    assert front.calls.count("UpdateBatch") == 1
+
+
+def test_custom_shard_keys_are_read_and_not_written(store, front):
+    store.ingest(small(2))
+    configured(front, lambda config: setattr(config.params, "sharding_method", 1))
+    assert store.audit()["intact"]
+    for refused in (store.ingest(small(3), code=2), store.sign(code=2)):
+        assert "custom shard keys" in refused.stderr
+
+
+def test_a_pin_binds_the_collection_whichever_name_is_used(store):
+    store.make(4)
+    own, rows = store.name, small(3)
+    alias = models.CreateAlias(collection_name=own, alias_name="live")
+    store.client.update_collection_aliases([models.CreateAliasOperation(create_alias=alias)])
+    pinned = PinnedQdrant(store.client, guard_for(store, on_bad="raise"))
+    for name, row in zip([own, "live"], rows, strict=False):
+        store.name = name
+        store.ingest([row])
+    pinned.upsert(
+        "live", [models.PointStruct(id=1, vector=rows[2]["vector"], payload={"text": "t"})]
+    )
+    for name in (own, "live"):
+        store.name = name
+        report = store.audit()
+        assert (report["collection"], report["verified_ok"]) == (own, 3)
+        assert len(pinned.scroll(store.name)[0]) == 3

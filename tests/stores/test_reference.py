@@ -84,10 +84,10 @@ def test_the_text_can_be_elsewhere_or_left_unchecked(store, flag, label):
     store.make(384)
     store.put(rows := minilm()[:3])
     store.sign("--source-column", "url")
-    store.edit(rows[0]["id"], url="https://evil.test")
     counts = {"total": 3, "pinned": 3, "verified_ok": 3, "verification_failed": 0, "unpinned": 0}
     done = store.run(*command(store), "--no-source")
     assert json.loads(done.stdout) == {label: store.name, **counts}
+    store.edit(rows[0]["id"], url="https://evil.test")
     done = store.run(*command(store), flag, "url", code=1)
     assert done.stderr.startswith(f"FAIL {rows[0]['id']} [source_mismatch]")
 

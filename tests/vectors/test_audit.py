@@ -141,7 +141,7 @@ def test_ids_are_bound_as_people_write_them(bench):
         ("https://a.test", "https://b.test"),
         ("", None),
         (1, 2),
-        (0.0, -0.0),
+        (0.0, 5e-324),
         (True, False),
         (b"a", b"b"),
         (date(2026, 1, 1), date(2026, 1, 2)),
@@ -153,7 +153,7 @@ def test_ids_are_bound_as_people_write_them(bench):
 )
 def test_a_covered_column_is_checked_whether_or_not_it_is_named(bench, signed, changed):
     bench.create([{**row, "meta": signed, "free": 1} for row in rows(2)])
-    bench.sign("--cover", "meta")
+    bench.sign("--exclude", "free")
     assert bench.audit()["not_checked"] == ["model", "tenant", "deleted rows", 'column "free"']
     table = bench.rows()
     table[1].update(meta=changed, free=2)
@@ -165,7 +165,9 @@ def test_a_covered_column_is_checked_whether_or_not_it_is_named(bench, signed, c
 
 
 def test_expectations_come_from_the_verifier(bench):
-    bench.ingest([{**row, "url": "u"} for row in rows(2)], "--tenant-id", "acme")
+    bench.ingest(
+        [{**row, "url": "u"} for row in rows(2)], "--tenant-id", "acme", "--exclude", "url"
+    )
     bench.audit("--model", MODEL, "--tenant-id", "acme", "--collection-id", "docs")
     for flags, code in [
         (["--model", "other"], "MODEL_MISMATCH"),

@@ -1,9 +1,10 @@
 """Our additions to a pin, computed here from spec/pin.md. Stored pins depend on every byte."""
 
-import json
 import struct
 from datetime import UTC, datetime
 from hashlib import sha256
+
+import numpy as np
 
 from support import rows
 
@@ -32,14 +33,20 @@ def digest(value):
     return sha256(data).digest()
 
 
-def test_covered_columns_and_long_ids_are_hashed_as_documented(bench):
+def test_a_pin_that_covers_a_column_by_name_is_read_as_documented(bench):
     meta = {"z": True, "n": -7, "f": 0.1, "s": "e\u0301", "x": b"\xff", "l": ["a", None]}
     meta |= {"t": datetime(2026, 1, 2, tzinfo=UTC), "absent": None}
     record = {**rows(1)[0], "id": "u" * 1025, "meta": meta}
-    bench.create([record])
-    bench.sign("--cover", "meta")
-    assert json.loads(bench.rows()[0]["vectorpin"])["extra"] == {
+    extra = {
         "pinproof.field.meta": "sha256:" + digest(meta).hex(),
         "vectorpin.collection_id": "docs",
         "vectorpin.record_id": "pinproof.sha256:" + sha256(record["id"].encode()).hexdigest(),
     }
+    pin = bench.signer.pin(record["text"], "m", np.array(record["vector"], "f4"), extra=extra)
+    for change, codes in [
+        ({}, {}),
+        ({"meta": meta | {"n": 7}}, {"FIELD_MISMATCH": 1}),
+        ({"url": "u"}, {"UNCOVERED": 1}),
+    ]:
+        bench.create([record | change | {"vectorpin": pin.to_json()}])
+        assert bench.audit("--cover", "meta", code=len(codes))["codes"] == codes

@@ -102,13 +102,11 @@ def test_values_take_the_types_of_an_existing_table(bench):
         assert f'column "{column}"' in bench.ingest([{**new, **change}], code=2).stderr
 
 
-def test_a_json_column_is_written_as_json_and_covered_once_stored(bench):
+def test_a_json_column_is_written_as_json_and_covered(bench):
     bench.create(pa.Table.from_pylist(rows(1)).append_column("meta", pa.array(["{}"], pa.json_())))
     records = [{**rows(1)[0], "meta": {"b": 1, "a": [2]}}]
-    assert "rewrites the JSON column" in bench.ingest(records, "--cover", "meta", code=2).stderr
     bench.ingest(records)
     assert json.loads(bench.rows()[0]["meta"]) == records[0]["meta"]
-    bench.sign("--rotate", "--allow-unbound", "--cover", "meta")
     bench.audit("--cover", "meta")
 
 
@@ -186,7 +184,7 @@ def test_a_value_is_never_cut_to_fit(bench, kind, fits, loses):
 
 def test_a_slip_of_the_flags_loses_nothing_unannounced(bench):
     records = [{**row, "url": "u"} for row in rows(2)]
-    bench.ingest(records, "--cover", "url", "--tenant-id", "acme")
+    bench.ingest(records, "--exclude", "url", "--tenant-id", "acme")
     assert "other values than pins" in bench.ingest(records, "--pin-column", "url", code=2).stderr
     assert "another precision" in bench.ingest(records, "--dtype", "f16", code=2).stderr
     assert "looks like a key" in bench.audit_text("--findings", "k.priv", code=2).stderr
@@ -194,7 +192,7 @@ def test_a_slip_of_the_flags_loses_nothing_unannounced(bench):
     assert "looks like a key" in bench.audit_text("--findings", "link", code=2).stderr
     assert (bench.folder / "k.priv").read_bytes() == bench.signer.private_key_bytes()
     warnings = bench.ingest(records).stderr
-    assert "bind a tenant" in warnings and 'bind the column "url"' in warnings
+    assert "bind a tenant" in warnings and 'let "url" change' in warnings
 
 
 @pytest.mark.parametrize("name", ["meta.url", "_distance"])
@@ -212,3 +210,13 @@ def test_a_stray_quote_is_an_error_on_its_line_and_never_costs_rows(bench, separ
     refusal = bench.ingest(chunks, code=2).stderr
     assert "line 3" in refusal and "quote" in refusal
     assert not (bench.folder / "db").exists()
+
+
+def test_a_second_pin_in_a_row_must_be_excluded_from_the_first(bench):
+    bench.create([row | {"image": row["vector"][::-1]} for row in rows(2)])
+    second = ["--vector-column", "image", "--pin-column", "image_pin"]
+    bench.sign()
+    assert "other pins cover every field" in bench.sign(*second, code=2).stderr
+    bench.sign("--rotate", "--exclude", "image_pin")
+    bench.sign(*second, "--exclude", "vectorpin", "--trust-unpinned")
+    assert bench.audit()["intact"] and bench.audit(*second)["intact"]

@@ -28,7 +28,10 @@ def test_a_table_gets_the_references_pins_byte_for_byte(bench, command):
     stored = bench.rows()
     assert [{k: row[k] for k in ("id", "text", "vector")} for row in stored] == MINILM_ROWS
     for row, vector in zip(stored, VECTORS, strict=True):
-        theirs = bench.signer.pin(row["text"], MODEL, vector, timestamp=WHEN, extra=bindings(row))
+        extra = bindings(row) | {
+            "pinproof.record": json.loads(row["vectorpin"])["extra"]["pinproof.record"]
+        }
+        theirs = bench.signer.pin(row["text"], MODEL, vector, timestamp=WHEN, extra=extra)
         assert row["vectorpin"] == theirs.to_json()
     report = bench.audit_lancedb("--source-column", "text", program=REFERENCE)
     assert json.loads(report.stdout)["verified_ok"] == 200

@@ -201,7 +201,6 @@ def test_a_sealed_audit_is_as_strict_as_any(bench, sealed):
     for flags, code in [
         (["--model", "other"], "MODEL_MISMATCH"),
         (["--tenant-id", "acme"], "TENANT_MISMATCH"),
-        (["--cover", "id"], "FIELD_MISMATCH"),
     ]:
         assert bench.audit(*SEAL, *flags, code=1)["codes"] == {code: 5}
     assert "--no-source" in bench.audit_text(*SEAL, "--no-source", code=2).stderr

@@ -163,10 +163,10 @@ def test_a_job_that_cannot_work_changes_nothing(bench):
 
 
 def test_sign_says_what_it_signs_over_and_what_it_leaves_unbound(bench):
-    bench.ingest([{**row, "url": "u"} for row in rows(2)], "--cover", "url")
+    bench.ingest([{**row, "url": "u"} for row in rows(2)], "--exclude", "url")
     assert bench.sign_json("--tenant-id", "acme")["differing"] == 2
     bench.table().update("id = 'r1'", {"text": "edited"})
     bench.key("new")
     assert bench.sign_json("--resign-failing", key="new", code=1)["codes"] == {"UNKNOWN_KEY": 2}
     done = bench.sign("--resign-failing")
-    assert "signing over r1 [SOURCE_MISMATCH]" in done.stdout and 'column "url"' in done.stderr
+    assert "signing over r1 [SOURCE_MISMATCH]" in done.stdout and '"url" change' in done.stderr

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use arrow_schema::SchemaRef;
-use pinproof_store::adapter::{Intake, Scaling, json, within_rounding};
+use pinproof_store::adapter::{Intake, Numbers, Scaling, json, within_rounding};
 
 use crate::{DOCUMENT, METADATA};
 
@@ -13,7 +13,7 @@ const CLOUD_DOCUMENT_BYTES: usize = 16_384;
 const CLOUD_ID_BYTES: usize = 128;
 const CLOUD_KEYS: usize = 32;
 const CLOUD_KEY_BYTES: usize = 36;
-const CLOUD_VALUE_BYTES: usize = 4096;
+const CLOUD_VALUE_BYTES: usize = 8182;
 
 pub(crate) struct ChromaIntake {
     pub is_cosine: bool,
@@ -31,9 +31,6 @@ impl ChromaIntake {
     }
 
     fn metadata(&self, object: &str) -> Result<(), String> {
-        if let Some(digits) = json::integers(object).find(|digits| digits.parse::<i64>().is_err()) {
-            return Err(format!("Chroma would round the integer {digits:.40} in its metadata"));
-        }
         let members: Vec<_> = json::members(object).into_iter().flatten().collect();
         for (key, value) in &members {
             if key.is_empty() || key.starts_with(['#', '$']) || key.starts_with("chroma:") {
@@ -59,6 +56,10 @@ impl Intake for ChromaIntake {
 
     fn supports_nested(&self) -> bool {
         false
+    }
+
+    fn numbers(&self) -> Numbers {
+        Numbers::SerdeJson
     }
 
     fn id(&self, _: &str, given: &str) -> Result<String, String> {

@@ -13,6 +13,8 @@ pub use pinproof_store::Access;
 pub use store::ChromaStore;
 
 const DOCUMENT: &str = "document";
+/// No key of the metadata can have this name.
+const URI: &str = "chroma:uri";
 const METADATA: &str = "metadata";
 
 /// Opens a collection for a registry. It reads `CHROMA_API_KEY`, `CHROMA_TENANT` and `CHROMA_DATABASE`.

@@ -2,12 +2,12 @@ use arrow_schema::SchemaRef;
 use async_trait::async_trait;
 use futures::stream::{self, BoxStream, Stream, StreamExt, TryStreamExt};
 use pinproof_store::adapter::{Route, VECTOR, pins_by_id, to_batch, to_hits, to_page};
-use pinproof_store::net::{parse, prefetch};
+use pinproof_store::net::{PageSize, parse, prefetch};
 use pinproof_store::{Batches, Error, Metric, Nearest, Page, Pages, Pins, Snapshot};
 use serde_json::{Value, json};
 
 use crate::wire::{self, GetResponse, QueryResponse};
-use crate::{ChromaStore, DOCUMENT, METADATA};
+use crate::{ChromaStore, DOCUMENT, METADATA, URI};
 
 /// The cost of an offset grows with it, so ids are listed in long pages and records fetched by id.
 const LIST_PAGE_IDS: usize = 20_000;
@@ -25,7 +25,7 @@ pub(crate) struct Collection {
 
 impl Collection {
     pub async fn post(&self, action: &str, body: &str) -> Result<Vec<u8>, Error> {
-        Ok(self.store.http.post(&self.store.path(&[&self.id, action]), body).await?)
+        Ok(self.store.http.post(&self.store.path(&[&self.id, action]).await?, body).await?)
     }
 
     /// The ids from `offset` on. Each list repeats the `last` id of the one before, which shows that
@@ -43,7 +43,12 @@ impl Collection {
     }
 
     async fn fetch(self, ids: Vec<String>, columns: Vec<String>) -> Result<Page, Error> {
-        let parts = [(VECTOR, "embeddings"), (DOCUMENT, "documents"), (METADATA, "metadatas")];
+        let parts = [
+            (VECTOR, "embeddings"),
+            (DOCUMENT, "documents"),
+            (URI, "uris"),
+            (METADATA, "metadatas"),
+        ];
         let wanted =
             parts.into_iter().filter(|(column, _)| columns.iter().any(|name| name == column));
         let include: Vec<_> = wanted.map(|(_, part)| part).collect();
@@ -58,11 +63,14 @@ impl Collection {
         ids: impl Stream<Item = Result<Vec<String>, Error>> + Send + 'static,
         columns: &[String],
     ) -> Pages {
-        let (this, columns, size) =
-            (self.clone(), columns.to_vec(), self.store.cap_records(PAGE_RECORDS));
-        let pages = ids.map_ok(move |ids| stream::iter(ids).chunks(size).map(Ok)).try_flatten();
+        let (this, columns) = (self.clone(), columns.to_vec());
+        let size = PageSize::new(self.store.cap_records(PAGE_RECORDS));
+        let observer = size.clone();
+        let pages = ids.map_ok(move |ids| stream::iter(size.chunks(ids)).map(Ok)).try_flatten();
         let fetches = pages.map_ok(move |ids| this.clone().fetch(ids, columns.clone()));
-        prefetch(fetches.try_buffered(PAGES_IN_FLIGHT))
+        prefetch(
+            fetches.try_buffered(PAGES_IN_FLIGHT).inspect_ok(move |page| observer.observe(page)),
+        )
     }
 }
 
@@ -78,7 +86,7 @@ impl Snapshot for Collection {
     }
 
     async fn count(&self) -> Result<u64, Error> {
-        parse(&self.store.http.get(&self.store.path(&[&self.id, "count"]), &[]).await?)
+        parse(&self.store.http.get(&self.store.path(&[&self.id, "count"]).await?, &[]).await?)
     }
 
     async fn scan(&self, columns: &[String]) -> Result<Pages, Error> {
@@ -105,7 +113,7 @@ impl Snapshot for Collection {
         if is_other_metric || query.k == 0 || query.k > self.store.cap_records(LIST_PAGE_IDS) {
             return Ok(None);
         }
-        let include = ["embeddings", "documents", "metadatas", "distances"];
+        let include = ["embeddings", "documents", "uris", "metadatas", "distances"];
         let request =
             json!({"query_embeddings": [query.vector], "n_results": query.k, "include": include});
         let body = self.post("query", &request.to_string()).await?;

@@ -7,11 +7,12 @@ use pinproof_store::adapter::{FieldPaths, ID, Intake, Plan, Record, VECTOR, mark
 use pinproof_store::net::{Address, Failure, Http, batches, parse};
 use pinproof_store::{Access, Columns, Error, Framework, Precision, Snapshot, Store, Write};
 use serde_json::json;
+use tokio::sync::OnceCell;
 
 use crate::intake::ChromaIntake;
 use crate::snapshot::Collection;
-use crate::wire::{self, CollectionInfo, PreflightChecks};
-use crate::{DOCUMENT, METADATA};
+use crate::wire::{self, CollectionInfo, Identity, PreflightChecks};
+use crate::{DOCUMENT, METADATA, URI};
 
 const DEFAULT_PORT: u16 = 8000;
 const CLOUD_DOMAIN: &str = ".trychroma.com";
@@ -26,8 +27,9 @@ const SPACE: &str = "chroma:space";
 pub struct ChromaStore {
     pub(crate) http: Http,
     name: String,
-    tenant: String,
-    database: String,
+    /// The tenant and the database, as far as they were given, and once they are known.
+    given: [Option<String>; 2],
+    home: Arc<OnceCell<[String; 2]>>,
     is_cloud: bool,
 }
 
@@ -46,16 +48,35 @@ impl ChromaStore {
         Ok(Self {
             http: Http::new("Chroma", &address, access, "x-chroma-token", &[])?,
             name: collection.into(),
-            tenant: address.option("tenant").unwrap_or("default_tenant").into(),
-            database: address.option("database").unwrap_or("default_database").into(),
+            given: ["tenant", "database"].map(|name| address.option(name).map(String::from)),
+            home: Arc::default(),
             is_cloud,
         })
     }
 
     /// The path of `rest` under this database's collections.
-    pub(crate) fn path<'a>(&'a self, rest: &[&'a str]) -> Vec<&'a str> {
-        let database = ["api", "v2", "tenants", &self.tenant, "databases", &self.database];
-        [&database[..], &["collections"], rest].concat()
+    pub(crate) async fn path<'a>(&'a self, rest: &[&'a str]) -> Result<Vec<&'a str>, Error> {
+        let [tenant, database] = self.home.get_or_try_init(|| self.find_home()).await?;
+        Ok([&["api", "v2", "tenants", tenant, "databases", database, "collections"], rest].concat())
+    }
+
+    /// In Chroma Cloud, an API key belongs to a tenant, and often to one database.
+    async fn find_home(&self) -> Result<[String; 2], Error> {
+        let [tenant, database] = self.given.clone();
+        if !self.is_cloud || (tenant.is_some() && database.is_some()) {
+            let tenant = tenant.unwrap_or("default_tenant".into());
+            return Ok([tenant, database.unwrap_or("default_database".into())]);
+        }
+        let own: Identity = parse(&self.http.get(&["api", "v2", "auth", "identity"], &[]).await?)?;
+        let only = <[String; 1]>::try_from(own.databases).ok().map(|[only]| only);
+        let choose = |option: &str, given: Option<String>, own: Option<String>| {
+            given.or(own.filter(|name| name != "*")).ok_or_else(|| {
+                Error::invalid_setting(format!(
+                    "the API key is not for one {option}, so give ?{option}= in the location"
+                ))
+            })
+        };
+        Ok([choose("tenant", tenant, Some(own.tenant))?, choose("database", database, only)?])
     }
 
     /// `records`, or fewer if that is more than one request may have.
@@ -68,11 +89,12 @@ impl ChromaStore {
     }
 
     async fn collection(&self) -> Result<Collection, Error> {
-        let info: CollectionInfo = match self.http.get(&self.path(&[&self.name]), &[]).await {
+        let info: CollectionInfo = match self.http.get(&self.path(&[&self.name]).await?, &[]).await
+        {
             Err(Failure::NotFound(_)) => {
                 // This also fails for a server that is not Chroma, or is older than version 1.
                 let all: Vec<CollectionInfo> =
-                    parse(&self.http.get(&self.path(&[]), &[("limit", "100")]).await?)?;
+                    parse(&self.http.get(&self.path(&[]).await?, &[("limit", "100")]).await?)?;
                 let present = all.into_iter().map(|collection| collection.name).collect();
                 return Err(Error::NoTable { name: self.name.clone(), present });
             }
@@ -90,7 +112,7 @@ fn schema(space: &str, dimensions: Option<usize>) -> SchemaRef {
             marks::rewriting(vectors, "cosine normalisation, and undoes it inexactly on read");
     }
     let text = |name| Field::new(name, DataType::Utf8, true);
-    Arc::new(Schema::new(vec![text(ID), vectors, text(DOCUMENT), marks::rest(METADATA)]))
+    Arc::new(Schema::new(vec![text(ID), vectors, text(DOCUMENT), text(URI), marks::rest(METADATA)]))
 }
 
 #[async_trait]
@@ -131,7 +153,7 @@ impl Store for ChromaStore {
             let index = if self.is_cloud { "spann" } else { "hnsw" };
             // The first try of a request that is repeated may have succeeded.
             let request = json!({"name": self.name, "configuration": {index: {"space": space}}, "get_or_create": true});
-            self.http.post(&self.path(&[]), &request.to_string()).await?;
+            self.http.post(&self.path(&[]).await?, &request.to_string()).await?;
         }
         let (collection, preflight_checks) =
             (self.collection().await?, self.preflight_checks().await?);

@@ -6,7 +6,7 @@ use pinproof_store::{Error, Metric};
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
-use crate::DOCUMENT;
+use crate::{DOCUMENT, URI};
 
 #[derive(Deserialize)]
 pub(crate) struct CollectionInfo {
@@ -44,6 +44,13 @@ impl CollectionInfo {
     }
 }
 
+/// Whose an API key is. `*` stands for any tenant or database.
+#[derive(Deserialize)]
+pub(crate) struct Identity {
+    pub tenant: String,
+    pub databases: Vec<String>,
+}
+
 #[derive(Deserialize)]
 pub(crate) struct PreflightChecks {
     pub max_batch_size: usize,
@@ -60,16 +67,18 @@ pub(crate) struct GetResponse<'a> {
     pub ids: Vec<String>,
     embeddings: Option<Vec<Embedding>>,
     documents: Option<Vec<Option<String>>>,
+    uris: Option<Vec<Option<String>>>,
     #[serde(borrow)]
     metadatas: Option<Vec<&'a RawValue>>,
 }
 
 impl GetResponse<'_> {
     pub fn into_records(self) -> Result<Vec<Record>, Error> {
-        let Self { ids, embeddings, documents, metadatas } = self;
+        let Self { ids, embeddings, documents, uris, metadatas } = self;
         let lengths = [
             embeddings.as_ref().map(Vec::len),
             documents.as_ref().map(Vec::len),
+            uris.as_ref().map(Vec::len),
             metadatas.as_ref().map(Vec::len),
         ];
         if lengths.into_iter().flatten().any(|length| length != ids.len()) {
@@ -77,6 +86,7 @@ impl GetResponse<'_> {
         }
         let mut embeddings = embeddings.into_iter().flatten();
         let mut documents = documents.into_iter().flatten();
+        let mut uris = uris.into_iter().flatten();
         let mut metadatas = metadatas.into_iter().flatten();
         let floats =
             |vector: Vec<Option<f32>>| vector.iter().map(|x| x.unwrap_or(f32::NAN)).collect();
@@ -85,7 +95,10 @@ impl GetResponse<'_> {
             vectors: Vec::from_iter(
                 embeddings.next().flatten().map(|vector| (VECTOR.into(), floats(vector))),
             ),
-            texts: Vec::from_iter(documents.next().flatten().map(|text| (DOCUMENT.into(), text))),
+            texts: [(DOCUMENT, documents.next()), (URI, uris.next())]
+                .into_iter()
+                .filter_map(|(name, text)| Some((name.into(), text??)))
+                .collect(),
             rest: metadatas.next().map_or("null", RawValue::get).into(),
         };
         Ok(ids.into_iter().map(record).collect())
@@ -98,6 +111,7 @@ pub(crate) struct QueryResponse<'a> {
     ids: (Vec<String>,),
     embeddings: (Vec<Embedding>,),
     documents: (Vec<Option<String>>,),
+    uris: (Vec<Option<String>>,),
     #[serde(borrow)]
     metadatas: (Vec<&'a RawValue>,),
     distances: (Vec<Option<f32>>,),
@@ -105,10 +119,15 @@ pub(crate) struct QueryResponse<'a> {
 
 impl QueryResponse<'_> {
     pub fn into_hits(self) -> Result<(Vec<Record>, Vec<f32>), Error> {
-        let Self { ids, embeddings, documents, metadatas, distances } = self;
+        let Self { ids, embeddings, documents, uris, metadatas, distances } = self;
         let (embeddings, documents) = (Some(embeddings.0), Some(documents.0));
-        let response =
-            GetResponse { ids: ids.0, embeddings, documents, metadatas: Some(metadatas.0) };
+        let response = GetResponse {
+            ids: ids.0,
+            embeddings,
+            documents,
+            uris: Some(uris.0),
+            metadatas: Some(metadatas.0),
+        };
         Ok((
             response.into_records()?,
             distances.0.iter().map(|distance| distance.unwrap_or(f32::NAN)).collect(),
@@ -127,7 +146,8 @@ enum EncodedVector<'a> {
 struct Upsert<'a> {
     ids: Vec<&'a str>,
     embeddings: Vec<EncodedVector<'a>>,
-    documents: Option<Vec<&'a str>>,
+    documents: Option<Vec<Option<&'a str>>>,
+    uris: Option<Vec<Option<&'a str>>>,
     metadatas: Vec<&'a RawValue>,
 }
 
@@ -136,6 +156,10 @@ pub(crate) fn upsert(records: &[Record], in_base64: bool) -> Result<String, serd
     let vectors = records.iter().map(|record| record.vector(VECTOR).unwrap_or_default());
     let encode = |vector: &[f32]| {
         BASE64_STANDARD.encode(vector.iter().flat_map(|x| x.to_le_bytes()).collect::<Vec<_>>())
+    };
+    let texts = |column| {
+        let texts = Vec::from_iter(records.iter().map(|record| record.text(column)));
+        texts.iter().any(Option::is_some).then_some(texts)
     };
     serde_json::to_string(&Upsert {
         ids: records.iter().map(|record| &*record.id).collect(),
@@ -148,7 +172,8 @@ pub(crate) fn upsert(records: &[Record], in_base64: bool) -> Result<String, serd
                 }
             })
             .collect(),
-        documents: records.iter().map(|record| record.text(DOCUMENT)).collect(),
+        documents: texts(DOCUMENT),
+        uris: texts(URI),
         metadatas: records
             .iter()
             .map(|record| serde_json::from_str(&record.rest))

@@ -33,7 +33,7 @@ pub enum Problem {
     Io(#[from] io::Error),
     #[error("not a regular file; it is read more than once, so a pipe or folder will not do")]
     NotRegular,
-    #[error("this is {0}; save the chunks as JSON Lines, CSV or Parquet")]
+    #[error("this is {0}; save the chunks as JSON Lines, CSV, Parquet or Feather")]
     OtherFormat(&'static str),
     #[error("the file has no rows")]
     Empty,
@@ -45,6 +45,31 @@ pub enum Problem {
     TooManyColumns,
     #[error("each line must be one JSON object: {0}")]
     Json(String),
+    #[error("a JSON array of chunks must hold only objects, and end with `]`")]
+    Array,
+    #[error(
+        "it has {0}, which is not JSON. pandas and Python write NaN for a missing value: write null in its place"
+    )]
+    NotFinite(&'static str),
+    #[error(
+        "the id {0:.40} is a float, and an id must be a string or an integer. pandas makes floats of a column \
+         of integers that lacks a value"
+    )]
+    FloatId(String),
+    #[error("its format or its columns differ from those of {}", .0.display())]
+    OtherShard(PathBuf),
+    #[error("this is a folder within the shards; give the folder that holds the files themselves")]
+    NestedFolder,
+    #[error(
+        "the job that writes these shards has not finished: there is a _temporary and no _SUCCESS"
+    )]
+    Unfinished,
+    #[error("not a readable Feather file: {0}")]
+    Feather(String),
+    #[error("a batch of a Feather file is at most 1 GiB; write the file with a smaller chunksize")]
+    BatchTooLarge,
+    #[error("not a readable .npz file: {0}")]
+    Npz(String),
     #[error("the name {} is given twice", Printable::quoted(.0))]
     RepeatedName(String),
     #[error("{} must be {}", Printable::quoted(.0), .1)]

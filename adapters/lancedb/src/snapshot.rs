@@ -6,9 +6,10 @@ use async_trait::async_trait;
 use futures::stream::{BoxStream, StreamExt};
 use lance::Dataset;
 use lance::dataset::mem_wal::DatasetMemWalExt;
+use lance::datatypes::BlobHandling;
 use lance_arrow::json::lance_json_to_arrow_json;
 use lancedb::{DistanceType, Table};
-use pinproof_store::adapter::marks;
+use pinproof_store::adapter::{PAGE_BYTES, marks};
 use pinproof_store::{Batches, Error, Metric, Nearest, Page, Pages, Pins, Snapshot};
 
 use crate::{guard, pins};
@@ -73,6 +74,7 @@ impl Snapshot for LanceSnapshot {
         let batches = guard::call(async {
             let mut scanner = self.dataset.scan();
             scanner.project(columns)?.with_row_address().scan_in_order(true);
+            scanner.blob_handling(BlobHandling::AllBinary).batch_size_bytes(PAGE_BYTES as u64);
             scanner.batch_size(BATCH_ROWS).batch_readahead(BATCH_READAHEAD);
             scanner.fragment_readahead(FRAGMENT_READAHEAD).io_buffer_size(IO_BUFFER_BYTES);
             scanner.try_into_stream().await
@@ -99,7 +101,7 @@ impl Snapshot for LanceSnapshot {
             let mut scanner = self.dataset.scan();
             scanner.nearest(column, &Float32Array::from(query.vector.clone()), k)?;
             // An index only estimates. This ranks its best candidates by their stored vectors.
-            scanner.refine(CANDIDATES_PER_HIT);
+            scanner.refine(CANDIDATES_PER_HIT).blob_handling(BlobHandling::AllBinary);
             if let Some(metric) = query.metric {
                 scanner.distance_metric(distance_type(metric).into());
             }

@@ -1,4 +1,5 @@
-use std::path::Path;
+use std::fs::File;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use arrow_array::{RecordBatch, RecordBatchIterator};
@@ -143,6 +144,15 @@ fn folder_uri(folder: &Path, purpose: Purpose) -> Result<String, Error> {
     Ok(url.as_str().replacen("file", "file-object-store", 1))
 }
 
+/// Locks the table's own folder, or the database's while there is none. A file system that has no such locks
+/// goes without.
+fn lock_table(database: &Path, table: &str) -> Option<File> {
+    let lock = |folder: &Path| File::open(folder).ok().filter(|opened| opened.lock().is_ok());
+    // Taken first, so that a job that is making the table has finished.
+    let outer = lock(database);
+    lock(&database.join(table)).or(outer)
+}
+
 fn check_name(field: &Field) -> Result<(), Error> {
     let problem = match field.name().as_str() {
         "" => "is empty",
@@ -168,6 +178,21 @@ impl Store for LanceStore {
 
     async fn snapshot(&self) -> Result<Arc<dyn Snapshot>, Error> {
         Ok(Arc::new(LanceSnapshot::of(self.table().await?).await?))
+    }
+
+    /// A merge finds no conflict in two writers that each add the same id, so local writers take turns.
+    async fn lock(&self) -> Result<Box<dyn Send>, Error> {
+        let folder = match &self.target {
+            Target::Location(location, _) => location.clone(),
+            Target::Database(database) => database.uri().into(),
+            Target::Open(_) => return Ok(Box::new(())),
+        };
+        if folder.contains("://") || cfg!(not(unix)) {
+            return Ok(Box::new(()));
+        }
+        let (folder, table) = (PathBuf::from(folder), format!("{}.lance", self.name));
+        let locked = tokio::task::spawn_blocking(move || lock_table(&folder, &table)).await;
+        Ok(Box::new(locked.map_err(Error::store)?))
     }
 
     async fn add_columns(&self, fields: Vec<Field>) -> Result<(), Error> {

@@ -114,6 +114,8 @@ pub(crate) struct Column {
     pub sql_type: String,
     /// The elements of a vector, or the most characters of a text.
     pub length: Option<usize>,
+    /// Whether the server gives it a value where a row has none.
+    pub has_default: bool,
 }
 
 pub(crate) struct Table {
@@ -122,15 +124,18 @@ pub(crate) struct Table {
     /// Whether its rows have addresses, which those of a view do not.
     pub is_stored: bool,
     pub hides_rows: bool,
+    /// Whether a trigger of the user's own can change a row as it is written.
+    pub has_triggers: bool,
 }
 
 impl Table {
     pub async fn describe(client: &Client, target: &Target) -> Result<Option<Self>, Error> {
-        // A domain is read as the type that it is over.
+        // A domain is read as the type that it is over. The two bits of a trigger mean "before each row".
         let sql = "SELECT a.attname::text, b.typname::text, b.typcategory = 'A', \
                 pg_catalog.format_type(a.atttypid, a.atttypmod), greatest(a.atttypmod, t.typtypmod), \
                 NOT a.attnotnull OR a.atthasdef OR a.attidentity <> '', \
-                c.relkind IN ('r', 'p') \
+                c.relkind IN ('r', 'p'), a.atthasdef OR a.attidentity <> '' OR t.typdefault IS NOT NULL, \
+                EXISTS (SELECT FROM pg_catalog.pg_trigger g WHERE g.tgrelid = c.oid AND g.tgtype & 3 = 3) \
             FROM pg_catalog.pg_class c \
             JOIN pg_catalog.pg_attribute a ON a.attrelid = c.oid AND a.attnum > 0 AND NOT a.attisdropped \
             JOIN pg_catalog.pg_type t ON t.oid = a.atttypid \
@@ -151,11 +156,24 @@ impl Table {
                 _ => None,
             };
             fields.push(kind.field(&name, length).with_nullable(row.get(5)));
-            columns.push(Column { name, kind, type_name, sql_type: row.get(3), length });
+            columns.push(Column {
+                name,
+                kind,
+                type_name,
+                sql_type: row.get(3),
+                length,
+                has_default: row.get(7),
+            });
         }
         let schema = Arc::new(Schema::new(fields));
         let hides_rows = Self::may_hide_rows(client, target).await?;
-        Ok(Some(Self { columns, schema, is_stored: first.get(6), hides_rows }))
+        Ok(Some(Self {
+            columns,
+            schema,
+            is_stored: first.get(6),
+            hides_rows,
+            has_triggers: first.get(8),
+        }))
     }
 
     /// Whether row-level security applies to the table, or is on for one that a view reads. A view reads with

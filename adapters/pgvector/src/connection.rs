@@ -1,6 +1,7 @@
 //! Connections, each of which is kept for the next job when one is done with it.
 
 use std::ops::Deref;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 
 use pinproof_store::Error;
@@ -13,9 +14,11 @@ use crate::dsn::Dsn;
 
 const IDLE_CONNECTIONS: usize = 4;
 
-/// These make a value's text the same in every session, and bound a wait for another's lock.
-const SETTINGS: &str = "SET timezone = 'UTC'; SET datestyle = 'ISO'; SET intervalstyle = 'postgres'; \
-    SET extra_float_digits = 3; SET bytea_output = 'hex'; SET lock_timeout = '30s'";
+/// These make a value's text the same in every session, and bound a wait for another's lock. They are set for
+/// each transaction, since a pooler such as PgBouncer may give each another session.
+const SETTINGS: &str = "SET LOCAL timezone = 'UTC'; SET LOCAL datestyle = 'ISO'; \
+    SET LOCAL intervalstyle = 'postgres'; SET LOCAL extra_float_digits = 3; \
+    SET LOCAL bytea_output = 'hex'; SET LOCAL lock_timeout = '30s'";
 
 pub(crate) struct Pool {
     dsn: Dsn,
@@ -26,7 +29,38 @@ pub(crate) struct Pool {
 pub(crate) struct Transaction {
     client: Arc<Client>,
     pool: Arc<Pool>,
-    is_committed: bool,
+    is_committed: AtomicBool,
+    /// The cursors that it has declared, and the rows that they have locked.
+    pub cursors: AtomicU64,
+    pub locked_rows: AtomicU64,
+}
+
+/// Where statements go: each job to a transaction of its own, or all to one that the caller commits.
+#[derive(Clone)]
+pub(crate) struct Session {
+    pub pool: Arc<Pool>,
+    pub open: Option<Arc<Transaction>>,
+}
+
+impl Session {
+    pub async fn read(&self) -> Result<Arc<Transaction>, Error> {
+        match &self.open {
+            Some(open) => Ok(open.clone()),
+            None => self.pool.read().await.map(Arc::new),
+        }
+    }
+
+    /// End it with [`Self::finish`].
+    pub async fn write(&self) -> Result<Arc<Transaction>, Error> {
+        match &self.open {
+            Some(open) => Ok(open.clone()),
+            None => self.pool.write().await.map(Arc::new),
+        }
+    }
+
+    pub async fn finish(&self, write: Arc<Transaction>) -> Result<(), Error> {
+        if self.open.is_some() { Ok(()) } else { write.commit().await }
+    }
 }
 
 impl Pool {
@@ -50,13 +84,18 @@ impl Pool {
                 Some(client) => client,
                 None => self.connect().await?,
             };
-            client.batch_execute(statement).await.map_err(|error| self.failure(&error))?;
+            client
+                .batch_execute(&format!("{statement}; {SETTINGS}"))
+                .await
+                .map_err(|error| self.failure(&error))?;
             Ok(client)
         };
         Ok(Transaction {
             client: Arc::new(retry(attempt).await?),
             pool: self.clone(),
-            is_committed: false,
+            is_committed: false.into(),
+            cursors: 0.into(),
+            locked_rows: 0.into(),
         })
     }
 
@@ -67,7 +106,6 @@ impl Pool {
             connected.map_err(|_| Failure::Transient("PostgreSQL does not answer".into()))?;
         let (client, connection) = connected.map_err(|error| self.failure(&error))?;
         tokio::spawn(connection);
-        client.batch_execute(SETTINGS).await.map_err(|error| self.failure(&error))?;
         Ok(client)
     }
 
@@ -113,9 +151,9 @@ impl Transaction {
         self.batch_execute(statements).await.map_err(store_error)
     }
 
-    pub async fn commit(mut self) -> Result<(), Error> {
+    pub async fn commit(&self) -> Result<(), Error> {
         self.run("COMMIT").await?;
-        self.is_committed = true;
+        self.is_committed.store(true, Ordering::Relaxed);
         Ok(())
     }
 }
@@ -131,7 +169,7 @@ impl Deref for Transaction {
 impl Drop for Transaction {
     fn drop(&mut self) {
         let (client, pool, is_committed) =
-            (self.client.clone(), self.pool.clone(), self.is_committed);
+            (self.client.clone(), self.pool.clone(), *self.is_committed.get_mut());
         let Ok(runtime) = Handle::try_current() else { return };
         runtime.spawn(async move {
             if (is_committed || client.batch_execute("ROLLBACK").await.is_ok())

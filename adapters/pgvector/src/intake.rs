@@ -1,7 +1,8 @@
 //! What PostgreSQL does with the rows that it is given.
 
+use arrow_schema::{DataType, FieldRef, Schema};
 use pinproof_store::Precision;
-use pinproof_store::adapter::Intake;
+use pinproof_store::adapter::{Intake, Numbers};
 use uuid::Uuid;
 
 use crate::catalog::{Column, Table};
@@ -16,6 +17,22 @@ impl PgIntake {
     fn column(&self, name: &str) -> Option<&Column> {
         self.table.as_ref()?.column(name).ok()
     }
+
+    /// Whether the server can return a value of `field` in another form than it was given.
+    fn respells(&self, field: &FieldRef) -> bool {
+        match self.column(field.name()) {
+            Some(Column { kind: Kind::Text | Kind::Json, type_name, .. }) => {
+                !["text", "varchar", "json", "jsonb"].contains(&&**type_name)
+            }
+            Some(column) => matches!(column.kind, Kind::Uuid | Kind::Decimal | Kind::Timestamp),
+            None => {
+                use DataType::{Boolean, Float64, LargeUtf8, Utf8};
+                let data_type = field.data_type();
+                !matches!(data_type, Boolean | Float64 | Utf8 | LargeUtf8)
+                    && !data_type.is_integer()
+            }
+        }
+    }
 }
 
 fn as_uuid(text: &str) -> Option<String> {
@@ -25,6 +42,20 @@ fn as_uuid(text: &str) -> Option<String> {
 impl Intake for PgIntake {
     fn precision(&self, given: Precision) -> Precision {
         if given == Precision::F16 { given } else { Precision::F32 }
+    }
+
+    fn numbers(&self) -> Numbers {
+        Numbers::Decimal
+    }
+
+    fn unpredictable(&self, written: &Schema) -> Vec<String> {
+        let respelled = written.fields().iter().filter(|field| self.respells(field));
+        let filled = self.table.iter().flat_map(|table| {
+            let is_filled = |column: &&Column| table.has_triggers || column.has_default;
+            table.columns.iter().filter(is_filled).map(|column| &column.name)
+        });
+        let filled = filled.filter(|name| written.column_with_name(name).is_none());
+        respelled.map(|field| field.name()).chain(filled).cloned().collect()
     }
 
     fn id(&self, column: &str, given: &str) -> Result<String, String> {

@@ -31,6 +31,7 @@ pub(crate) enum Kind {
     Date,
     Timestamp,
     Uuid,
+    Decimal,
     /// `json`, `jsonb` and arrays.
     Json,
     Vector,
@@ -53,6 +54,7 @@ impl Kind {
             "date" => Self::Date,
             "timestamp" | "timestamptz" => Self::Timestamp,
             "uuid" => Self::Uuid,
+            "numeric" => Self::Decimal,
             "json" | "jsonb" => Self::Json,
             "vector" => Self::Vector,
             "halfvec" => Self::HalfVector,
@@ -63,6 +65,7 @@ impl Kind {
     pub fn field(self, name: &str, length: Option<usize>) -> Field {
         let data_type = match self {
             Self::Json => return marks::json(name),
+            Self::Decimal => return marks::decimal(name),
             Self::Vector => return marks::vectors(name, Precision::F32, length),
             Self::HalfVector => {
                 let vectors = marks::vectors(name, Precision::F16, length);
@@ -95,7 +98,7 @@ impl Kind {
             Self::Json if type_name.starts_with('_') => {
                 format!("pg_catalog.to_jsonb({column})::text")
             }
-            Self::Json | Self::Uuid | Self::Text => format!("{column}::text"),
+            Self::Json | Self::Uuid | Self::Decimal | Self::Text => format!("{column}::text"),
             Self::Date => as_integer(
                 format!("{column} - date 'epoch'"),
                 "int4",
@@ -131,7 +134,9 @@ impl Kind {
             Self::Float32 => all::<f32, Float32Array>(rows, index)?,
             Self::Float64 => all::<f64, Float64Array>(rows, index)?,
             Self::Bytes => all::<&[u8], BinaryArray>(rows, index)?,
-            Self::Json | Self::Uuid | Self::Text => all::<&str, StringArray>(rows, index)?,
+            Self::Json | Self::Uuid | Self::Decimal | Self::Text => {
+                all::<&str, StringArray>(rows, index)?
+            }
             Self::Vector => lists::<_, Float32Type>(rows, index, Vector::as_slice)?,
             Self::HalfVector => lists::<_, Float16Type>(rows, index, HalfVector::as_slice)?,
         };

@@ -1,5 +1,6 @@
+use std::pin::Pin;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU32, Ordering};
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use arrow_array::{ArrayRef, RecordBatch};
@@ -7,14 +8,14 @@ use arrow_schema::{Field, Schema, SchemaRef};
 use async_trait::async_trait;
 use futures::stream::{self, BoxStream, StreamExt, TryStreamExt};
 use pgvector::Vector;
-use pinproof_store::adapter::{Route, to_hits};
+use pinproof_store::adapter::{PAGE_BYTES, Route, to_hits};
 use pinproof_store::net::prefetch;
 use pinproof_store::{Batches, Error, Metric, Nearest, Page, Pages, Pins, Snapshot};
-use tokio_postgres::Row;
 use tokio_postgres::types::ToSql;
+use tokio_postgres::{Row, RowStream};
 
 use crate::catalog::{Table, Target, extension_schema, quote};
-use crate::connection::{Pool, Transaction, store_error};
+use crate::connection::{Session, Transaction, store_error};
 use crate::kinds::Kind;
 use crate::write;
 
@@ -25,18 +26,49 @@ const PAGE_TIMEOUT: Duration = Duration::from_secs(300);
 /// An HNSW index returns at most `hnsw.ef_search` rows, which cannot be set above this.
 const MAX_CANDIDATES: usize = 1000;
 
-/// A scan may start again and skip what is done, so rows must come in the same order each time.
+/// Findings give the positions of rows, so those must come in the same order each time.
 const SAME_ORDER: &str =
     "SET LOCAL synchronize_seqscans = off; SET LOCAL enable_indexonlyscan = off";
 
 /// A table in one transaction, which lasts as long as this or any of its scans.
 #[derive(Clone)]
 pub(crate) struct PgSnapshot {
-    pub pool: Arc<Pool>,
+    pub session: Session,
     pub transaction: Arc<Transaction>,
     pub target: Arc<Target>,
     pub table: Arc<Table>,
-    pub cursors: Arc<AtomicU32>,
+}
+
+/// The answers to a cursor's fetches. Each is read a row at a time, so that large rows make short pages.
+struct Cursor {
+    answers: BoxStream<'static, Result<RowStream, tokio_postgres::Error>>,
+    current: Option<Pin<Box<RowStream>>>,
+}
+
+impl Cursor {
+    async fn next_page(&mut self) -> Result<Option<Vec<Row>>, tokio_postgres::Error> {
+        loop {
+            let (is_new, mut answer) = match self.current.take() {
+                Some(answer) => (false, answer),
+                None => match self.answers.try_next().await? {
+                    Some(answer) => (true, Box::pin(answer)),
+                    None => return Ok(None),
+                },
+            };
+            let (mut rows, mut bytes) = (Vec::new(), 0);
+            while let Some(row) = answer.try_next().await? {
+                bytes += row.raw_size_bytes();
+                rows.push(row);
+                if bytes >= PAGE_BYTES {
+                    self.current = Some(answer);
+                    break;
+                }
+            }
+            if is_new || !rows.is_empty() {
+                return Ok(Some(rows).filter(|rows| !rows.is_empty()));
+            }
+        }
+    }
 }
 
 impl PgSnapshot {
@@ -75,27 +107,31 @@ impl PgSnapshot {
         parameters: &[&(dyn ToSql + Sync)],
     ) -> Result<Pages, Error> {
         let address = if self.table.is_stored { write::ADDRESS } else { "NULL::text" };
-        let cursor = format!("scan_{}", self.cursors.fetch_add(1, Ordering::Relaxed));
+        let cursor = format!("scan_{}", self.transaction.cursors.fetch_add(1, Ordering::Relaxed));
+        let lock = if self.session.open.is_some() { " FOR NO KEY UPDATE" } else { "" };
         let declare = format!(
-            "DECLARE {cursor} NO SCROLL CURSOR FOR {}",
+            "DECLARE {cursor} NO SCROLL CURSOR FOR {}{lock}",
             self.select(columns, address, condition)?
         );
         self.transaction.run(SAME_ORDER).await?;
         self.transaction.execute(&declare, parameters).await.map_err(store_error)?;
         let fetch = self.transaction.prepare(&format!("FETCH {PAGE_ROWS} FROM {cursor}")).await;
-        let shared = (self.clone(), columns.to_vec(), fetch.map_err(store_error)?);
+        let shared = (self.transaction.clone(), fetch.map_err(store_error)?);
         // Requests on one connection are answered in order, so the next can be sent at once.
-        let pages = stream::repeat(shared).map(|(this, columns, fetch)| async move {
-            let rows =
-                tokio::time::timeout(PAGE_TIMEOUT, this.transaction.query(&fetch, &[])).await;
+        let answers = stream::repeat(shared).map(|(transaction, fetch)| async move {
+            transaction.query_raw(&fetch, std::iter::empty::<i32>()).await
+        });
+        let cursor = Cursor { answers: answers.buffered(PAGES_IN_FLIGHT).boxed(), current: None };
+        let start = (self.clone(), columns.to_vec(), cursor);
+        Ok(prefetch(stream::try_unfold(start, |(this, columns, mut cursor)| async move {
+            let rows = tokio::time::timeout(PAGE_TIMEOUT, cursor.next_page()).await;
             let rows =
                 rows.map_err(|_| Error::Unavailable("PostgreSQL has stopped sending rows".into()))?;
-            let rows = rows.map_err(store_error)?;
+            let Some(rows) = rows.map_err(store_error)? else { return Ok(None) };
+            this.transaction.locked_rows.fetch_add(rows.len() as u64, Ordering::Relaxed);
             let (rows, addresses) = this.read(&columns, &rows, Kind::Text)?;
-            Ok(Page { rows, addresses })
-        });
-        let has_rows = |page: &Page| std::future::ready(Ok(page.rows.num_rows() > 0));
-        Ok(prefetch(pages.buffered(PAGES_IN_FLIGHT).try_take_while(has_rows)))
+            Ok(Some((Page { rows, addresses }, (this, columns, cursor))))
+        })))
     }
 
     /// The metric of an index on `column`, if it has one.
@@ -124,6 +160,11 @@ impl Snapshot for PgSnapshot {
         let sql = self.select(&[], "pg_catalog.count(*)", "true")?;
         Ok(self.transaction.query_one(&sql, &[]).await.map_err(store_error)?.get::<_, i64>(0)
             as u64)
+    }
+
+    async fn is_empty(&self) -> Result<bool, Error> {
+        let sql = self.select(&[], "1", "true")? + " LIMIT 1";
+        Ok(self.transaction.query(&sql, &[]).await.map_err(store_error)?.is_empty())
     }
 
     async fn scan(&self, columns: &[String]) -> Result<Pages, Error> {
@@ -157,14 +198,8 @@ impl Snapshot for PgSnapshot {
             Metric::Cosine => ("<=>", |distance| distance),
             Metric::Dot => ("<#>", |negated| 1.0 + negated),
         };
-        // An index finds its candidates before any condition, so it could return too few.
-        let setting = match query.k <= MAX_CANDIDATES && self.target.collection.is_none() {
-            true => {
-                format!("hnsw.ef_search = {}", query.k.saturating_mul(4).clamp(40, MAX_CANDIDATES))
-            }
-            false => "enable_indexscan = off; SET LOCAL enable_seqscan = on".into(),
-        };
-        self.transaction.run(&format!("SET LOCAL {setting}")).await?;
+        let candidates = query.k.saturating_mul(4).clamp(40, MAX_CANDIDATES);
+        self.transaction.run(&format!("SET LOCAL hnsw.ef_search = {candidates}")).await?;
 
         let (extension, vectors) =
             (extension_schema(&self.transaction).await?, self.table.column(column)?);
@@ -184,8 +219,15 @@ impl Snapshot for PgSnapshot {
             columns.len() + 1,
             query.k.min(i64::MAX as usize)
         );
-        let rows = self.transaction.query(&sql, &[&Vector::from(query.vector.clone())]).await;
-        let rows = rows.map_err(store_error)?;
+        let vector = Vector::from(query.vector.clone());
+        let mut rows = self.transaction.query(&sql, &[&vector]).await.map_err(store_error)?;
+        // An index finds its candidates before any condition, and IVFFlat probes one list, so it may give too few.
+        if rows.len() < query.k {
+            self.transaction
+                .run("SET LOCAL enable_indexscan = off; SET LOCAL enable_seqscan = on")
+                .await?;
+            rows = self.transaction.query(&sql, &[&vector]).await.map_err(store_error)?;
+        }
         let distances = rows.iter().map(|row| distance(row.get::<_, f64>(columns.len()) as f32));
         to_hits(&self.read(&columns, &rows, Kind::Float64)?.0, distances.collect()).map(Some)
     }
@@ -199,7 +241,13 @@ impl Snapshot for PgSnapshot {
             return Err(Error::unsupported("this is a view; sign the table that it shows"));
         }
         let route = Route::of_pin(&self.table.schema, column)?;
-        write::pins(&self.pool, &self.target, self.table.column(&route.column)?, &route.path, pins)
-            .await
+        write::pins(
+            &self.session,
+            (&self.target, &self.table),
+            self.table.column(&route.column)?,
+            &route.path,
+            pins,
+        )
+        .await
     }
 }

@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use arrow_array::cast::AsArray;
 use arrow_array::{ArrayRef, RecordBatch};
-use arrow_schema::{Field, FieldRef};
+use arrow_cast::cast;
+use arrow_schema::{DataType, Field, FieldRef};
 use futures::stream::{BoxStream, TryStreamExt};
 use pinproof_store::adapter::{Route, json};
 use pinproof_store::net::batches;
@@ -12,7 +13,7 @@ use pinproof_store::{Error, Pins};
 use tokio_postgres::Client;
 
 use crate::catalog::{COLLECTION_ID, Column, Table, Target, extension_schema, quote};
-use crate::connection::{Pool, store_error};
+use crate::connection::{Session, store_error};
 use crate::kinds::{Kind, sql_type};
 use crate::merge;
 
@@ -54,13 +55,14 @@ pub(crate) async fn add_columns(
         .map_err(store_error)
 }
 
-/// Updates and inserts in one statement, which unlike `ON CONFLICT` needs no unique index.
+/// Updates and inserts in one statement, which unlike `ON CONFLICT` needs no unique index. It returns the
+/// number of rows that were there already.
 pub(crate) async fn upsert(
     client: &Client,
     (target, table): (&Target, &Table),
     (id_column, shared): (&str, &[Route]),
     rows: &RecordBatch,
-) -> Result<(), Error> {
+) -> Result<u64, Error> {
     let (mut names, mut typed, mut sets, mut cells) =
         (Vec::new(), Vec::new(), Vec::new(), Vec::new());
     let mut members = Vec::new();
@@ -101,19 +103,29 @@ pub(crate) async fn upsert(
             cells.iter().enumerate().map(|(index, cells)| format!("\"c{index}\":{}", cells[row]));
         format!("{{{}}}", members.collect::<Vec<_>>().join(","))
     };
+    let mut inserted = 0;
     for objects in
         batches((0..rows.num_rows()).map(object), STATEMENT_ROWS, STATEMENT_BYTES, String::len)
     {
-        client
+        inserted += client
             .execute(&sql, &[&format!("[{}]", objects.join(",")), &members])
             .await
             .map_err(store_error)?;
     }
-    Ok(())
+    Ok((rows.num_rows() as u64).saturating_sub(inserted))
 }
 
 /// Each cell as JSON that the column's type reads exactly.
 fn to_json(column: &Column, field: &FieldRef, array: &ArrayRef) -> Result<Vec<String>, Error> {
+    if matches!(column.kind, Kind::Float32 | Kind::Float64) {
+        // JSON has no NaN or infinity.
+        let digits = cast(array, &DataType::Utf8)?;
+        return Ok(digits
+            .as_string::<i32>()
+            .iter()
+            .map(|cell| cell.map_or("null".into(), json::quote))
+            .collect());
+    }
     let encode = |cell: String| match column.kind {
         _ if cell == "null" => cell,
         Kind::Vector | Kind::HalfVector => json::quote(&cell),
@@ -125,8 +137,8 @@ fn to_json(column: &Column, field: &FieldRef, array: &ArrayRef) -> Result<Vec<St
 
 /// Commits each page of pins. Only their column is written, and within JSON only their place.
 pub(crate) async fn pins(
-    pool: &Arc<Pool>,
-    target: &Target,
+    session: &Session,
+    (target, table): (&Target, &Table),
     column: &Column,
     path: &[String],
     mut pins: BoxStream<'_, Result<Pins, Error>>,
@@ -143,25 +155,41 @@ pub(crate) async fn pins(
     };
     let value =
         if column.kind == Kind::Json { format!("{value}::{}", column.sql_type) } else { value };
+    // The subquery still sees the row as it was, and so what else the update has changed.
+    let changed = match table.has_triggers {
+        true => format!(
+            "(SELECT min(new.key) FROM {} was, pg_catalog.jsonb_each(pg_catalog.to_jsonb(t)) new \
+             WHERE was.ctid = pg_catalog.split_part(p.address, ' ', 2)::tid AND was.tableoid = t.tableoid \
+             AND new.key <> ALL($4::text[]) AND new.value <> pg_catalog.to_jsonb(was) -> new.key)",
+            target.sql
+        ),
+        false => "NULL::text".into(),
+    };
     let sql = format!(
-        "UPDATE {} t SET {name} = {value} \
+        "WITH written AS (UPDATE {} t SET {name} = {value} \
          FROM ROWS FROM (pg_catalog.unnest($1::text[]), pg_catalog.unnest($2::text[])) p(address, pin) \
          WHERE t.ctid = pg_catalog.split_part(p.address, ' ', 2)::tid AND {ADDRESS} = p.address \
-         AND $3::text[] IS NOT NULL",
+         AND $3::text[] IS NOT NULL AND $4::text[] IS NOT NULL RETURNING {changed} AS changed) \
+         SELECT pg_catalog.count(*), min(changed) FROM written",
         target.sql
     );
     let (mut commits, mut missed) = (0, 0);
-    while let Some(Pins { addresses, pins, .. }) = pins.try_next().await? {
-        let addresses: Vec<_> = addresses.as_string::<i32>().iter().collect();
+    while let Some(page) = pins.try_next().await? {
+        let addresses: Vec<_> = page.addresses.as_string::<i32>().iter().collect();
         if addresses.is_empty() {
             continue;
         }
-        let (transaction, pins) = (pool.write().await?, pins.iter().collect::<Vec<_>>());
+        let may_change = [page.excluded(), vec![column.name.clone()]].concat();
+        let (transaction, pins) = (session.write().await?, page.pins.iter().collect::<Vec<_>>());
         // The planner does not expect to find rows by address, and might scan the table for each page.
         transaction.run("SET LOCAL enable_seqscan = off").await?;
-        let written =
-            transaction.execute(&sql, &[&addresses, &pins, &path]).await.map_err(store_error)?;
-        transaction.commit().await?;
+        let outcome = transaction.query_one(&sql, &[&addresses, &pins, &path, &may_change]).await;
+        let outcome = outcome.map_err(store_error)?;
+        if let Some(name) = outcome.get::<_, Option<&str>>(1) {
+            return Err(Error::ChangedByStore(name.into()));
+        }
+        let written = outcome.get::<_, i64>(0) as u64;
+        session.finish(transaction).await?;
         (commits, missed) =
             (commits + 1, missed + (addresses.len() as u64).saturating_sub(written));
     }

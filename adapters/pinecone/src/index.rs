@@ -68,7 +68,7 @@ impl From<Entry> for Record {
 }
 
 fn http(address: &Address, access: &Access) -> Result<Http, Error> {
-    Http::new("Pinecone", address, access, "api-key", &[("x-pinecone-api-version", "2025-10")])
+    Http::new("Pinecone", address, access, "api-key", &[("x-pinecone-api-version", "2026-10")])
 }
 
 /// Pinecone gives hosts with no scheme. They have TLS, but for its emulator on loopback.
@@ -81,13 +81,16 @@ fn address_of(host: &str) -> Result<Address, Error> {
 async fn find_host(control_plane: &str, index: &str, access: &Access) -> Result<String, Error> {
     #[derive(Deserialize)]
     struct IndexInfo {
-        host: String,
+        /// `None` while the index is being made.
+        host: Option<String>,
     }
     match http(&address_of(control_plane)?, access)?.get(&["indexes", index], &[]).await {
         Err(Failure::NotFound(_)) => Err(Error::invalid_setting(format!(
             "there is no index {index:?}; create it in Pinecone first"
         ))),
-        answer => Ok(parse::<IndexInfo>(&answer?)?.host),
+        answer => parse::<IndexInfo>(&answer?)?
+            .host
+            .ok_or_else(|| Error::Unavailable(format!("the index {index:?} is not ready"))),
     }
 }
 
@@ -115,7 +118,7 @@ impl Index {
         parse(&self.http.post(&["describe_index_stats"], "{}").await?)
     }
 
-    /// The number of records in this namespace if it exists, and the names of the others.
+    /// The number of records in this namespace if it exists, and the names of the others. Both lag behind writes.
     pub fn namespace_counts(&self, stats: &Stats) -> (Option<u64>, Vec<String>) {
         let (mut count, mut others) = (None, Vec::new());
         for (name, summary) in &stats.namespaces {
@@ -137,7 +140,15 @@ impl Index {
         }
         let mut query = vec![("namespace", &*self.namespace), ("limit", LIST_PAGE_IDS)];
         query.extend(token.map(|token| ("paginationToken", token)));
-        let listed: ListResponse = parse(&self.http.get(&["vectors", "list"], &query).await?)?;
+        let listed: ListResponse = match self.http.get(&["vectors", "list"], &query).await {
+            Err(Failure::Permanent(why)) if why.contains("document schema") => {
+                return Err(Error::unsupported(
+                    "this is an index of documents, and only one of vectors can be read",
+                ));
+            }
+            Err(Failure::NotFound(_)) if token.is_none() => return Ok((Vec::new(), None)),
+            answer => parse(&answer?)?,
+        };
         let next = listed
             .pagination
             .and_then(|mut pagination| pagination.remove("next")?)

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use arrow_schema::SchemaRef;
-use pinproof_store::adapter::{Intake, json, within_rounding};
+use pinproof_store::adapter::{Intake, json, numbers, within_rounding, would_round};
 
 use crate::METADATA;
 
@@ -34,12 +34,9 @@ impl Intake for PineconeIntake {
     }
 
     fn id(&self, _: &str, given: &str) -> Result<String, String> {
-        // A record with a space in its id can be written, but the API does not fetch it.
-        match given.len() <= ID_BYTES && given.bytes().all(|byte| byte.is_ascii_graphic()) {
+        match given.len() <= ID_BYTES && given.is_ascii() && !given.contains('\0') {
             true => Ok(given.into()),
-            false => {
-                Err(format!("Pinecone's ids are up to {ID_BYTES} ASCII characters, with no spaces"))
-            }
+            false => Err(format!("Pinecone's ids are up to {ID_BYTES} ASCII characters")),
         }
     }
 
@@ -63,13 +60,13 @@ impl Intake for PineconeIntake {
         if column != METADATA {
             return Ok(());
         }
-        let is_exact = |digits: &&str| {
-            digits.parse::<f64>().is_ok_and(|float| format!("{float:.0}") == *digits)
+        // Every number is kept as an f64.
+        let is_inexact = |digits: &&str| {
+            json::is_integer(digits)
+                && !digits.parse::<f64>().is_ok_and(|float| format!("{float:.0}") == *digits)
         };
-        if let Some(digits) = json::integers(value).find(|digits| !is_exact(digits)) {
-            return Err(format!(
-                "Pinecone would round the integer {digits:.40}; give it as a string"
-            ));
+        if let Some(digits) = numbers(value).find(is_inexact) {
+            return Err(would_round(value, digits));
         }
         if let Some((key, _)) =
             json::members(value).into_iter().flatten().find(|(key, _)| key.starts_with('$'))

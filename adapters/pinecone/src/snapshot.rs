@@ -1,4 +1,5 @@
 use std::collections::HashMap;
+use std::time::Duration;
 
 use arrow_schema::SchemaRef;
 use async_trait::async_trait;
@@ -6,24 +7,29 @@ use futures::stream::{self, BoxStream, Stream, StreamExt, TryStreamExt};
 use pinproof_store::adapter::{Record, Route, pins_by_id, to_batch, to_hits, to_page};
 use pinproof_store::net::prefetch;
 use pinproof_store::{Batches, Error, Metric, Nearest, Pages, Pins, Snapshot};
+use tokio::sync::OnceCell;
 
 use crate::METADATA;
 use crate::index::Index;
 
 const PAGE_RECORDS: usize = 100;
 const PAGES_IN_FLIGHT: usize = 4;
+/// The seconds to wait before each look at the statistics, which lag behind a deletion too.
+const LAG_WAITS: [u64; 4] = [0, 1, 2, 4];
 const MAX_HITS: usize = 10_000;
 /// An answer to a query is at most 4 MB, and a hit can have 40 KB of metadata.
 const MAX_QUERY_RESPONSE_BYTES: usize = 4_000_000;
 const HIT_BYTES: usize = 42_000;
 const DECIMAL_BYTES: usize = 16;
 
-/// A namespace, with the count that it had at one moment. Pinecone has no such view of its records.
+/// A namespace, with the ids that it had when they were listed. Pinecone has no such view of its records.
 pub(crate) struct Namespace {
     pub index: Index,
     pub schema: SchemaRef,
     pub metric: String,
-    pub count: u64,
+    pub is_empty: bool,
+    /// They stand in for the count in the statistics, which lags behind writes.
+    pub ids: OnceCell<Vec<String>>,
     pub has_other_namespaces: bool,
 }
 
@@ -36,6 +42,28 @@ pub(crate) fn metric_name(metric: Metric) -> &'static str {
 }
 
 impl Namespace {
+    /// The statistics may count fewer, just after a write. If they keep counting more, the list ended early.
+    async fn all_ids(&self) -> Result<Vec<String>, Error> {
+        let (ids, mut counted) = (self.list().try_concat().await?, 0);
+        for seconds in LAG_WAITS {
+            tokio::time::sleep(Duration::from_secs(seconds)).await;
+            counted = self.index.namespace_counts(&self.index.stats().await?).0.unwrap_or(0);
+            if counted <= ids.len() as u64 {
+                return Ok(ids);
+            }
+        }
+        Err(Error::RowCount { counted, scanned: ids.len() as u64 })
+    }
+
+    fn list(&self) -> impl Stream<Item = Result<Vec<String>, Error>> + use<> {
+        let start = (self.index.clone(), Some(None::<String>));
+        stream::try_unfold(start, |(index, token)| async move {
+            let Some(token) = token else { return Ok(None) };
+            let (ids, next) = index.list(token.as_deref()).await?;
+            Ok(Some((ids, (index, next.map(Some)))))
+        })
+    }
+
     fn pages(
         &self,
         ids: impl Stream<Item = Result<Vec<String>, Error>> + Send + 'static,
@@ -66,17 +94,20 @@ impl Snapshot for Namespace {
     }
 
     async fn count(&self) -> Result<u64, Error> {
-        Ok(self.count)
+        Ok(self.ids.get_or_try_init(|| self.all_ids()).await?.len() as u64)
+    }
+
+    async fn is_empty(&self) -> Result<bool, Error> {
+        Ok(self.is_empty)
     }
 
     async fn scan(&self, columns: &[String]) -> Result<Pages, Error> {
-        let start = (self.index.clone(), Some(None::<String>));
-        let lists = stream::try_unfold(start, |(index, token)| async move {
-            let Some(token) = token else { return Ok(None) };
-            let (ids, next) = index.list(token.as_deref()).await?;
-            Ok(Some((ids, (index, next.map(Some)))))
-        });
-        Ok(self.pages(lists, columns))
+        Ok(match self.ids.get() {
+            Some(ids) => {
+                self.pages(stream::iter(ids.clone()).chunks(PAGE_RECORDS).map(Ok), columns)
+            }
+            None => self.pages(self.list(), columns),
+        })
     }
 
     async fn read_back(

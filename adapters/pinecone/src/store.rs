@@ -14,6 +14,7 @@ use pinproof_store::{
 };
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
+use tokio::sync::OnceCell;
 
 use crate::METADATA;
 use crate::index::{Entry, Index, SPARSE, Stats};
@@ -94,7 +95,9 @@ fn metric(stats: &Stats) -> &str {
 fn schema(stats: &Stats) -> Result<SchemaRef, Error> {
     let dimensions = stats.dimension.filter(|&dimensions| dimensions > 0);
     dimensions.ok_or_else(|| {
-        Error::unsupported("the index is sparse, and a pin is for a dense vector")
+        Error::unsupported(
+            "the index is sparse or holds documents, and a pin is for a dense vector",
+        )
     })?;
     let vectors = marks::vectors(VECTOR, Precision::F32, dimensions);
     let mut fields = vec![Field::new(ID, DataType::Utf8, true), vectors, marks::rest(METADATA)];
@@ -112,16 +115,18 @@ impl Store for PineconeStore {
     async fn snapshot(&self) -> Result<Arc<dyn Snapshot>, Error> {
         let stats = self.index.stats().await?;
         let (count, others) = self.index.namespace_counts(&stats);
-        let Some(count) = count.or(self.is_written.load(Ordering::Relaxed).then_some(0)) else {
+        let is_empty = self.index.list(None).await?.0.is_empty();
+        if is_empty && count.is_none() && !self.is_written.load(Ordering::Relaxed) {
             let name = self.index.named_namespace().unwrap_or("__default__").into();
             return Err(Error::NoTable { name, present: others });
-        };
+        }
         let (index, schema, metric) = (self.index.clone(), schema(&stats)?, metric(&stats).into());
         Ok(Arc::new(Namespace {
             index,
             schema,
             metric,
-            count,
+            is_empty,
+            ids: OnceCell::new(),
             has_other_namespaces: !others.is_empty(),
         }))
     }

@@ -7,9 +7,9 @@ use std::time::Duration;
 use pinproof_store::net::{Address, CertificateCheck, Failure, TlsVerifier, retry};
 use pinproof_store::net::{CONNECT_TIMEOUT, MAX_RESPONSE_BYTES, REQUEST_TIMEOUT};
 use pinproof_store::{Access, Error};
-use qdrant_client::qdrant::ListCollectionsRequest;
 use qdrant_client::qdrant::collections_client::CollectionsClient;
 use qdrant_client::qdrant::points_client::PointsClient;
+use qdrant_client::qdrant::{ListAliasesRequest, ListCollectionsRequest};
 use tonic::metadata::AsciiMetadataValue;
 use tonic::service::Interceptor;
 use tonic::service::interceptor::InterceptedService;
@@ -100,6 +100,18 @@ impl Client {
         }
     }
 
+    /// The collection that `name` is an alias of, or else `name`. A key that may not list aliases sees none.
+    pub async fn resolve(&self, name: &str) -> Result<String, Error> {
+        let list =
+            |client: Self, request| async move { client.collections().list_aliases(request).await };
+        let aliases = match self.call(ListAliasesRequest {}, list).await {
+            Err(Failure::Denied(_)) => Vec::new(),
+            answer => answer?.aliases,
+        };
+        let found = aliases.into_iter().find(|alias| alias.alias_name == name);
+        Ok(found.map_or_else(|| name.into(), |alias| alias.collection_name))
+    }
+
     pub fn points(&self) -> PointsClient<Service> {
         PointsClient::with_interceptor(self.channel.clone(), self.key.clone())
             .max_decoding_message_size(MAX_RESPONSE_BYTES)
@@ -137,6 +149,14 @@ impl Client {
                 Failure::Denied(format!("{message} (check the API key)"))
             }
             Code::NotFound => Failure::NotFound(message),
+            // Waiting frees no disk or memory, and lets through no request that is over the whole limit.
+            Code::ResourceExhausted
+                if ["usage is at", "larger than rate limiter"]
+                    .iter()
+                    .any(|why| message.contains(why)) =>
+            {
+                Failure::Permanent(message)
+            }
             Code::ResourceExhausted => Failure::Throttled(message, wait),
             Code::Unavailable | Code::DeadlineExceeded | Code::Aborted => {
                 Failure::Transient(message)

@@ -4,11 +4,10 @@ use std::time::Duration;
 
 use arrow_schema::SchemaRef;
 use half::f16;
-use pinproof_store::adapter::{ID, Intake, Scaling, json, within_rounding};
+use pinproof_store::adapter::{ID, Intake, Numbers, Scaling, within_rounding};
 use uuid::Uuid;
 
 use crate::points::{format_id, parse_id};
-use crate::schema::PAYLOAD;
 
 pub(crate) struct QdrantIntake {
     pub is_cosine: bool,
@@ -50,14 +49,11 @@ impl Intake for QdrantIntake {
         Duration::from_secs(5)
     }
 
-    fn text(&self, column: &str, value: &str) -> Result<(), String> {
-        match json::integers(value)
-            .find(|digits| column == PAYLOAD && digits.parse::<i64>().is_err())
-        {
-            Some(digits) => {
-                Err(format!("Qdrant would round the integer {digits:.40} in its payload"))
-            }
-            None => Ok(()),
-        }
+    fn numbers(&self) -> Numbers {
+        Numbers::SerdeJson
+    }
+
+    fn rewrites_json(&self) -> bool {
+        true
     }
 }

@@ -4,8 +4,8 @@ use arrow_array::RecordBatch;
 use arrow_schema::SchemaRef;
 use async_trait::async_trait;
 use futures::stream::{self, BoxStream, StreamExt, TryStreamExt};
-use pinproof_store::adapter::{Route, pins_by_id, to_batch, to_hits, to_page};
-use pinproof_store::net::prefetch;
+use pinproof_store::adapter::{ID, Route, pins_by_id, to_batch, to_hits, to_page};
+use pinproof_store::net::{PageSize, batches, prefetch};
 use pinproof_store::{Batches, Error, Nearest, Page, Pages, Pins, Snapshot};
 use qdrant_client::qdrant::points_update_operation::{Operation, SetPayload};
 use qdrant_client::qdrant::{
@@ -14,7 +14,7 @@ use qdrant_client::qdrant::{
 };
 
 use crate::QdrantStore;
-use crate::points::{to_id, to_record};
+use crate::points::{to_id, to_payload, to_record};
 use crate::schema::{self, PAYLOAD, vector_of};
 use crate::write::key_of;
 
@@ -24,9 +24,22 @@ pub(crate) struct Collection {
     pub store: Arc<QdrantStore>,
     pub schema: SchemaRef,
     pub page_points: usize,
+    /// What its strict mode and its sharding allow.
+    pub counts_exactly: bool,
+    pub limits_writes: bool,
+    pub has_shard_keys: bool,
 }
 
 impl Collection {
+    /// A rate limit stops a batch part of the way through, and sending it again would pay for the same part.
+    pub async fn update(&self, operations: Vec<Operation>) -> Result<(), Error> {
+        let size = if self.limits_writes { 1 } else { usize::MAX };
+        for operations in batches(operations, size, usize::MAX, |_| 0) {
+            self.store.send_batch(operations).await?;
+        }
+        Ok(())
+    }
+
     fn page(&self, columns: &[String], points: Vec<RetrievedPoint>) -> Result<Page, Error> {
         let record =
             |point: RetrievedPoint| to_record(point.id.as_ref(), &point.payload, point.vectors);
@@ -38,13 +51,14 @@ impl Collection {
         &self,
         columns: &[String],
         offset: Option<PointId>,
+        limit: usize,
     ) -> Result<(Page, Option<PointId>), Error> {
         let (with_payload, with_vectors) = selection(columns);
         let request = ScrollPoints {
-            collection_name: self.store.name.clone(),
+            collection_name: self.store.given.clone(),
             filter: self.store.filter.clone(),
             offset: offset.clone(),
-            limit: Some(self.page_points as u32),
+            limit: Some(limit as u32),
             with_payload,
             with_vectors,
             ..Default::default()
@@ -66,7 +80,7 @@ impl Collection {
         &self,
         mut query: QueryPoints,
     ) -> Result<(Vec<ScoredPoint>, RecordBatch), Error> {
-        query.collection_name = self.store.name.clone();
+        query.collection_name = self.store.given.clone();
         query.filter = match (query.filter, self.store.filter.clone()) {
             (Some(query_filter), Some(store_filter)) => {
                 Some(Filter::must([query_filter.into(), store_filter.into()]))
@@ -100,7 +114,11 @@ impl Snapshot for Collection {
     }
 
     async fn count(&self) -> Result<u64, Error> {
-        let (collection_name, filter) = (self.store.name.clone(), self.store.filter.clone());
+        if !self.counts_exactly {
+            let add = |count, page: Page| async move { Ok(count + page.rows.num_rows() as u64) };
+            return self.scan(&[ID.into()]).await?.try_fold(0, add).await;
+        }
+        let (collection_name, filter) = (self.store.given.clone(), self.store.filter.clone());
         let request =
             CountPoints { collection_name, filter, exact: Some(true), ..Default::default() };
         let answer = self
@@ -111,11 +129,12 @@ impl Snapshot for Collection {
     }
 
     async fn scan(&self, columns: &[String]) -> Result<Pages, Error> {
-        let start = (self.clone(), columns.to_vec(), Some(None));
-        Ok(prefetch(stream::try_unfold(start, |(this, columns, offset)| async move {
+        let start = (self.clone(), columns.to_vec(), PageSize::new(self.page_points), Some(None));
+        Ok(prefetch(stream::try_unfold(start, |(this, columns, size, offset)| async move {
             let Some(offset) = offset else { return Ok(None) };
-            let (page, next) = this.scroll(&columns, offset).await?;
-            Ok(Some((page, (this, columns, next.map(Some)))))
+            let (page, next) = this.scroll(&columns, offset, size.get()).await?;
+            size.observe(&page);
+            Ok(Some((page, (this, columns, size, next.map(Some)))))
         })))
     }
 
@@ -126,13 +145,15 @@ impl Snapshot for Collection {
         columns: &[String],
     ) -> Result<Pages, Error> {
         let ids = ids.iter().map(|id| to_id(id)).collect::<Result<Vec<_>, _>>()?;
-        let (this, columns) = (self.clone(), columns.to_vec());
-        Ok(prefetch(stream::iter(ids).chunks(self.page_points).then(move |ids| {
-            let (this, columns) = (this.clone(), columns.clone());
+        let (this, columns, size) =
+            (self.clone(), columns.to_vec(), PageSize::new(self.page_points));
+        Ok(prefetch(stream::iter(size.chunks(ids)).then(move |ids| {
+            let (this, columns, size) = (this.clone(), columns.clone(), size.clone());
             async move {
                 let (with_payload, with_vectors) = selection(&columns);
                 let request = GetPoints { ids, with_payload, with_vectors, ..Default::default() };
                 this.page(&columns, this.store.get(request).await?)
+                    .inspect(|page| size.observe(page))
             }
         })))
     }
@@ -174,18 +195,27 @@ impl Snapshot for Collection {
             .ok_or_else(|| Error::PinPath(column.into()))?;
         let key = key_of(parents).ok_or_else(|| Error::PinPath(column.into()))?;
         let key = Some(key).filter(|key| !key.is_empty());
-        let set = |(id, pin): &(String, String)| {
-            Ok(Operation::SetPayload(SetPayload {
-                payload: [(name.clone(), serde_json::from_str(pin).map_err(Error::store)?)].into(),
-                points_selector: Some(vec![to_id(id)?].into()),
-                key: key.clone(),
+        let set = |id: &str, payload, key| {
+            let points_selector = Some(vec![to_id(id)?].into());
+            Ok::<_, Error>(Operation::SetPayload(SetPayload {
+                payload,
+                points_selector,
+                key,
                 ..Default::default()
             }))
         };
         let mut commits = 0;
         while let Some(page) = pins.try_next().await? {
-            for pins in pins_by_id(&page).chunks(self.page_points) {
-                self.store.update(pins.iter().map(set).collect::<Result<_, Error>>()?).await?;
+            let mut operations = Vec::new();
+            for (row, (id, pin)) in pins_by_id(&page).into_iter().enumerate() {
+                if let Some(Some(settled)) = page.settled.get(row) {
+                    operations.push(set(&id, to_payload(settled)?, None)?);
+                }
+                let pin = serde_json::from_str(&pin).map_err(Error::store)?;
+                operations.push(set(&id, [(name.clone(), pin)].into(), key.clone())?);
+            }
+            for operations in operations.chunks(self.page_points) {
+                self.update(operations.into()).await?;
                 commits += 1;
             }
         }

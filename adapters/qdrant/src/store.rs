@@ -16,7 +16,7 @@ use qdrant_client::qdrant::vectors_config::Config;
 use qdrant_client::qdrant::{
     CreateCollection, Distance, Filter, GetCollectionInfoRequest, GetPoints,
     ListCollectionsRequest, PointsUpdateOperation, QueryPoints, RetrievedPoint, ScoredPoint,
-    UpdateBatchPoints, UpdateStatus, VectorParamsMap, VectorsConfig,
+    ShardingMethod, UpdateBatchPoints, UpdateStatus, VectorParamsMap, VectorsConfig,
 };
 
 use crate::client::Client;
@@ -34,19 +34,21 @@ const LLAMAINDEX_VECTOR: &str = "text-dense";
 #[derive(Clone)]
 pub struct QdrantStore {
     pub(crate) client: Client,
-    pub(crate) name: String,
+    /// The name that requests use, which may be an alias, and the collection's own.
+    pub(crate) given: String,
+    name: String,
     pub(crate) filter: Option<Filter>,
 }
 
 impl QdrantStore {
     /// `location` is `qdrant://host:6334`, or `qdrant+https://host:6334` for TLS. `http://` and
     /// `https://` do as well, and the REST port 6333 stands for 6334.
+    ///
+    /// If `collection` is an alias, pins are bound to the name of the collection that it leads to.
     pub async fn connect(location: &str, collection: &str, access: &Access) -> Result<Self, Error> {
-        Ok(Self {
-            client: Client::connect(location, access).await?,
-            name: collection.into(),
-            filter: None,
-        })
+        let client = Client::connect(location, access).await?;
+        let name = client.resolve(collection).await?;
+        Ok(Self { client, given: collection.into(), name, filter: None })
     }
 
     /// Limits `sign`, `audit` and queries to the points that match.
@@ -64,9 +66,12 @@ impl QdrantStore {
     ) -> Result<Vec<Result<ScoredPoint, Finding>>, Error> {
         let collection = self.collection().await?;
         let (points, rows) = collection.query(query.into()).await?;
-        let run = |_| async { Ok(stream::iter([Ok(rows.clone())]).boxed()) };
-        let mut judged =
-            verify_query(&self.name, collection.schema, policy, OnBad::Drop, run).await?;
+        let run = async { Ok(stream::iter([Ok(rows)]).boxed()) };
+        // An alias is there to be moved while readers run.
+        let is_alias = self.name != self.given;
+        let target =
+            if is_alias { self.client.resolve(&self.given).await? } else { self.given.clone() };
+        let mut judged = verify_query(&target, collection.schema, policy, OnBad::Drop, run).await?;
         let mut hits: Vec<_> = points.into_iter().map(Ok).collect();
         while let Some(batch) = judged.try_next().await? {
             for finding in batch.findings {
@@ -78,7 +83,7 @@ impl QdrantStore {
     }
 
     pub(crate) async fn collection(&self) -> Result<Collection, Error> {
-        let request = GetCollectionInfoRequest { collection_name: self.name.clone() };
+        let request = GetCollectionInfoRequest { collection_name: self.given.clone() };
         match self
             .client
             .call(request, |client, request| async move { client.collections().get(request).await })
@@ -87,15 +92,22 @@ impl QdrantStore {
             Ok(answer) => {
                 let config = answer.result.and_then(|info| info.config).unwrap_or_default();
                 let strict = config.strict_mode_config.filter(|mode| mode.enabled == Some(true));
-                let limits = strict.iter().flat_map(|mode| {
-                    [mode.max_query_limit.map(u64::from), mode.upsert_max_batchsize]
-                });
+                let strict = strict.unwrap_or_default();
+                let rates =
+                    [strict.read_rate_limit, strict.write_rate_limit, strict.max_query_limit];
+                let limits = rates
+                    .into_iter()
+                    .map(|limit| limit.map(u64::from))
+                    .chain([strict.upsert_max_batchsize]);
                 let page_points = limits.flatten().fold(PAGE_POINTS, u64::min).max(1) as usize;
                 let params =
                     config.params.ok_or_else(|| Error::protocol("Qdrant gave no settings"))?;
                 Ok(Collection {
                     store: Arc::new(self.clone()),
+                    has_shard_keys: params.sharding_method() == ShardingMethod::Custom,
                     schema: schema::of_collection(params),
+                    counts_exactly: strict.search_allow_exact != Some(false),
+                    limits_writes: strict.write_rate_limit.is_some(),
                     page_points,
                 })
             }
@@ -106,7 +118,7 @@ impl QdrantStore {
                 let all = self.client.call(ListCollectionsRequest {}, list).await.into_iter();
                 let present =
                     all.flat_map(|all| all.collections).map(|collection| collection.name).collect();
-                Err(Error::NoTable { name: self.name.clone(), present })
+                Err(Error::NoTable { name: self.given.clone(), present })
             }
             Err(failure) => Err(failure.into()),
         }
@@ -120,19 +132,19 @@ impl QdrantStore {
     }
 
     pub(crate) async fn get(&self, request: GetPoints) -> Result<Vec<RetrievedPoint>, Error> {
-        let request = GetPoints { collection_name: self.name.clone(), ..request };
+        let request = GetPoints { collection_name: self.given.clone(), ..request };
         let answer = self
             .client
             .call(request, |client, request| async move { client.points().get(request).await });
         Ok(answer.await?.result)
     }
 
-    pub(crate) async fn update(&self, operations: Vec<Operation>) -> Result<(), Error> {
+    pub(crate) async fn send_batch(&self, operations: Vec<Operation>) -> Result<(), Error> {
         let operations = operations
             .into_iter()
             .map(|operation| PointsUpdateOperation { operation: Some(operation) });
         let request = UpdateBatchPoints {
-            collection_name: self.name.clone(),
+            collection_name: self.given.clone(),
             wait: Some(true),
             operations: operations.collect(),
             ..Default::default()
@@ -160,7 +172,7 @@ impl QdrantStore {
             })
         });
         let request = CreateCollection {
-            collection_name: self.name.clone(),
+            collection_name: self.given.clone(),
             vectors_config: Some(VectorsConfig { config }),
             ..Default::default()
         };
@@ -200,6 +212,11 @@ impl Store for QdrantStore {
 
     async fn intake(&self, plan: &Plan) -> Result<Option<Arc<dyn Intake>>, Error> {
         let (field, new_table) = match self.existing().await? {
+            Some(Collection { has_shard_keys: true, .. }) => {
+                return Err(Error::unsupported(
+                    "the collection has custom shard keys (sharding_method), so it can be read but not written",
+                ));
+            }
             Some(Collection { schema, .. }) => (plan.vectors_in(&schema)?.clone(), None),
             None => {
                 let distance = schema::distance_for(plan.metric.unwrap_or(plan.default_metric));

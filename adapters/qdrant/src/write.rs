@@ -44,21 +44,23 @@ impl QdrantStore {
         rows: &[RecordBatch],
         shared: &[(&[String], String)],
     ) -> Result<(), Error> {
-        let max_points = self.collection().await?.page_points;
+        let collection = self.collection().await?;
         for batch in rows {
-            for records in batches(records_of(batch)?, max_points, REQUEST_BYTES, Record::bytes) {
-                self.write_points(&records, shared).await?;
+            for records in
+                batches(records_of(batch)?, collection.page_points, REQUEST_BYTES, Record::bytes)
+            {
+                collection.update(self.operations(&records, shared).await?).await?;
             }
         }
         Ok(())
     }
 
     /// An upsert would drop a point's other vectors and fields, so those that exist are updated.
-    async fn write_points(
+    async fn operations(
         &self,
         records: &[Record],
         shared: &[(&[String], String)],
-    ) -> Result<(), Error> {
+    ) -> Result<Vec<Operation>, Error> {
         let ids = records.iter().map(|record| to_id(&record.id)).collect::<Result<Vec<_>, _>>()?;
         let (with_payload, with_vectors) = (Some(false.into()), Some(false.into()));
         let request =
@@ -94,6 +96,6 @@ impl QdrantStore {
             operations
                 .push(Operation::Upsert(PointStructList { points: new, ..Default::default() }));
         }
-        self.update(operations).await
+        Ok(operations)
     }
 }

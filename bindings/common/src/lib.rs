@@ -3,6 +3,7 @@
 //! Options arrive as JSON. Only the guard keeps threads between calls, and a process may fork.
 
 pub mod agent;
+mod cells;
 mod cores;
 pub mod keys;
 pub mod middleware;

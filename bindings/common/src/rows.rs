@@ -1,5 +1,7 @@
 //! Whole rows on their way to and from a store, judged as the program judges them.
 
+use std::collections::BTreeSet;
+use std::path::Path;
 use std::sync::Arc;
 
 use arrow_array::RecordBatch;
@@ -7,8 +9,12 @@ use arrow_ipc::reader::StreamReader;
 use arrow_schema::{DataType, Field, Schema};
 use arrow_select::concat::concat_batches;
 use pinproof_core::vector::Vector;
-use pinproof_store::adapter::{ID, Record, Scaling, VECTOR, marks, to_batch};
-use pinproof_store::{Columns, OnBad, Policy, Precision, Signing, sign_rows, verify_rows};
+use pinproof_store::adapter::{
+    ID, Numbers, Record, Scaling, VECTOR, join_path, json, marks, to_batch,
+};
+use pinproof_store::{
+    Columns, Framework, OnBad, Policy, Precision, Signing, sign_rows, verify_rows,
+};
 use serde::{Deserialize, Serialize};
 
 use crate::keys::Keys;
@@ -16,9 +22,10 @@ use crate::pins::{Column, Signer, text};
 use crate::seals::Seal;
 use crate::{Failure, Outcome, options, time};
 
-/// The columns of records for their text, and for their other fields.
+/// The column of records for their text.
 const TEXT: &str = "_text";
-const FIELDS: &str = "_record";
+/// The numbers that LanceDB adds to the hits of a query.
+const OF_QUERY: [&str; 5] = ["_distance", "_score", "_relevance_score", "_rowid", "_rowaddr"];
 
 /// Some rows of one table.
 pub struct Rows {
@@ -38,12 +45,19 @@ impl Rows {
         Ok(Self { batch: read().map_err(Failure::argument)?, are_records: false })
     }
 
-    /// Records of f32 vectors, whose `fields` are JSON objects.
+    /// The rows of a table whose cells are given as text, as `json` holds them.
+    pub fn from_cells(json: &str) -> Outcome<Self> {
+        Ok(Self { batch: crate::cells::to_batch(options(json)?)?, are_records: false })
+    }
+
+    /// Records of f32 vectors, whose `fields` are JSON objects that the store calls `root`. So are `others`,
+    /// which hold each record's parts outside its fields, such as a second vector.
     pub fn from_records(
-        [ids, texts, fields]: [&Column<&[u8]>; 3],
+        [ids, texts, fields, others]: [&Column<&[u8]>; 4],
         vectors: &Column<Vector<'_>>,
+        root: &str,
     ) -> Outcome<Self> {
-        if [texts.len(), fields.len(), vectors.len()] != [ids.len(); 3] {
+        if [texts.len(), fields.len(), others.len(), vectors.len()] != [ids.len(); 4] {
             return Err(Failure::argument("the parts of the records differ in number"));
         }
         let record = |row: usize| {
@@ -52,17 +66,26 @@ impl Rows {
                 Some(_) => return Err(Failure::argument("a record's vector must be of float32")),
                 None => None,
             };
+            let others = text(others[row]).and_then(json::members).into_iter().flatten();
+            let others = others.map(|(name, value)| (name, value.into()));
             Ok(Record {
                 id: text(ids[row]).unwrap_or_default().into(),
                 vectors: Vec::from_iter(vector),
-                texts: Vec::from_iter(text(texts[row]).map(|text| (TEXT.into(), text.into()))),
+                texts: others
+                    .chain(text(texts[row]).map(|text| (TEXT.into(), text.into())))
+                    .collect(),
                 rest: text(fields[row]).unwrap_or("null").into(),
             })
         };
         let records = (0..ids.len()).map(record).collect::<Outcome<Vec<_>>>()?;
         let [id, text] = [ID, TEXT].map(|name| Field::new(name, DataType::Utf8, true));
         let vectors = marks::vectors(VECTOR, Precision::F32, None);
-        let schema = Schema::new(vec![id, vectors, text, marks::rest(FIELDS)]);
+        let others = records.iter().flat_map(|record| &record.texts).map(|(name, _)| name);
+        let others = BTreeSet::from_iter(others.filter(|name| *name != TEXT));
+        let columns = [id, vectors, text, marks::rest(root)].into_iter();
+        let schema = Schema::new(Vec::from_iter(
+            columns.chain(others.into_iter().map(|name| marks::json(name))),
+        ));
         Ok(Self {
             batch: to_batch(&schema, None, &records).map_err(Failure::argument)?,
             are_records: true,
@@ -82,6 +105,8 @@ impl Rows {
             Signing::new(signer.pinner(model, None)?).columns(settings.columns(self.are_records));
         let signing =
             settings.tenant_id.into_iter().fold(signing, Signing::tenant).cover(settings.cover);
+        let signing = signing.exclude(settings.exclude);
+        let signing = if settings.without_source { signing.without_source() } else { signing };
         sign_rows(&settings.collection_id, self.batch, &signing, time(None))
             .map_err(Failure::argument)
     }
@@ -95,9 +120,14 @@ impl Rows {
     ) -> Outcome<Vec<Finding>> {
         let settings: RowOptions = options(options_json)?;
         let policy = settings.policy(keys, seal, self.are_records)?;
-        let findings = verify_rows(&settings.collection_id, self.batch, &policy, OnBad::Flag)?
-            .findings
-            .into_iter();
+        let is_stored = |field: &Field| {
+            !(OF_QUERY.contains(&&**field.name()) && field.data_type().is_numeric())
+        };
+        let fields = self.batch.schema_ref().fields();
+        let stored = Vec::from_iter((0..fields.len()).filter(|&index| is_stored(&fields[index])));
+        let rows = self.batch.project(&stored).map_err(Failure::argument)?;
+        let findings =
+            verify_rows(&settings.collection_id, rows, &policy, OnBad::Flag)?.findings.into_iter();
         Ok(findings
             .map(|finding| Finding {
                 row: finding.row,
@@ -118,7 +148,11 @@ pub(crate) struct RowOptions {
     #[serde(default)]
     cover: Vec<String>,
     #[serde(default)]
+    exclude: Vec<String>,
+    #[serde(default)]
     allow_unbound: bool,
+    #[serde(default)]
+    allow_uncovered: bool,
     #[serde(default)]
     without_vector: bool,
     #[serde(default)]
@@ -129,6 +163,11 @@ pub(crate) struct RowOptions {
     vector_column: Option<String>,
     text_column: Option<String>,
     pin_column: Option<String>,
+    tenant_column: Option<String>,
+    /// The object in which a framework keeps a record's fields.
+    container: Option<String>,
+    #[serde(default)]
+    is_of_framework: bool,
 }
 
 impl RowOptions {
@@ -138,8 +177,12 @@ impl RowOptions {
         Columns {
             id: name(&self.id_column, defaults.id),
             vector: name(&self.vector_column, defaults.vector),
-            text: if are_records { TEXT.into() } else { name(&self.text_column, defaults.text) },
+            text: name(&self.text_column, if are_records { TEXT.into() } else { defaults.text }),
             pin: name(&self.pin_column, defaults.pin),
+            tenant: self.tenant_column.clone(),
+            metadata: self.container.as_ref().map(|name| join_path(&[name])),
+            // Either framework will do, since nothing of LlamaIndex's own layout is needed to judge a whole record.
+            framework: self.is_of_framework.then_some(Framework::LangChain),
             ..defaults
         }
     }
@@ -152,6 +195,7 @@ impl RowOptions {
         let mut policy = seal.map(|seal| seal.0.clone()).into_iter().fold(policy, Policy::sealed);
         for (is_on, set) in [
             (self.allow_unbound, Policy::allow_unbound as fn(_) -> _),
+            (self.allow_uncovered, Policy::allow_uncovered),
             (self.allow_empty, Policy::allow_empty),
             (self.without_vector, Policy::without_vector),
             (self.without_source, Policy::without_source),
@@ -178,6 +222,21 @@ pub struct Finding {
 /// `id` as Qdrant returns it. `None` if no point can have it.
 pub fn point_id(id: &str) -> Option<String> {
     pinproof_store::adapter::PointId::parse(id).map(|id| id.to_string())
+}
+
+/// The JSON object `fields`, with numbers that `store` will return unchanged.
+pub fn settle(fields: &str, store: &str) -> Outcome<String> {
+    let numbers = match store {
+        "chroma" | "qdrant" => Numbers::SerdeJson,
+        "postgres" => Numbers::Decimal,
+        _ => return Err(Failure::argument("the store is chroma, qdrant or postgres")),
+    };
+    Ok(numbers.settle(fields).map_err(Failure::argument)?.into())
+}
+
+/// A collection's settings, as a JSON object.
+pub fn read_settings(path: &str) -> Outcome<String> {
+    Ok(serde_json::Value::from(pinproof_store::read_settings(Path::new(path))?).to_string())
 }
 
 /// The vector to send to a store, and the one that it will then hold.

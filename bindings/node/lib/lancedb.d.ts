@@ -19,9 +19,14 @@ export interface ReadOptions {
   /** By default the table's name. */
   collectionId?: string;
   tenantId?: string;
-  /** Columns that pins must cover. */
+  /** The column that names each row's tenant. */
+  tenantColumn?: string;
+  /** Columns that pins must not have left out. */
   cover?: string[];
   allowUnbound?: boolean;
+  /** Accepts older pins that do not cover all their row's columns. */
+  allowUncovered?: boolean;
+  withoutSource?: boolean;
   idColumn?: string;
   vectorColumn?: string;
   textColumn?: string;
@@ -30,10 +35,13 @@ export interface ReadOptions {
 
 /**
  * Runs a query on a table of `@lancedb/lancedb`, and returns the hits that verify. If it selects columns,
- * those must include the id, the vector, the text, the pin and whatever the pins cover.
+ * it is changed to fetch them all, and the rows have those that it selected.
  */
 export function verified<Row = Record<string, unknown>>(
-  table: { readonly name: string },
-  query: { toArrow(): Promise<unknown> },
+  table: { readonly name: string; schema(): Promise<unknown> },
+  query: { toArrow(): Promise<unknown>; outputSchema(): Promise<unknown> },
   options: ReadOptions,
 ): Promise<{ rows: Row[]; findings: Finding[] }>;
+
+/** The options for the settings in a file of `vectorpin --config`, which must name the keys to trust. */
+export function readConfig(path: string): ReadOptions;

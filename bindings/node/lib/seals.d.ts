@@ -71,7 +71,9 @@ export interface Checks {
   model?: string;
   tenantId?: string;
   cover?: string[];
+  tenantColumn?: string;
   allowUnbound?: boolean;
+  allowUncovered?: boolean;
   allowEmpty?: boolean;
   withoutSource?: boolean;
   idColumn?: string;

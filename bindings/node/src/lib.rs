@@ -309,6 +309,11 @@ pub fn signed_bytes(pin: Buffer) -> Result<Buffer> {
 }
 
 #[napi(catch_unwind)]
+pub fn read_settings(path: String) -> Result<String> {
+    throw(rows::read_settings(&path))
+}
+
+#[napi(catch_unwind)]
 pub fn may(granted: Vec<String>, needed: String) -> Result<bool> {
     throw(agent::may(&granted, &needed))
 }

@@ -4,10 +4,13 @@ A table is a Lance dataset that every worker can open, such as `DB/NAME.lance` o
 function works on one version of it. `names` are as for `Guard.sign`.
 """
 
+import atexit
+import os
+import pathlib
 import pickle
+import tempfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from pathlib import PurePosixPath
 from typing import Any
 
 import lance
@@ -18,7 +21,7 @@ from pinproof._errors import PinproofError
 from pinproof._seal import Path, path_to_str
 from pinproof.seals import Job, Parts, Report, SealOptions, SealReport
 from pinproof.stores import Guard
-from pinproof.stores._guard import encode
+from pinproof.stores._records import encode
 from pinproof.vectorpin import Signer
 
 __all__ = ["Sign", "audit_table", "seal_table", "sign_table"]
@@ -27,8 +30,8 @@ __all__ = ["Sign", "audit_table", "seal_table", "sign_table"]
 class Sign:
     """Adds pins, as in `dataset.map_batches(Sign(guard, "docs"), batch_format="pyarrow")`.
 
-    The guard's key reaches workers through Ray's object store, and is in no argument, name or
-    message. With `load_signer`, each task calls that for the key instead, and Ray never has it.
+    Ray never has the key. Workers on the driver's machine get the guard's key by way of a private
+    file. Workers elsewhere need `load_signer`, which each task then calls for the key.
     """
 
     __name__ = "Sign"
@@ -63,8 +66,28 @@ class Sign:
 def _share_signer(signer: Signer | None) -> Callable[[], Signer]:
     if signer is None:
         raise PinproofError("INVALID_ARGUMENT", "signing needs a guard with a signer")
-    seed, key_id = ray.put(signer.private_key_bytes()), signer.key_id
-    return lambda: Signer(ray.get(seed), key_id)
+    # A one-time pad: Ray carries one half, which may reach its logs, its disks and the network, and
+    # the other is in a file that only this user can read. Either alone says nothing of the key.
+    pad, key_id = os.urandom(32), signer.key_id
+    masked = _xor(signer.private_key_bytes(), pad)
+    handle, name = tempfile.mkstemp(prefix="pinproof-")
+    with open(handle, "wb") as file:
+        file.write(pad)
+    atexit.register(pathlib.Path(name).unlink, missing_ok=True)
+
+    def load() -> Signer:
+        try:
+            with open(name, "rb") as file:
+                return Signer(_xor(masked, file.read()), key_id)
+        except OSError:
+            why = "this worker is not on the driver's machine, and Ray is never given the key"
+            raise PinproofError("INVALID_ARGUMENT", f"{why}; give load_signer") from None
+
+    return load
+
+
+def _xor(one: bytes, other: bytes) -> bytes:
+    return bytes(a ^ b for a, b in zip(one, other, strict=True))
 
 
 @dataclass(frozen=True)
@@ -86,7 +109,7 @@ class _Table:
 
     @property
     def name(self) -> str:
-        return PurePosixPath(self.uri).name.removesuffix(".lance")
+        return pathlib.PurePosixPath(self.uri).name.removesuffix(".lance")
 
     def open(self) -> Any:
         return lance.dataset(self.uri, version=self.version, storage_options=self.storage_options)
@@ -145,7 +168,9 @@ def sign_table(
                 raise
 
         try:
-            reader = pa.RecordBatchReader.from_batches(schema, batches(fragment.to_batches()))
+            reader = pa.RecordBatchReader.from_batches(
+                schema, batches(fragment.to_batches(blob_handling="all_binary"))
+            )
             return pickle.dumps(fragment.merge_columns(reader))
         except Exception as error:
             # Lance turns an error of its input into one of its own.
@@ -173,7 +198,8 @@ def _in_parts(
     def run(job: Job) -> Iterator[bytes]:
         def judge(item: dict[str, int]) -> bytes:
             start = int(item["start"])
-            return job.judge(start, table.open().to_table(offset=start, limit=part_rows))
+            rows = table.open().to_table(offset=start, limit=part_rows, blob_handling="all_binary")
+            return job.judge(start, rows)
 
         return _map_on_workers(judge, [{"start": start} for start in range(0, total, part_rows)])
 

@@ -15,7 +15,8 @@ from typing import Any
 from pinproof import _columns, _native
 from pinproof._errors import PinproofError
 from pinproof._seal import Path, Seal, path_to_str
-from pinproof.stores._guard import Guard, encode
+from pinproof.stores._guard import Guard
+from pinproof.stores._records import encode
 from pinproof.vectorpin import Signer, Verifier
 
 __all__ = [

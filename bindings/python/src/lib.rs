@@ -40,17 +40,20 @@ impl Columns<'_> {
 #[derive(FromPyObject)]
 enum Rows<'py> {
     Ipc(Bound<'py, PyBytes>),
-    /// Ids, texts, fields and vectors.
-    Records(Texts<'py>, Texts<'py>, Texts<'py>, Vec<Floats<'py>>),
+    Cells(String),
+    /// Ids, texts, fields, other parts, vectors, and the store's name for the fields.
+    Records(Texts<'py>, Texts<'py>, Texts<'py>, Texts<'py>, Vec<Floats<'py>>, String),
 }
 
 impl Rows<'_> {
     fn read(&self) -> PyResult<rows::Rows> {
         raise(match self {
             Self::Ipc(stream) => rows::Rows::from_ipc(stream.as_bytes()),
-            Self::Records(ids, texts, fields, floats) => rows::Rows::from_records(
-                [&ids.rows()?, &texts.rows()?, &fields.rows()?],
+            Self::Cells(json) => rows::Rows::from_cells(json),
+            Self::Records(ids, texts, fields, others, floats, root) => rows::Rows::from_records(
+                [&ids.rows()?, &texts.rows()?, &fields.rows()?, &others.rows()?],
                 &vectors(floats)?,
+                root,
             ),
         })
     }
@@ -208,6 +211,16 @@ fn as_stored(vector: Vec<f32>, scaling: Option<&str>, is_half: bool) -> PyResult
 }
 
 #[pyfunction]
+fn settle(fields: &str, store: &str) -> PyResult<String> {
+    raise(rows::settle(fields, store))
+}
+
+#[pyfunction]
+fn read_settings(path: &str) -> PyResult<String> {
+    raise(rows::read_settings(path))
+}
+
+#[pyfunction]
 fn point_id(id: Text<'_>) -> Option<String> {
     rows::point_id(str::from_utf8(id.bytes()).ok()?)
 }
@@ -229,6 +242,7 @@ mod _native {
     };
     #[pymodule_export]
     use super::{
-        AgentIssuer, AgentVerifier, Signer, Verifier, as_stored, may, point_id, signed_bytes,
+        AgentIssuer, AgentVerifier, Signer, Verifier, as_stored, may, point_id, read_settings,
+        settle, signed_bytes,
     };
 }

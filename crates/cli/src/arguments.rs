@@ -1,5 +1,6 @@
 //! The command line.
 
+use std::ffi::OsString;
 use std::{env, process};
 
 use clap::error::{ContextKind, ContextValue};
@@ -15,11 +16,16 @@ pub fn parse<P: clap::Parser>() -> P {
 
 /// As [`parse`], with this exit code for bad usage.
 pub fn parse_or_exit<P: clap::Parser>(code: i32) -> P {
-    if env::args_os().any(|argument| argument.to_string_lossy().contains("PRIVATE KEY-----")) {
+    parse_from(env::args_os().collect(), code)
+}
+
+/// As [`parse_or_exit`], for these `arguments` in place of the process's own.
+pub fn parse_from<P: clap::Parser>(arguments: Vec<OsString>, code: i32) -> P {
+    if arguments.iter().any(|argument| argument.to_string_lossy().contains("PRIVATE KEY-----")) {
         note(format_args!("error: {}", pinproof_signer::KeySource::KEY_IN_ARGUMENT));
         process::exit(code);
     }
-    P::try_parse().unwrap_or_else(|mut error| {
+    P::try_parse_from(arguments).unwrap_or_else(|mut error| {
         for kind in
             [ContextKind::InvalidValue, ContextKind::InvalidArg, ContextKind::InvalidSubcommand]
         {

@@ -25,8 +25,10 @@ pub struct Columns {
     pub other_pin: Option<String>,
     /// The object in which `ingest` puts the input's other columns.
     pub metadata: Option<String>,
-    /// Fields that new pins always cover, even where they are absent.
-    pub also_covered: Vec<String>,
+    /// The field that names each row's tenant. A pin is then bound to its row's own.
+    pub tenant: Option<String>,
+    /// The columns that the framework or the store keeps for itself, and that new pins leave out.
+    pub excluded: Vec<String>,
     /// The framework that serves these rows.
     pub framework: Option<Framework>,
 }
@@ -34,13 +36,13 @@ pub struct Columns {
 impl Default for Columns {
     fn default() -> Self {
         let [id, vector, text, pin] = ["id", "vector", "text", "vectorpin"].map(String::from);
-        let also_covered = Vec::new();
         Self {
             id,
             vector,
             text,
             pin,
-            also_covered,
+            tenant: None,
+            excluded: Vec::new(),
             other_pin: None,
             metadata: None,
             framework: None,
@@ -105,6 +107,8 @@ pub enum Role {
     Text,
     /// [`Columns::pin`].
     Pin,
+    /// [`Columns::tenant`].
+    Tenant,
     /// Another column that pins cover.
     Covered,
 }
@@ -113,7 +117,8 @@ impl Role {
     /// Where `name` leads in `schema`, which must be to a type that can play this role.
     pub(crate) fn require(self, schema: &Schema, name: &str) -> Result<Route, Error> {
         let route = Route::find(schema, self, name)?.ok_or_else(|| self.missing(schema, name))?;
-        if let Some(what) = marks::lossy_reason(schema.field_with_name(&route.column)?) {
+        let lossy = marks::lossy_reason(schema.field_with_name(&route.column)?);
+        if let Some(what) = lossy.filter(|_| self == Self::Vector) {
             return Err(Error::Lossy(what.clone()));
         }
         match route.data_type(schema) {
@@ -148,22 +153,19 @@ impl Role {
 
     fn accepts(self, data_type: &DataType) -> bool {
         match self {
-            Self::Id => cells::is_id(data_type),
+            Self::Id | Self::Tenant => cells::is_id(data_type),
             Self::Vector => cells::element_type(data_type).is_some_and(DataType::is_floating),
             Self::Text | Self::Pin => cells::is_text(data_type),
-            Self::Covered => cells::is_coverable(data_type),
+            Self::Covered => true,
         }
     }
 
     pub(crate) fn types(self) -> &'static str {
         match self {
-            Self::Id => "text, integers or bytes",
+            Self::Id | Self::Tenant => "text, integers or bytes",
             Self::Vector => "lists of 16, 32 or 64-bit floats",
             Self::Text | Self::Pin => "text",
-            Self::Covered => {
-                "text, bytes, booleans, integers, floats, dates, timestamps, \
-                 or lists, maps and structs of those"
-            }
+            Self::Covered => "values",
         }
     }
 }
@@ -175,6 +177,7 @@ impl fmt::Display for Role {
             Self::Vector => "vector",
             Self::Text => "text",
             Self::Pin => "pin",
+            Self::Tenant => "tenant",
             Self::Covered => "covered",
         })
     }

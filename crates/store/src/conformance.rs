@@ -172,7 +172,9 @@ impl Suite<'_> {
         let (pages, ids) = self.scan().await;
         let last = pages.iter().rfind(|page| page.rows.num_rows() > 0).unwrap();
         let addresses = last.addresses.slice(last.addresses.len() - 1, 1);
-        let pins = stream::iter([Ok(Pins { addresses, pins: vec!["{}"].into() })]).boxed();
+        let pins =
+            stream::iter([Ok(Pins { addresses, pins: vec!["{}"].into(), settled: Vec::new() })])
+                .boxed();
         let snapshot = self.store.snapshot().await.unwrap();
         snapshot.write_pins(&self.columns.pin, pins).await.unwrap();
         let id = ids.last().unwrap();

@@ -4,9 +4,9 @@ use std::path::PathBuf;
 use arrow_schema::{ArrowError, DataType};
 use pinproof_core::encoding::Printable;
 use pinproof_core::seal;
-use pinproof_core::vector::{Pin, PinError, Rejection, SignError};
+use pinproof_core::vector::{DecimalsError, Pin, PinError, Rejection, SignError};
 
-use crate::{Finding, Role};
+use crate::{Fault, Finding, Role};
 
 /// An error of a store, a file or a signer.
 pub type BoxError = Box<dyn std::error::Error + Send + Sync>;
@@ -49,6 +49,15 @@ pub enum Error {
         Printable::quoted(.0)
     )]
     PinPath(String),
+    #[error("{} cannot be excluded: pins must cover it", Printable::quoted(.0))]
+    ExcludedAndSigned(String),
+    #[error(
+        "the table's other pins cover every field, and would fail if pins were written at {}",
+        Printable::quoted(.0)
+    )]
+    BreaksOtherPins(String),
+    #[error("a trigger changes the column {} whenever a pin is written, so no pin can cover it", Printable::quoted(.0))]
+    ChangedByStore(String),
     #[error("cannot verify: {} is lossy, and does not return the vectors that it is given", Printable::new(.0))]
     Lossy(String),
     #[error("the table's metric is {}, and another was asked for", Printable::new(.0))]
@@ -72,7 +81,7 @@ pub enum Error {
     #[error("the input has no column {}, which the table requires", Printable::quoted(.0))]
     RequiredColumn(String),
     #[error(
-        "the store rewrites the JSON column {}, so it can be signed only once it is stored",
+        "the store rewrites the JSON column {}, so as an id or a text it can be signed only once it is stored",
         Printable::quoted(.0)
     )]
     RewrittenColumn(String),
@@ -86,7 +95,7 @@ pub enum Error {
         "the row {} was written, but the store returns {found}, so it will not verify",
         Printable::quoted(id)
     )]
-    NotConfirmed { id: String, found: &'static str },
+    NotConfirmed { id: String, found: String },
     #[error("the key ring has another key under the id {}: give the new key its own", Printable::quoted(.0))]
     KeyIdTaken(String),
     #[error("the key ring does not allow this signature: {0}")]
@@ -119,7 +128,7 @@ pub enum Error {
     QueryShape { query: usize, table: usize },
     #[error("the query vector is unusable: {0}")]
     QueryVector(PinError),
-    #[error("a pin covers the column {}, which the query must select", Printable::quoted(.0))]
+    #[error("pins cover the column {}, and the store did not return it", Printable::quoted(.0))]
     NotSelected(String),
     #[error("a hit failed verification: {0}")]
     BadHit(Box<Finding>),
@@ -176,8 +185,17 @@ pub enum RecordProblem {
     Value { column: String, data_type: DataType },
     #[error("{}", Printable::new(.0))]
     Unstorable(String),
-    #[error("its value for {} is nested over 64 levels deep, or is not valid JSON", Printable::quoted(.0))]
-    Uncoverable(String),
+    #[error("its value for {} is not JSON, or is nested over 64 levels deep; exclude that field", Printable::quoted(.0))]
+    Unreadable(String),
+    #[error("its field {} is text, so only the whole of it can be excluded", Printable::quoted(.0))]
+    ExcludedInText(String),
+    #[error(
+        "the stored row would keep its value for {}, and no pin of this key vouches for that: {fault}",
+        Printable::quoted(field)
+    )]
+    Unvouched { field: String, fault: Box<Fault> },
+    #[error(transparent)]
+    Decimals(DecimalsError),
     #[error(transparent)]
     Pin(PinError),
 }

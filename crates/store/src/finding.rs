@@ -7,6 +7,8 @@ use pinproof_core::seal;
 use pinproof_core::vector::{Rejection, Scope};
 use serde::ser::{Serialize, SerializeStruct, Serializer};
 
+use crate::RecordProblem;
+
 /// What is wrong with a row, or with a table as a whole. Messages are safe to show in a terminal.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
@@ -32,14 +34,26 @@ pub enum Fault {
     VectorMissing,
     #[error("the text is missing, or is not UTF-8 text")]
     SourceMissing,
-    #[error("the column {} does not hold the value that was signed", Printable::quoted(.0))]
+    #[error("the field {} does not hold the value that was signed", Printable::quoted(.0))]
     FieldChanged(String),
-    #[error("the pin does not cover the column {}", Printable::quoted(.0))]
+    #[error("the field {} was added after signing", Printable::quoted(.0))]
+    FieldAdded(String),
+    #[error("the field {} was removed after signing", Printable::quoted(.0))]
+    FieldRemoved(String),
+    #[error("a field was edited, added or removed after signing, and the pin cannot say which")]
+    RecordChanged,
+    #[error("the pin has no digest of its record, and does not cover the field {}", Printable::quoted(.0))]
+    Uncovered(String),
+    #[error("the pin does not cover the field {}", Printable::quoted(.0))]
     FieldNotCovered(String),
     #[error("{}, which LlamaIndex can serve in place of the signed text, differs from it", Printable::quoted(.0))]
     CopyDiffers(String),
     #[error("the value of {} is nested over 64 levels deep, or is not valid JSON", Printable::quoted(.0))]
     FieldUnreadable(String),
+    #[error("the pin signs a text, which must be checked before the row is signed again")]
+    SourceUnchecked,
+    #[error("the row cannot be signed: {0}")]
+    Unsignable(Box<RecordProblem>),
     #[error("the store cannot take the pin: {}", Printable::new(.0))]
     NoRoom(String),
     #[error(transparent)]
@@ -64,7 +78,7 @@ pub enum Fault {
 }
 
 /// The codes of a row's own verdict. The first also stands for any that is unknown.
-const ROW_CODES: [&str; 18] = [
+const ROW_CODES: [&str; 19] = [
     "PARSE_ERROR",
     "UNSUPPORTED_VERSION",
     "UNKNOWN_KEY",
@@ -83,6 +97,7 @@ const ROW_CODES: [&str; 18] = [
     "VECTOR_MISSING",
     "SOURCE_MISSING",
     "FIELD_MISMATCH",
+    "UNCOVERED",
 ];
 
 impl Fault {
@@ -97,6 +112,15 @@ impl Fault {
     /// Whether it is a fault of the table as a whole, and of no one row.
     pub fn is_of_table(&self) -> bool {
         matches!(self, Self::Seal(_) | Self::SealMismatch { .. })
+    }
+
+    /// Whether the row's fields are not those that an authentic pin signed.
+    pub(crate) fn is_of_record(&self) -> bool {
+        use Fault::{FieldAdded, FieldChanged, FieldRemoved, FieldUnreadable, RecordChanged};
+        matches!(
+            self,
+            FieldChanged(_) | FieldAdded(_) | FieldRemoved(_) | FieldUnreadable(_) | RecordChanged
+        )
     }
 
     /// The stable, upper-case code.
@@ -117,10 +141,15 @@ impl Fault {
             Self::IdMissing => "ID_MISSING",
             Self::DuplicateId => "DUPLICATE_ID",
             Self::VectorMissing => "VECTOR_MISSING",
-            Self::SourceMissing => "SOURCE_MISSING",
-            Self::FieldChanged(_) | Self::FieldNotCovered(_) | Self::FieldUnreadable(_) => {
-                "FIELD_MISMATCH"
-            }
+            Self::SourceMissing | Self::SourceUnchecked => "SOURCE_MISSING",
+            Self::Uncovered(_) => "UNCOVERED",
+            Self::FieldChanged(_)
+            | Self::FieldAdded(_)
+            | Self::FieldRemoved(_)
+            | Self::RecordChanged
+            | Self::FieldNotCovered(_)
+            | Self::FieldUnreadable(_)
+            | Self::Unsignable(_) => "FIELD_MISMATCH",
         }
     }
 }

@@ -1,6 +1,7 @@
 //! Where LangChain and LlamaIndex keep things.
 
 use crate::Columns;
+use crate::adapter::split_path;
 
 /// A framework that writes rows in a layout of its own. See [`Store::columns`](crate::Store::columns).
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -75,9 +76,10 @@ impl Columns {
         (self.framework == Some(Framework::LlamaIndex)).then(|| self.in_metadata(NODE))
     }
 
-    /// What new pins always cover.
-    pub(crate) fn always_covered(&self) -> Vec<String> {
-        [self.node_fields(), self.also_covered.clone()].concat()
+    /// The top-level object in which a framework keeps a record's fields.
+    pub(crate) fn container(&self) -> Option<String> {
+        let [name] = split_path(self.metadata.as_ref()?).try_into().ok()?;
+        Some(name)
     }
 
     /// A node's metadata and templates reach the prompt, as its text does.

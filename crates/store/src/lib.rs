@@ -7,6 +7,7 @@
 //! | [`ingest`] | signs rows and writes them |
 //! | [`sign`] | pins the rows that a table already holds, or moves them to a new key |
 //! | [`audit`] | gives every row a verdict |
+//! | [`export`] | does so too, and hands on the rows for another store |
 //! | [`seal`] | signs one commitment to all rows, which audits and reads can then be held to |
 //! | [`search`], [`verify_query`] | give every hit of a query a verdict |
 //! | [`sign_rows`], [`verify_rows`] | do so for rows that you move with a client of your own |
@@ -26,6 +27,7 @@ mod columns;
 #[cfg(feature = "conformance")]
 pub mod conformance;
 mod error;
+mod export;
 mod finding;
 mod framework;
 mod ingest;
@@ -44,6 +46,7 @@ mod registry;
 mod rows;
 mod sealed;
 mod sealing;
+mod settings;
 mod signing;
 mod store;
 mod unchecked;
@@ -54,6 +57,7 @@ pub use audit::{AuditReport, audit};
 pub use backfill::{Backfill, SignReport, sign};
 pub use columns::{Columns, Role};
 pub use error::{BoxError, Error, RecordProblem};
+pub use export::{Exported, ExportedRows, export};
 pub use finding::{Fault, Finding, Findings};
 pub use framework::Framework;
 pub use ingest::{IngestReport, Precision, Rows, Source, ingest};
@@ -68,5 +72,6 @@ pub use registry::{Driver, Opening, Registry, Serves};
 pub use rows::{sign_rows, verify_rows};
 pub use sealed::Sealed;
 pub use sealing::{Changed, Changes, SealReport, Sealing, seal};
+pub use settings::read_settings;
 pub use signing::{Omitted, Signing};
-pub use store::{Batches, Page, Pages, Pins, Snapshot, Store, Write};
+pub use store::{Batches, Page, Pages, Pins, Snapshot, Store, Transaction, Write};

@@ -141,7 +141,7 @@ impl Snapshot for MemorySnapshot {
             }
             let old = strings(rows, column)?;
             let mut all = Vec::from_iter(&old);
-            for Pins { addresses, pins } in &batches {
+            for Pins { addresses, pins, .. } in &batches {
                 for (&address, pin) in
                     addresses.as_primitive::<UInt64Type>().values().iter().zip(pins)
                 {

@@ -6,7 +6,7 @@ use arrow_select::{concat::concat_batches, take::take_record_batch};
 use futures::{StreamExt, TryStreamExt, stream};
 use pinproof_core::vector::Vector;
 
-use crate::adapter::to_hits;
+use crate::adapter::{all_columns, to_hits};
 use crate::cells::{self, Vectors};
 use crate::{Batches, Error, HitStream, OnBad, Policy, Role, Snapshot, Store, verify_query};
 
@@ -71,13 +71,13 @@ pub async fn search(
     {
         return Err(Error::QueryShape { query: query.vector.len(), table: size as usize });
     }
-    let run = |_| async {
+    let run = async {
         match snapshot.nearest(column, query).await? {
             Some(batches) => Ok(batches),
             None => scan_for_nearest(&*snapshot, column, query).await,
         }
     };
-    verify_query(store.name(), schema, policy, on_bad, run).await
+    verify_query(store.name(), schema.clone(), policy, on_bad, run).await
 }
 
 /// Compares the query with every row, keeping only the best so far.
@@ -87,8 +87,7 @@ async fn scan_for_nearest(
     query: &Nearest,
 ) -> Result<Batches, Error> {
     let schema = snapshot.schema();
-    let names: Vec<_> = schema.fields().iter().map(|field| field.name().clone()).collect();
-    let mut pages = snapshot.scan(&names).await?;
+    let mut pages = snapshot.scan(&all_columns(&schema)).await?;
     let mut best: Vec<(f64, RecordBatch)> = Vec::new();
     let mut other_length = None;
     while let Some(page) = pages.try_next().await? {

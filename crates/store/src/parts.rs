@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::audit::{AuditReport, Summary, TableInfo, Tally};
 use crate::cells::Ids;
-use crate::judge::{Judge, Judged};
+use crate::judge::Judge;
 use crate::sealing::SealBuilder;
 use crate::unchecked::Unchecked;
 use crate::{Error, Fault, Observer, Policy, SealReport, Sealing};
@@ -51,9 +51,7 @@ impl Split {
             let seal = seal.clone().verify(&policy.verifier, collection);
             judge = judge.presuming(seal.map_err(|_| Error::SignaturesNeeded)?);
         }
-        let Judged::Done(judged) = judge.judge(rows)? else {
-            return Err(Error::store("the part lacks one of its own columns"));
-        };
+        let judged = judge.judge(rows)?;
         let Summary { ids, faults, hashes, kids, uncovered, .. } = Summary::of(judged, &judge);
         let row = |(row, (fault, hash)): (_, (Option<Fault>, _))| Row {
             id: ids.get(row).map(String::from),

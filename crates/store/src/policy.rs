@@ -6,7 +6,7 @@ use crate::{Columns, Error, Fault, Sealed};
 /// What an audit or a verified read demands of each row.
 ///
 /// A new policy is strict: every row needs a pin that a trusted key made for its vector, its text,
-/// its id and its table. Each method that relaxes it starts with `allow` or `without`.
+/// its other fields, its id and its table. Each method that relaxes it starts with `allow` or `without`.
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct Policy {
@@ -20,6 +20,7 @@ pub struct Policy {
     pub(crate) checks_source: bool,
     pub(crate) checks_vector: bool,
     pub(crate) allows_unbound: bool,
+    pub(crate) allows_uncovered: bool,
     pub(crate) allows_unpinned: bool,
     pub(crate) allows_ambiguous_ids: bool,
     pub(crate) allows_empty: bool,
@@ -39,6 +40,7 @@ impl Policy {
             checks_source: true,
             checks_vector: true,
             allows_unbound: false,
+            allows_uncovered: false,
             allows_unpinned: false,
             allows_ambiguous_ids: false,
             allows_empty: false,
@@ -65,7 +67,7 @@ impl Policy {
         Self { model: Some(name.into()), ..self }
     }
 
-    /// Expects pins that cover these columns. Whatever else a pin covers is checked too.
+    /// Expects pins that cover these fields, so one whose signer left them out fails.
     pub fn cover(mut self, columns: impl IntoIterator<Item = impl Into<String>>) -> Self {
         self.cover.extend(columns.into_iter().map(Into::into));
         self
@@ -88,9 +90,16 @@ impl Policy {
         Self { checks_vector: false, ..self }
     }
 
-    /// Accepts a pin with no record or collection binding. One that it has must still match.
+    /// Accepts a pin with no record or collection binding. One that it has must still match. Such pins come
+    /// from tools that cover no fields, so this includes [`Self::allow_uncovered`].
     pub fn allow_unbound(self) -> Self {
-        Self { allows_unbound: true, ..self }
+        Self { allows_unbound: true, ..self }.allow_uncovered()
+    }
+
+    /// Accepts a pin with no digest of its record, on a row with fields that it does not cover. Whoever can
+    /// write to the table can change those.
+    pub fn allow_uncovered(self) -> Self {
+        Self { allows_uncovered: true, ..self }
     }
 
     /// Lets rows with no pin through. Whoever can write to the table can then add any row.

@@ -1,6 +1,6 @@
 //! Verdicts for the hits of a query.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use arrow_array::cast::AsArray;
@@ -11,7 +11,7 @@ use arrow_select::filter::filter_record_batch;
 use futures::stream::{self, BoxStream, StreamExt, TryStreamExt};
 
 use crate::finding::SeenIds;
-use crate::judge::{Judge, Judged, JudgedBatch};
+use crate::judge::{Judge, JudgedBatch};
 use crate::{Batches, Error, Fault, Finding, Policy, parallel};
 
 /// The column that [`OnBad::Flag`] adds: `OK`, or the code of the hit's fault.
@@ -54,43 +54,27 @@ pub type HitStream = BoxStream<'static, Result<Hits, Error>>;
 
 /// Verifies the hits of a query on the table `name`. Adapters build their verified reads on it.
 ///
-/// `run` runs the query so that it returns at least the columns that it is given. It is called
-/// again if the first hits turn out to have pins that cover other columns of the table.
-pub async fn verify_query<F>(
+/// `run` is the query. It must return every column of `table`, since pins cover them all.
+pub async fn verify_query(
     name: &str,
     table: SchemaRef,
     policy: &Policy,
     on_bad: OnBad,
-    run: impl Fn(BTreeSet<String>) -> F,
-) -> Result<HitStream, Error>
-where
-    F: Future<Output = Result<Batches, Error>>,
-{
+    run: impl Future<Output = Result<Batches, Error>>,
+) -> Result<HitStream, Error> {
     let (policy, name) = (policy.clone(), name.to_owned());
     let is_inline = policy.seal.is_none();
     let judge = move || Judge::for_hits(policy, &name, table);
     let judge = Arc::new(parallel::run_unless(is_inline, judge).await?);
-    let mut columns = judge.columns();
-    loop {
-        let mut judged = judge_all(run(columns.clone()).await?, judge.clone());
-        let first = match judged.try_next().await? {
-            Some(Judged::Needs(more)) if !more.is_subset(&columns) => {
-                columns.extend(more);
-                continue;
-            }
-            first => stream::iter(first.map(Ok)),
-        };
-        let mut hit_filter = HitFilter::new(judge, on_bad);
-        return Ok(until_error(
-            first.chain(judged).map(move |judged| hit_filter.apply(judged?)).boxed(),
-        ));
-    }
+    let judged = judge_all(run.await?, judge.clone());
+    let mut hit_filter = HitFilter::new(judge, on_bad);
+    Ok(until_error(judged.map(move |judged| hit_filter.apply(judged?)).boxed()))
 }
 
 fn judge_all(
     batches: Batches,
     judge: Arc<Judge>,
-) -> BoxStream<'static, Result<Judged<JudgedBatch>, Error>> {
+) -> BoxStream<'static, Result<JudgedBatch, Error>> {
     let split = |batch: RecordBatch| {
         let jobs = parallel::jobs(batch.num_rows());
         stream::iter(jobs.map(move |(offset, length)| Ok(batch.slice(offset, length))))
@@ -121,13 +105,8 @@ impl HitFilter {
         Self { judge, on_bad, seen: HashMap::new(), done: 0 }
     }
 
-    pub fn apply(&mut self, judged: Judged<JudgedBatch>) -> Result<Hits, Error> {
-        let JudgedBatch { cells, verdicts, .. } = match judged {
-            Judged::Done(judged) => judged,
-            Judged::Needs(more) => {
-                return Err(Error::NotSelected(more.into_iter().next().unwrap_or_default()));
-            }
-        };
+    pub fn apply(&mut self, judged: JudgedBatch) -> Result<Hits, Error> {
+        let JudgedBatch { cells, verdicts, .. } = judged;
         // A table column of that name would let a writer pass off a copy as another query's hit.
         let queries = (cells.batch.column_by_name(QUERY_INDEX_COLUMN))
             .filter(|_| self.judge.table.column_with_name(QUERY_INDEX_COLUMN).is_none())

@@ -6,16 +6,15 @@ use std::sync::Arc;
 
 use arrow_array::RecordBatch;
 use pinproof_core::UnixTime;
-use pinproof_core::vector::SignError;
 
 use crate::cells::Cells;
 use crate::judge::Judge;
 use crate::read::HitFilter;
-use crate::signing::Unsignable;
-use crate::{Error, Hits, OnBad, Policy, RecordProblem, Signing};
+use crate::signing::{Drafter, pin_json};
+use crate::{Error, Hits, OnBad, Policy, Signing};
 
-/// Verifies rows that were read from the table `name`, as the hits of one query. A covered column
-/// that they lack is a finding.
+/// Verifies rows that were read from the table `name`, as the hits of one query. They must have
+/// all the table's columns, and none that the query added.
 pub fn verify_rows(
     name: &str,
     rows: RecordBatch,
@@ -33,32 +32,16 @@ pub fn sign_rows(
     signing: &Signing,
     now: UnixTime,
 ) -> Result<Vec<String>, Error> {
-    let (schema, columns) = (rows.schema(), &signing.columns);
+    let schema = rows.schema();
     signing.check(&schema, now)?;
-    let cells = Cells::read(rows, &schema, columns, true)?;
+    let cells = Cells::read(rows, &schema, &signing.columns, signing.signs_source)?;
+    let drafter = Drafter::new(signing, name, &cells, signing.coverage(&schema)?);
     let pin = |row| {
-        let id = cells.ids.get(row);
-        let refuse =
-            |problem| Error::Record { number: row as u64 + 1, id: id.map(String::from), problem };
-        let missing = |name: &String| refuse(RecordProblem::Missing(name.clone()));
-        let id = id.ok_or_else(|| missing(&columns.id))?;
-        let text = cells.texts.get(row).ok_or_else(|| missing(&columns.text))?;
-        let vector = cells.vectors.get(row).ok_or_else(|| missing(&columns.vector))?;
-        let extra = signing.extra(name, &cells, row, id).map_err(|why| refuse(why.into()))?;
-        match signing.pinner.pin(text, vector, extra, now) {
-            Ok(pin) => Ok(pin.to_json()),
-            Err(SignError::Input(problem)) => Err(refuse(RecordProblem::Pin(problem))),
-            Err(error) => Err(Error::Sign(error)),
-        }
+        let id = cells.ids.get(row).map(String::from);
+        let refuse = |problem| Error::Record { number: row as u64 + 1, id: id.clone(), problem };
+        let extra = drafter.extra(row).map_err(refuse)?;
+        let content = (drafter.text(row).map_err(refuse)?, drafter.vector(row).map_err(refuse)?);
+        pin_json(&signing.pinner, content, extra, now)?.map_err(refuse)
     };
     (0..cells.len()).map(pin).collect()
-}
-
-impl From<Unsignable> for RecordProblem {
-    fn from(problem: Unsignable) -> Self {
-        match problem {
-            Unsignable::Pin(problem) => Self::Pin(problem),
-            Unsignable::Field(name) => Self::Uncoverable(name),
-        }
-    }
 }

@@ -6,6 +6,7 @@ use arrow_array::{ArrayRef, RecordBatch, StringArray};
 use arrow_schema::{Field, SchemaRef};
 use async_trait::async_trait;
 use futures::stream::BoxStream;
+use pinproof_core::vector::Pin;
 
 use crate::adapter::{Intake, Plan, Route};
 use crate::{Columns, Error, Framework, Metric, Nearest};
@@ -33,6 +34,18 @@ pub struct Pins {
     pub addresses: ArrayRef,
     /// One pin for each address.
     pub pins: StringArray,
+    /// For a store that [rewrites JSON](Intake::rewrites_json). For each address, a JSON object of the fields
+    /// to write with the pin, since their numbers would move, or else `None`. It may be empty.
+    pub settled: Vec<Option<String>>,
+}
+
+impl Pins {
+    /// The fields of which the pins let all or a part change. Nothing else may change as they are written.
+    pub fn excluded(&self) -> Vec<String> {
+        let first = self.pins.iter().flatten().next().and_then(|pin| Pin::parse(pin).ok());
+        let paths = first.and_then(|pin| pin.extra().coverage()).unwrap_or_default().excluded;
+        paths.into_iter().filter_map(|path| path.names.into_iter().next()).collect()
+    }
 }
 
 /// How [`Store::write`] treats the table.
@@ -71,6 +84,18 @@ pub trait Store: Send + Sync {
         Ok(None)
     }
 
+    /// Waits until no other `ingest` is writing to the table, and keeps others out until the result is dropped.
+    /// A store that has no locks does nothing.
+    async fn lock(&self) -> Result<Box<dyn Send>, Error> {
+        Ok(Box::new(()))
+    }
+
+    /// The same table within a transaction, if the store has them. A row that is
+    /// [read back](Snapshot::read_back) or written in it is closed to other writers.
+    async fn begin(&self) -> Result<Option<Box<dyn Transaction>>, Error> {
+        Ok(None)
+    }
+
     /// Adds columns of nulls. A column of the same name and the Arrow type `Null` is replaced.
     /// A store with no fixed columns is never asked to.
     async fn add_columns(&self, _fields: Vec<Field>) -> Result<(), Error> {
@@ -93,6 +118,13 @@ pub trait Store: Send + Sync {
     }
 }
 
+/// A table whose writes are undone unless they are committed.
+#[async_trait]
+pub trait Transaction: Store {
+    /// Keeps all that was written.
+    async fn commit(self: Box<Self>) -> Result<(), Error>;
+}
+
 /// A table at one moment. Later writes do not show in it, unless the store has no such thing.
 #[async_trait]
 pub trait Snapshot: Send + Sync {
@@ -107,11 +139,16 @@ pub trait Snapshot: Send + Sync {
     /// The number of rows.
     async fn count(&self) -> Result<u64, Error>;
 
-    /// Every row, in the same order each time.
+    /// Whether there are no rows, for a store that can tell that sooner than it can count them.
+    async fn is_empty(&self) -> Result<bool, Error> {
+        Ok(self.count().await? == 0)
+    }
+
+    /// Every row, in the same order each time. A blob comes as its bytes.
     async fn scan(&self, columns: &[String]) -> Result<Pages, Error>;
 
-    /// At least the rows whose `id_column` holds one of `ids`. It confirms what was written to a
-    /// store that has an [`Intake`].
+    /// At least the rows whose `id_column` holds one of `ids`. It finds what a write is about to
+    /// replace, and confirms what was written to a store that has an [`Intake`].
     async fn read_back(
         &self,
         _id_column: &str,

@@ -4,10 +4,11 @@ use std::collections::BTreeSet;
 
 use arrow_array::RecordBatch;
 use arrow_schema::{DataType, Schema};
+use pinproof_core::vector::FieldPath;
 use serde::{Deserialize, Serialize};
 
 use crate::adapter::{Route, json, marks};
-use crate::cells::{RouteReader, Value};
+use crate::cells::{RouteReader, Value, name_of};
 
 /// A store with no fixed columns can have any number of names.
 const MAX_NAMES: usize = 200;
@@ -40,6 +41,11 @@ impl Unchecked {
                 }
             }
         }
+    }
+
+    /// Notes the fields that a signer left out.
+    pub fn record_excluded(&mut self, paths: &BTreeSet<FieldPath>) {
+        self.add(paths.iter().map(|path| (usize::MAX, name_of(path))));
     }
 
     pub fn merge(&mut self, other: Self) {

@@ -9,7 +9,7 @@ use pinproof_core::UnixTime;
 use pinproof_core::encoding::Digest;
 use pinproof_core::keys::KeyRing;
 use pinproof_core::vector::{Pinner, Verifier, Versions};
-use pinproof_store::{Columns, Framework, Metric, Policy, Sealed, Signing, Store};
+use pinproof_store::{Columns, Framework, Metric, Policy, Precision, Sealed, Signing, Store};
 
 use crate::domain::DomainKeys;
 use crate::location::Location;
@@ -33,22 +33,33 @@ pub struct ColumnNames {
     /// The pins [default: vectorpin]
     #[arg(long, value_name = "NAME")]
     pin_column: Option<String>,
+    /// The field that names each row's tenant, to which its pin is bound
+    #[arg(long, value_name = "NAME", value_parser = NonEmpty::new())]
+    tenant_column: Option<String>,
+    /// The table has no text: sign none, or do not check it
+    #[arg(long)]
+    pub no_source: bool,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
-enum Layout {
+pub enum Layout {
     Langchain,
     Llamaindex,
+}
+
+impl From<Layout> for Framework {
+    fn from(layout: Layout) -> Self {
+        match layout {
+            Layout::Langchain => Self::LangChain,
+            Layout::Llamaindex => Self::LlamaIndex,
+        }
+    }
 }
 
 impl ColumnNames {
     /// The names that were given, and for the others those that `store` or the layout uses.
     pub async fn in_store(&self, store: &dyn Store) -> Result<Columns> {
-        let framework = self.layout.map(|layout| match layout {
-            Layout::Langchain => Framework::LangChain,
-            Layout::Llamaindex => Framework::LlamaIndex,
-        });
-        Ok(self.with_defaults(store.columns(framework).await?))
+        Ok(self.with_defaults(store.columns(self.layout.map(Framework::from)).await?))
     }
 
     pub fn with_defaults(&self, defaults: Columns) -> Columns {
@@ -57,9 +68,41 @@ impl ColumnNames {
             vector: self.vector_column.clone().unwrap_or(defaults.vector),
             text: self.source_column.clone().unwrap_or(defaults.text),
             pin: self.pin_column.clone().unwrap_or(defaults.pin),
+            tenant: self.tenant_column.clone(),
             other_pin: defaults.other_pin.filter(|_| self.pin_column.is_none()),
             ..defaults
         }
+    }
+}
+
+/// What shapes a table that is made.
+#[derive(Args)]
+#[command(next_help_heading = "New table")]
+pub struct Shape {
+    /// The type of the vectors in a new table [default: the input's, or f32 for decimals]
+    #[arg(long)]
+    dtype: Option<FloatType>,
+    /// The metric of a new Qdrant or Chroma collection or FAISS index [default: l2; with a layout, cosine]
+    #[arg(long)]
+    metric: Option<Distance>,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum FloatType {
+    F16,
+    F32,
+    F64,
+}
+
+impl Shape {
+    pub fn apply(&self, signing: Signing) -> Signing {
+        let precision = self.dtype.map(|dtype| match dtype {
+            FloatType::F16 => Precision::F16,
+            FloatType::F32 => Precision::F32,
+            FloatType::F64 => Precision::F64,
+        });
+        let signing = self.metric.map(Metric::from).into_iter().fold(signing, Signing::metric);
+        precision.into_iter().fold(signing, Signing::precision)
     }
 }
 
@@ -80,16 +123,16 @@ impl From<Distance> for Metric {
     }
 }
 
-#[derive(Args)]
+#[derive(Args, Clone)]
 #[command(next_help_heading = "Bindings")]
 pub struct Bindings {
     /// The collection that pins are bound to [default: the table's name]
     #[arg(long, value_name = "ID", value_parser = NonEmpty::new())]
-    collection_id: Option<String>,
+    pub collection_id: Option<String>,
     /// The tenant that pins are bound to
     #[arg(long, value_name = "ID", value_parser = NonEmpty::new())]
-    tenant_id: Option<String>,
-    /// Other columns that pins cover, such as url,title
+    pub tenant_id: Option<String>,
+    /// Fields that pins must cover, such as url,title. Pins cover every field that is not excluded
     #[arg(long, value_name = "COLUMNS", value_delimiter = ',', value_parser = NonEmpty::new())]
     cover: Vec<String>,
 }
@@ -111,13 +154,16 @@ pub struct Signer {
     key_id: Option<String>,
     /// The name of the embedding model
     #[arg(long, value_name = "NAME")]
-    model: String,
+    pub model: String,
     /// The hash of the model's weights, as sha256:HEX
     #[arg(long, value_name = "HASH")]
     model_hash: Option<Digest>,
     /// The time to put in pins, in RFC 3339 [default: now]
     #[arg(long, value_name = "TIME")]
     timestamp: Option<UnixTime>,
+    /// Fields that may change, such as a count of hits. Each pin signs this list
+    #[arg(long, value_name = "FIELDS", value_delimiter = ',', value_parser = NonEmpty::new())]
+    exclude: Vec<String>,
 }
 
 impl Signer {
@@ -134,8 +180,21 @@ impl Signer {
         })
     }
 
-    pub fn signing(&self, columns: Columns, bindings: &Bindings) -> Result<Signing> {
-        let mut signing = Signing::new(self.pinner()?).columns(columns).cover(bindings.cover());
+    pub fn signing(
+        &self,
+        columns: Columns,
+        bindings: &Bindings,
+        no_source: bool,
+    ) -> Result<Signing> {
+        ensure!(
+            columns.tenant.is_none() || bindings.tenant_id.is_none(),
+            "a pin has one tenant, so give --tenant-id or --tenant-column"
+        );
+        let signing = Signing::new(self.pinner()?).columns(columns).cover(bindings.cover());
+        let mut signing = signing.exclude(self.exclude.iter().map(|name| name.trim()));
+        if no_source {
+            signing = signing.without_source();
+        }
         if let Some(id) = &bindings.collection_id {
             signing = signing.collection(id);
         }
@@ -175,6 +234,34 @@ impl Trust {
         let ring = keys::ring(keyring, public_key, self.key_id.as_deref())?;
         let ring = ring.or(self.domain.ring().await?);
         Ok(verifier(ring.context("give --public-key, --keyring or --trust")?, self.accept_v1))
+    }
+}
+
+/// The keys of the pins that a table has already, for a command that signs with another.
+#[derive(Args)]
+#[command(next_help_heading = "Existing pins")]
+pub struct OldKeys {
+    /// The old public key
+    #[arg(long, value_name = "FILE")]
+    public_key: Option<PathBuf>,
+    /// The id by which pins name the old key [default: its file's stem]
+    #[arg(long, value_name = "ID", requires = "public_key")]
+    old_key_id: Option<String>,
+    /// A JWK Set of old keys, in place of --public-key
+    #[arg(long, value_name = "FILE", conflicts_with = "public_key")]
+    keyring: Option<PathBuf>,
+    /// Also accept old pins of version 1
+    #[arg(long)]
+    pub accept_v1: bool,
+    #[command(flatten)]
+    domain: DomainKeys,
+}
+
+impl OldKeys {
+    pub async fn ring(&self, signer: &Signer) -> Result<Option<KeyRing>> {
+        let (keyring, public_key) = (self.keyring.as_deref(), self.public_key.as_deref());
+        let ring = keys::ring(keyring, public_key, self.old_key_id.as_deref())?;
+        Ok(ring.or(self.domain.ring_with(&signer.kid()?).await?))
     }
 }
 
@@ -264,19 +351,34 @@ pub struct Requirements {
     /// The model that pins must name
     #[arg(long, value_name = "NAME", value_parser = NonEmpty::new())]
     model: Option<String>,
-    /// Do not check the text
-    #[arg(long)]
-    no_source: bool,
-    /// Accept pins with no record or collection binding; those they have must still match
+    #[command(flatten)]
+    row: RowChecks,
+}
+
+/// What is demanded of a pin whatever its model.
+#[derive(Args)]
+#[command(next_help_heading = "Checks")]
+pub struct RowChecks {
+    /// Accept pins with no record or collection binding; those they have must still match. This includes
+    /// --allow-uncovered
     #[arg(long)]
     allow_unbound: bool,
+    /// Accept older pins that do not cover all their row's fields
+    #[arg(long)]
+    allow_uncovered: bool,
     #[command(flatten)]
-    bindings: Bindings,
+    pub bindings: Bindings,
     #[command(flatten)]
-    columns: ColumnNames,
+    pub columns: ColumnNames,
 }
 
 impl Requirements {
+    pub async fn policy(&self, verifier: Verifier, store: &dyn Store) -> Result<Policy> {
+        Ok(self.model.iter().fold(self.row.policy(verifier, store).await?, Policy::model))
+    }
+}
+
+impl RowChecks {
     pub async fn policy(&self, verifier: Verifier, store: &dyn Store) -> Result<Policy> {
         let mut policy = Policy::new(verifier)
             .columns(self.columns.in_store(store).await?)
@@ -287,10 +389,10 @@ impl Requirements {
         if let Some(id) = &self.bindings.tenant_id {
             policy = policy.tenant(id);
         }
-        if let Some(name) = &self.model {
-            policy = policy.model(name);
+        if self.allow_uncovered {
+            policy = policy.allow_uncovered();
         }
-        if self.no_source {
+        if self.columns.no_source {
             policy = policy.without_source();
         }
         if self.allow_unbound {

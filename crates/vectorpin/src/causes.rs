@@ -2,7 +2,7 @@
 
 use pinproof_core::encoding::Printable;
 use pinproof_core::seal::Rejection;
-use pinproof_store::{Error, Findings, Omitted, Role};
+use pinproof_store::{Error, Findings, Omitted, RecordProblem, Role};
 
 use crate::output::{count, note, say};
 
@@ -60,7 +60,12 @@ fn cause_for_all_rows(code: &str) -> Option<&'static str> {
         "SOURCE_MISMATCH" => {
             "other text was signed; check --source-column, and any clean-up that ran after signing"
         }
-        "SOURCE_MISSING" => "the text is elsewhere; see --layout and --source-column",
+        "SOURCE_MISSING" => {
+            "the text is elsewhere; see --layout and --source-column, or --no-source if there is none"
+        }
+        "FIELD_MISMATCH" => {
+            "a column was added, filled or dropped after signing, or --cover names one that pins leave out; `sign --resign-failing` trusts the rows as they are, and its --exclude lets a field change"
+        }
         "RECORD_MISMATCH" => "the pins are bound to other ids; check --id-column",
         "COLLECTION_MISMATCH" => {
             "the table was renamed or copied; if that was meant, give the signed name with --collection-id"
@@ -89,7 +94,12 @@ fn cause_for_some_rows(code: &str) -> &'static str {
         "SIGNATURE_INVALID" => "the pin was edited, or made with another key under the same id",
         "SHAPE_MISMATCH" | "VECTOR_TAMPERED" => "the vector was changed after signing",
         "SOURCE_MISMATCH" => "the text was changed after signing",
-        "FIELD_MISMATCH" => "a covered column was changed after signing, or was never covered",
+        "FIELD_MISMATCH" => {
+            "a field was edited, added or removed after signing, or the pin leaves out one that --cover names"
+        }
+        "UNCOVERED" => {
+            "an older pin that leaves fields open to change; `sign --rotate --allow-uncovered` covers them, and --allow-uncovered accepts it"
+        }
         "MODEL_MISMATCH" => "signed for another model",
         "RECORD_MISMATCH" => "a signed row was moved or copied to another id",
         "COLLECTION_MISMATCH" => "a signed row was brought in from another table",
@@ -104,15 +114,17 @@ fn cause_for_some_rows(code: &str) -> &'static str {
     }
 }
 
-/// Warns that new pins bind less than their neighbours.
+/// Warns that new pins differ from their neighbours.
 pub fn warn_omitted(omitted: &[Omitted]) {
     for what in omitted {
         let (what, flag) = match what {
-            Omitted::Tenant => ("a tenant".into(), "--tenant-id"),
-            Omitted::Column(name) => (format!("the column {}", Printable::quoted(name)), "--cover"),
+            Omitted::Tenant => ("bind a tenant".into(), "--tenant-id"),
+            Omitted::Exclusion(name) => {
+                (format!("let {} change", Printable::quoted(name)), "--exclude")
+            }
         };
         note(format_args!(
-            "warning: earlier pins in the table bind {what} and the new ones do not; see {flag}"
+            "warning: earlier pins in the table {what} and the new ones do not; see {flag}"
         ));
     }
 }
@@ -128,7 +140,7 @@ pub fn hint(error: &Error) -> Option<&'static str> {
                 "--vector-column names another column; ingest also takes --vectors FILE.npy"
             }
             Role::Text => {
-                "--source-column names another column; audit and search can go without, given --no-source"
+                "--source-column names another column; for a table with no text, give --no-source"
             }
             Role::Pin => "--pin-column names another column",
             _ => return None,
@@ -151,7 +163,14 @@ pub fn hint(error: &Error) -> Option<&'static str> {
         }
         Error::EmptyTable => "if the table is meant to be empty, give --allow-empty",
         Error::RewrittenColumn(_) => {
-            "ingest without covering it, then run `vectorpin sign --rotate --allow-unbound --cover …`"
+            "write the rows with the store's own client, then run `vectorpin sign`"
+        }
+        Error::ChangedByStore(_) => "--exclude lets that column change",
+        Error::BreaksOtherPins(_) => {
+            "first let that field change: run `vectorpin sign --rotate --exclude NAME` on the other pins"
+        }
+        Error::Record { problem: RecordProblem::Unvouched { .. }, .. } => {
+            "give that field in the input, or first sign the table with this key; --trust-stored signs the stored value as it is"
         }
         _ => return None,
     })

@@ -21,6 +21,9 @@ pub struct Location {
     /// The table, collection or namespace [default for a file: its stem]
     #[arg(long, visible_aliases = ["collection", "namespace"], value_name = "NAME")]
     pub table: Option<String>,
+    /// A TOML file with the collection's settings, which stand in for flags that are not given
+    #[arg(long, value_name = "FILE")]
+    pub config: Option<PathBuf>,
     /// The JSON Lines file that goes with a .npy or FAISS file [default: its name, with .jsonl]
     #[arg(long, value_name = "FILE", help_heading = "Store")]
     pub side_file: Option<PathBuf>,

@@ -4,6 +4,7 @@ mod allocator;
 mod args;
 mod causes;
 mod commands;
+mod config;
 mod domain;
 mod files;
 mod keys;
@@ -16,11 +17,11 @@ use std::panic::{self, AssertUnwindSafe};
 use std::process::ExitCode;
 
 use anyhow::{Result, anyhow};
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 use pinproof_cli::{arguments, completions};
 
 use crate::commands::{
-    audit, ingest, inspect, keygen, pin, prove, reference, seal, search, sign, verify_pin,
+    audit, copy, ingest, inspect, keygen, pin, prove, reference, seal, search, sign, verify_pin,
     verify_report,
 };
 
@@ -39,6 +40,7 @@ enum Command {
     Sign(sign::Args),
     Audit(audit::Args),
     Search(search::Args),
+    Copy(copy::Args),
     Seal(seal::Args),
     Prove(prove::Args),
     VerifyReport(verify_report::Args),
@@ -85,6 +87,7 @@ impl Command {
             Self::Sign(args) => runtime()?.block_on(sign::run(&args)),
             Self::Audit(args) => runtime()?.block_on(audit::run(&args)),
             Self::Search(args) => runtime()?.block_on(search::run(&args)),
+            Self::Copy(args) => runtime()?.block_on(copy::run(&args)),
             Self::Seal(args) => runtime()?.block_on(seal::run(&args)),
             Self::VerifyPin(args) => runtime()?.block_on(verify_pin::run(&args)),
             Self::VerifyReport(args) => runtime()?.block_on(verify_report::run(&args)),
@@ -95,7 +98,13 @@ impl Command {
 
 fn main() -> ExitCode {
     allocator::reuse_large_buffers();
-    let command = arguments::parse::<Cli>().command;
+    let command = match config::with_settings(Cli::command(), std::env::args_os().collect()) {
+        Ok(all) => arguments::parse_from::<Cli>(all, 2).command,
+        Err(error) => {
+            output::note(format_args!("error: {error:#}"));
+            return 2.into();
+        }
+    };
     let (on_findings, on_error) = command.exit_codes();
     // The libraries that decode stored files can panic on a damaged one. That ends as an error like
     // any other, and the panic's own text, which may quote the file, is not printed raw.

@@ -1,16 +1,23 @@
 //! What the program remembers about each table, in the user's state folder.
 
+use std::fs::File;
 use std::path::{Path, PathBuf};
 
 use pinproof_io::fs::{Permissions, replace};
 use pinproof_io::state;
-use pinproof_store::Error;
+use pinproof_store::{Error, Signing};
 
 use crate::output::note;
 
 /// The file that remembers the newest seal of the table with this identity.
 pub fn seal_state(identity: &[String]) -> Result<PathBuf, Error> {
     state::writable_file("seals", identity).map_err(Error::StateFolder)
+}
+
+/// Waits for this user's other jobs that write rows to the table, since most stores have no locks of their own.
+/// With no state folder, the job goes without.
+pub fn lock(identity: &[String]) -> Option<File> {
+    state::writable_file("locks", identity).and_then(|path| pinproof_io::fs::lock(&path)).ok()
 }
 
 pub fn how_to_start_again(state: &Path) -> String {
@@ -29,7 +36,12 @@ impl SignedMark {
         Self(identity)
     }
 
-    pub fn is_set(&self) -> bool {
+    /// `signing`, told whether the table has had pins.
+    pub fn recall(&self, signing: Signing) -> Signing {
+        if self.is_set() { signing.signed_before() } else { signing }
+    }
+
+    fn is_set(&self) -> bool {
         state::file("signed", &self.0).is_ok_and(|path| path.exists())
     }
 

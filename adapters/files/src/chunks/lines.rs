@@ -1,21 +1,21 @@
-//! JSON Lines: one object a line, whose members are the columns.
+//! JSON objects as rows, whose members are the columns.
 
 use std::collections::HashMap;
-use std::io::{BufRead, BufReader, Read};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 
 use arrow_array::{
-    ArrayRef, BooleanArray, Float64Array, Int64Array, NullArray, RecordBatch, StringArray,
+    ArrayRef, BinaryArray, BooleanArray, Float64Array, Int64Array, NullArray, RecordBatch,
+    StringArray,
 };
 use arrow_schema::{DataType, Field, Schema, SchemaRef};
 use pinproof_store::adapter::json::Members;
 use pinproof_store::adapter::marks;
 use pinproof_store::{BoxError, Columns, Rows};
 
-use super::{
-    BATCH_BYTES, BATCH_ROWS, Format, MAX_COLUMNS, MAX_RECORD_BYTES, is_same_name, open_text,
-};
+use super::objects::{Objects, malformed};
+use super::shards::Shard;
+use super::{BATCH_BYTES, BATCH_ROWS, Format, MAX_COLUMNS, is_same_name};
 use crate::{FileError, Problem};
 
 /// The narrowest type that holds every value of a column so far.
@@ -30,7 +30,7 @@ enum Kind {
     Text,
     /// A list or an object, as it is written.
     Nested,
-    /// Anything else, as text: a huge number, or a mixture.
+    /// Anything else, as it is written: a huge number, or a mixture.
     Json,
 }
 
@@ -66,14 +66,15 @@ impl Kind {
         }
     }
 
-    fn field(self, name: &str) -> Field {
+    fn field(self, name: &str, wanted: &Columns) -> Field {
+        let is_text = is_same_name(name, &wanted.id) || is_same_name(name, &wanted.vector);
         let data_type = match self {
-            Self::Nested => return marks::json(name),
+            Self::Nested | Self::Json if !is_text => return marks::json(name),
             Self::Null => DataType::Null,
             Self::Bool => DataType::Boolean,
             Self::SmallInteger | Self::Integer => DataType::Int64,
             Self::Float => DataType::Float64,
-            Self::Text | Self::Json => DataType::Utf8,
+            Self::Text | Self::Nested | Self::Json => DataType::Utf8,
         };
         Field::new(name, data_type, true)
     }
@@ -87,12 +88,13 @@ pub(super) struct JsonLines {
 }
 
 impl JsonLines {
-    pub fn infer(path: &Path, wanted: &Columns) -> Result<Self, FileError> {
-        let (mut positions, mut rows) = (HashMap::new(), 0);
+    /// The columns and the rows of all `shards` together.
+    pub fn infer(shards: &[Shard], wanted: &Columns) -> Result<Self, FileError> {
+        let (mut positions, mut rows, mut values) = (HashMap::new(), 0, 0);
         // The name and kind of each column, and the last row that had it.
         let mut columns: Vec<(String, Kind, u64)> = Vec::new();
         let mut note = |Members(members): Members<'_>| {
-            rows += 1;
+            (rows, values) = (rows + 1, values + members.len() as u64);
             for (name, json) in members {
                 let position = *positions.entry(name.clone()).or_insert(columns.len());
                 if position == MAX_COLUMNS {
@@ -110,35 +112,51 @@ impl JsonLines {
             }
             Ok(())
         };
-        let mut lines = Lines::open(path)?;
-        while lines.next(&mut note)?.is_some() {}
-        let fields = columns.into_iter().map(|(name, kind, _)| kind.field(&name));
-        Ok(Self { positions, schema: Arc::new(Schema::new(fields.collect::<Vec<_>>())), rows })
+        for shard in shards {
+            let mut objects = Objects::open(shard.path()).map_err(|error| shard.named(error))?;
+            while objects.next(&mut note).map_err(|error| shard.named(error))?.is_some() {}
+        }
+        let absent = (values < rows * columns.len() as u64).then(marks::absent);
+        let fields = columns.into_iter().map(|(name, kind, _)| kind.field(&name, wanted));
+        Ok(Self {
+            positions,
+            schema: Arc::new(Schema::new(Vec::from_iter(fields.chain(absent)))),
+            rows,
+        })
     }
 
-    fn next_batch(&self, lines: &mut Lines) -> Result<Option<RecordBatch>, BoxError> {
+    fn next_batch(&self, objects: &mut Objects) -> Result<Option<RecordBatch>, BoxError> {
         let mut columns = vec![Vec::new(); self.positions.len()];
-        let (mut rows, mut bytes) = (0, 0);
+        let (mut rows, mut bytes, mut absent) = (0, 0, Vec::new());
         while rows < BATCH_ROWS && bytes < BATCH_BYTES {
             let mut add = |Members(members): Members<'_>| {
                 rows += 1;
                 columns.iter_mut().for_each(|column| column.push(None));
+                let bits = absent.push_mut(vec![0; columns.len().div_ceil(8)]);
+                (0..columns.len()).for_each(|position| bits[position / 8] |= 1 << (position % 8));
                 for (name, json) in members {
                     let position = *self.positions.get(&name).ok_or(Problem::Changed)?;
-                    columns[position][rows - 1] = cell_text(json.get())?;
+                    columns[position][rows - 1] =
+                        cell_text(json.get(), self.schema.field(position))?;
+                    bits[position / 8] &= !(1 << (position % 8));
                 }
                 Ok(())
             };
-            match lines.next(&mut add)? {
+            match objects.next(&mut add)? {
                 Some(length) => bytes += length,
                 None if rows == 0 => return Ok(None),
                 None => break,
             }
         }
         let typed = columns.into_iter().zip(self.schema.fields()).map(|(values, field)| {
-            to_array(values, field.data_type()).ok_or_else(|| Problem::Changed.in_file(&lines.path))
+            to_array(values, field.data_type())
+                .ok_or_else(|| Problem::Changed.in_file(&objects.path))
         });
-        Ok(Some(RecordBatch::try_new(self.schema.clone(), typed.collect::<Result<_, _>>()?)?))
+        let mut typed = typed.collect::<Result<Vec<_>, _>>()?;
+        if typed.len() < self.schema.fields().len() {
+            typed.push(Arc::new(BinaryArray::from_iter_values(absent)));
+        }
+        Ok(Some(RecordBatch::try_new(self.schema.clone(), typed)?))
     }
 }
 
@@ -152,8 +170,8 @@ impl Format for JsonLines {
     }
 
     fn read(&self, path: &Path) -> Result<Rows, FileError> {
-        let (format, mut lines) = (self.clone(), Lines::open(path)?);
-        Ok(Box::new(std::iter::from_fn(move || format.next_batch(&mut lines).transpose())))
+        let (format, mut objects) = (self.clone(), Objects::open(path)?);
+        Ok(Box::new(std::iter::from_fn(move || format.next_batch(&mut objects).transpose())))
     }
 }
 
@@ -166,16 +184,22 @@ fn check_role(name: &str, json: &str, wanted: &Columns) -> Result<(), Problem> {
     } else if is_same_name(name, &wanted.id)
         && !json.bytes().all(|byte| byte == b'-' || byte.is_ascii_digit())
     {
-        Err(Problem::WrongType(name.into(), "a string or an integer"))
+        Err(match json.parse::<f64>() {
+            Ok(_) => Problem::FloatId(json.into()),
+            Err(_) => Problem::WrongType(name.into(), "a string or an integer"),
+        })
     } else {
         Ok(())
     }
 }
 
-/// The text of a string, and any other value as it is written.
-fn cell_text(json: &str) -> Result<Option<String>, Problem> {
+/// The text of a string, and any other value as it is written. In a column of JSON, a string keeps its quotes.
+fn cell_text(json: &str, column: &Field) -> Result<Option<String>, Problem> {
     match json.as_bytes() {
-        [b'"' | b'n', ..] => serde_json::from_str(json).map_err(malformed),
+        [b'n', ..] => Ok(None),
+        [b'"', ..] if !marks::is_json(column) => {
+            serde_json::from_str(json).map_err(|error| malformed(&error, json))
+        }
         _ => Ok(Some(json.into())),
     }
 }
@@ -191,47 +215,4 @@ fn to_array(values: Vec<Option<String>>, data_type: &DataType) -> Option<ArrayRe
         DataType::Float64 => Arc::new(Float64Array::from(parsed::<f64>(&values)?)),
         _ => Arc::new(StringArray::from(values)),
     })
-}
-
-fn malformed(error: serde_json::Error) -> Problem {
-    // The parser sees one line at a time, so its own line number is always 1.
-    Problem::Json(
-        error.to_string().replace(" at line 1 column ", " at column ").chars().take(200).collect(),
-    )
-}
-
-pub(crate) struct Lines {
-    input: BufReader<Box<dyn Read + Send>>,
-    path: PathBuf,
-    number: u64,
-}
-
-impl Lines {
-    pub fn open(path: &Path) -> Result<Self, FileError> {
-        let input = BufReader::new(open_text(path).map_err(|problem| problem.in_file(path))?);
-        Ok(Self { input, path: path.into(), number: 0 })
-    }
-
-    /// Hands on the objects of the next line, and returns its length.
-    pub fn next(
-        &mut self,
-        each: &mut dyn FnMut(Members<'_>) -> Result<(), Problem>,
-    ) -> Result<Option<usize>, FileError> {
-        self.number += 1;
-        let mut line = Vec::new();
-        let mut read = || {
-            self.input.by_ref().take(MAX_RECORD_BYTES as u64 + 1).read_until(b'\n', &mut line)?;
-            if line.len() > MAX_RECORD_BYTES {
-                return Err(Problem::TooLong);
-            }
-            // Files joined end to end can have a byte order mark on any line.
-            let text = str::from_utf8(&line)
-                .map_err(|_| Problem::Encoding)?
-                .trim_start_matches('\u{feff}');
-            let mut objects = serde_json::Deserializer::from_str(text.trim_end()).into_iter();
-            objects.try_for_each(|object| each(object.map_err(malformed)?))
-        };
-        read().map_err(|problem| problem.at_line(&self.path, self.number))?;
-        Ok(Some(line.len()).filter(|&length| length > 0))
-    }
 }

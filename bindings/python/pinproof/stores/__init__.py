@@ -4,6 +4,7 @@ A `Guard` holds the keys and the policy. Each module here wraps one client with 
 extra of its name. Rows get the verdicts that the `vectorpin` program would give them.
 """
 
-from pinproof.stores._guard import BadRow, Finding, Guard, Record
+from pinproof.stores._guard import BadRow, Finding, Guard
+from pinproof.stores._records import Record
 
 __all__ = ["BadRow", "Finding", "Guard", "Record"]

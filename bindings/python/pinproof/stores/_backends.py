@@ -1,18 +1,22 @@
 """Direct access to the Qdrant or Chroma collection behind a framework's store."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar
+
+import numpy as np
 
 from pinproof import _native
-from pinproof.stores._guard import Scaling
-from pinproof.stores._wrapping import invalid_argument, lossy
+from pinproof.stores._guard import Guard
+from pinproof.stores._records import Record, Scaling, Store, path
+from pinproof.stores._wrapping import PIN, invalid_argument, lossy, require_vouched
 
 # Where a verified LangChain document keeps its pin: beside its fields, and so out of any prompt.
 VERIFIED_PIN = "_pinproof_pin"
 
-# The vector and the fields of each row, by its id.
-Rows = dict[str, tuple[Any, Mapping[str, Any]]]
+# What the program calls a Chroma record's document and URI.
+_DOCUMENT, _URI = "document", "chroma:uri"
+CHROMA_PARTS = ("embeddings", "documents", "metadatas", "uris")
 
 
 def is_from(store: object, package: str) -> bool:
@@ -33,20 +37,36 @@ def point_id(id: object) -> int | str | None:
 
 @dataclass(frozen=True)
 class Qdrant:
+    """`given` is the name that requests use, which may be an alias."""
+
+    kind: ClassVar[Store] = "qdrant"
     client: Any
-    name: str
+    given: str
     vector_name: str
 
-    def storage(self) -> tuple[Scaling, bool]:
-        return self.storage_of(
-            self._select_vector(self.client.get_collection(self.name).config.params.vectors)
+    @property
+    def name(self) -> str:
+        """The collection's own name, to which pins are bound. An alias can move at any time."""
+        aliases = self.client.get_aliases().aliases
+        return next(
+            (one.collection_name for one in aliases if one.alias_name == self.given), self.given
         )
+
+    def storage(self) -> tuple[Scaling, bool]:
+        vectors = self.client.get_collection(self.given).config.params.vectors
+        return self.storage_of(self._split(vectors)[0])
+
+    def other_vectors(self) -> list[str]:
+        """The paths of the collection's vectors but the pinned one."""
+        params = self.client.get_collection(self.given).config.params
+        names = [*self._split(params.vectors)[1], *(params.sparse_vectors or {})]
+        return [path(vector_column(name)) for name in names]
 
     def storage_of(self, params: Any) -> tuple[Scaling, bool]:
         """How vectors are scaled, and whether they are kept as float16."""
         datatype = params.datatype.value if params.datatype else "float32"
         if datatype not in ("float32", "float16"):
-            raise lossy(f"the datatype {datatype} of {self.name!r}")
+            raise lossy(f"the datatype {datatype} of {self.given!r}")
         opened = self.client.init_options
         is_local = opened.get("location") == ":memory:" or opened.get("path") is not None
         is_cosine = params.distance == "Cosine"
@@ -58,23 +78,39 @@ class Qdrant:
         # Local mode ignores the datatype.
         return "qdrant-cosine" if is_cosine else None, datatype == "float16" and not is_local
 
-    def rows(self, ids: Sequence[str]) -> Rows:
+    def rows(self, ids: Sequence[str]) -> dict[str, Record]:
         # One malformed id would make the server refuse the whole request.
         valid = [point for point in map(point_id, ids) if point is not None]
-        points = self.client.retrieve(self.name, valid, with_vectors=True) if valid else []
-        return {
-            str(point.id): (self._select_vector(point.vector), point.payload or {})
-            for point in points
-        }
+        points = self.client.retrieve(self.given, valid, with_vectors=True) if valid else []
+        return {str(point.id): self.record(point) for point in points}
 
-    def _select_vector(self, vectors: Any) -> Any:
-        if isinstance(vectors, dict):
-            return vectors.get(self.vector_name, vectors.get(""))
-        return vectors
+    def record(self, point: Any) -> Record:
+        """A point, whose text is still among its fields."""
+        pinned, others = self._split(point.vector)
+        others = {vector_column(name): _widened(vector) for name, vector in others.items()}
+        return Record(point.id, pinned, None, point.payload or {}, others, "payload")
+
+    def _split(self, vectors: Any) -> tuple[Any, dict[str, Any]]:
+        """What `vectors` has for the pinned one, and for each of the others."""
+        others = dict(vectors) if isinstance(vectors, dict) else {"": vectors}
+        return others.pop(self.vector_name if self.vector_name in others else "", None), others
+
+
+def vector_column(name: str) -> str:
+    """What the program calls a Qdrant vector."""
+    return f"vector:{name}" if name else "vector"
+
+
+def _widened(vector: Any) -> Any:
+    """The client may give a float32 as its shortest decimal."""
+    if hasattr(vector, "indices"):
+        return {"indices": vector.indices, "values": _widened(vector.values)}
+    return np.asarray(vector, "f4").tolist()
 
 
 @dataclass(frozen=True)
 class Chroma:
+    kind: ClassVar[Store] = "chroma"
     collection: Any
 
     @property
@@ -86,9 +122,43 @@ class Chroma:
         index = settings.get("hnsw") or settings.get("spann") or {}
         return "chroma-cosine" if index.get("space") == "cosine" else None, False
 
-    def rows(self, ids: Sequence[str]) -> Rows:
+    def other_vectors(self) -> list[str]:
+        return []
+
+    def rows(self, ids: Sequence[str]) -> dict[str, Record]:
         if not (valid := [id for id in set(ids) if id and _is_text(id)]):
             return {}
-        got = self.collection.get(valid, include=["embeddings", "metadatas"])
-        parts = zip(got["ids"], got["embeddings"], got["metadatas"], strict=True)
-        return {id: (vector, fields or {}) for id, vector, fields in parts}
+        got = self.collection.get(valid, include=list(CHROMA_PARTS))
+        return {str(record.id): record for record in chroma_records(got)}
+
+    def with_kept(self, guard: Guard, records: Sequence[Record]) -> list[Record]:
+        """`records` as an upsert will leave them, since Chroma keeps what the new row lacks."""
+        stored = self.rows([str(record.id) for record in records])
+        return [self._merged(guard, new, stored.get(str(new.id))) for new in records]
+
+    def _merged(self, guard: Guard, new: Record, old: Record | None) -> Record:
+        if old is None:
+            return new
+        settled = {PIN, *new.fields, *(name.removeprefix("metadata.") for name in guard.exclude)}
+        kept = [path("metadata", name) for name in old.fields if name not in settled]
+        others = {name: value for name, value in new.others.items() if value is not None}
+        kept += [_URI] * (old.others.get(_URI) is not None and _URI not in others)
+        if kept:
+            require_vouched(guard, self.name, [as_signed(guard, old)], kept)
+        return replace(new, fields={**old.fields, **new.fields}, others={**old.others, **others})
+
+
+def chroma_records(rows: Mapping[str, Any]) -> list[Record]:
+    nothing = [None] * len(rows["ids"])
+    parts = (nothing if rows.get(name) is None else rows[name] for name in CHROMA_PARTS)
+    return [
+        Record(id, vector, text, fields or {}, {_URI: uri}, "metadata")
+        for id, vector, text, fields, uri in zip(rows["ids"], *parts, strict=True)
+    ]
+
+
+def as_signed(guard: Guard, record: Record) -> Record:
+    """With no text to sign, a Chroma record's document is one more of its parts."""
+    if not guard.without_source:
+        return record
+    return replace(record, text=None, others={**record.others, _DOCUMENT: record.text})

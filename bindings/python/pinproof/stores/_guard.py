@@ -1,29 +1,22 @@
 import json
 import logging
+import os
+import pathlib
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
-import numpy as np
-
-from pinproof import _columns, _native
+from pinproof import _native
 from pinproof._errors import PinproofError
-from pinproof._seal import Seal
+from pinproof._seal import Path, Seal
+from pinproof.stores._records import encode
 from pinproof.vectorpin import Signer, Verifier
 
 _log = logging.getLogger("pinproof")
 
-Scaling = Literal["qdrant-cosine", "chroma-cosine"] | None
-
-
-@dataclass(frozen=True)
-class Record:
-    """A row of a store that keeps float32 vectors. `fields` holds its pin and what a pin covers."""
-
-    id: object
-    vector: Any
-    text: object
-    fields: Mapping[str, Any] = field(default_factory=dict)
+# The settings of a file that a guard takes as they are, and those that name its columns.
+_SETTINGS = ("model", "collection_id", "tenant_id", "tenant_column", "cover", "exclude")
+_COLUMNS = {"id_column": "id", "vector_column": "vector", "source_column": "text"}
 
 
 @dataclass(frozen=True)
@@ -54,9 +47,9 @@ class Guard:
 
     Writing needs `signer` and `model`. Reading needs `verifier`, or else trusts the signer's own
     key. Pins are bound to each row's id, and to the collection's name unless `collection_id` gives
-    another. `cover` names other fields to bind, by dotted paths. A row that fails is handed to
-    `on_finding`, which by default logs it, and dropped; with `on_bad="raise"` it fails the read.
-    With `seal`, so does a row that the seal does not have.
+    another. They cover every field but those in `exclude`, and a pin that leaves out one in `cover`
+    fails. A row that fails is handed to `on_finding`, which by default logs it, and dropped; with
+    `on_bad="raise"` it fails the read. With `seal`, so does a row that the seal does not have.
     """
 
     signer: Signer | None = None
@@ -64,8 +57,13 @@ class Guard:
     model: str | None = None
     collection_id: str | None = None
     tenant_id: str | None = None
+    tenant_column: str | None = None
     cover: Sequence[str] = ()
+    exclude: Sequence[str] = ()
+    without_source: bool = False
     allow_unbound: bool = False
+    allow_uncovered: bool = False
+    columns: Mapping[str, str] = field(default_factory=dict)
     seal: Seal | None = None
     on_bad: Literal["drop", "raise"] = "drop"
     on_finding: Callable[[Finding], object] = _warn
@@ -73,11 +71,36 @@ class Guard:
     def __post_init__(self) -> None:
         if self.on_bad not in ("drop", "raise"):
             raise PinproofError("INVALID_ARGUMENT", 'on_bad is "drop" or "raise"')
+        if isinstance(self.cover, str) or isinstance(self.exclude, str):
+            raise PinproofError("INVALID_ARGUMENT", "cover and exclude are lists of names")
         if self.verifier is None and self.signer is not None:
             own = Verifier({self.signer.key_id: self.signer.public_key_bytes()})
             object.__setattr__(self, "verifier", own)
 
-    def sign(self, collection: str | None, rows: Any, **names: str) -> list[str]:
+    @classmethod
+    def from_config(cls, path: Path, *, signs: bool = False, **options: Any) -> Self:
+        """The guard for the settings in a file of `vectorpin --config`, with `options` over them.
+
+        Only one that `signs` reads the private key.
+        """
+        given = json.loads(_native.read_settings(os.fspath(path)))
+        settings = {name: given[name] for name in _SETTINGS if name in given}
+        settings["columns"] = {
+            role: given[name] for name, role in _COLUMNS.items() if name in given
+        }
+        settings["without_source"] = given.get("no_source", False)
+        if "keyring" in given:
+            settings["verifier"] = Verifier.from_jwks(pathlib.Path(given["keyring"]).read_bytes())
+        elif "public_key" in given:
+            key, kid = _key_file(given, "public_key")
+            settings["verifier"] = Verifier({kid: key})
+        if signs and "signer" not in options:
+            settings["signer"] = Signer(*_key_file(given, "private_key"))
+        if "seal" in given and "seal" not in options and not signs:
+            settings["seal"] = Seal.open(given["seal"])
+        return cls(**settings | options)
+
+    def sign(self, collection: str | None, rows: Any, **names: Any) -> list[str]:
         """A pin for each of `rows`, which must be exactly what the store will return.
 
         `rows` is a sequence of `Record`, or an Arrow table. `pin_column` says where pins go,
@@ -88,7 +111,7 @@ class Guard:
         return self.signer._native.sign_rows(encode(rows), self._options(collection, names))
 
     def check(
-        self, collection: str | None, rows: Any, *, without_vector: bool = False, **names: str
+        self, collection: str | None, rows: Any, *, without_vector: bool = False, **names: Any
     ) -> list[Finding]:
         """The findings among the hits of one query, which are given as for `sign`."""
         if self.verifier is None:
@@ -99,7 +122,7 @@ class Guard:
         return [Finding(*finding) for finding in findings]
 
     def keep(
-        self, collection: str | None, rows: Any, *, without_vector: bool = False, **names: str
+        self, collection: str | None, rows: Any, *, without_vector: bool = False, **names: Any
     ) -> list[int]:
         """The positions of the rows that verify, once `on_bad` has dealt with the others."""
         findings = self.check(collection, rows, without_vector=without_vector, **names)
@@ -113,67 +136,18 @@ class Guard:
         if not (collection_id := self.collection_id or collection):
             raise PinproofError("INVALID_ARGUMENT", "give the guard a collection_id")
         options = {"collection_id": collection_id, "tenant_id": self.tenant_id, "model": self.model}
-        policy = {"cover": self.cover, "allow_unbound": self.allow_unbound}
-        return json.dumps({**options, **policy, **others})
+        fields = {"cover": self.cover, "exclude": self.exclude, "tenant_column": self.tenant_column}
+        waived = {
+            "without_source": self.without_source,
+            "allow_unbound": self.allow_unbound,
+            "allow_uncovered": self.allow_uncovered,
+        }
+        return json.dumps({**options, **fields, **waived, **others})
 
 
-def as_stored(
-    vector: Any, scaling: Scaling = None, *, is_half: bool = False
-) -> tuple[list[float], list[float]]:
-    """The vector to send to a store, and the one to sign, which it will then hold."""
-    with np.errstate(over="ignore"):
-        sent, held = _native.as_stored(np.asarray(vector, "f4").tolist(), scaling, is_half)
-    return sent, held
-
-
-def encode(rows: Any) -> Any:
-    if hasattr(rows, "schema"):
-        import pyarrow as pa
-
-        stream = pa.BufferOutputStream()
-        with pa.ipc.new_stream(stream, rows.schema) as writer:
-            writer.write(rows)
-        return stream.getvalue().to_pybytes()
-    # A store can hold anything, so what is of the wrong type counts as absent.
-    return (
-        [_or_none(_id, row.id) for row in rows],
-        [row.text if isinstance(row.text, str) else None for row in rows],
-        [_fields(row.fields) for row in rows],
-        [_columns.vector(_or_none(_float32, row.vector)) for row in rows],
-    )
-
-
-def _or_none(convert: Callable[[Any], Any], value: object) -> Any:
-    try:
-        return None if value is None else convert(value)
-    except (TypeError, ValueError, OverflowError, RecursionError):
-        return None
-
-
-def _id(id: object) -> str:
-    return id if isinstance(id, str) else _columns.id_to_str(id)
-
-
-def _float32(vector: Any) -> Any:
-    """Clients give float32 as Python's floats, some by way of the shortest decimal."""
-    with np.errstate(over="ignore"):
-        floats = np.asarray(vector, "f4")
-    return floats if floats.ndim == 1 else None
-
-
-def _to_jsonable(value: Any) -> object:
-    return value.tolist() if isinstance(value, np.generic | np.ndarray) else _id(value)
-
-
-def _fields(fields: Mapping[str, Any] | None) -> str:
-    """A value that JSON cannot hold becomes one that cannot be covered, and hinders no other."""
-
-    def member(name: str, value: object) -> str:
-        if encoded := _or_none(
-            lambda item: json.dumps(item, allow_nan=False, default=_to_jsonable), [value]
-        ):
-            return f"{json.dumps(str(name))}:{encoded[1:-1]}"
-        inner = _or_none(_fields, value) if isinstance(value, Mapping) else None
-        return f"{json.dumps(str(name))}:{inner or '1e999'}"
-
-    return "{" + ",".join(member(*item) for item in (fields or {}).items()) + "}"
+def _key_file(settings: Mapping[str, str], name: str) -> tuple[bytes, str]:
+    """The contents of the key file that a setting names, and the key's id."""
+    if name not in settings or settings[name].startswith(("env:", "pkcs11:")):
+        raise PinproofError("INVALID_ARGUMENT", f"the setting {name} must name a key file")
+    file = pathlib.Path(settings[name])
+    return file.read_bytes(), settings.get("key_id", file.stem)

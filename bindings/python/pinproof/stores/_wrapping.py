@@ -1,10 +1,12 @@
 """What the wrappers of the stores' clients have in common."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from pinproof._errors import PinproofError
-from pinproof.stores._guard import BadRow, Finding, Guard, Record, Scaling, as_stored
+from pinproof.stores._guard import BadRow, Finding, Guard
+from pinproof.stores._records import Record, Scaling, Store, as_stored, settled
 
 PIN = "vectorpin"
 
@@ -37,6 +39,38 @@ def prepared(
         raise PinproofError(error.code, f"the row {id!r}: {error.message}") from None
     except (TypeError, ValueError):
         raise invalid_argument(f"the row {id!r}: its vector is not a list of numbers") from None
+
+
+def prepared_fields(id: object, fields: Mapping[str, Any] | None, store: Store) -> dict[str, Any]:
+    """`settled`, with errors that name the row."""
+    try:
+        return settled(fields, store)
+    except PinproofError as error:
+        raise PinproofError(error.code, f"the row {id!r}: {error.message}") from None
+
+
+def split_text(guard: Guard, fields: Mapping[str, Any], key: str) -> tuple[object, dict[str, Any]]:
+    """The text at `key`, and the other fields. With no text to sign, that is a field like them."""
+    others = dict(fields)
+    return None if guard.without_source else others.pop(key, None), others
+
+
+def excluding(guard: Guard, names: Iterable[str]) -> Guard:
+    """`guard`, whose pins also leave out these parts, which are outside a row's fields."""
+    return replace(guard, exclude=[*guard.exclude, *(f"/{name}" for name in names)])
+
+
+def require_vouched(
+    guard: Guard, collection: str, stored: Any, kept: Sequence[str], **names: Any
+) -> None:
+    """Raises unless the pin of the one `stored` row vouches for its values at the paths `kept`.
+
+    A new pin is about to cover them, and would otherwise sign whatever a writer had planted.
+    """
+    demanding = replace(guard, cover=kept, seal=None, model=None, without_source=True)
+    for finding in demanding.check(collection, stored, without_vector=True, **names):
+        why = f"it would keep its values for {', '.join(kept)}, and {finding.detail}"
+        raise BadRow(replace(finding, detail=why))
 
 
 def confirm(

@@ -2,18 +2,20 @@
 
 from collections.abc import Sequence
 from copy import deepcopy
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from chromadb import Collection, GetResult, QueryResult
 
-from pinproof.stores._guard import Guard, Record, Scaling
-from pinproof.stores._wrapping import PIN, confirm, invalid_argument, prepared
+from pinproof.stores._backends import CHROMA_PARTS, Chroma, as_signed, chroma_records
+from pinproof.stores._guard import Guard
+from pinproof.stores._records import Record, Scaling
+from pinproof.stores._wrapping import PIN, confirm, invalid_argument, prepared, prepared_fields
 
 __all__ = ["PinnedCollection"]
 
-_NEEDED = ("embeddings", "documents", "metadatas")
-_PARTS = (*_NEEDED, "uris", "distances")
+_PARTS = (*CHROMA_PARTS, "distances")
 
 
 class PinnedCollection:
@@ -31,7 +33,7 @@ class PinnedCollection:
         images: Any = None,
         uris: Any = None,
     ) -> None:
-        signed = self._signed(ids, embeddings, metadatas, documents, images, uris)
+        signed = self._signed((ids, embeddings, metadatas, documents, images, uris), merges=False)
         self._collection.add(**signed)
         self._confirm(signed["ids"])
 
@@ -44,10 +46,7 @@ class PinnedCollection:
         images: Any = None,
         uris: Any = None,
     ) -> None:
-        signed = self._signed(ids, embeddings, metadatas, documents, images, uris)
-        # Chroma merges metadata, so a covered key that was signed as absent has to be deleted.
-        absent = dict.fromkeys(path.split(".")[0] for path in self._guard.cover)
-        signed["metadatas"] = [absent | metadata for metadata in signed["metadatas"]]
+        signed = self._signed((ids, embeddings, metadatas, documents, images, uris), merges=True)
         self._collection.upsert(**signed)
         self._confirm(signed["ids"])
 
@@ -60,7 +59,7 @@ class PinnedCollection:
         found = self._collection.query(*args, include=_with_required(include), **options)
         names = ["ids", *(name for name in _PARTS if name in include)]
         each = [
-            self._verified({name: found[name][at] for name in {*names, *_NEEDED}}, names)
+            self._verified({name: found[name][at] for name in {*names, *CHROMA_PARTS}}, names)
             for at in range(len(found["ids"]))
         ]
         return _result({name: [hits[name] for hits in each] for name in names}, include, _PARTS)
@@ -69,23 +68,22 @@ class PinnedCollection:
         self, *args: Any, include: Sequence[str] = ("metadatas", "documents"), **options: Any
     ) -> GetResult:
         found = self._collection.get(*args, include=_with_required(include), **options)
-        return _result(self._verified(found, ["ids", *include]), include, (*_NEEDED, "uris"))
+        return _result(self._verified(found, ["ids", *include]), include, CHROMA_PARTS)
 
-    def _signed(
-        self, ids: Any, embeddings: Any, metadatas: Any, documents: Any, images: Any, uris: Any
-    ) -> dict[str, Any]:
+    def _signed(self, given: tuple[Any, ...], *, merges: bool) -> dict[str, Any]:
         # Chroma's own preparation is the only way to the embedding function that it would choose.
+        ids, embeddings, metadatas, *others = given
         rows = self._collection._validate_and_prepare_upsert_request(
-            ids, embeddings, deepcopy(metadatas), documents, images, uris
+            ids, embeddings, deepcopy(metadatas), *others
         )
-        scaling, nothing = self._scaling(), [None] * len(rows["ids"])
-        parts = rows["embeddings"], rows["documents"] or nothing, rows["metadatas"] or nothing
-        vectors, records = [], []
-        for id, vector, text, metadata in zip(rows["ids"], *parts, strict=True):
-            sent, held = prepared(id, vector, scaling)
+        scaling, vectors, records = self._scaling(), [], []
+        for record in chroma_records(rows):
+            sent, held = prepared(record.id, record.vector, scaling)
+            fields = prepared_fields(record.id, record.fields, "chroma")
             vectors.append(sent)
-            records.append(Record(id, held, text, metadata or {}))
-        pins = self._guard.sign(self._collection.name, records)
+            records.append(as_signed(self._guard, replace(record, vector=held, fields=fields)))
+        whole = Chroma(self._collection).with_kept(self._guard, records) if merges else records
+        pins = self._guard.sign(self._collection.name, whole)
         pinned = [{**record.fields, PIN: pin} for record, pin in zip(records, pins, strict=True)]
         return {**rows, "embeddings": np.array(vectors, "f4"), "metadatas": pinned}
 
@@ -95,11 +93,14 @@ class PinnedCollection:
         return "chroma-cosine" if "cosine" in spaces else None
 
     def _confirm(self, ids: list[str]) -> None:
-        stored = self._collection.get(ids, include=list(_NEEDED))
-        confirm(self._guard, self._collection.name, ids, _records(stored))
+        stored = self._collection.get(ids, include=list(CHROMA_PARTS))
+        confirm(self._guard, self._collection.name, ids, self._records(stored))
+
+    def _records(self, hits: Any) -> list[Record]:
+        return [as_signed(self._guard, record) for record in chroma_records(hits)]
 
     def _verified(self, hits: Any, names: list[str]) -> dict[str, Any]:
-        kept = self._guard.keep(self._collection.name, _records(hits))
+        kept = self._guard.keep(self._collection.name, self._records(hits))
 
         def taken(part: Any) -> Any:
             return part[kept] if isinstance(part, np.ndarray) else [part[at] for at in kept]
@@ -110,12 +111,7 @@ class PinnedCollection:
 def _with_required(include: Sequence[str]) -> list[str]:
     if "data" in include:
         raise invalid_argument('include cannot have "data": no pin covers what a URI leads to')
-    return sorted({*include, *_NEEDED})
-
-
-def _records(hits: Any) -> list[Record]:
-    rows = zip(hits["ids"], *(hits[name] for name in _NEEDED), strict=True)
-    return [Record(id, vector, text, metadata or {}) for id, vector, text, metadata in rows]
+    return sorted({*include, *CHROMA_PARTS})
 
 
 def _result(parts: dict[str, Any], include: Sequence[str], others: Sequence[str]) -> Any:

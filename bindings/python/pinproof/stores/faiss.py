@@ -14,8 +14,9 @@ import faiss
 import numpy as np
 
 from pinproof._errors import PinproofError
-from pinproof.stores._guard import Guard, Record
-from pinproof.stores._wrapping import PIN, invalid_argument, lossy, prepared
+from pinproof.stores._guard import Guard
+from pinproof.stores._records import Record
+from pinproof.stores._wrapping import PIN, invalid_argument, lossy, prepared, split_text
 
 __all__ = ["PinnedIndex"]
 
@@ -100,11 +101,8 @@ class PinnedIndex:
             ids.add(str(id))
             labels.append(label)
             _, held = prepared(id, vector, is_half=self._is_half)
-            rows.append(Record(id, np.array(held, "f4"), record.get("text"), record))
-        guard = self._guard
-        if self._map is not None and _LABEL not in guard.cover:
-            guard = replace(guard, cover=[*guard.cover, _LABEL])
-        pins = guard.sign(None, rows)
+            rows.append(self._row(id, np.array(held, "f4"), record))
+        pins = self._guard.sign(None, rows)
         # Already rounded, so that nothing rests on how FAISS breaks ties in float16.
         vectors = np.array([row.vector for row in rows], "f4").reshape(shape)
         if self._map is None:
@@ -131,9 +129,14 @@ class PinnedIndex:
                 label = position if self._map is None else self._map.id_map.at(position)
                 record = self._by_label.get(label, {})
                 id, held = _id(record, label), self._inner.reconstruct(position)
-                rows.append(Record(id, held, record.get("text"), record))
+                rows.append(self._row(id, held, record))
                 hits.append(record | {"id": id, "_distance": distance})
         return [deepcopy(hits[at]) for at in self._guard.keep(None, rows)]
+
+    def _row(self, id: object, vector: Any, record: Mapping[str, Any]) -> Record:
+        text, fields = split_text(self._guard, record, "text")
+        fields.pop("id", None)
+        return Record(id, vector, text, fields, root="_record")
 
     def _remember(self, record: dict[str, Any]) -> None:
         label = len(self._records) if self._map is None else _label(record)

@@ -20,15 +20,15 @@ class PinnedTable:
         table: Table,
         guard: Guard,
         *,
-        id_column: str = "id",
-        text_column: str = "text",
-        vector_column: str = "vector",
+        id_column: str | None = None,
+        text_column: str | None = None,
+        vector_column: str | None = None,
     ) -> None:
         self._table, self._guard = table, guard
         self._names: dict[str, Any] = {
-            "id_column": id_column,
-            "text_column": text_column,
-            "vector_column": vector_column,
+            "id_column": id_column or guard.columns.get("id", "id"),
+            "text_column": text_column or guard.columns.get("text", "text"),
+            "vector_column": vector_column or guard.columns.get("vector", "vector"),
         }
 
     def add(
@@ -48,6 +48,9 @@ class PinnedTable:
         if PIN in rows.column_names:
             rows = rows.drop_columns(PIN)
         stored = rows
+        for at, field in enumerate(rows.schema):
+            if _is_blob(schema.field(field.name)):
+                stored = stored.set_column(at, field.name, _bytes_of(rows, field.name))
         for field in schema:
             if field.name not in rows.column_names:
                 stored = stored.append_column(field.name, pa.nulls(len(rows), field.type))
@@ -82,9 +85,26 @@ class PinnedTable:
         kept: list[int] = []
         for query in sorted(set(queries)):
             own = [at for at, other in enumerate(queries) if other == query]
-            good = self._guard.keep(self._table.name, hits.take(own), **self._names)
+            good = self._guard.keep(
+                self._table.name, hits.take(own).drop_columns("query_index"), **self._names
+            )
             kept += (own[at] for at in good)
         return sorted(kept)
+
+
+def _is_blob(field: pa.Field) -> bool:
+    return getattr(field.type, "extension_name", None) == "lance.blob.v2"
+
+
+def _bytes_of(rows: pa.Table, name: str) -> Any:
+    """The column of blobs `name`, as a verified read will have it."""
+    column = rows[name].combine_chunks()
+    parts = getattr(column, "storage", column)
+    if parts.type.get_field_index("uri") >= 0 and parts.field("uri").null_count < len(parts):
+        raise invalid_argument(
+            f"a blob of {name!r} is given by its URI, and a pin is for its bytes"
+        )
+    return parts.flatten()[parts.type.get_field_index("data")]
 
 
 def _chained(name: str) -> Callable[..., "PinnedQuery"]:
@@ -125,7 +145,7 @@ class PinnedQuery:
     with_row_id = _chained("with_row_id")
 
     def select(self, columns: list[str]) -> Self:
-        """Whole rows are still fetched, since a pin may cover any column."""
+        """Whole rows are still fetched, since a pin covers every column."""
         if not isinstance(columns, list):
             raise invalid_argument(
                 "select takes a list of columns: a computed one cannot be verified"
@@ -134,7 +154,9 @@ class PinnedQuery:
         return self
 
     def to_arrow(self, **options: Any) -> pa.Table:
-        return self._verified(self._builder.to_arrow(**options), self._columns)
+        """A blob comes as its bytes, since those are what was verified."""
+        hits = self._builder.to_arrow(**options | {"blob_mode": "bytes"})
+        return self._verified(hits, self._columns)
 
     def to_list(self, **options: Any) -> list[dict[str, Any]]:
         return list(self.to_arrow(**options).to_pylist())

@@ -3,6 +3,7 @@
 import copy
 import uuid
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any, NoReturn
 
 from langchain_core.documents import Document
@@ -11,8 +12,9 @@ from langchain_core.vectorstores import InMemoryVectorStore, VectorStore
 
 from pinproof._errors import PinproofError
 from pinproof.stores._backends import VERIFIED_PIN, Chroma, Qdrant, is_from, point_id
-from pinproof.stores._guard import Guard, Record, Scaling, as_stored
-from pinproof.stores._wrapping import PIN
+from pinproof.stores._guard import Guard
+from pinproof.stores._records import Record, Scaling, Store, as_stored, path, without_nulls
+from pinproof.stores._wrapping import PIN, excluding, prepared_fields
 
 __all__ = ["PinnedVectorStore"]
 
@@ -55,15 +57,21 @@ class PinnedVectorStore(VectorStore):  # type: ignore[misc]
         self._store, self._guard = store, guard
         self._without_vector, self._storage = without_vector, (scaling, is_half)
         self._is_qdrant = is_from(store, "langchain_qdrant.qdrant")
-        # Pins name what they cover, so paths must be spelled as the program spells them.
-        self._root = "metadata"
+        self._is_chroma = is_from(store, "langchain_chroma")
+        # Where the store keeps the metadata, and any keys of it that have columns of their own.
+        self._root, self._own_columns = "metadata", []
+        self._kind: Store | None = "chroma" if self._is_chroma else None
         if self._is_qdrant:
-            self._root = store.metadata_payload_key
+            self._root, self._kind = store.metadata_payload_key, "qdrant"
         elif is_from(store, "langchain_postgres.vectorstores"):
-            self._root = "cmetadata"
-        # Any other path would lead to nothing, which a pin would silently cover as absent.
-        for path in (name for name in guard.cover if name.split(".")[0] != self._root):
-            message = f"cover takes paths into the metadata, such as {self._root}.{path}"
+            self._root, self._kind = "cmetadata", "postgres"
+        elif is_from(store, "langchain_postgres.v2"):
+            inner = getattr(store, "_PGVectorStore__vs", store)
+            self._root = inner.metadata_json_column or "langchain_metadata"
+            self._own_columns = inner.metadata_columns
+        # Any other path would lead to nothing.
+        for name in (name for name in guard.cover if name.split(".")[0] != self._root):
+            message = f"cover takes paths into the metadata, such as {self._root}.{name}"
             raise PinproofError("INVALID_ARGUMENT", message)
 
     @property
@@ -90,7 +98,7 @@ class PinnedVectorStore(VectorStore):  # type: ignore[misc]
             raise PinproofError("INVALID_ARGUMENT", "writing needs a guard with a signer")
         new_ids = [self._new_id(id) for id in given]
         texts = [document.page_content for document in documents]
-        metadatas = [copy.deepcopy(self._stored_metadata(document)) for document in documents]
+        metadatas = [self._to_store(*pair) for pair in zip(new_ids, documents, strict=True)]
 
         sent: dict[str, list[float]] = {}
         held: dict[str, list[float]] = {}
@@ -103,10 +111,14 @@ class PinnedVectorStore(VectorStore):  # type: ignore[misc]
             sent[text], held[text] = as_stored(vector, scaling, is_half=is_half)
 
         records = [
-            Record(id, held[text], text, self._fields(metadata))
+            self._with(Record(id, held[text], None), text, metadata)
             for id, text, metadata in zip(new_ids, texts, metadatas, strict=True)
         ]
-        pins = self._guard.sign(self._collection(), records, pin_column=self._pin_column())
+        if isinstance(backend, Chroma):
+            records = backend.with_kept(self._guard, records)
+        # The store itself computes a hybrid collection's sparse vectors.
+        guard = excluding(self._guard, backend.other_vectors() if backend else [])
+        pins = guard.sign(self._collection(), records, **self._names())
         pinned = [metadata | {PIN: pin} for metadata, pin in zip(metadatas, pins, strict=True)]
         return [str(id) for id in writer.add_texts(texts, pinned, ids=new_ids, **kwargs)]
 
@@ -150,34 +162,31 @@ class PinnedVectorStore(VectorStore):  # type: ignore[misc]
             str(document.metadata["_id"]) if self._is_qdrant else document.id
             for document in documents
         ]
-        vectors = {} if self._without_vector else self._vectors(ids)
+        stored = self._stored(ids)
         if not documents:
             return {}
         records = [
-            Record(
-                id,
-                vectors.get(id),
-                document.page_content,
-                self._fields(self._stored_metadata(document)),
-            )
-            for id, document in zip(ids, documents, strict=True)
+            self._with(stored.get(id, Record(id, None, None)), hit.page_content, hit.metadata)
+            for id, hit in zip(ids, documents, strict=True)
         ]
         kept = self._guard.keep(
-            self._collection(),
-            records,
-            without_vector=self._without_vector,
-            pin_column=self._pin_column(),
+            self._collection(), records, without_vector=self._without_vector, **self._names()
         )
         served = {at: documents[at].model_copy(update={"id": ids[at]}, deep=True) for at in kept}
         for document in served.values():
             vars(document)[VERIFIED_PIN] = document.metadata.pop(PIN)
+            document.metadata = without_nulls(document.metadata)
         return served
 
-    def _vectors(self, ids: Sequence[str]) -> dict[str, Any]:
+    def _stored(self, ids: Sequence[str]) -> dict[str, Record]:
+        """The rows as the store has them, for the parts that LangChain leaves out."""
         if backend := self._backend():
-            return {id: vector for id, (vector, _) in backend.rows(ids).items()}
+            return backend.rows(ids)
+        if self._without_vector:
+            return {}
         if isinstance(self._store, InMemoryVectorStore):
-            return {id: self._store.store.get(id, {}).get("vector") for id in ids}
+            rows = self._store.store
+            return {id: Record(id, rows[id].get("vector"), None) for id in ids if id in rows}
         raise PinproofError(
             "INVALID_ARGUMENT",
             f"cannot read vectors from a {type(self._store).__name__}; "
@@ -206,7 +215,7 @@ class PinnedVectorStore(VectorStore):  # type: ignore[misc]
         store = self._store
         if self._is_qdrant:
             return Qdrant(store.client, store.collection_name, store.vector_name)
-        return Chroma(store._collection) if is_from(store, "langchain_chroma") else None
+        return Chroma(store._collection) if self._is_chroma else None
 
     def _collection(self) -> str | None:
         backend = self._backend()
@@ -221,14 +230,26 @@ class PinnedVectorStore(VectorStore):  # type: ignore[misc]
             raise PinproofError("INVALID_ARGUMENT", f"Qdrant takes UUIDs and integers, not {id!r}")
         return point
 
-    def _stored_metadata(self, document: Document) -> dict[str, Any]:
+    def _to_store(self, id: object, document: Document) -> dict[str, Any]:
         added = _QDRANT_KEYS if self._is_qdrant else ()
-        return {key: value for key, value in document.metadata.items() if key not in added}
+        metadata = {key: value for key, value in document.metadata.items() if key not in added}
+        return prepared_fields(id, metadata, self._kind) if self._kind else copy.deepcopy(metadata)
 
-    def _fields(self, metadata: Mapping[str, Any]) -> dict[str, Any]:
-        # In Chroma the keys are the record's own fields, and `metadata` is their root.
-        own = metadata if is_from(self._store, "langchain_chroma") else {}
-        return {**own, self._root: metadata}
+    def _with(self, row: Record, text: str, metadata: Mapping[str, Any]) -> Record:
+        """`row`, with this text and metadata where the store keeps them."""
+        if self._is_chroma:
+            return replace(row, text=text, fields=metadata, root="metadata")
+        fields, metadata = dict(row.fields), dict(metadata)
+        if self._is_qdrant:
+            fields.pop(self._store.content_payload_key, None)
+            # A hit has other values under these keys than the store may have.
+            own = fields.get(self._root)
+            metadata |= {
+                key: own.get(key) if isinstance(own, dict) else None for key in _QDRANT_KEYS
+            }
+        fields |= {name: metadata.pop(name, None) for name in self._own_columns}
+        return replace(row, text=text, fields=fields | {self._root: metadata}, root="payload")
 
-    def _pin_column(self) -> str:
-        return f"{self._root}.{PIN}"
+    def _names(self) -> dict[str, Any]:
+        container = {} if self._is_chroma else {"container": self._root}
+        return {"pin_column": path(self._root, PIN), "is_of_framework": True, **container}

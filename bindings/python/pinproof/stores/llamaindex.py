@@ -21,43 +21,38 @@ from llama_index.core.vector_stores.types import BasePydanticVectorStore, Vector
 from llama_index.core.vector_stores.utils import metadata_dict_to_node, node_to_metadata_dict
 
 from pinproof._errors import PinproofError
-from pinproof.stores._backends import Chroma, Qdrant, Rows, is_from, point_id
-from pinproof.stores._guard import BadRow, Finding, Guard, Record, Scaling, as_stored
-from pinproof.stores._wrapping import PIN
+from pinproof.stores._backends import Chroma, Qdrant, is_from, point_id, vector_column
+from pinproof.stores._guard import BadRow, Finding, Guard
+from pinproof.stores._records import Record, Scaling, as_stored, path
+from pinproof.stores._wrapping import PIN, excluding, prepared_fields
 
 __all__ = ["SignNodes", "VerifyNodes", "WithRowIds"]
 
-_NODE, _NODE_TYPE = "_node_content", "_node_type"
-# Pins name what they cover, so paths must start as they do in the store, where the program looks.
-_POSTGRES_ROOT = "metadata_."
-# Beside the text and the metadata, these decide what a prompt gets from a node.
-_MEMBERS = (
-    "text_template",
-    "metadata_template",
-    "metadata_separator",
-    "excluded_llm_metadata_keys",
-    "excluded_embed_metadata_keys",
-    "relationships",
-)
+# For each store that keeps a node's fields in one column: that column, and those that it fills in.
+_TABLES = {
+    "postgres": ("metadata_", ["id", "text_search_tsv"]),
+    "lancedb": ("metadata", ["doc_id", "text"]),
+}
 
 
-def _parts(node: BaseNode, root: str) -> list[str]:
-    """What a pin inside `node` covers. It cannot cover the node whole, being a part of it.
-
-    A reader demands every key that it is served, so one that was added later fails.
-    """
-    keys = [str(key).replace('"', '""') for key in node.metadata if key != PIN]
-    members = [*_MEMBERS, *(f'metadata."{key}"' for key in keys)]
-    return [f"{root}{_NODE_TYPE}", *(f"{root}{_NODE}.{member}" for member in members)]
+def _table(store: object) -> tuple[str | None, list[str]]:
+    kinds = (kind for kind in _TABLES if is_from(store, f"llama_index.vector_stores.{kind}"))
+    return next((_TABLES[kind] for kind in kinds), (None, []))
 
 
-def _fields(node: BaseNode, root: str) -> dict[str, Any]:
-    fields: dict[str, Any] = node_to_metadata_dict(node)
-    return {root.removesuffix("."): fields} if root else fields
+def _names(store: object) -> dict[str, Any]:
+    root, _ = _table(store)
+    place = {"container": root, "pin_column": path(root, PIN)} if root else {}
+    return {"is_of_framework": True, **place}
 
 
-def _covering(guard: Guard, paths: Sequence[str]) -> Guard:
-    return replace(guard, cover=list(dict.fromkeys([*guard.cover, *paths])))
+def _fields(store: object, node: BaseNode) -> dict[str, Any]:
+    """What `store` keeps of `node`, beside its text and its vector."""
+    fields: dict[str, Any] = node_to_metadata_dict(node, remove_text=True)
+    if isinstance(_backend(store), Chroma):
+        return {key: "" if value is None else value for key, value in fields.items()}
+    root, _ = _table(store)
+    return {root: fields} if root else fields
 
 
 def _is_qdrant(store: object) -> bool:
@@ -79,6 +74,11 @@ def _backend(store: Any) -> Qdrant | Chroma | None:
 def _row_id(store: object, node: BaseNode) -> str:
     point = point_id(node.node_id) if _is_qdrant(store) else None
     return str(node.node_id if point is None else point)
+
+
+def _as_list(vector: Any) -> Any:
+    """pgvector gives a `halfvec` as a type of its own."""
+    return vector.to_list() if hasattr(vector, "to_list") else vector
 
 
 def _refuse_pickling(component: object) -> NoReturn:
@@ -171,16 +171,28 @@ class SignNodes(TransformComponent):  # type: ignore[misc]
         _refuse_pickling(self)
 
     def __call__(self, nodes: Sequence[BaseNode], **kwargs: Any) -> list[BaseNode]:
-        backend = _backend(self._store)
-        if isinstance(backend, Qdrant) and not backend.client.collection_exists(backend.name):
+        store, backend = self._store, _backend(self._store)
+        if isinstance(backend, Qdrant) and not backend.client.collection_exists(backend.given):
             # LlamaIndex makes the collection at the first write, and by default it is cosine.
             default_params = SimpleNamespace(distance="Cosine", datatype=None)
-            storage = backend.storage_of(self._store._dense_config or default_params)
+            storage = backend.storage_of(store._dense_config or default_params)
+            filled = [path(vector_column(store.sparse_vector_name))] * store.enable_hybrid
         else:
             storage = backend.storage() if backend else self._storage
-        return [self._signed(node, backend.name if backend else None, storage) for node in nodes]
+            filled = backend.other_vectors() if backend else _table(store)[1]
+        copies = [self._prepared(node, storage) for node in nodes]
+        records = [
+            Record(_row_id(store, node), held, node.text, _fields(store, node), root="payload")
+            for node, held in copies
+        ]
+        guard, collection = excluding(self._guard, filled), backend.name if backend else None
+        pins = guard.sign(collection, records, **_names(store))
+        for (node, _), pin in zip(copies, pins, strict=True):
+            node.metadata[PIN] = pin
+        return [node for node, _ in copies]
 
-    def _signed(self, node: BaseNode, collection: str | None, storage: Any) -> BaseNode:
+    def _prepared(self, node: BaseNode, storage: Any) -> tuple[BaseNode, list[float]]:
+        """A copy that is ready for its pin, and the vector that the store will hold for it."""
         if node.class_name() != TextNode.class_name() or node.embedding is None:
             raise PinproofError(
                 "INVALID_ARGUMENT",
@@ -193,11 +205,12 @@ class SignNodes(TransformComponent):  # type: ignore[misc]
         node.metadata.pop(PIN, None)
         for name in ("excluded_embed_metadata_keys", "excluded_llm_metadata_keys"):
             setattr(node, name, list(dict.fromkeys([*getattr(node, name), PIN])))
-        root = _POSTGRES_ROOT if _is_postgres(self._store) else ""
-        record = Record(_row_id(self._store, node), held, node.text, _fields(node, root))
-        guard = _covering(self._guard, _parts(node, root))
-        [node.metadata[PIN]] = guard.sign(collection, [record], pin_column=root + PIN)
-        return node
+        backend = _backend(self._store)
+        if kind := backend.kind if backend else "postgres" if _is_postgres(self._store) else None:
+            given = node.model_dump(mode="json", include={"metadata"})["metadata"]
+            kept = prepared_fields(node.node_id, given, kind)
+            node.metadata |= {key: value for key, value in kept.items() if value != given[key]}
+        return node, held
 
 
 class VerifyNodes(BaseNodePostprocessor):  # type: ignore[misc]
@@ -205,7 +218,7 @@ class VerifyNodes(BaseNodePostprocessor):  # type: ignore[misc]
 
     Vectors are read from `store`, which is the default one, Qdrant, Chroma or PostgreSQL. For any
     other, `without_vector=True` checks all but the vector. Pins that the `vectorpin` program wrote
-    need a Qdrant or Chroma `store`.
+    need a Qdrant, Chroma or PostgreSQL `store`.
     """
 
     _guard: Guard = PrivateAttr()
@@ -243,59 +256,52 @@ class VerifyNodes(BaseNodePostprocessor):  # type: ignore[misc]
     ) -> list[NodeWithScore]:
         backend = _backend(self._store)
         ids = [_row_id(self._store, hit.node) for hit in nodes]
-        rows = backend.rows(ids) if backend else self._rows([hit.node for hit in nodes])
+        rows = backend.rows(ids) if backend else self._rows(ids)
         kept, collection = [], backend.name if backend else None
         for at, (id, hit) in enumerate(zip(ids, nodes, strict=True)):
-            outcome = self._judge(collection, id, hit.node, *rows.get(id, (None, {})))
+            outcome = self._judge(collection, hit.node, rows.get(id, Record(id, None, None)))
             if isinstance(outcome, Finding):
                 self._reject(replace(outcome, row=at))
             else:
                 kept.append(NodeWithScore(node=outcome, score=hit.score))
         return kept
 
-    def _judge(
-        self, collection: str | None, id: str, node: BaseNode, vector: Any, stored: Any
-    ) -> BaseNode | Finding:
+    def _judge(self, collection: str | None, hit: BaseNode, row: Record) -> BaseNode | Finding:
         """The node to serve, or why there is none."""
-        text, own_pin = node.get_content(MetadataMode.NONE), node.metadata.get(PIN)
-        # The program keeps its pin beside the node, and covers the stored JSON whole.
-        is_outside_node = stored.get(PIN) not in (None, own_pin)
-        # Either root leads to the same values, so the pin may choose.
-        root = (
-            _POSTGRES_ROOT
-            if not is_outside_node and _POSTGRES_ROOT + _NODE_TYPE in str(own_pin)
-            else ""
-        )
-        try:
-            served = {} if is_outside_node else _fields(node, root)
-            paths = [_NODE, _NODE_TYPE] if is_outside_node else _parts(node, root)
-            "".join(paths).encode()
-        except (ValueError, RuntimeError):
-            return Finding(0, id, "FIELD_MISMATCH", "the node holds what JSON or UTF-8 cannot")
-        # Filters go by the stored copies of the metadata, so a covered key is read from those.
-        of_node = {name: served[name] for name in (_NODE, _NODE_TYPE, PIN) if name in served}
-        fields = {**stored, **of_node} if stored and not root else served
-        findings = _covering(self._guard, paths).check(
-            collection,
-            [Record(id, vector, text, fields)],
-            without_vector=self._without_vector,
-            pin_column=root + PIN,
-        )
-        if findings:
-            return findings[0]
-        # The hit came from an earlier read, so serve the JSON that was verified.
-        return metadata_dict_to_node(stored, text) if is_outside_node else node
+        names, text = _names(self._store), hit.get_content(MetadataMode.NONE)
+        if not (stored := row.fields):
+            try:
+                row = replace(row, text=text, fields=_fields(self._store, hit), root="payload")
+            except (ValueError, RuntimeError):
+                why = "the node holds what JSON or UTF-8 cannot"
+                return Finding(0, str(row.id), "FIELD_MISMATCH", why)
+        elif _is_qdrant(self._store):
+            names |= {"text_column": "_node_content.text"}
+        options: dict[str, Any] = {"without_vector": self._without_vector, **names}
+        for finding in self._guard.check(collection, [row], **options):
+            return finding
+        # The hit came from an earlier read, so serve the row that was verified.
+        fields = stored[names["container"]] if stored and "container" in names else stored
+        return metadata_dict_to_node(dict(fields), row.text) if stored else hit
 
     def _reject(self, finding: Finding) -> None:
         if self._guard.on_bad == "raise":
             raise BadRow(finding)
         self._guard.on_finding(finding)
 
-    def _rows(self, nodes: Sequence[BaseNode]) -> Rows:
-        """The vectors of a store whose rows we cannot read."""
-        if self._without_vector or not nodes:
+    def _rows(self, ids: Sequence[str]) -> dict[str, Record]:
+        """As much of each row as can be read from a store other than Qdrant or Chroma."""
+        store = self._store
+        if isinstance(store, SimpleVectorStore):
+            return {id: Record(id, store.data.embedding_dict.get(id), None) for id in ids}
+        if not _is_postgres(store) or not ids:
             return {}
-        ids = [node.node_id for node in nodes]
-        if isinstance(self._store, SimpleVectorStore):
-            return {id: (self._store.data.embedding_dict.get(id), {}) for id in ids}
-        return {node.node_id: (node.embedding, {}) for node in self._store.get_nodes(ids)}
+        store._initialize()
+        table = store._table_class
+        with store._session() as session:
+            columns = table.node_id, table.embedding, table.text, table.metadata_
+            rows = session.query(*columns).filter(table.node_id.in_(ids)).all()
+        return {
+            id: Record(id, _as_list(vector), text, {"metadata_": fields}, root="payload")
+            for id, vector, text, fields in rows
+        }

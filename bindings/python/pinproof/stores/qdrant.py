@@ -2,14 +2,25 @@
 
 import json
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 from qdrant_client import QdrantClient
 from qdrant_client.http import models
 
 from pinproof.stores._backends import Qdrant, point_id
-from pinproof.stores._guard import Guard, Record, Scaling
-from pinproof.stores._wrapping import PIN, confirm, invalid_argument, prepared, require_distinct
+from pinproof.stores._guard import Guard
+from pinproof.stores._records import Record, Scaling
+from pinproof.stores._wrapping import (
+    PIN,
+    confirm,
+    excluding,
+    invalid_argument,
+    prepared,
+    prepared_fields,
+    require_distinct,
+    split_text,
+)
 
 __all__ = ["PinnedQdrant"]
 
@@ -21,10 +32,16 @@ class PinnedQdrant:
     """
 
     def __init__(
-        self, client: QdrantClient, guard: Guard, *, text_key: str = "text", vector_name: str = ""
+        self,
+        client: QdrantClient,
+        guard: Guard,
+        *,
+        text_key: str | None = None,
+        vector_name: str | None = None,
     ) -> None:
         self._client, self._guard = client, guard
-        self._text_key, self._vector_name = text_key, vector_name
+        self._text_key = guard.columns.get("text", "text") if text_key is None else text_key
+        self._vector_name = guard.columns.get("vector", "") if vector_name is None else vector_name
         self._readable: set[str] = set()
 
     def upsert(
@@ -36,30 +53,32 @@ class PinnedQdrant:
     ) -> models.UpdateResult:
         """It waits whatever `wait` says, since the points are then read back."""
         scaling, is_half = self._settings(collection_name)
-        ids, vectors, records = [], [], []
+        backend, ids, sending, records = self._backend(collection_name), [], [], []
         for id, vector, payload in _parts(points):
             id = _as_returned(id)
             sent, held = prepared(id, self._pinned(vector), scaling, is_half=is_half)
+            payload = prepared_fields(id, payload, "qdrant")
             ids.append(id)
-            vectors.append(vector | {self._vector_name: sent} if isinstance(vector, dict) else sent)
-            records.append(self._record(id, held, payload))
+            vector = vector | {self._vector_name: sent} if isinstance(vector, dict) else sent
+            sending.append((id, vector, payload))
+            records.append(self._with_text(Record(id, held, None, payload, root="payload")))
         require_distinct(ids)
-        pins = self._guard.sign(collection_name, records)
+        # The server may compute or rescale a point's other vectors.
+        name = backend.name
+        pins = excluding(self._guard, backend.other_vectors()).sign(name, records)
         signed = [
-            models.PointStruct(
-                id=record.id, vector=vector, payload={**record.fields, PIN: json.loads(pin)}
-            )
-            for record, vector, pin in zip(records, vectors, pins, strict=True)
+            models.PointStruct(id=id, vector=vector, payload=payload | {PIN: json.loads(pin)})
+            for (id, vector, payload), pin in zip(sending, pins, strict=True)
         ]
         result = self._client.upsert(collection_name, signed, wait=True, **options)
         stored = self._client.retrieve(
             collection_name,
             ids,
             shard_key_selector=options.get("shard_key_selector"),
-            **self._needed(False),
+            with_vectors=True,
         )
         may_skip = options.get("update_mode") == "update_only"
-        confirm(self._guard, collection_name, [] if may_skip else ids, self._records(stored))
+        confirm(self._guard, name, [] if may_skip else ids, self._records(backend, stored))
         return result
 
     def query_points(
@@ -70,7 +89,7 @@ class PinnedQdrant:
         with_vectors: bool | Sequence[str] = False,
         **options: Any,
     ) -> models.QueryResponse:
-        options |= self._reading(collection_name, with_vectors)
+        options |= self._reading(collection_name)
         points = self._client.query_points(collection_name, *args, **options).points
         kept = self._verified(collection_name, points, with_payload, with_vectors)
         return models.QueryResponse(points=kept)
@@ -84,7 +103,7 @@ class PinnedQdrant:
         **options: Any,
     ) -> tuple[list[models.Record], Any]:
         """A page can be empty and yet not the last: go on until the offset is `None`."""
-        options |= self._reading(collection_name, with_vectors)
+        options |= self._reading(collection_name)
         points, offset = self._client.scroll(collection_name, *args, **options)
         return self._verified(collection_name, points, with_payload, with_vectors), offset
 
@@ -96,7 +115,7 @@ class PinnedQdrant:
         with_vectors: bool | Sequence[str] = False,
         **options: Any,
     ) -> list[models.Record]:
-        options |= self._reading(collection_name, with_vectors)
+        options |= self._reading(collection_name)
         points = self._client.retrieve(collection_name, ids, **options)
         return self._verified(collection_name, points, with_payload, with_vectors)
 
@@ -108,30 +127,27 @@ class PinnedQdrant:
             raise invalid_argument(
                 f"vector_name must be a single dense vector among {sorted(named)}"
             )
-        return Qdrant(self._client, collection, self._vector_name).storage_of(params)
+        return self._backend(collection).storage_of(params)
 
-    def _reading(self, collection: str, with_vectors: bool | Sequence[str]) -> dict[str, Any]:
+    def _reading(self, collection: str) -> dict[str, Any]:
         # Remembered, because a read needs the settings only to explain a refusal.
         if collection not in self._readable:
             self._settings(collection)
             self._readable.add(collection)
-        return self._needed(with_vectors)
+        return {"with_payload": True, "with_vectors": True}
 
-    def _needed(self, asked: bool | Sequence[str]) -> dict[str, Any]:
-        if asked is True or not self._vector_name:
-            return {"with_payload": True, "with_vectors": True}
-        return {"with_payload": True, "with_vectors": sorted({self._vector_name, *(asked or ())})}
+    def _backend(self, collection: str) -> Qdrant:
+        return Qdrant(self._client, collection, self._vector_name)
 
     def _pinned(self, vector: Any) -> Any:
         return (vector if isinstance(vector, dict) else {"": vector}).get(self._vector_name)
 
-    def _record(self, id: object, vector: Any, payload: dict[str, Any] | None) -> Record:
-        return Record(id, vector, (payload or {}).get(self._text_key), payload or {})
+    def _with_text(self, record: Record) -> Record:
+        text, fields = split_text(self._guard, record.fields, self._text_key)
+        return replace(record, text=text, fields=fields)
 
-    def _records(self, points: Sequence[Any]) -> list[Record]:
-        return [
-            self._record(point.id, self._pinned(point.vector), point.payload) for point in points
-        ]
+    def _records(self, backend: Qdrant, points: Sequence[Any]) -> list[Record]:
+        return [self._with_text(backend.record(point)) for point in points]
 
     def _verified(
         self, collection: str, points: Sequence[Any], payload: Any, vectors: bool | Sequence[str]
@@ -143,7 +159,9 @@ class PinnedQdrant:
             changes = {"vector": vector, "payload": _selected(point.payload, payload)}
             return point.model_copy(update=changes)
 
-        return [as_asked(points[at]) for at in self._guard.keep(collection, self._records(points))]
+        backend = self._backend(collection)
+        kept = self._guard.keep(backend.name, self._records(backend, points))
+        return [as_asked(points[at]) for at in kept]
 
 
 def _parts(points: Any) -> list[tuple[Any, Any, Any]]:

@@ -13,6 +13,11 @@ pub enum DecimalsError {
     /// One of its elements is something else.
     #[error("element {0} of the vector is {text}, not a number", text = Printable::quoted(.1).cut(40))]
     NotANumber(usize, String),
+    /// NumPy or pandas printed it with `...` for most of its elements.
+    #[error(
+        "the vector was cut short when it was exported: it has `...` in place of most of its elements"
+    )]
+    CutShort,
     /// No pin could be for it.
     #[error("the vector has over {} elements", Pin::MAX_DIM)]
     TooLong,
@@ -24,6 +29,9 @@ pub enum DecimalsError {
 /// lose its sign. NumPy's spelling, with spaces for commas, is read too. So are NaN and infinity,
 /// which [`Vector::validate`](super::Vector::validate) then names.
 pub fn parse_decimals<T: FromStr>(text: &str) -> Result<Vec<T>, DecimalsError> {
+    if memchr::memmem::find(text.as_bytes(), b"...").is_some() {
+        return Err(DecimalsError::CutShort);
+    }
     let list = text.trim().strip_prefix('[').and_then(|rest| rest.strip_suffix(']'));
     let list = list.ok_or(DecimalsError::NotAList)?;
     let parse = |(index, element): (usize, &str)| {

@@ -2,12 +2,10 @@ use std::borrow::Cow;
 
 use compact_str::CompactString;
 
+use super::PinError;
 use super::pin::Version;
-use super::{Field, PinError};
 use crate::encoding::{Digest, nfc};
 
-/// Starts the key of a covered field; its name follows.
-const FIELD_PREFIX: &str = "pinproof.field.";
 /// Starts an id that is bound by its hash.
 const HASHED_ID_PREFIX: &str = "pinproof.sha256:";
 
@@ -33,7 +31,7 @@ impl Scope {
     }
 }
 
-/// The signed strings in a pin's `extra`: bindings, covered fields, and entries of your own.
+/// The signed strings in a pin's `extra`: bindings, the digest of its record, and entries of your own.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Extra {
     /// Sorted by key. The order of UTF-8 bytes is the order of code points.
@@ -47,6 +45,8 @@ impl Extra {
     pub(crate) const MAX_KEY_BYTES: usize = 128;
     /// The longest value.
     pub(crate) const MAX_VALUE_BYTES: usize = 1024;
+    /// Starts the key of a field that is covered by name, which follows.
+    pub(super) const FIELD_PREFIX: &str = "pinproof.field.";
 
     /// No entries.
     pub fn new() -> Self {
@@ -68,13 +68,6 @@ impl Extra {
         self.with(scope.key(), &bound_form(id))
     }
 
-    /// Binds the pin to the value of another field of its row.
-    pub fn cover(self, name: &str, value: &Field<'_>) -> Result<Self, PinError> {
-        // Normalising the name would leave the verifier looking for another column.
-        Version::V2.check_name("the name of a covered field", name)?;
-        Ok(self.with(&[FIELD_PREFIX, name].concat(), &value.digest().to_string()))
-    }
-
     /// The value for `key`.
     pub fn get(&self, key: &str) -> Option<&str> {
         self.iter().find_map(|(own, value)| (own == key).then_some(value))
@@ -85,14 +78,14 @@ impl Extra {
         self.get(scope.key())
     }
 
-    /// The names of the covered fields.
+    /// The names of the fields that a pin with no [record](Self::coverage) covers one by one.
     pub fn covered(&self) -> impl Iterator<Item = &str> {
-        self.iter().filter_map(|(key, _)| key.strip_prefix(FIELD_PREFIX))
+        self.iter().filter_map(|(key, _)| key.strip_prefix(Self::FIELD_PREFIX))
     }
 
-    /// The [digest](Field::digest) of the covered field `name`.
+    /// The [digest](super::Field::digest) of the covered field `name`.
     pub fn field_digest(&self, name: &str) -> Option<Digest> {
-        self.get(&[FIELD_PREFIX, name].concat())?.parse().ok()
+        self.get(&[Self::FIELD_PREFIX, name].concat())?.parse().ok()
     }
 
     /// Every entry, in order of key.

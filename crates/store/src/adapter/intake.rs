@@ -2,6 +2,7 @@ use std::time::Duration;
 
 use arrow_schema::{Field, Schema, SchemaRef};
 
+use super::Numbers;
 use crate::{Error, Metric, Precision, Role};
 
 /// What is about to be written.
@@ -56,6 +57,22 @@ pub trait Intake: Send + Sync {
     /// Whether a record's fields can be objects and any lists. If not, those are kept as JSON text.
     fn supports_nested(&self) -> bool {
         true
+    }
+
+    /// What the store does to the numbers in JSON.
+    fn numbers(&self) -> Numbers {
+        Numbers::Exact
+    }
+
+    /// Whether writing a pin makes the store write the row's other JSON again, and so move its numbers.
+    fn rewrites_json(&self) -> bool {
+        false
+    }
+
+    /// The fields that the store may fill in or respell when the columns `written` are. Those are signed
+    /// as they are read back, so nobody else may be able to write in between: see [`Store::begin`](crate::Store::begin).
+    fn unpredictable(&self, _written: &Schema) -> Vec<String> {
+        Vec::new()
     }
 
     /// The id `given` as the store will return it from `column`.

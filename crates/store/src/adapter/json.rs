@@ -77,18 +77,6 @@ pub fn is_integer(json: &str) -> bool {
     !digits.is_empty() && digits.bytes().all(|byte| byte.is_ascii_digit())
 }
 
-/// The integers anywhere in `json`, as they are written, for a store that would round large ones.
-pub fn integers(json: &str) -> impl Iterator<Item = &str> {
-    let (mut is_quoted, mut is_escaped) = (false, false);
-    let ends_a_token = move |c: char| {
-        let was_quoted = is_quoted;
-        is_quoted ^= c == '"' && !is_escaped;
-        is_escaped = is_quoted && c == '\\' && !is_escaped;
-        !was_quoted && (c.is_ascii_whitespace() || "{}[],:".contains(c))
-    };
-    json.split(ends_a_token).filter(|token| is_integer(token))
-}
-
 /// `text` as a JSON string.
 pub fn quote(text: &str) -> String {
     serde_json::Value::from(text).to_string()

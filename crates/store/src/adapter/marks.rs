@@ -8,6 +8,8 @@ use crate::{Precision, cells};
 
 const JSON: &str = "pinproof:json";
 const REST: &str = "pinproof:rest";
+const DECIMAL: &str = "pinproof:decimal";
+const ABSENT: &str = "pinproof:absent";
 const REWRITES: &str = "pinproof:rewrites";
 const LOSSY: &str = "pinproof:lossy";
 const STORED_AS_F16: &str = "pinproof:halved";
@@ -20,6 +22,18 @@ pub fn json(name: &str) -> Field {
 /// The JSON object in which any name that is no column is looked up.
 pub fn rest(name: &str) -> Field {
     with(json(name), REST, "")
+}
+
+/// A column whose cells are decimal numbers, as text. They are read by value, so `1.50` is `1.5`.
+pub fn decimal(name: &str) -> Field {
+    with(Field::new(name, DataType::Utf8, true), DECIMAL, "")
+}
+
+/// For a [`Source`](crate::Source) whose rows need not mention every column. In each row it has one bit for each
+/// column before it, from the lowest of the first byte, which is set if the row says nothing of that column.
+/// A stored row then keeps its value.
+pub fn absent() -> Field {
+    with(Field::new("\0", DataType::Binary, false), ABSENT, "")
 }
 
 /// A column of vectors, all of one length if that is known.
@@ -70,13 +84,19 @@ pub fn is_json(field: &Field) -> bool {
 pub fn cleared(schema: &Schema) -> Schema {
     let clear = |field: &Arc<Field>| {
         let mut field = field.as_ref().clone();
-        field
-            .metadata_mut()
-            .retain(|key, _| ![JSON, REST, REWRITES, LOSSY, STORED_AS_F16].contains(&&**key));
+        field.metadata_mut().retain(|key, _| !key.starts_with("pinproof:"));
         field
     };
     let fields: Vec<_> = schema.fields().iter().map(clear).collect();
     Schema::new_with_metadata(fields, schema.metadata().clone())
+}
+
+pub(crate) fn is_decimal(field: &Field) -> bool {
+    field.metadata().contains_key(DECIMAL)
+}
+
+pub(crate) fn is_absent(field: &Field) -> bool {
+    field.metadata().contains_key(ABSENT)
 }
 
 pub(crate) fn rest_column(schema: &Schema) -> Option<&Field> {

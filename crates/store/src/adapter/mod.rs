@@ -7,6 +7,7 @@ mod background;
 mod intake;
 pub mod json;
 pub mod marks;
+mod numbers;
 mod point_id;
 mod records;
 mod route;
@@ -14,10 +15,14 @@ mod scaling;
 
 pub use background::in_background;
 pub use intake::{Intake, Plan, within_rounding};
+pub use numbers::{Numbers, numbers, would_round};
 pub use point_id::PointId;
 pub use records::{ID, Record, VECTOR, ids_of, pins_by_id, records_of, to_batch, to_hits, to_page};
 pub(crate) use route::columns_of;
-pub use route::{NAMED_VECTOR, Route, join_path, split_path};
+pub use route::{NAMED_VECTOR, Route, all_columns, join_path, split_path};
 pub use scaling::Scaling;
 
 pub use crate::framework::FieldPaths;
+
+/// About the most bytes in a page of a scan, unless one row alone has more. A few pages are held at once.
+pub const PAGE_BYTES: usize = 16 << 20;

@@ -86,6 +86,11 @@ impl Route {
     }
 }
 
+/// The name of every column of `table`.
+pub fn all_columns(table: &Schema) -> Vec<String> {
+    table.fields().iter().map(|field| field.name().clone()).collect()
+}
+
 /// The columns that a scan must read for `routes`.
 pub(crate) fn columns_of<'a>(routes: impl IntoIterator<Item = &'a Route>) -> Vec<String> {
     let columns: BTreeSet<_> = routes.into_iter().map(|route| route.column.clone()).collect();

@@ -57,7 +57,7 @@ pub(crate) async fn scan(
         let judge = judge.clone();
         move |judged, _| Ok(Summary::of(judged, &judge))
     };
-    let mut walk = Walk::new(snapshot.clone(), total, judge, summarise);
+    let mut walk = Walk::start(&**snapshot, total, judge, summarise).await?;
     while let Some((_, summary)) = walk.next().await? {
         visit(&summary, observer)?;
         tally.add(summary, observer)?;

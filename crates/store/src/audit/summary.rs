@@ -41,13 +41,17 @@ impl Summary {
 
     pub fn of(JudgedBatch { cells, verdicts, hashes }: JudgedBatch, judge: &Judge) -> Self {
         let mut rows_by_cover: BTreeMap<Vec<&str>, Vec<usize>> = BTreeMap::new();
-        let mut kids = BTreeSet::new();
+        let (mut kids, mut excluded) = (BTreeSet::new(), BTreeSet::new());
         for (row, verdict) in verdicts.iter().enumerate() {
             let Ok(pin) = verdict else { continue };
-            rows_by_cover.entry(pin.extra().covered().collect()).or_default().push(row);
+            match pin.extra().coverage() {
+                Some(coverage) => excluded.extend(coverage.excluded),
+                None => rows_by_cover.entry(pin.extra().covered().collect()).or_default().push(row),
+            }
             kids.insert(pin.kid());
         }
         let mut uncovered = Unchecked::default();
+        uncovered.record_excluded(&excluded);
         for (cover, rows) in rows_by_cover {
             let covered = cover.into_iter().filter_map(|name| cells.route(name));
             let checked: Vec<_> = judge.checked.iter().cloned().chain(covered).collect();

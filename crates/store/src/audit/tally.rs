@@ -226,7 +226,7 @@ impl Tally {
             (!policy.checks_source, "text"),
             (!policy.checks_vector, "vector"),
             (policy.model.is_none(), "model"),
-            (policy.tenant.is_none(), "tenant"),
+            (policy.tenant.is_none() && policy.columns.tenant.is_none(), "tenant"),
             (policy.allows_unbound, "place of unbound pins"),
             (policy.tolerates(&Fault::Unpinned) && report.unpinned > 0, "unpinned rows"),
             (report.seal.is_none(), "deleted rows"),

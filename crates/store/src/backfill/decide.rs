@@ -3,18 +3,20 @@
 use std::sync::Arc;
 
 use arrow_array::builder::StringBuilder;
-use arrow_array::{ArrayRef, BooleanArray};
+use arrow_array::{ArrayRef, BooleanArray, RecordBatch, StringArray};
 use arrow_select::filter::filter;
 use pinproof_core::UnixTime;
-use pinproof_core::vector::{Extra, Pin, Rejection, Scope, SignError};
+use pinproof_core::vector::Rejection;
 
 use super::Backfill;
+use super::rotate::Rotation;
+use crate::adapter::json::{self, Editable};
 use crate::adapter::{Intake, Route};
-use crate::cells::{Cells, Ids, Value};
+use crate::cells::{Cells, Ids, Texts, Value};
 use crate::judge::{JudgedBatch, Verdict};
 use crate::sealed::RowIndex;
-use crate::signing::{Unsignable, with_pin};
-use crate::{Error, Fault, Pins, Signing};
+use crate::signing::{Drafter, pin_json, with_pin};
+use crate::{Error, Fault, Pins, RecordProblem, Signing};
 
 pub(super) enum Action {
     Pin,
@@ -53,8 +55,8 @@ pub(super) struct SealedRows {
 enum Refusal {
     /// The row is at fault, and the job goes on.
     Row(Fault),
-    /// The signer failed, and the job ends.
-    Signer(SignError),
+    /// The job ends.
+    Job(Error),
 }
 
 impl From<Fault> for Refusal {
@@ -63,21 +65,19 @@ impl From<Fault> for Refusal {
     }
 }
 
-impl From<Unsignable> for Refusal {
-    fn from(problem: Unsignable) -> Self {
-        match problem {
-            Unsignable::Field(name) => Fault::FieldUnreadable(name).into(),
-            Unsignable::Pin(problem) => SignError::Input(problem).into(),
-        }
+impl From<RecordProblem> for Refusal {
+    fn from(problem: RecordProblem) -> Self {
+        Self::Row(match problem {
+            RecordProblem::Unreadable(name) => Fault::FieldUnreadable(name),
+            RecordProblem::Pin(problem) => Rejection::from(problem).into(),
+            other => Fault::Unsignable(other.into()),
+        })
     }
 }
 
-impl From<SignError> for Refusal {
-    fn from(error: SignError) -> Self {
-        match error {
-            SignError::Input(problem) => Self::Row(Rejection::from(problem).into()),
-            other => Self::Signer(other),
-        }
+impl From<Error> for Refusal {
+    fn from(error: Error) -> Self {
+        Self::Job(error)
     }
 }
 
@@ -88,11 +88,15 @@ impl Decider {
         addresses: &ArrayRef,
     ) -> Result<Decided, Error> {
         let (mut actions, mut signed, mut pins) = (Vec::new(), Vec::new(), StringBuilder::new());
+        let (settled, mut changes) = self.settle(&cells)?.unzip();
+        let (to_sign, coverage) =
+            (settled.as_ref().unwrap_or(&cells), self.signing.coverage(cells.table())?);
+        let drafter = Drafter::new(&self.signing, &self.table, to_sign, coverage);
         for (row, verdict) in verdicts.into_iter().enumerate() {
-            let (action, pin) = match self.row(&cells, row, verdict) {
+            let (action, pin) = match self.row([&cells, to_sign], &drafter, row, verdict) {
                 Ok(outcome) => outcome,
                 Err(Refusal::Row(fault)) => (Action::Refuse(fault), None),
-                Err(Refusal::Signer(error)) => return Err(Error::Sign(error)),
+                Err(Refusal::Job(error)) => return Err(error),
             };
             actions.push(action);
             signed.push(pin.is_some());
@@ -100,13 +104,57 @@ impl Decider {
                 pins.append_value(pin);
             }
         }
+        let changes = changes.take().into_iter().flatten().zip(&signed);
+        let settled =
+            changes.filter(|(_, is_signed)| **is_signed).map(|(change, _)| change).collect();
         let addresses = filter(addresses, &BooleanArray::from(signed))?;
-        Ok(Decided { ids: cells.ids, actions, pins: Pins { addresses, pins: pins.finish() } })
+        Ok(Decided {
+            ids: cells.ids,
+            actions,
+            pins: Pins { addresses, pins: pins.finish(), settled },
+        })
     }
 
+    /// Where writing a pin would move a row's numbers: the rows with numbers that will stay, and for each row
+    /// the fields in which those differ.
+    #[allow(clippy::type_complexity, reason = "it has one caller")]
+    fn settle(&self, cells: &Cells) -> Result<Option<(Cells, Vec<Option<String>>)>, Error> {
+        let Some((route, Some(intake))) = &self.shared else { return Ok(None) };
+        if !intake.rewrites_json() {
+            return Ok(None);
+        }
+        let (schema, mut columns, _) = cells.batch.clone().into_parts();
+        let index = schema.index_of(&route.column)?;
+        let texts = Texts::read(&columns[index])?;
+        let settle = |row| {
+            let stored = texts.get(row).unwrap_or("{}");
+            let moved = json::members(stored).into_iter().flatten().filter_map(|(name, value)| {
+                let settled = intake.numbers().settle(value).ok().filter(|new| new != value)?;
+                Some((name, Editable::Raw(settled.into())))
+            });
+            let moved = Some(Vec::from_iter(moved)).filter(|moved| !moved.is_empty());
+            let change = moved.map(|moved| Editable::Object(moved).to_string());
+            let whole = change.as_ref().and_then(|change| json::merged(stored, change));
+            (whole.unwrap_or_else(|| stored.into()), change)
+        };
+        let (whole, changes): (Vec<_>, _) = (0..cells.len()).map(settle).unzip();
+        columns[index] = Arc::new(StringArray::from(whole));
+        Ok(Some((
+            Cells::read(
+                RecordBatch::try_new(schema, columns)?,
+                cells.table(),
+                &self.signing.columns,
+                self.signing.signs_source,
+            )?,
+            changes,
+        )))
+    }
+
+    /// `cells` are the rows as they are stored, and `to_sign` as they will be once their pins are written.
     fn row(
         &self,
-        cells: &Cells,
+        [cells, to_sign]: [&Cells; 2],
+        drafter: &Drafter<'_>,
         row: usize,
         verdict: Verdict,
     ) -> Result<(Action, Option<String>), Refusal> {
@@ -129,31 +177,36 @@ impl Decider {
         };
         let id = cells.ids.get(row).ok_or(Fault::IdMissing)?;
         let vector = cells.vectors.get(row).ok_or(Fault::VectorMissing)?;
-        let text = cells.texts.get(row).ok_or(Fault::SourceMissing)?;
-        vector.validate().map_err(SignError::Input)?;
-        let mut extra = self.signing.extra(&self.table, cells, row, id)?;
-        let mut pinner = &self.signing.pinner;
-        let with_old_hash;
+        drafter.text(row).map_err(|_| Fault::SourceMissing)?;
+        vector.validate().map_err(RecordProblem::Pin)?;
+        let mut extra = drafter.bindings(row)?;
+        let (mut pinner, mut drafter) = (&self.signing.pinner, drafter);
+        let (with_old_hash, with_old_coverage);
         if let Some(old) = &old {
-            let is_current = old.kid() == pinner.kid() && old.version() == 2;
-            if !backfill.rotates || (is_current && !self.adds_bindings(old, &extra)) {
-                let is_same = extra.iter().all(|(key, value)| old.extra().get(key) == Some(value));
-                let is_same = is_same && old.model() == pinner.model();
+            let rotation = Rotation { signing: &self.signing, backfill, old };
+            let coverage = rotation.coverage(cells.table())?;
+            if !rotation.is_due(&extra, &coverage) {
+                let is_same = rotation.says_the_same(&extra, &coverage);
                 return Ok((if is_same { Action::Keep } else { Action::KeepDiffering }, None));
             }
             if let Some(SealedRows { index, with_text }) = &self.sealed {
                 index.fault(Some(id), cells.hash(row, old, *with_text)).map_or(Ok(()), Err)?;
             }
-            extra = self.carry_over(old, extra)?;
+            extra = rotation.carry_over(extra, &coverage)?;
+            if coverage != drafter.records.coverage {
+                with_old_coverage = Drafter::new(&self.signing, &self.table, to_sign, coverage);
+                drafter = &with_old_coverage;
+            }
             if let (Some(hash), None) = (old.model_hash(), pinner.model_hash()) {
                 with_old_hash = pinner.clone().with_model_hash(hash);
                 pinner = &with_old_hash;
             }
         }
+        let extra = drafter.with_record(extra, &drafter.records.to_sign(row))?;
         if backfill.is_dry_run {
             return Ok((action, None));
         }
-        let pin = pinner.pin(text, vector, extra, self.now)?.to_json();
+        let pin = pin_json(pinner, (drafter.text(row)?, vector), extra, self.now)??;
         self.check_pin_fits(cells, row, &pin).map_err(Fault::NoRoom)?;
         Ok((action, Some(pin)))
     }
@@ -166,40 +219,5 @@ impl Decider {
             _ => "null".into(),
         };
         with_pin(&cell, route, pin, intake.as_deref()).map(drop)
-    }
-
-    /// Whether `new` binds something that `old` does not, and that was asked for.
-    fn adds_bindings(&self, old: &Pin, new: &Extra) -> bool {
-        self.backfill.allows_unbound && new.iter().any(|(key, _)| old.extra().get(key).is_none())
-    }
-
-    /// `new` with all that `old` holds. A new key must not say more than the old one did, or
-    /// something else.
-    fn carry_over(&self, old: &Pin, new: Extra) -> Result<Extra, Fault> {
-        let (model, signed) = (self.signing.pinner.model(), old.extra());
-        if old.model() != model {
-            return Err(Rejection::ModelMismatch {
-                signed: old.model().into(),
-                expected: model.into(),
-            }
-            .into());
-        }
-        for scope in [Scope::Record, Scope::Collection, Scope::Tenant] {
-            match (signed.binding(scope), new.binding(scope)) {
-                (Some(signed), Some(expected)) if signed != expected => {
-                    let (signed, expected) = (signed.into(), expected.into());
-                    return Err(Rejection::BindingMismatch { scope, signed, expected }.into());
-                }
-                (None, Some(_)) if !self.backfill.allows_unbound => {
-                    return Err(Fault::Unbound(scope));
-                }
-                _ => {}
-            }
-        }
-        let uncovered = new.covered().find(|name| signed.field_digest(name).is_none());
-        if let Some(name) = uncovered.filter(|_| !self.backfill.allows_unbound) {
-            return Err(Fault::FieldNotCovered(name.into()));
-        }
-        Ok(signed.iter().fold(new, |extra, (key, value)| extra.with(key, value)))
     }
 }

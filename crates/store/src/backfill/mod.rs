@@ -1,7 +1,8 @@
 //! Pins for the rows that a table already holds.
 
 mod decide;
-mod survey;
+mod rotate;
+pub(crate) mod survey;
 
 use std::sync::Arc;
 
@@ -12,12 +13,12 @@ use pinproof_core::keys::KeyRing;
 use pinproof_core::vector::{Verifier, Versions};
 
 use self::decide::{Action, Decided, Decider, SealedRows};
-use crate::adapter::{Route, columns_of};
+use crate::adapter::Route;
 use crate::finding::SeenIds;
 use crate::judge::Judge;
 use crate::signing::with_own_key;
 use crate::walk::Walk;
-use crate::{Error, Finding, Findings, Observer, Omitted, Pins, Policy, Precision, Role};
+use crate::{Columns, Error, Finding, Findings, Observer, Omitted, Pins, Policy, Precision, Role};
 use crate::{Sealed, Signing, Stage, Store, parallel};
 
 /// Which rows [`sign`] may sign. By default, only those of a table that has no pins yet.
@@ -27,10 +28,10 @@ pub struct Backfill {
     old_keys: Option<KeyRing>,
     seal: Option<Sealed>,
     accepts_v1: bool,
-    was_signed: bool,
     trusts_unpinned: bool,
     rotates: bool,
     allows_unbound: bool,
+    allows_uncovered: bool,
     resigns_failing: bool,
     is_dry_run: bool,
 }
@@ -58,11 +59,6 @@ impl Backfill {
         Self { accepts_v1: true, ..self }
     }
 
-    /// Says that the table has had pins. If none is left, they were stripped, and the job stops.
-    pub fn signed_before(self) -> Self {
-        Self { was_signed: true, ..self }
-    }
-
     /// Signs unpinned rows even though others have pins, and theirs may have been stripped.
     pub fn trust_unpinned(self) -> Self {
         Self { trusts_unpinned: true, ..self }
@@ -73,10 +69,15 @@ impl Backfill {
         Self { rotates: true, ..self }
     }
 
-    /// Lets [`Self::rotate`] add bindings and covered columns that the old pin lacks, which trusts
-    /// the row's place and those values as they are today.
+    /// Lets [`Self::rotate`] add bindings that the old pin lacks, which trusts the row's place as it is today.
+    /// It includes [`Self::allow_uncovered`].
     pub fn allow_unbound(self) -> Self {
-        Self { allows_unbound: true, ..self }
+        Self { allows_unbound: true, ..self }.allow_uncovered()
+    }
+
+    /// Lets [`Self::rotate`] cover fields that the old pin does not, which trusts their values as they are today.
+    pub fn allow_uncovered(self) -> Self {
+        Self { allows_uncovered: true, ..self }
     }
 
     /// Signs over rows that fail verification, which trusts whatever was done to them. A pin by an
@@ -108,7 +109,7 @@ pub struct SignReport {
     pub overwritten: Findings,
     /// Rows that verified and were left as they are.
     pub kept: u64,
-    /// Those of `kept` whose pins name another model, or lack a binding that new pins would have.
+    /// Those of `kept` whose pins name another model, or bind or cover otherwise than new pins would.
     pub differing: u64,
     /// What earlier pins in the table bind and new ones do not, which may be an oversight.
     pub omitted: Vec<Omitted>,
@@ -147,11 +148,11 @@ pub async fn sign(
     let pin_route = Route::find(&snapshot.schema(), Role::Pin, &columns.pin)?;
     let lacks_column = pin_route
         .is_none_or(|route| route.data_type(&snapshot.schema()).is_some_and(DataType::is_null));
-    let may_have_had_pins = !lacks_column || columns.other_pin.is_some() || backfill.was_signed;
+    let may_have_had_pins = !lacks_column || columns.other_pin.is_some() || signing.was_signed;
     if may_have_had_pins && !backfill.trusts_unpinned {
         let (version, total) = (snapshot.version(), snapshot.count().await?);
         observer.stage(Stage::Checking, Some(total));
-        if survey::has_lost_pins(&*snapshot, columns, backfill.was_signed, observer).await? {
+        if survey::has_lost_pins(&*snapshot, columns, signing.was_signed, observer).await? {
             let findings = survey::unpinned(&*snapshot, columns, observer).await?;
             let (refused, stopped) = (findings.count(), true);
             return Ok(SignReport {
@@ -176,7 +177,7 @@ pub async fn sign(
     let total = snapshot.count().await?;
     let (version, omitted) = (snapshot.version(), signing.omitted(&*snapshot).await?);
     let mut report = SignReport { version, total, omitted, ..SignReport::default() };
-    let covered = survey::covered_routes(&*snapshot, signing).await?;
+    survey::check_covered(&*snapshot, signing).await?;
 
     observer.stage(Stage::Signing, Some(total));
     let shared = match Route::find(&schema, Role::Pin, &columns.pin)? {
@@ -193,10 +194,8 @@ pub async fn sign(
         shared,
         sealed,
     };
-    let walk = Walk::new(snapshot.clone(), total, judge, move |judged, addresses| {
-        decider.page(judged, &addresses)
-    })
-    .also_reading(columns_of(&covered));
+    let decide = move |judged, addresses| decider.page(judged, &addresses);
+    let walk = Walk::start(&*snapshot, total, judge, decide).await?;
     let pages = stream::try_unfold(walk, |mut walk| async {
         Ok::<_, Error>(walk.next().await?.map(|page| (page, walk)))
     });
@@ -234,8 +233,11 @@ fn policy(
     }
     let versions = if backfill.accepts_v1 { Versions::V1AndV2 } else { Versions::V2 };
     let verifier = Verifier::new(ring).accepting(versions);
-    let mut policy = Policy::new(verifier).columns(signing.columns.clone()).allow_unbound();
+    let mut policy =
+        Policy::new(verifier).columns(Columns { tenant: None, ..signing.columns.clone() });
     policy.collection = signing.collection.clone();
+    (policy.allows_unbound, policy.allows_uncovered) = (true, backfill.allows_uncovered);
+    policy.checks_source = signing.signs_source;
     Ok((policy, rows))
 }
 

@@ -2,26 +2,19 @@
 
 use futures::TryStreamExt;
 
-use crate::adapter::{Route, columns_of};
+use crate::adapter::columns_of;
 use crate::cells::{self, Ids, RawPins, RouteReader};
 use crate::unchecked::Unchecked;
 use crate::{Columns, Error, Fault, Finding, Findings, Observer, Role, Signing, Snapshot};
 
-/// Where each covered name leads. In JSON any name leads somewhere, so a misspelt one would cover
-/// nothing, silently. Some row must therefore have it.
-pub(super) async fn covered_routes(
-    snapshot: &dyn Snapshot,
-    signing: &Signing,
-) -> Result<Vec<Route>, Error> {
+/// In JSON any name leads somewhere, so a misspelt one would pass silently. Some row must therefore have it.
+pub(super) async fn check_covered(snapshot: &dyn Snapshot, signing: &Signing) -> Result<(), Error> {
     let schema = snapshot.schema();
     let routes = signing.cover.iter().map(|name| Role::Covered.require(&schema, name));
-    let routes = routes.collect::<Result<Vec<_>, _>>()?;
-    let in_json = |route: &&Route| !route.path.is_empty() && route.data_type(&schema).is_none();
-    let is_asked = |(_, name): &(_, &String)| !signing.columns.also_covered.contains(name);
-    let asked = routes.iter().zip(&signing.cover).filter(is_asked).map(|(route, _)| route);
-    let mut unseen: Vec<_> = asked.filter(in_json).cloned().collect();
+    let mut unseen = routes.collect::<Result<Vec<_>, _>>()?;
+    unseen.retain(|route| !route.path.is_empty() && route.data_type(&schema).is_none());
     if unseen.is_empty() {
-        return Ok(routes);
+        return Ok(());
     }
     let (mut present, mut has_rows) = (Unchecked::default(), false);
     let mut pages = snapshot.scan(&columns_of(&unseen)).await?;
@@ -41,8 +34,25 @@ pub(super) async fn covered_routes(
             let (name, present) = (route.name(&schema), present.into_names());
             Err(Error::MissingColumn { role: Role::Covered, name, present })
         }
-        None => Ok(routes),
+        None => Ok(()),
     }
+}
+
+/// Whether any row has a pin.
+pub(crate) async fn has_pins(snapshot: &dyn Snapshot, columns: &Columns) -> Result<bool, Error> {
+    let schema = snapshot.schema();
+    let routes = &columns.pin_routes(&schema)?;
+    if routes.is_empty() {
+        return Ok(false);
+    }
+    let mut pages = snapshot.scan(&columns_of(routes)).await?;
+    while let Some(page) = pages.try_next().await? {
+        let pins = RawPins::read(&page.rows, &schema, routes)?;
+        if (0..page.rows.num_rows()).any(|row| pins.get(row).is_some()) {
+            return Ok(true);
+        }
+    }
+    Ok(false)
 }
 
 /// Whether a row lacks a pin, although another has one or the table `was_signed`.

@@ -1,7 +1,9 @@
-//! Reads ids, text, vectors, pins and covered values from any Arrow type that can hold them.
+//! Reads ids, text, vectors, pins and other fields from any Arrow type that can hold them.
 
 mod fields;
+mod json;
 mod nested;
+mod record;
 mod strings;
 mod vectors;
 
@@ -10,10 +12,11 @@ use std::sync::Arc;
 use arrow_array::{ArrayRef, LargeStringArray, RecordBatch};
 use arrow_schema::{Schema, SchemaRef};
 use pinproof_core::encoding::Digest;
-use pinproof_core::vector::{Extra, Field, Pin, RowHash};
+use pinproof_core::vector::{Pin, RowHash};
 
-pub(crate) use fields::{children, is_coverable, read as read_field};
+pub(crate) use fields::{holds_json, read as read_field};
 pub(crate) use nested::{RouteReader, Value};
+pub(crate) use record::{Records, name_of, path_of};
 pub(crate) use strings::{Ids, RawPins, Texts, is_id, is_text};
 pub(crate) use vectors::{Lists, Vectors, element_type};
 
@@ -29,9 +32,19 @@ pub(crate) struct Cells {
     pub texts: Texts,
     /// All null when there is no pin column.
     pub pins: RawPins,
+    tenants: Option<Ids>,
     table: SchemaRef,
-    /// The first place for a pin. What is at any other is not verified, so it may be covered.
-    pin_route: Option<Route>,
+    roles: Roles,
+}
+
+/// Where the parts of a row are that a pin signs apart from its fields.
+struct Roles {
+    id: Route,
+    vector: Route,
+    text: Option<Route>,
+    /// The places that can hold a pin, and the one that a new pin goes to.
+    pins: Vec<Route>,
+    new_pin: Route,
 }
 
 impl Cells {
@@ -49,20 +62,38 @@ impl Cells {
         };
         let vectors = column(Role::Vector, &columns.vector)?;
         let type_error = || Role::Vector.type_error(&columns.vector, vectors.data_type());
-        let pin_routes = columns.pin_routes(table)?;
+        let find = |role, name| Route::find(table, role, name);
+        let roles = Roles {
+            id: Role::Id.require(table, &columns.id)?,
+            vector: Role::Vector.require(table, &columns.vector)?,
+            text: find(Role::Text, &columns.text)?,
+            pins: columns.pin_routes(table)?,
+            new_pin: find(Role::Pin, &columns.pin)?.unwrap_or_else(|| Route::top(&columns.pin)),
+        };
+        let tenants = columns.tenant.as_ref().map(|name| Ids::read(&column(Role::Tenant, name)?));
         Ok(Self {
             ids: Ids::read(&column(Role::Id, &columns.id)?)?,
             vectors: Vectors::read(&vectors).ok_or_else(type_error)?,
             texts,
-            pins: RawPins::read(&batch, table, &pin_routes)?,
+            pins: RawPins::read(&batch, table, &roles.pins)?,
+            tenants: tenants.transpose()?,
             batch,
             table: table.clone(),
-            pin_route: pin_routes.into_iter().next(),
+            roles,
         })
     }
 
     pub fn len(&self) -> usize {
         self.batch.num_rows()
+    }
+
+    pub fn table(&self) -> &SchemaRef {
+        &self.table
+    }
+
+    /// What the row has in [`Columns::tenant`].
+    pub fn tenant(&self, row: usize) -> Option<&str> {
+        self.tenants.as_ref()?.get(row)
     }
 
     pub fn route(&self, name: &str) -> Option<Route> {
@@ -73,18 +104,12 @@ impl Cells {
         RouteReader::new(&self.batch, &self.table, route)?.get(row)
     }
 
-    /// Hands on a covered value, less the pin if that is within it. `None` if the batch has no such column, or
-    /// the value cannot be covered.
-    pub fn field<T>(&self, name: &str, row: usize, then: impl FnOnce(&Field) -> T) -> Option<T> {
+    /// The hash of a value that a pin covers by name, less the pin if that is within it. `None` if the batch has
+    /// no such column, or the value has no such hash.
+    pub fn field_digest(&self, name: &str, row: usize) -> Option<Digest> {
         let route = self.route(name)?;
-        let pins = self.pin_route.iter().filter_map(|pin| route.path_to(pin));
-        self.value(&route, row)?.with_field(|field| then(&pins.fold(field, nested::without)))
-    }
-
-    /// The table's columns that `extra` covers and the batch lacks.
-    pub fn unread<'a>(&'a self, extra: &'a Extra) -> impl Iterator<Item = String> + 'a {
-        let columns = extra.covered().filter_map(|name| Some(self.route(name)?.column));
-        columns.filter(|column| self.batch.column_by_name(column).is_none())
+        let pin = self.roles.pins.first().and_then(|pin| route.path_to(pin));
+        pin.into_iter().fold(self.value(&route, row)?.into_field(), nested::without).digest()
     }
 
     /// What a seal holds of `row`, whose pin is `pin`. `None` if a part of it cannot be read.
@@ -106,8 +131,7 @@ impl Cells {
         with_text: bool,
     ) -> Option<(Option<&str>, Vec<Digest>)> {
         let text = if with_text { Some(self.texts.get(row)?) } else { None };
-        let fields =
-            pin.extra().covered().map(|name| self.field(name, row, |value| value.digest()));
+        let fields = pin.extra().covered().map(|name| self.field_digest(name, row));
         Some((text, fields.collect::<Option<_>>()?))
     }
 }

@@ -70,31 +70,30 @@ fn uuid(bytes: &[u8]) -> String {
 }
 
 /// A column of stored pins. They stay bytes, so that broken UTF-8 is a broken pin and not none.
-pub(crate) struct RawPins(LargeBinaryArray);
+pub(crate) struct RawPins(Vec<LargeBinaryArray>);
 
 impl RawPins {
-    /// For each row, the pin at the first of `routes` that has one.
+    /// What each row has at each of `routes`.
     pub fn read(batch: &RecordBatch, table: &Schema, routes: &[Route]) -> Result<Self, Error> {
-        let mut found: Option<Self> = None;
-        for route in routes {
-            let Some(column) = super::at_route(batch, table, Role::Pin, route)? else { continue };
+        let read = |route| {
+            let Some(column) = super::at_route(batch, table, Role::Pin, route)? else {
+                return Ok(LargeBinaryArray::new_null(batch.num_rows()));
+            };
             let bytes = match plain(column.data_type()).is_string() {
                 true => cast(&cast(&column, &DataType::LargeUtf8)?, &DataType::LargeBinary)?,
                 false => cast(&column, &DataType::LargeBinary)?,
             };
-            let next = Self(bytes.as_binary().clone());
-            found = Some(match found {
-                None => next,
-                Some(first) => {
-                    Self((0..bytes.len()).map(|row| first.get(row).or(next.get(row))).collect())
-                }
-            });
-        }
-        Ok(found.unwrap_or_else(|| Self(LargeBinaryArray::new_null(batch.num_rows()))))
+            Ok(bytes.as_binary().clone())
+        };
+        routes.iter().map(read).collect::<Result<_, _>>().map(Self)
     }
 
-    /// An empty pin reads as none.
+    /// The first of the routes at which `row` has a pin. An empty pin reads as none.
+    pub fn place(&self, row: usize) -> Option<usize> {
+        self.0.iter().position(|pins| pins.is_valid(row) && !pins.value(row).is_empty())
+    }
+
     pub fn get(&self, row: usize) -> Option<&[u8]> {
-        self.0.is_valid(row).then(|| self.0.value(row)).filter(|pin| !pin.is_empty())
+        Some(self.0[self.place(row)?].value(row))
     }
 }

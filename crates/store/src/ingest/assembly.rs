@@ -8,7 +8,9 @@ use arrow_schema::{DataType, Field};
 use serde::de::IgnoredAny;
 
 use super::placement::Placement;
+use super::source::InputBatch;
 use super::{BadRecord, BatchResult};
+use crate::adapter::Numbers;
 use crate::adapter::json::{self, Editable};
 use crate::cells::Ids;
 use crate::framework::{NODE, NODE_TYPE};
@@ -21,6 +23,7 @@ pub(super) struct Assembly {
     /// say anything.
     pub is_merged: bool,
     pub supports_nested: bool,
+    pub numbers: Numbers,
     /// The path of a framework's metadata, if that is in this column.
     pub metadata: Option<Vec<String>>,
     pub has_node: bool,
@@ -29,7 +32,7 @@ pub(super) struct Assembly {
 impl Assembly {
     pub fn build(
         &self,
-        input: &RecordBatch,
+        InputBatch { rows: input, absent, .. }: &InputBatch,
         target: &Field,
         ids: Option<&Ids>,
     ) -> BatchResult<ArrayRef> {
@@ -37,10 +40,12 @@ impl Assembly {
         let mut columns = columns.collect::<Result<Vec<_>, _>>()?;
         let build = |row| {
             let values = columns.iter_mut().map(|column| std::mem::take(&mut column[row]));
-            self.row(values, ids.and_then(|ids| ids.get(row))).ok_or_else(|| {
-                let problem = format!("its {} is not a JSON object", target.name());
-                BadRecord { row, problem: RecordProblem::Unstorable(problem) }
-            })
+            let given = self.parts.iter().zip(values);
+            let given = given.filter(|(part, _)| !absent.contains(row, part.index));
+            let cell = self.row(given, ids.and_then(|ids| ids.get(row)));
+            let cell = cell.ok_or_else(|| format!("its {} is not a JSON object", target.name()));
+            let settled = cell.and_then(|cell| self.numbers.settle(&cell).map(String::from));
+            settled.map_err(|why| BadRecord { row, problem: RecordProblem::Unstorable(why) })
         };
         let cells = (0..input.num_rows()).map(build).collect::<Result<Vec<_>, _>>()?;
         let not_null = |cell: String| (cell != "null").then_some(cell);
@@ -65,10 +70,14 @@ impl Assembly {
         Ok(cells.into_iter().map(unquote).collect())
     }
 
-    fn row(&self, values: impl Iterator<Item = String>, id: Option<&str>) -> Option<String> {
+    fn row<'a>(
+        &self,
+        given: impl Iterator<Item = (&'a Placement, String)>,
+        id: Option<&str>,
+    ) -> Option<String> {
         let mut whole = Editable::Raw("null".into());
         let mut node = self.metadata.as_deref().filter(|_| self.has_node).map(Node::new);
-        for (part, value) in self.parts.iter().zip(values) {
+        for (part, value) in given {
             let path = &part.route.path[..];
             if value == "null" && !(self.is_merged && path.len() == 1) {
                 continue;

@@ -7,13 +7,14 @@ use arrow_array::{ArrayRef, BooleanArray, StringArray};
 use arrow_select::filter::filter;
 use futures::{StreamExt, TryStreamExt, stream};
 use futures_timer::Delay;
-use pinproof_core::vector::{Pin, Vector};
+use pinproof_core::vector::{Extra, Pin, Vector};
 
+use super::input_changed;
 use super::job::{Job, Signed};
-use super::{BatchError, input_changed};
-use crate::adapter::{Intake, ids_of};
+use crate::adapter::{Intake, all_columns, ids_of};
 use crate::cells::{self, Cells, Vectors};
-use crate::{Error, Pins, Role, Snapshot, Store};
+use crate::signing::{Drafter, pin_json};
+use crate::{Error, Fault, Pins, Role, Snapshot, Store};
 
 const FIRST_WAIT: Duration = Duration::from_millis(100);
 
@@ -24,14 +25,14 @@ struct Pending<'a> {
     /// What the store knows it by.
     key: String,
     /// What the store last returned in its place.
-    found: &'static str,
+    found: String,
 }
 
 enum ReadBack {
     AsSigned,
-    /// The row is ours, and the store's rounding left the vector slightly off the prediction.
-    Rounded,
-    Mismatch(&'static str),
+    /// The row is ours, but for a vector that the store rounded, or fields that it filled in.
+    Completed,
+    Mismatch(String),
 }
 
 /// Waits until `store` serves every row of `group` as it was signed.
@@ -41,8 +42,8 @@ pub(super) async fn confirm(store: &dyn Store, job: &Job, group: &[Signed]) -> R
     let mut pending = HashMap::new();
     for signed in group {
         for (row, key) in ids_of(&signed.rows, key_column)?.into_iter().enumerate() {
-            let (id, key) = signed.expected.ids.get(row).zip(key).ok_or_else(input_changed)?;
-            pending.insert(id, Pending { signed, row, key, found: "no such row" });
+            let (id, key) = signed.held.ids.get(row).zip(key).ok_or_else(input_changed)?;
+            pending.insert(id, Pending { signed, row, key, found: "no such row".into() });
         }
     }
     let (mut wait, mut waited) = (FIRST_WAIT, Duration::ZERO);
@@ -50,7 +51,7 @@ pub(super) async fn confirm(store: &dyn Store, job: &Job, group: &[Signed]) -> R
         read(&*store.snapshot().await?, job, intake, key_column, &mut pending).await?;
         let Some((id, row)) = pending.iter().min_by_key(|(id, _)| **id) else { return Ok(()) };
         if waited >= intake.max_read_lag() {
-            return Err(Error::NotConfirmed { id: (*id).into(), found: row.found });
+            return Err(Error::NotConfirmed { id: (*id).into(), found: row.found.clone() });
         }
         Delay::new(wait).await;
         waited += wait;
@@ -66,20 +67,21 @@ async fn read(
     key_column: &str,
     pending: &mut HashMap<&str, Pending<'_>>,
 ) -> Result<(), Error> {
-    let (columns, schema) = (&job.signing.columns, snapshot.schema());
-    let wanted: Vec<_> =
-        job.layout.schema.fields().iter().map(|field| field.name().clone()).collect();
+    let (schema, signing) = (snapshot.schema(), &job.signing);
+    let wanted = all_columns(&schema);
     let keys = pending.values().map(|row| row.key.clone()).collect();
     let mut pages = snapshot.read_back(key_column, keys, &wanted).await?;
+    let mut replacements = Vec::new();
     while let Some(page) = pages.try_next().await? {
-        let stored = Cells::read(page.rows, &schema, columns, true)?;
+        let stored = Cells::read(page.rows, &schema, &signing.columns, signing.signs_source)?;
+        let drafter = job.drafter(&stored);
         let mut new_pins = vec![None; stored.len()];
         for (stored_row, new_pin) in new_pins.iter_mut().enumerate() {
             let Some(id) = stored.ids.get(stored_row) else { continue };
             let Some(row) = pending.get_mut(id) else { continue };
-            match row.compare(job, intake, &stored, stored_row)? {
+            match row.compare(job, intake, (&stored, &drafter), stored_row)? {
                 ReadBack::AsSigned => {}
-                ReadBack::Rounded => *new_pin = Some(row.sign_again(job, &stored, stored_row)?),
+                ReadBack::Completed => *new_pin = Some(row.sign_again(job, &drafter, stored_row)?),
                 ReadBack::Mismatch(found) => {
                     row.found = found;
                     continue;
@@ -87,7 +89,12 @@ async fn read(
             }
             pending.remove(id);
         }
-        replace_pins(snapshot, &columns.pin, &page.addresses, new_pins).await?;
+        replacements.extend(to_replace(&page.addresses, new_pins)?);
+    }
+    // Only now, since a transaction's one connection has been busy with the scan.
+    if !replacements.is_empty() {
+        let pins = stream::iter(replacements).map(Ok).boxed();
+        snapshot.write_pins(&signing.columns.pin, pins).await?;
     }
     Ok(())
 }
@@ -97,29 +104,29 @@ impl Pending<'_> {
         &self,
         job: &Job,
         intake: &dyn Intake,
-        stored: &Cells,
+        (stored, drafter): (&Cells, &Drafter<'_>),
         stored_row: usize,
     ) -> Result<ReadBack, Error> {
-        let (Signed { rows, expected, pins }, row) = (self.signed, self.row);
+        let (Signed { rows, held, drafts, pins }, row) = (self.signed, self.row);
         // Our new pin is what tells the new row from a stale one.
         if stored.pins.get(stored_row).map(Pin::parse) != Some(Pin::parse(pins.value(row))) {
-            return Ok(ReadBack::Mismatch("an older row or another pin"));
+            return Ok(ReadBack::Mismatch("an older row or another pin".into()));
         }
-        if stored.texts.get(stored_row) != expected.texts.get(row) {
-            return Ok(ReadBack::Mismatch("another text"));
+        if stored.texts.get(stored_row) != held.texts.get(row) {
+            return Ok(ReadBack::Mismatch("another text".into()));
         }
-        let digest =
-            |cells: &Cells, name: &str, row| cells.field(name, row, |value| value.digest());
-        let is_intact =
-            |name: &String| digest(stored, name, stored_row) == digest(expected, name, row);
-        if !job.signing.cover.iter().all(is_intact) {
-            return Ok(ReadBack::Mismatch("another value in a covered column"));
+        let (record, draft) = (drafter.records.stored(stored_row), &drafts[row]);
+        let difference = record.check(&draft.extra).err();
+        if let Some(difference) = difference.clone()
+            && draft.predictable.is_none_or(|digest| job.predictable(record) != Some(digest))
+        {
+            return Ok(ReadBack::Mismatch(format!("a row in which {}", Fault::from(difference))));
         }
         let sent =
             cells::column(rows, rows.schema_ref(), Role::Vector, &job.signing.columns.vector);
         let sent = Vectors::read(&sent?).ok_or_else(input_changed)?;
         let (sent, predicted) =
-            sent.get(row).zip(expected.vectors.get(row)).ok_or_else(input_changed)?;
+            sent.get(row).zip(held.vectors.get(row)).ok_or_else(input_changed)?;
         let all = |wanted: Vector<'_>, agree: &dyn Fn(f64, f64) -> bool| {
             stored.vectors.get(stored_row).is_some_and(|found| {
                 found.dimensions() == wanted.dimensions()
@@ -127,36 +134,29 @@ impl Pending<'_> {
             })
         };
         Ok(if all(predicted, &|a, b| a.to_bits() == b.to_bits()) {
-            ReadBack::AsSigned
+            difference.map_or(ReadBack::AsSigned, |_| ReadBack::Completed)
         } else if all(sent, &|sent, found| intake.is_rounding_error(sent as f32, found as f32)) {
-            ReadBack::Rounded
+            ReadBack::Completed
         } else {
-            ReadBack::Mismatch("another vector than it should")
+            ReadBack::Mismatch("another vector than it should".into())
         })
     }
 
-    /// Only the vector is the store's. All else is signed as the input gave it.
-    fn sign_again(&self, job: &Job, stored: &Cells, stored_row: usize) -> Result<String, Error> {
-        let vector = stored.vectors.get(stored_row).ok_or_else(input_changed)?;
-        let pin = job.pin(&job.signing.pinner, &self.signed.expected, self.row, vector);
-        pin.map_err(|failure| match failure {
-            BatchError::Job(error) => error,
-            BatchError::Record(bad) => Error::store(bad.problem),
-        })
+    /// Signs the row as it is stored, in the place that the input gave it.
+    fn sign_again(&self, job: &Job, stored: &Drafter<'_>, row: usize) -> Result<String, Error> {
+        let bindings = self.signed.drafts[self.row].extra.beside_fields();
+        let bindings = bindings.fold(Extra::new(), |extra, (key, value)| extra.with(key, value));
+        let extra = stored.with_record(bindings, &stored.records.to_sign(row));
+        let text = stored.text(row).map_err(Error::store)?;
+        let content = (text, stored.vector(row).map_err(Error::store)?);
+        let pin = pin_json(&job.signing.pinner, content, extra.map_err(Error::store)?, job.now)?;
+        pin.map_err(Error::store)
     }
 }
 
-async fn replace_pins(
-    snapshot: &dyn Snapshot,
-    column: &str,
-    addresses: &ArrayRef,
-    pins: Vec<Option<String>>,
-) -> Result<(), Error> {
+fn to_replace(addresses: &ArrayRef, pins: Vec<Option<String>>) -> Result<Option<Pins>, Error> {
     let is_new: BooleanArray = pins.iter().map(|pin| Some(pin.is_some())).collect();
-    if is_new.true_count() > 0 {
-        let addresses = filter(addresses, &is_new)?;
-        let pins = Pins { addresses, pins: StringArray::from_iter_values(pins.iter().flatten()) };
-        snapshot.write_pins(column, stream::iter([Ok(pins)]).boxed()).await?;
-    }
-    Ok(())
+    let addresses = filter(addresses, &is_new)?;
+    let pins = StringArray::from_iter_values(pins.iter().flatten());
+    Ok((!addresses.is_empty()).then(|| Pins { addresses, pins, settled: Vec::new() }))
 }

@@ -1,6 +1,7 @@
 //! What a table already holds under the ids that are about to be written.
 
 use std::collections::HashMap;
+use std::iter::repeat;
 use std::sync::Arc;
 
 use arrow_array::{RecordBatch, StringArray};
@@ -45,57 +46,71 @@ pub(super) async fn check_keys(
     Ok(())
 }
 
+/// A batch of a group, and a row of that batch.
+pub(super) type Place = (usize, usize);
+
+/// The place of each row of `batches`, by the id that the store knows it by.
+pub(super) fn places<'a>(
+    batches: impl Iterator<Item = &'a RecordBatch>,
+    key_column: &str,
+) -> Result<HashMap<String, Place>, Error> {
+    let mut places = HashMap::new();
+    for (index, batch) in batches.enumerate() {
+        let keys = ids_of(batch, key_column)?.into_iter().enumerate();
+        places.extend(keys.filter_map(|(row, key)| Some((key?, (index, row)))));
+    }
+    Ok(places)
+}
+
 /// A store replaces a JSON object whole. So where the input gives only some members of one, this adds
-/// the others that `table` has. None of those is covered by a pin.
+/// the others that `table` has.
 pub(super) async fn keep_other_members(
     table: &dyn Snapshot,
     job: &Job,
     group: &mut [Signed],
 ) -> Result<(), Error> {
     let (shared, key_column, schema) = (&job.layout.shared, job.key_column(), table.schema());
-    let mut positions = HashMap::new();
-    for (index, signed) in group.iter().enumerate() {
-        let keys = ids_of(&signed.rows, key_column)?.into_iter().enumerate();
-        positions.extend(keys.filter_map(|(row, key)| Some((key?, (index, row)))));
-    }
+    let places = places(group.iter().map(|signed| &signed.rows), key_column)?;
     let key = Role::Id.require(&schema, key_column)?;
     let columns = columns_of(shared.iter().chain([&key]));
-    let mut pages =
-        table.read_back(key_column, positions.keys().cloned().collect(), &columns).await?;
-    // For each batch and object, the rows that have one stored.
-    let mut stored: HashMap<(usize, &Route), Vec<(usize, String)>> = HashMap::new();
+    let mut pages = table.read_back(key_column, places.keys().cloned().collect(), &columns).await?;
     while let Some(page) = pages.try_next().await? {
+        let mut pairs: HashMap<usize, Vec<_>> = HashMap::new();
         for (old, key) in ids_of(&page.rows, key_column)?.into_iter().enumerate() {
-            let Some(&(index, row)) = key.and_then(|key| positions.get(&key)) else { continue };
-            for route in shared {
-                let reader = RouteReader::new(&page.rows, &schema, route);
-                if let Some(Value::Json(object)) = reader.and_then(|reader| reader.get(old)) {
-                    stored.entry((index, route)).or_default().push((row, object.into()));
-                }
+            if let Some(&(index, row)) = key.and_then(|key| places.get(&key)) {
+                pairs.entry(index).or_default().push((row, old));
             }
         }
-    }
-    for ((index, route), objects) in stored {
-        group[index].rows = with_members(&group[index].rows, route, objects)?;
+        for (route, (&index, pairs)) in shared.iter().flat_map(|route| repeat(route).zip(&pairs)) {
+            let rows = &mut group[index].rows;
+            *rows = with_members(rows, route, &page.rows, pairs.iter().copied())?;
+        }
     }
     Ok(())
 }
 
-fn with_members(
+/// `rows`, whose objects at `route` also have the other members of those in `stored`. Each of `pairs` is a row
+/// and its stored row.
+pub(super) fn with_members(
     rows: &RecordBatch,
     route: &Route,
-    stored: Vec<(usize, String)>,
+    stored: &RecordBatch,
+    pairs: impl Iterator<Item = (usize, usize)>,
 ) -> Result<RecordBatch, Error> {
     let (index, mut columns) =
         (rows.schema_ref().index_of(&route.column)?, rows.columns().to_vec());
     let texts = Texts::read(&columns[index])?;
     let mut cells: Vec<_> =
         (0..rows.num_rows()).map(|row| texts.get(row).map(String::from)).collect();
-    for (row, old) in stored {
+    let reader = RouteReader::new(stored, stored.schema_ref(), route);
+    for (row, old) in pairs {
+        let Some(Value::Json(old)) = reader.as_ref().and_then(|reader| reader.get(old)) else {
+            continue;
+        };
         let cell = cells[row].clone().unwrap_or_else(|| "null".into());
         let new = json::get(&cell, &route.path).unwrap_or_default();
         // A store with flat fields keeps an object as JSON text.
-        let (new_text, old) = (json::text(&new), json::text(&old).unwrap_or(old));
+        let (new_text, old) = (json::text(&new), json::text(&old).map_or(old, Into::into));
         let new = new_text.as_deref().unwrap_or(&new);
         let given = Vec::from_iter(json::members(new).into_iter().flatten().map(|(name, _)| name));
         let mut kept = json::members(&old).into_iter().flatten().peekable();

@@ -5,13 +5,16 @@ use std::sync::Arc;
 use arrow_array::builder::StringBuilder;
 use arrow_array::{RecordBatch, StringArray};
 use pinproof_core::UnixTime;
+use pinproof_core::encoding::Digest;
 use pinproof_core::keys::PrivateKey;
-use pinproof_core::vector::{Pinner, SignError, Vector};
+use pinproof_core::vector::{Coverage, Extra, FieldPath, Pinner, Record};
 
 use super::layout::Layout;
-use super::{BadRecord, BatchError, BatchResult, input_changed, vectors};
+use super::source::{Absent, InputBatch};
+use super::{BadRecord, BatchError, BatchResult, vectors};
 use crate::adapter::{ID, Intake, marks};
-use crate::cells::{Cells, Ids, Texts};
+use crate::cells::{Cells, Ids, Texts, path_of};
+use crate::signing::{Drafter, pin_json};
 use crate::{Error, RecordProblem, Role, Signing};
 
 pub(super) struct Job {
@@ -19,34 +22,83 @@ pub(super) struct Job {
     pub signing: Signing,
     pub table: String,
     pub now: UnixTime,
+    coverage: Coverage,
+    /// The fields that the store fills in or respells, and that are therefore signed once they are written.
+    unpredictable: Vec<FieldPath>,
+}
+
+/// Rows that are ready to be signed.
+pub(super) struct Prepared {
+    /// The position of the first in the input.
+    pub start: u64,
+    /// As they are to be sent, but for their pins.
+    pub sent: RecordBatch,
+    /// As the store will return them. Only the vectors can differ.
+    pub held: Cells,
+    pub absent: Absent,
+    pub drafts: Vec<Draft>,
+}
+
+/// What one row's pin is to say.
+pub(super) struct Draft {
+    pub extra: Extra,
+    /// The digest of the fields whose values are known before they are written, if that is not all of them.
+    pub predictable: Option<Digest>,
 }
 
 /// Rows with their pins.
 pub(super) struct Signed {
     /// As they are to be sent.
     pub rows: RecordBatch,
-    /// As the store will return them. Only the vectors can differ.
-    pub expected: Cells,
+    pub held: Cells,
+    pub drafts: Vec<Draft>,
     pub pins: StringArray,
 }
 
 impl Job {
-    /// Makes sure that `input`, whose first record is at `start`, can be signed and stored.
-    pub fn check(&self, start: u64, input: &RecordBatch) -> Result<Ids, Error> {
-        let ids = match &self.layout.intake {
-            None => self.prepare(input).map(|(_, cells)| cells.ids),
-            // A pin counts towards a store's limits. Dummy pins have the right size.
-            Some(intake) => self.sign_with(&self.dummy_pinner()?, input).and_then(|signed| {
-                check_texts(&signed.rows, &**intake)?;
-                Ok(signed.expected.ids)
-            }),
-        };
-        ids.map_err(|failure| self.refuse(start, input, failure))
+    pub fn new(
+        layout: Layout,
+        signing: Signing,
+        table: &str,
+        now: UnixTime,
+    ) -> Result<Self, Error> {
+        signing.check(&layout.table, now)?;
+        let coverage = signing.coverage(&layout.table)?;
+        let path = |route| path_of(&layout.table, &route, coverage.container.as_deref());
+        let unpredictable = layout.unpredictable(&signing.columns)?.into_iter().map(path).collect();
+        Ok(Self { layout, signing, table: table.into(), now, coverage, unpredictable })
     }
 
-    pub fn sign(&self, start: u64, input: &RecordBatch) -> Result<Signed, Error> {
-        self.sign_with(&self.signing.pinner, input)
-            .map_err(|failure| self.refuse(start, input, failure))
+    /// Makes sure that `input` can be signed and stored.
+    pub fn check(&self, input: InputBatch) -> Result<Ids, Error> {
+        let prepared = self.prepare(input)?;
+        let Some(intake) = &self.layout.intake else { return Ok(prepared.held.ids) };
+        // A pin counts towards a store's limits. Dummy pins have the right size.
+        let start = prepared.start;
+        let Signed { rows, held, .. } = self.sign_with(&self.dummy_pinner()?, prepared)?;
+        check_texts(&rows, &**intake).map_err(|failure| failure.named(start, Some(&held.ids)))?;
+        Ok(held.ids)
+    }
+
+    pub fn prepare(&self, input: InputBatch) -> Result<Prepared, Error> {
+        let prepare = || {
+            let (sent, held) = self.convert(&input)?;
+            let drafter = self.drafter(&held);
+            let draft = |row| {
+                let draft = drafter.text(row).and_then(|_| self.draft(&drafter, row));
+                draft.map_err(|problem| BadRecord { row, problem })
+            };
+            let drafts = (0..held.len()).map(draft).collect::<Result<_, _>>()?;
+            Ok(Prepared { start: input.start, sent, held, absent: input.absent.clone(), drafts })
+        };
+        prepare().map_err(|failure: BatchError| {
+            let column = self.layout.input_id.and_then(|index| input.rows.columns().get(index));
+            failure.named(input.start, column.and_then(|ids| Ids::read(ids).ok()).as_ref())
+        })
+    }
+
+    pub fn sign(&self, prepared: Prepared) -> Result<Signed, Error> {
+        self.sign_with(&self.signing.pinner, prepared)
     }
 
     /// The name of the ids by which the store finds a row.
@@ -57,6 +109,28 @@ impl Job {
         if has_keys { ID } else { &self.signing.columns.id }
     }
 
+    /// `rows` have some or all of the table's columns.
+    pub fn cells(&self, rows: RecordBatch) -> Result<Cells, Error> {
+        Cells::read(rows, &self.layout.table, &self.signing.columns, self.signing.signs_source)
+    }
+
+    pub fn drafter<'a>(&'a self, cells: &'a Cells) -> Drafter<'a> {
+        Drafter::new(&self.signing, &self.table, cells, self.coverage.clone())
+    }
+
+    pub fn draft(&self, drafter: &Drafter<'_>, row: usize) -> Result<Draft, RecordProblem> {
+        let record = drafter.records.to_sign(row);
+        let extra = drafter.with_record(drafter.bindings(row)?, &record)?;
+        Ok(Draft { extra, predictable: self.predictable(record) })
+    }
+
+    /// See [`Draft::predictable`].
+    pub fn predictable(&self, mut record: Record<'_>) -> Option<Digest> {
+        self.unpredictable.first()?;
+        self.unpredictable.iter().for_each(|path| record.remove(path));
+        record.digest().ok()
+    }
+
     fn dummy_pinner(&self) -> Result<Pinner, Error> {
         let real = &self.signing.pinner;
         let pinner = Pinner::new(PrivateKey::from_seed(&[0; 32]), real.kid(), real.model());
@@ -65,71 +139,39 @@ impl Job {
     }
 
     /// `input` as it is to be sent, and as the table will hold it.
-    fn prepare(&self, input: &RecordBatch) -> BatchResult<(RecordBatch, Cells)> {
+    fn convert(&self, input: &InputBatch) -> BatchResult<(RecordBatch, Cells)> {
         let (columns, schema) = (&self.signing.columns, &self.layout.schema);
         let mut sent = self.layout.convert(input)?;
-        let mut stored = sent.clone();
+        let mut held = sent.clone();
         if let Some(intake) = &self.layout.intake {
             let index = schema.index_of(&Role::Vector.require(schema, &columns.vector)?.column)?;
             if let Some(vectors) = vectors::predict(sent.column(index), &**intake)? {
-                for (batch, vectors) in [&mut sent, &mut stored].into_iter().zip(vectors) {
+                for (batch, vectors) in [&mut sent, &mut held].into_iter().zip(vectors) {
                     let mut columns = batch.columns().to_vec();
                     columns[index] = vectors;
                     *batch = RecordBatch::try_new(Arc::clone(batch.schema_ref()), columns)?;
                 }
             }
         }
-        let cells = Cells::read(stored, schema, columns, true)?;
-        for row in 0..cells.len() {
-            let required =
-                [(cells.ids.get(row), &columns.id), (cells.texts.get(row), &columns.text)];
-            if let Some((_, name)) = required.into_iter().find(|(value, _)| value.is_none()) {
-                return Err(BadRecord { row, problem: RecordProblem::Missing(name.clone()) }.into());
+        Ok((sent, self.cells(held)?))
+    }
+
+    fn sign_with(&self, pinner: &Pinner, prepared: Prepared) -> Result<Signed, Error> {
+        let Prepared { start, sent, held, drafts, .. } = prepared;
+        let sign = || {
+            let (drafter, mut pins) = (self.drafter(&held), StringBuilder::new());
+            for (row, draft) in drafts.iter().enumerate() {
+                let bad = |problem| BadRecord { row, problem };
+                let content = (drafter.text(row).map_err(bad)?, drafter.vector(row).map_err(bad)?);
+                let pin = pin_json(pinner, content, draft.extra.clone(), self.now)?;
+                pins.append_value(pin.map_err(bad)?);
             }
-        }
-        Ok((sent, cells))
-    }
-
-    fn sign_with(&self, pinner: &Pinner, input: &RecordBatch) -> BatchResult<Signed> {
-        let (sent, expected) = self.prepare(input)?;
-        let mut pins = StringBuilder::new();
-        for row in 0..expected.len() {
-            let vector = expected.vectors.get(row).ok_or_else(input_changed)?;
-            pins.append_value(self.pin(pinner, &expected, row, vector)?);
-        }
-        let pins = pins.finish();
-        Ok(Signed { rows: self.layout.with_pins(sent, &pins)?, expected, pins })
-    }
-
-    /// The pin for `row` of `cells`, with `vector` as its vector.
-    pub fn pin(
-        &self,
-        pinner: &Pinner,
-        cells: &Cells,
-        row: usize,
-        vector: Vector<'_>,
-    ) -> BatchResult<String> {
-        let (id, text) = cells.ids.get(row).zip(cells.texts.get(row)).ok_or_else(input_changed)?;
-        let problem = match self.signing.extra(&self.table, cells, row, id) {
-            Ok(extra) => match pinner.pin(text, vector, extra, self.now) {
-                Ok(pin) => return Ok(pin.to_json()),
-                Err(SignError::Input(problem)) => RecordProblem::Pin(problem),
-                Err(error) => return Err(Error::Sign(error).into()),
-            },
-            Err(problem) => problem.into(),
+            let pins = pins.finish();
+            Ok((self.layout.with_pins(sent, &pins)?, pins))
         };
-        Err(BadRecord { row, problem }.into())
-    }
-
-    fn refuse(&self, start: u64, input: &RecordBatch, failure: BatchError) -> Error {
-        let BadRecord { row, problem } = match failure {
-            BatchError::Record(bad) => bad,
-            BatchError::Job(error) => return error,
-        };
-        let ids =
-            self.layout.input_id.and_then(|index| Ids::read(input.columns().get(index)?).ok());
-        let id = ids.and_then(|ids| ids.get(row).map(String::from));
-        Error::Record { number: start + row as u64 + 1, id, problem }
+        let (rows, pins) =
+            sign().map_err(|failure: BatchError| failure.named(start, Some(&held.ids)))?;
+        Ok(Signed { rows, held, drafts, pins })
     }
 }
 

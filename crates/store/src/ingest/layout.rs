@@ -8,17 +8,22 @@ use arrow_schema::{DataType, Field, FieldRef, Schema, SchemaRef};
 
 use super::assembly::Assembly;
 use super::placement::{Placement, place, shared_objects};
+use super::source::InputBatch;
 use super::{BadRecord, BatchResult, values, vectors};
-use crate::adapter::{ID, Intake, Route, marks};
+use crate::adapter::{ID, Intake, Numbers, Route, marks};
 use crate::cells::{self, Ids, Texts};
 use crate::signing::with_pin;
-use crate::{Error, RecordProblem, Role, Signing};
+use crate::{Columns, Error, RecordProblem, Role, Signing};
 
 const EXTENSION_KEY: &str = "ARROW:extension:name";
 
 pub(super) struct Layout {
     /// The columns that are written, the pins among them.
     pub schema: SchemaRef,
+    /// All the columns that the table will have.
+    pub table: SchemaRef,
+    /// Whether a stored row can have values that the input lacks.
+    pub can_keep: bool,
     /// Those that an existing table does not have yet.
     pub added: Vec<Field>,
     /// The position of the ids in the input, if they have a column of their own.
@@ -42,9 +47,9 @@ enum Origin {
 }
 
 impl Layout {
-    /// `first` is the input's first batch, which is not empty.
+    /// The batch is the input's first, which is not empty.
     pub fn new(
-        first: &RecordBatch,
+        InputBatch { rows: first, absent, .. }: &InputBatch,
         existing: Option<SchemaRef>,
         signing: &Signing,
         intake: Option<Arc<dyn Intake>>,
@@ -90,12 +95,32 @@ impl Layout {
         if let Some(table) = &existing {
             check_fit(&schema, table, signing)?;
         }
+        let is_left_out = |field: &&FieldRef| schema.column_with_name(field.name()).is_none();
+        let left_out = Vec::from_iter(known.fields().iter().filter(is_left_out).cloned());
+        let can_keep = !left_out.is_empty()
+            || !shared.is_empty()
+            || absent.is_possible()
+            || marks::rest_column(&schema).is_some();
+        let table = Arc::new(Schema::new([&schema.fields()[..], &left_out].concat()));
         let (input, id) = (first.schema(), columns.id.clone());
-        Ok(Self { schema, added, input_id, intake, shared, input, origins, id, pin })
+        Ok(Self {
+            schema,
+            table,
+            can_keep,
+            added,
+            input_id,
+            intake,
+            shared,
+            input,
+            origins,
+            id,
+            pin,
+        })
     }
 
     /// A batch of the input in the table's types, with no pins yet.
-    pub fn convert(&self, input: &RecordBatch) -> BatchResult<RecordBatch> {
+    pub fn convert(&self, batch: &InputBatch) -> BatchResult<RecordBatch> {
+        let input = &batch.rows;
         if input.schema_ref().fields() != self.input.fields() {
             return Err(
                 Error::Input("the batches of the input differ in their columns".into()).into()
@@ -115,7 +140,7 @@ impl Layout {
         }
         for (index, origin) in self.origins.iter().enumerate() {
             let Origin::Json(assembly) = origin else { continue };
-            let built = assembly.build(input, &fields[index], ids.as_ref())?;
+            let built = assembly.build(batch, &fields[index], ids.as_ref())?;
             columns[index] = values::convert(&built, &fields[index], false)?;
         }
         let relax = |field: &FieldRef| Field::clone(field).with_nullable(true);
@@ -144,6 +169,9 @@ impl Layout {
         }
         let is_key = target.name() == ID && marks::rest_column(&self.schema).is_some();
         let is_id = part.role == Role::Id || is_key;
+        let is_unquoted =
+            marks::is_json(self.input.field(part.index)) && !cells::holds_json(target);
+        let column = &if is_unquoted { values::unquote(column)? } else { column.clone() };
         let converted = values::convert(column, target, is_id)?;
         let Some(intake) = self.intake.as_ref().filter(|_| is_id && target.data_type().is_string())
         else {
@@ -158,6 +186,31 @@ impl Layout {
         };
         let ids: StringArray = (0..column.len()).map(normalise).collect::<Result<_, _>>()?;
         Ok(cast(&ids, target.data_type())?)
+    }
+
+    /// The column of the input that is the whole of the written column at `index`.
+    pub fn input_of(&self, index: usize) -> Option<usize> {
+        match &self.origins[index] {
+            Origin::Input(part) => Some(part.index),
+            Origin::Json(Assembly { parts, has_node: false, .. }) if let [part] = &parts[..] => {
+                part.route.path.is_empty().then_some(part.index)
+            }
+            _ => None,
+        }
+    }
+
+    pub fn numbers(&self) -> Numbers {
+        self.intake.as_ref().map_or(Numbers::Exact, |intake| intake.numbers())
+    }
+
+    /// The fields that the store may fill in or respell.
+    pub fn unpredictable(&self, columns: &Columns) -> Result<Vec<Route>, Error> {
+        let names = self.intake.iter().flat_map(|intake| intake.unpredictable(&self.schema));
+        let signed = [&columns.id, &columns.text, &columns.vector, &columns.pin];
+        let fields = names.filter(|name| !signed.contains(&name));
+        fields
+            .filter_map(|name| Route::find(&self.table, Role::Covered, &name).transpose())
+            .collect()
     }
 
     pub fn derives_keys(&self) -> bool {
@@ -227,6 +280,7 @@ fn origins(
                 parts,
                 is_merged: Some(&name) == rest,
                 supports_nested: intake.is_none_or(Intake::supports_nested),
+                numbers: intake.filter(|_| is_json).map_or(Numbers::Exact, Intake::numbers),
                 metadata: metadata.map(|route| route.path.clone()),
                 has_node,
             }),
@@ -280,14 +334,9 @@ fn check_fit(written: &Schema, table: &Schema, signing: &Signing) -> Result<(), 
     {
         return Err(Error::Precision(stored));
     }
-    let mut signed = [&columns.id, &columns.text].into_iter().chain(&signing.cover);
-    match signed.find(|name| written.field_with_name(name).is_ok_and(holds_json)) {
+    let mut signed = [&columns.id, &columns.text].into_iter();
+    match signed.find(|name| written.field_with_name(name).is_ok_and(cells::holds_json)) {
         Some(name) => Err(Error::RewrittenColumn(name.clone())),
         None => Ok(()),
     }
-}
-
-fn holds_json(field: &Field) -> bool {
-    field.metadata().get(EXTENSION_KEY).is_some_and(|name| name.ends_with(".json"))
-        || cells::children(field.data_type()).any(holds_json)
 }

@@ -4,6 +4,7 @@ mod assembly;
 mod confirm;
 mod existing;
 mod job;
+mod kept;
 mod layout;
 mod placement;
 mod source;
@@ -14,20 +15,24 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use arrow_array::Array;
-use arrow_schema::ArrowError;
+use arrow_schema::{ArrowError, SchemaRef};
 use futures::stream::{self, BoxStream, StreamExt, TryStreamExt};
 use pinproof_core::UnixTime;
 
-use self::job::{Job, Signed};
+use self::job::{Job, Prepared, Signed};
 use self::layout::Layout;
 pub use self::source::{Rows, Source};
 pub use self::vectors::Precision;
 use crate::adapter::NAMED_VECTOR;
+use crate::backfill::survey;
+use crate::cells::Ids;
 use crate::finding::IdKey;
 use crate::{Error, Observer, Omitted, RecordProblem, Signing, Stage, Store, Write, parallel};
 
 /// Rows are held until they come to this many bytes, and then written in one commit.
 const COMMIT_BYTES: usize = 128 << 20;
+/// About what a pin and its draft take.
+const PIN_BYTES: usize = 1000;
 
 /// What [`ingest`] did.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -35,13 +40,13 @@ const COMMIT_BYTES: usize = 128 << 20;
 pub struct IngestReport {
     /// The rows that were signed and written.
     pub written: u64,
-    /// By how many rows the table grew. The other written rows replaced those with their id.
+    /// The rows whose id was new. The other written rows replaced those with their id.
     pub added: u64,
     /// Whether the table is new.
     pub created: bool,
     /// The table's version afterwards.
     pub version: Option<u64>,
-    /// What earlier pins in the table bind and these do not, which may be an oversight.
+    /// What earlier pins in the table say and these do not, which may be an oversight.
     pub omitted: Vec<Omitted>,
 }
 
@@ -58,6 +63,19 @@ enum BatchError {
 }
 
 type BatchResult<T> = Result<T, BatchError>;
+
+impl BatchError {
+    /// The error for a batch whose first record is at `start`.
+    fn named(self, start: u64, ids: Option<&Ids>) -> Error {
+        match self {
+            Self::Job(error) => error,
+            Self::Record(BadRecord { row, problem }) => {
+                let id = ids.and_then(|ids| ids.get(row)).map(String::from);
+                Error::Record { number: start + row as u64 + 1, id, problem }
+            }
+        }
+    }
+}
 
 impl From<BadRecord> for BatchError {
     fn from(bad: BadRecord) -> Self {
@@ -81,7 +99,8 @@ impl From<ArrowError> for BatchError {
 ///
 /// Each value is first converted to the type of its column, so what is signed is what the store
 /// will return, and a store that could do otherwise is read back. A row replaces any that has its
-/// id, so a second run adds nothing. The whole input is checked before the first write.
+/// id, so a second run adds nothing. It keeps the old row's other values, if the old pin vouches for them.
+/// The whole input is checked before the first write.
 pub async fn ingest(
     store: &dyn Store,
     signing: &Signing,
@@ -94,26 +113,25 @@ pub async fn ingest(
     if signing.columns.vector == signing.columns.text {
         signing.columns.vector.insert_str(0, NAMED_VECTOR);
     }
-    let signing = &signing;
-    let (table, rows_before, omitted) = match store.snapshot().await {
-        Ok(old) => (Some(old.schema()), old.count().await?, signing.omitted(&*old).await?),
-        Err(Error::NoTable { .. }) => (None, 0, Vec::new()),
-        Err(error) => return Err(error),
-    };
+    let _lock = store.lock().await?;
+    let before = Before::survey(store, &signing).await?;
     let mut input = source::read(source)?;
-    let (_, first) = input.try_next().await?.ok_or(Error::EmptyInput)?;
-    let vectors = first.column(placement::vector_position(first.schema_ref(), signing)?);
+    let first = input.try_next().await?.ok_or(Error::EmptyInput)?;
+    let vectors = first.rows.column(placement::vector_position(first.rows.schema_ref(), &signing)?);
     let dimensions = vectors::first_length(&signing.columns.vector, vectors)?;
-    let plan = signing.plan(dimensions, vectors::precision_of(vectors));
-    let layout = Layout::new(&first, table.clone(), signing, store.intake(&plan).await?)?;
-    signing.check(&layout.schema, now)?;
-    let job = Arc::new(Job { layout, signing: signing.clone(), table: store.name().into(), now });
+    let intake = store.intake(&signing.plan(dimensions, vectors::precision_of(vectors))).await?;
+    let layout = Layout::new(&first, before.table.clone(), &signing, intake)?;
+    let job = Arc::new(Job::new(layout, signing, store.name(), now)?);
 
     observer.stage(Stage::Checking, None);
-    let numbers =
-        check(&job, stream::iter([Ok((0, first))]).chain(input).boxed(), observer).await?;
-    if rows_before > 0 {
-        existing::check_keys(&*store.snapshot().await?, &job, &numbers).await?;
+    let numbers = check(&job, stream::iter([Ok(first)]).chain(input).boxed(), observer).await?;
+    let mut is_unsigned = false;
+    if before.has_rows {
+        let table = store.snapshot().await?;
+        existing::check_keys(&*table, &job, &numbers).await?;
+        is_unsigned = job.layout.can_keep
+            && !job.signing.was_signed
+            && !survey::has_pins(&*table, &job.signing.columns).await?;
     }
     let written = numbers.len() as u64;
     drop(numbers);
@@ -122,34 +140,79 @@ pub async fn ingest(
     if !job.layout.added.is_empty() {
         store.add_columns(job.layout.added.clone()).await?;
     }
-    let id_column = &signing.columns.id;
-    let upsert = Write::Upsert { id_column };
-    let mut mode = if table.is_none() { Write::Create { id_column } } else { upsert };
-    let signer = job.clone();
-    let mut signed =
-        parallel::map(source::read(source)?, move |(start, batch)| signer.sign(start, &batch));
-    let mut left = written;
-    while let Some(mut group) = next_commit(&mut signed, observer).await? {
-        let rows: usize = group.iter().map(|signed| signed.rows.num_rows()).sum();
+    let (preparer, created) = (job.clone(), before.table.is_none());
+    let mut prepared = parallel::map(source::read(source)?, move |batch| preparer.prepare(batch));
+    let (mut left, mut added) = (written, written);
+    while let Some(mut group) = next_commit(&mut prepared).await? {
+        let creates = created && left == written;
+        let rows: usize = group.iter().map(|batch| batch.sent.num_rows()).sum();
         left = left.checked_sub(rows as u64).ok_or_else(input_changed)?;
-        let batches =
-            |group: &[Signed]| Vec::from_iter(group.iter().map(|signed| signed.rows.clone()));
-        let shared = &job.layout.shared;
-        if table.is_none() || shared.is_empty() {
-            store.write(mode, batches(&group)).await?;
-        } else if !store.write_members(id_column, shared, &batches(&group)).await? {
-            existing::keep_other_members(&*store.snapshot().await?, &job, &mut group).await?;
-            store.write(mode, batches(&group)).await?;
+        let transaction = store.begin().await?;
+        let store: &dyn Store = transaction.as_deref().map_or(store, |within| within);
+        if before.has_rows {
+            added -= kept::cover(&*store.snapshot().await?, &job, &mut group, is_unsigned).await?;
         }
+        let mut group = sign(&job, group, observer).await?;
+        write(store, &job, &mut group, creates).await?;
         confirm::confirm(store, &job, &group).await?;
-        mode = upsert;
+        if let Some(transaction) = transaction {
+            transaction.commit().await?;
+        }
     }
     if left > 0 {
         return Err(input_changed());
     }
-    let after = store.snapshot().await?;
-    let added = after.count().await?.saturating_sub(rows_before);
-    Ok(IngestReport { written, added, created: table.is_none(), version: after.version(), omitted })
+    let version = store.snapshot().await?.version();
+    Ok(IngestReport { written, added, created, version, omitted: before.omitted })
+}
+
+/// The table as the job finds it.
+#[derive(Default)]
+struct Before {
+    table: Option<SchemaRef>,
+    has_rows: bool,
+    omitted: Vec<Omitted>,
+}
+
+impl Before {
+    async fn survey(store: &dyn Store, signing: &Signing) -> Result<Self, Error> {
+        let old = match store.snapshot().await {
+            Err(Error::NoTable { .. }) => return Ok(Self::default()),
+            old => old?,
+        };
+        let (has_rows, omitted) = (!old.is_empty().await?, signing.omitted(&*old).await?);
+        Ok(Self { table: Some(old.schema()), has_rows, omitted })
+    }
+}
+
+async fn sign(
+    job: &Arc<Job>,
+    group: Vec<Prepared>,
+    observer: &mut dyn Observer,
+) -> Result<Vec<Signed>, Error> {
+    let (job, batches) = (job.clone(), stream::iter(group).map(Ok));
+    let signed = parallel::map(batches, move |batch| job.sign(batch));
+    signed.inspect_ok(|batch| observer.advance(batch.rows.num_rows() as u64)).try_collect().await
+}
+
+async fn write(
+    store: &dyn Store,
+    job: &Job,
+    group: &mut [Signed],
+    creates: bool,
+) -> Result<(), Error> {
+    let (id_column, shared) = (&job.signing.columns.id, &job.layout.shared);
+    let batches = |group: &[Signed]| Vec::from_iter(group.iter().map(|signed| signed.rows.clone()));
+    if creates {
+        return store.write(Write::Create { id_column }, batches(group)).await;
+    }
+    if !shared.is_empty() {
+        if store.write_members(id_column, shared, &batches(group)).await? {
+            return Ok(());
+        }
+        existing::keep_other_members(&*store.snapshot().await?, job, group).await?;
+    }
+    store.write(Write::Upsert { id_column }, batches(group)).await
 }
 
 fn input_changed() -> Error {
@@ -163,9 +226,8 @@ async fn check(
     observer: &mut dyn Observer,
 ) -> Result<HashMap<IdKey, u64>, Error> {
     let job = job.clone();
-    let mut batches = parallel::map(input, move |(start, batch)| {
-        Ok((batch.num_rows(), job.check(start, &batch)?))
-    });
+    let mut batches =
+        parallel::map(input, move |batch| Ok((batch.rows.num_rows(), job.check(batch)?)));
     let (mut numbers, mut number) = (HashMap::new(), 0);
     while let Some((rows, ids)) = batches.try_next().await? {
         for id in (0..rows).filter_map(|row| ids.get(row)) {
@@ -181,15 +243,14 @@ async fn check(
 }
 
 async fn next_commit(
-    signed: &mut BoxStream<'_, Result<Signed, Error>>,
-    observer: &mut dyn Observer,
-) -> Result<Option<Vec<Signed>>, Error> {
+    prepared: &mut BoxStream<'_, Result<Prepared, Error>>,
+) -> Result<Option<Vec<Prepared>>, Error> {
     let (mut group, mut bytes) = (Vec::new(), 0);
     while bytes < COMMIT_BYTES
-        && let Some(batch) = signed.try_next().await?
+        && let Some(batch) = prepared.try_next().await?
     {
-        observer.advance(batch.rows.num_rows() as u64);
-        for column in batch.rows.columns() {
+        bytes += batch.sent.num_rows() * PIN_BYTES;
+        for column in batch.sent.columns() {
             bytes += column.to_data().get_slice_memory_size()?;
         }
         group.push(batch);

@@ -42,7 +42,7 @@ pub(super) fn place(
         }
         _ => Route::top(name),
     };
-    let (roles, pin) = (roles(columns), route(Role::Pin, &columns.pin)?);
+    let (roles, pin) = (roles(signing), route(Role::Pin, &columns.pin)?);
     let mut placed: Vec<Placement> = Vec::new();
     for (index, name) in input.fields().iter().map(|field| field.name()).enumerate() {
         let (role, route) = match roles.iter().find(|(_, wanted)| *wanted == name) {
@@ -57,8 +57,7 @@ pub(super) fn place(
         }
     }
 
-    let made = columns.always_covered();
-    let cover = signing.cover.iter().filter(|name| !made.contains(name));
+    let cover = signing.cover.iter().chain(&columns.tenant);
     for (role, name) in roles.into_iter().chain(cover.map(|name| (Role::Covered, name))) {
         let wanted = route(role, name)?;
         let gives = |given: &Route| given.path_to(&wanted).or(wanted.path_to(given)).is_some();
@@ -75,7 +74,7 @@ pub(super) fn place(
 }
 
 /// The objects in JSON columns that something is put into, other than those that the input gives
-/// whole, those that a pin covers, and a record's own fields, which its store merges.
+/// whole, LlamaIndex's node, and a record's own fields, which its store merges.
 pub(super) fn shared_objects(
     placed: &[Placement],
     pin: &Route,
@@ -84,8 +83,8 @@ pub(super) fn shared_objects(
 ) -> Result<Vec<Route>, Error> {
     let given: Vec<_> = placed.iter().map(|part| part.route.clone()).collect();
     let mut whole = given.clone();
-    for name in &signing.cover {
-        whole.extend(Route::find(table, Role::Covered, name)?);
+    if let Some(node) = signing.columns.node() {
+        whole.extend(Route::find(table, Role::Covered, &node)?);
     }
     let rest = marks::rest_column(table).map(|rest| Route::top(rest.name()));
     let mut shared = Vec::new();
@@ -102,8 +101,11 @@ pub(super) fn shared_objects(
     Ok(shared)
 }
 
-fn roles(columns: &Columns) -> [(Role, &String); 3] {
-    [(Role::Id, &columns.id), (Role::Text, &columns.text), (Role::Vector, &columns.vector)]
+/// The names that the input must have.
+fn roles(signing: &Signing) -> Vec<(Role, &String)> {
+    let Columns { id, text, vector, .. } = &signing.columns;
+    let text = signing.signs_source.then_some((Role::Text, text));
+    [(Role::Id, id)].into_iter().chain(text).chain([(Role::Vector, vector)]).collect()
 }
 
 /// The position of the vectors in `input`.
@@ -137,7 +139,12 @@ fn rename(input: &Schema, table: Option<&Schema>, signing: &Signing) -> Result<S
     // A file need not know what a store or a framework calls its columns: `text` will do for
     // `page_content`. A name that only a flag gives may be misspelt, so the input must have it.
     let defaults = Columns::default();
-    for ((role, name), (_, default)) in roles(columns).into_iter().zip(roles(&defaults)) {
+    for (role, name) in roles(signing) {
+        let default = match role {
+            Role::Id => &defaults.id,
+            Role::Text => &defaults.text,
+            _ => &defaults.vector,
+        };
         let path = split_path(name);
         let is_known_name = role == Role::Vector
             || table.is_some_and(|table| path.len() > 1 || table.column_with_name(name).is_some());

@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use arrow_array::{Array, ArrayRef, LargeBinaryArray, LargeStringArray, new_null_array};
+use arrow_array::{
+    Array, ArrayRef, LargeBinaryArray, LargeStringArray, StringArray, new_null_array,
+};
 use arrow_cast::{cast, parse::string_to_timestamp_nanos};
 use arrow_json::ReaderBuilder;
 use arrow_schema::{ArrowError, DataType, Field};
@@ -11,8 +13,9 @@ use pinproof_core::vector::Field as Value;
 use serde_json::Value as Json;
 
 use super::BadRecord;
-use crate::RecordProblem;
+use crate::adapter::json;
 use crate::cells::{self, Ids, Texts};
+use crate::{Error, RecordProblem};
 
 /// `column` as the type of `target`. An id must also keep its spelling, or `007` would replace
 /// the row `7`.
@@ -37,6 +40,13 @@ pub(super) fn convert(
     })
 }
 
+/// A column of JSON as plain text: a string is its own text, and any other value is as it is written.
+pub(super) fn unquote(column: &ArrayRef) -> Result<ArrayRef, Error> {
+    let cells = Texts::read(column)?;
+    let plain = |row| cells.get(row).map(|cell| json::text(cell).unwrap_or_else(|| cell.into()));
+    Ok(Arc::new((0..column.len()).map(plain).collect::<StringArray>()))
+}
+
 fn same_ids(before: &ArrayRef, after: &ArrayRef) -> bool {
     let ids = Ids::read(before).ok().zip(Ids::read(after).ok());
     ids.is_some_and(|(old, new)| (0..before.len()).all(|row| old.get(row) == new.get(row)))
@@ -57,13 +67,8 @@ fn lossless(column: &ArrayRef, target: &Field) -> Result<Option<ArrayRef>, Arrow
         return parse(column, to);
     }
     let converted = cast(column, to)?;
-    let is_lossless = match cells::is_coverable(from) && cells::is_coverable(to) {
-        true => (0..column.len()).all(|row| {
-            let values = cells::read_field(column, row).zip(cells::read_field(&converted, row));
-            values.is_some_and(|(given, stored)| survives(&given, &stored))
-        }),
-        false => from.is_null() || *cast(&converted, from)? == **column,
-    };
+    let is_lossless = (0..column.len())
+        .all(|row| survives(&cells::read_field(column, row), &cells::read_field(&converted, row)));
     Ok(is_lossless.then_some(converted))
 }
 
@@ -80,17 +85,11 @@ fn parse(column: &ArrayRef, to: &DataType) -> Result<Option<ArrayRef>, ArrowErro
         return concat(&values.iter().map(AsRef::as_ref).collect::<Vec<_>>()).map(Some);
     }
     let converted = cast(&cells, to)?;
-    // A decimal has no `Value` of its own, so it is compared as a float.
-    let stored =
-        if to.is_decimal() { cast(&converted, &DataType::Float64)? } else { converted.clone() };
-    let is_lossless =
-        cells.iter().enumerate().all(|(row, cell)| match (cell, cells::read_field(&stored, row)) {
-            (Some(text), Some(Value::Float(number))) if to.is_decimal() => {
-                text.parse() == Ok(number)
-            }
-            (Some(text), Some(stored)) => survives(&Value::Text(text), &stored),
-            _ => true,
-        });
+    let is_lossless = cells.iter().enumerate().all(|(row, cell)| {
+        cell.is_none_or(|text| {
+            survives(&Value::Text(text.into()), &cells::read_field(&converted, row))
+        })
+    });
     Ok(is_lossless.then_some(converted))
 }
 
@@ -101,8 +100,7 @@ fn parse_json(json: &str, to: &DataType) -> Option<ArrayRef> {
         ReaderBuilder::new_with_field(field).with_strict_mode(true).build_decoder().ok()?;
     decoder.serialize(&[&given]).ok()?;
     let array = decoder.flush().ok()??.column(0).clone();
-    let is_lossless =
-        cells::read_field(&array, 0).is_none_or(|stored| survives(&value_of(&given), &stored));
+    let is_lossless = survives(&value_of(&given), &cells::read_field(&array, 0));
     is_lossless.then_some(array)
 }
 
@@ -114,17 +112,18 @@ fn value_of(json: &Json) -> Value<'_> {
             Some(integer) => Value::Integer(integer),
             None => Value::Float(number.as_f64().unwrap_or(f64::NAN)),
         },
-        Json::String(text) => Value::Text(text),
+        Json::String(text) => Value::Text(text.into()),
         Json::Array(items) => Value::List(items.iter().map(value_of).collect()),
-        Json::Object(members) => {
-            Value::Object(members.iter().map(|(name, value)| (&**name, value_of(value))).collect())
-        }
+        Json::Object(members) => Value::Object(
+            members.iter().map(|(name, value)| (name.into(), value_of(value))).collect(),
+        ),
     }
 }
 
 /// Whether `stored` still says what `given` did. Floats may round: they are signed as stored.
 fn survives(given: &Value<'_>, stored: &Value<'_>) -> bool {
-    use Value::{Bool, Bytes, Float, Integer, List, Null, Object, Text, Time};
+    use Value::{Bool, Bytes, Decimal, Duration, Float, Integer, Interval, List, Null, Object};
+    use Value::{Text, Time, TimeOfDay};
     match (given, stored) {
         (Null, _) | (_, Null) => given == stored,
         (List(given), List(stored)) => {
@@ -142,7 +141,13 @@ fn survives(given: &Value<'_>, stored: &Value<'_>) -> bool {
         }),
         (Float(given), Float(stored)) => given.is_finite() == stored.is_finite(),
         (Float(float), Integer(integer)) => *integer as f64 == *float,
-        (Integer(_), Float(stored)) => stored.is_finite(),
+        (Integer(_) | Decimal(_), Float(stored)) => stored.is_finite(),
+        (Float(given), Decimal(stored)) => stored.parse() == Ok(*given),
+        // A decimal column rounds the digits that it has no room for.
+        (Text(text), Decimal(stored)) => text.parse::<f64>() == stored.parse(),
+        (Text(text), Integer(stored)) => {
+            text.parse::<f64>().is_ok_and(|given| given == *stored as f64)
+        }
         (Integer(integer), Bool(flag)) | (Bool(flag), Integer(integer)) => {
             *integer == i128::from(*flag)
         }
@@ -152,8 +157,10 @@ fn survives(given: &Value<'_>, stored: &Value<'_>) -> bool {
         (Text(text), Time(stored)) => {
             string_to_timestamp_nanos(text).map_or(true, |given| i128::from(given) == *stored)
         }
-        (Text(_), Integer(_) | Bool(_) | Bytes(_)) | (Integer(_), Time(_)) => true,
-        (Bool(_) | Integer(_) | Float(_) | Time(_) | Bytes(_), Text(_)) => true,
+        (Text(_), Bool(_) | Bytes(_) | TimeOfDay(_) | Duration(_) | Interval(..)) => true,
+        (Integer(_), Time(_) | TimeOfDay(_) | Duration(_)) => true,
+        (Text(_) | List(_) | Object(_), Text(_)) => given == stored,
+        (_, Text(_)) => true,
         _ => given == stored,
     }
 }

@@ -11,7 +11,7 @@ use arrow_buffer::OffsetBuffer;
 use arrow_cast::cast;
 use arrow_schema::{ArrowError, DataType, Field};
 use half::f16;
-use pinproof_core::vector::{Pin, PinError, Vector, parse_decimals};
+use pinproof_core::vector::{DecimalsError, Pin, PinError, Vector, parse_decimals};
 
 use super::{BadRecord, BatchResult};
 use crate::adapter::{Intake, marks};
@@ -137,7 +137,10 @@ impl InputVectors {
             Self::Decimals(texts) => {
                 let text =
                     texts.get(row).filter(|text| !text.trim().is_empty()).ok_or_else(missing)?;
-                out.extend(T::parse(text).ok_or(RecordProblem::NotNumbers)?);
+                out.extend(T::parse(text).map_err(|error| match error {
+                    DecimalsError::CutShort => RecordProblem::Decimals(error),
+                    _ => RecordProblem::NotNumbers,
+                })?);
             }
         }
         Ok(())
@@ -187,7 +190,7 @@ fn assemble(
 
 trait Float: ArrowPrimitiveType {
     fn round(value: f64) -> Self::Native;
-    fn parse(text: &str) -> Option<Vec<Self::Native>>;
+    fn parse(text: &str) -> Result<Vec<Self::Native>, DecimalsError>;
     fn vector(values: &[Self::Native]) -> Vector<'_>;
 }
 
@@ -195,8 +198,8 @@ impl Float for Float16Type {
     fn round(value: f64) -> f16 {
         f16::from_f32(value as f32)
     }
-    fn parse(text: &str) -> Option<Vec<f16>> {
-        Some(Float32Type::parse(text)?.into_iter().map(f16::from_f32).collect())
+    fn parse(text: &str) -> Result<Vec<f16>, DecimalsError> {
+        Ok(Float32Type::parse(text)?.into_iter().map(f16::from_f32).collect())
     }
     fn vector(values: &[f16]) -> Vector<'_> {
         Vector::F16(values)
@@ -207,8 +210,8 @@ impl Float for Float32Type {
     fn round(value: f64) -> f32 {
         value as f32
     }
-    fn parse(text: &str) -> Option<Vec<f32>> {
-        parse_decimals(text).ok()
+    fn parse(text: &str) -> Result<Vec<f32>, DecimalsError> {
+        parse_decimals(text)
     }
     fn vector(values: &[f32]) -> Vector<'_> {
         Vector::F32(values)
@@ -219,8 +222,8 @@ impl Float for Float64Type {
     fn round(value: f64) -> f64 {
         value
     }
-    fn parse(text: &str) -> Option<Vec<f64>> {
-        parse_decimals(text).ok()
+    fn parse(text: &str) -> Result<Vec<f64>, DecimalsError> {
+        parse_decimals(text)
     }
     fn vector(values: &[f64]) -> Vector<'_> {
         Vector::F64(values)

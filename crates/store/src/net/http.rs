@@ -139,6 +139,8 @@ impl Http {
         match status.as_u16() {
             401 | 403 => Failure::Denied(format!("{message} (check the API key)")),
             404 => Failure::NotFound(message),
+            // Pinecone's monthly allowance does not come back by waiting.
+            429 if detail.contains("MONTHLY_LIMIT") => Failure::Permanent(message),
             429 => Failure::Throttled(message, wait),
             408 | 500 | 502 | 503 | 504 => Failure::Transient(message),
             _ => Failure::Permanent(message),

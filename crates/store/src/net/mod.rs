@@ -4,11 +4,13 @@
 
 mod address;
 mod http;
+mod paging;
 mod retry;
 mod tls;
 
 pub use address::Address;
 pub use http::{Http, parse};
+pub use paging::PageSize;
 pub use retry::{Failure, batches, prefetch, retry};
 pub use tls::{CertificateCheck, TlsVerifier};
 

@@ -34,8 +34,8 @@ fn a_repeated_row_is_a_finding_though_both_copies_verify() {
 }
 
 #[test]
-fn a_covered_column_is_checked_without_being_asked_for() {
-    let (covered, uncovered) = (signed(&signing("a").cover(["url"])), signed(&signing("a")));
+fn a_field_is_checked_unless_its_signer_excluded_it() {
+    let (covered, uncovered) = (signed(&signing("a")), signed(&signing("a").exclude(["url"])));
     for store in [&covered, &uncovered] {
         set_cell(store, 2, "url", Some("elsewhere"));
     }

@@ -23,7 +23,8 @@ fn a_table_without_pins_gets_them_but_not_in_a_dry_run() {
 fn a_table_that_was_signed_and_has_no_pin_stops_the_job() {
     let store = MemoryStore::new("docs");
     store.set_rows(rows(0..5));
-    let report = backfill(&store, "a", Backfill::new().signed_before());
+    let (signing, defaults) = (signing("a").signed_before(), Backfill::new());
+    let report = block_on(sign(&store, &signing, &defaults, NOW, &mut ())).unwrap();
     assert_eq!((report.stopped, report.refused), (true, 5));
     assert_eq!(store.rows().unwrap(), rows(0..5));
 }

@@ -1,13 +1,13 @@
 use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
-use clap::ValueEnum;
+use pinproof_core::UnixTime;
 use pinproof_files::ChunkFile;
-use pinproof_store::{Columns, Precision, ingest};
+use pinproof_store::{Columns, Signing, Store, ingest};
 use serde_json::json;
 
 use crate::location::Location;
-use crate::memory::SignedMark;
+use crate::memory::{self, SignedMark};
 use crate::output::{count, say, say_json};
 use crate::progress::Progress;
 use crate::{Outcome, args, causes};
@@ -20,18 +20,16 @@ use crate::{Outcome, args, causes};
 pub struct Args {
     #[command(flatten)]
     location: Location,
-    /// The rows, as JSON Lines, CSV or Parquet
+    /// The rows, as JSON Lines, a JSON array, CSV, Parquet or Feather. It may be a .gz file, a folder of
+    /// shards, or - for standard input
     #[arg(long, value_name = "FILE")]
     chunks: PathBuf,
-    /// A .npy matrix whose row i embeds chunk i, if the chunks have no vectors
+    /// A .npy or .npz matrix whose row i embeds chunk i, if the chunks have no vectors
     #[arg(long, value_name = "FILE")]
     vectors: Option<PathBuf>,
-    /// The type of the vectors in a new table [default: the input's, or f32 for decimals]
+    /// Sign the values that a replaced row keeps, even if no pin of this key vouches for them
     #[arg(long)]
-    dtype: Option<FloatType>,
-    /// The metric of a new Qdrant or Chroma collection or FAISS index [default: l2; with --layout, cosine]
-    #[arg(long)]
-    metric: Option<args::Distance>,
+    trust_stored: bool,
     /// Print the result as JSON
     #[arg(long)]
     json: bool,
@@ -41,13 +39,8 @@ pub struct Args {
     bindings: args::Bindings,
     #[command(flatten)]
     columns: args::ColumnNames,
-}
-
-#[derive(Clone, Copy, ValueEnum)]
-enum FloatType {
-    F16,
-    F32,
-    F64,
+    #[command(flatten)]
+    shape: args::Shape,
 }
 
 pub async fn run(args: &Args) -> Result<Outcome> {
@@ -61,18 +54,10 @@ pub async fn run(args: &Args) -> Result<Outcome> {
     );
     let store = args.location.open().await?;
     let columns = args.columns.in_store(&*store).await?;
-    let mark = SignedMark::of(args.location.identity(&*store), &columns.pin);
-    let mut signing = args.signer.signing(columns, &args.bindings)?;
-    if let Some(distance) = args.metric {
-        signing = signing.metric(distance.into());
-    }
-    if let Some(dtype) = args.dtype {
-        signing = signing.precision(match dtype {
-            FloatType::F16 => Precision::F16,
-            FloatType::F32 => Precision::F32,
-            FloatType::F64 => Precision::F64,
-        });
-    }
+    let target = Target::new(&args.location, &*store, &columns);
+    let signing =
+        args.shape.apply(args.signer.signing(columns, &args.bindings, args.columns.no_source)?);
+    let signing = if args.trust_stored { signing.trust_stored() } else { signing };
     let mut names = args.columns.with_defaults(Columns::default());
     if names.vector == names.text {
         names.vector = Columns::default().vector;
@@ -81,29 +66,52 @@ pub async fn run(args: &Args) -> Result<Outcome> {
     if let Some(path) = &args.vectors {
         chunks = chunks.with_vectors(path)?;
     }
-    let mut progress = Progress::new(None)?;
-    let report = ingest(&*store, &signing, &chunks, args.signer.now(), &mut progress).await?;
-    progress.finish()?;
-    mark.set();
-    causes::warn_omitted(&report.omitted);
-
-    let (table, written, added) = (store.name(), report.written, report.added);
-    if args.json {
-        say_json(&json!({
-            "table": table,
-            "table_version": report.version,
-            "created": report.created,
-            "written": written,
-            "added": added,
-        }))?;
-    } else if report.created {
-        say(format_args!("Signed {} into the new table {table}.", count(written, "row")))?;
-    } else {
-        let replaced = written.saturating_sub(added);
-        say(format_args!(
-            "Signed {} into {table}: {added} added, {replaced} replaced.",
-            count(written, "row")
-        ))?;
-    }
+    target.ingest(signing, &chunks, args.signer.now(), args.json).await?;
     Ok(Outcome::Success)
+}
+
+/// A table that is to be written.
+pub struct Target<'a> {
+    store: &'a dyn Store,
+    identity: Vec<String>,
+    mark: SignedMark,
+}
+
+impl<'a> Target<'a> {
+    pub fn new(location: &Location, store: &'a dyn Store, columns: &Columns) -> Self {
+        let identity = location.identity(store);
+        Self { store, mark: SignedMark::of(identity.clone(), &columns.pin), identity }
+    }
+
+    /// Signs and writes `chunks`, and says what was done.
+    pub async fn ingest(
+        &self,
+        signing: Signing,
+        chunks: &ChunkFile,
+        now: UnixTime,
+        as_json: bool,
+    ) -> Result<()> {
+        let (_lock, mut progress) = (memory::lock(&self.identity), Progress::new(None)?);
+        let report =
+            ingest(self.store, &self.mark.recall(signing), chunks, now, &mut progress).await?;
+        progress.finish()?;
+        self.mark.set();
+        causes::warn_omitted(&report.omitted);
+
+        let (table, written, added) = (self.store.name(), report.written, report.added);
+        let (rows, replaced) = (count(written, "row"), written - added);
+        Ok(if as_json {
+            say_json(&json!({
+                "table": table,
+                "table_version": report.version,
+                "created": report.created,
+                "written": written,
+                "added": added,
+            }))
+        } else if report.created {
+            say(format_args!("Signed {rows} into the new table {table}."))
+        } else {
+            say(format_args!("Signed {rows} into {table}: {added} added, {replaced} replaced."))
+        }?)
+    }
 }

@@ -192,7 +192,11 @@ fn describe(item: &Item) -> Value {
             "record": pin.extra().binding(Scope::Record),
             "collection": pin.extra().binding(Scope::Collection),
             "tenant": pin.extra().binding(Scope::Tenant),
-            "covers": pin.extra().covered().collect::<Vec<_>>(),
+            "covers": match pin.extra().coverage() {
+                Some(coverage) if coverage.excluded.is_empty() => vec!["every field"],
+                Some(_) => vec!["every field that is not excluded"],
+                None => pin.extra().covered().collect(),
+            },
             "extra": pin.extra().iter().collect::<Value>(),
         }),
     }

@@ -1,6 +1,7 @@
 //! One module for each command: its arguments, and `run`.
 
 pub mod audit;
+pub mod copy;
 pub mod ingest;
 pub mod inspect;
 pub mod keygen;

@@ -4,12 +4,11 @@ use anyhow::Result;
 use pinproof_store::{Backfill, Findings, SignReport, sign};
 use serde_json::json;
 
-use crate::domain::DomainKeys;
 use crate::location::Location;
 use crate::memory::SignedMark;
 use crate::output::{count, say, say_json};
 use crate::progress::Progress;
-use crate::{Outcome, args, causes, keys};
+use crate::{Outcome, args, causes};
 
 /// Pin the rows that a table already holds
 ///
@@ -47,48 +46,37 @@ struct Existing {
     /// Sign again the rows that verify under an old key
     #[arg(long)]
     rotate: bool,
-    /// The old public key
-    #[arg(long, value_name = "FILE")]
-    public_key: Option<PathBuf>,
-    /// The id by which pins name the old key [default: its file's stem]
-    #[arg(long, value_name = "ID", requires = "public_key")]
-    old_key_id: Option<String>,
-    /// A JWK Set of old keys, in place of --public-key
-    #[arg(long, value_name = "FILE", conflicts_with = "public_key")]
-    keyring: Option<PathBuf>,
-    /// Also accept old pins of version 1
-    #[arg(long)]
-    accept_v1: bool,
-    /// Let --rotate add bindings and covered columns that the old pin lacks
+    /// Let --rotate add bindings that the old pin lacks. This includes --allow-uncovered
     #[arg(long)]
     allow_unbound: bool,
+    /// Let --rotate cover fields that the old pin does not, trusting their values as they are
+    #[arg(long)]
+    allow_uncovered: bool,
     /// Sign over rows that fail verification, trusting whatever was done to them
     #[arg(long, conflicts_with = "seal")]
     resign_failing: bool,
     #[command(flatten)]
-    seal: args::SealFile,
+    keys: args::OldKeys,
     #[command(flatten)]
-    domain: DomainKeys,
+    seal: args::SealFile,
 }
 
 impl Args {
     async fn backfill(&self, identity: &[String]) -> Result<Backfill> {
         let old = &self.existing;
-        let ring = keys::ring(
-            old.keyring.as_deref(),
-            old.public_key.as_deref(),
-            old.old_key_id.as_deref(),
-        )?;
         let options = [
             (self.dry_run, Backfill::dry_run as fn(_) -> _),
             (self.trust_unpinned, Backfill::trust_unpinned),
             (old.rotate, Backfill::rotate),
-            (old.accept_v1, Backfill::accept_v1),
+            (old.keys.accept_v1, Backfill::accept_v1),
             (old.allow_unbound, Backfill::allow_unbound),
+            (old.allow_uncovered, Backfill::allow_uncovered),
             (old.resign_failing, Backfill::resign_failing),
         ];
-        let backfill = ring
-            .or(old.domain.ring_with(&self.signer.kid()?).await?)
+        let backfill = old
+            .keys
+            .ring(&self.signer)
+            .await?
             .into_iter()
             .fold(Backfill::new(), Backfill::old_keys);
         let backfill = old.seal.open(Some(identity))?.into_iter().fold(backfill, Backfill::sealed);
@@ -105,8 +93,8 @@ pub async fn run(args: &Args) -> Result<Outcome> {
     let backfill = args.backfill(&identity).await?;
     let columns = args.columns.in_store(&*store).await?;
     let mark = SignedMark::of(identity, &columns.pin);
-    let backfill = if mark.is_set() { backfill.signed_before() } else { backfill };
-    let signing = args.signer.signing(columns, &args.bindings)?;
+    let signing =
+        mark.recall(args.signer.signing(columns, &args.bindings, args.columns.no_source)?);
     let mut progress = Progress::new(args.findings.as_deref())?;
     let report = sign(&*store, &signing, &backfill, args.signer.now(), &mut progress).await?;
     progress.finish()?;
@@ -185,7 +173,10 @@ fn summarise(report: &SignReport, table: &str, is_dry_run: bool) -> Result<()> {
         (report.rotated, "verified, then signed again"),
         (report.overwritten.count(), "failing, and signed over as asked"),
         (report.kept - report.differing, "verified, and left alone"),
-        (report.differing, "verified and left alone, but for another model or with other bindings"),
+        (
+            report.differing,
+            "verified and left alone, but for another model or with other bindings or fields",
+        ),
         (report.unchecked, "pinned by other keys, and neither checked nor changed"),
         (report.refused, "not signed"),
     ];
@@ -193,7 +184,9 @@ fn summarise(report: &SignReport, table: &str, is_dry_run: bool) -> Result<()> {
         say(format_args!("  {} {what}", count(rows, "row")))?;
     }
     if report.differing > 0 {
-        say("To add bindings to rows that have pins, give --rotate --allow-unbound.")?;
+        say(
+            "To sign those again, give --rotate. To add bindings or cover more, give --allow-unbound too.",
+        )?;
     }
     report
         .overwritten

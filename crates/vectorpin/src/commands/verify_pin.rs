@@ -107,8 +107,11 @@ impl Args {
                 return Ok(Some(if is_for_other { Fault::Unproved } else { Fault::RowReplaced }));
             }
             let (id, sequence) = (Printable::quoted(id), seal.seal().sequence());
-            let unchecked =
-                if fields.is_empty() { "" } else { "; its covered columns were not checked" };
+            let unchecked = if fields.is_empty() && pin.extra().coverage().is_none() {
+                ""
+            } else {
+                "; its other fields were not checked"
+            };
             note(format_args!("note: this is the row {id} of seal {sequence}{unchecked}"));
             Ok(None)
         };

@@ -76,6 +76,11 @@ impl Intake for IndexIntake {
         self.new_table.clone()
     }
 
+    /// A record with no id is read with the one that the index gives its vector.
+    fn unpredictable(&self, _: &Schema) -> Vec<String> {
+        vec![ID.into()]
+    }
+
     fn text(&self, _: &str, record: &str) -> Result<(), String> {
         match self.has_labels && side::label(record).is_none() {
             true => Err("the index has an id map, so it needs an integer id or faiss_id".into()),
@@ -123,16 +128,11 @@ impl Store for IndexStore {
 
     /// For side files of LangChain's documents, and of the metadata that LlamaIndex gives a store.
     async fn columns(&self, framework: Option<Framework>) -> Result<Columns, Error> {
-        let mut columns = framework.map_or_else(Columns::default, |framework| {
+        Ok(framework.map_or_else(Columns::default, |framework| {
             let is_langchain = framework == Framework::LangChain;
             let (text, metadata) = is_langchain.then_some(("page_content", "metadata")).unzip();
             framework.columns(FieldPaths { id: ID, vector: VECTOR, text, metadata })
-        });
-        // Otherwise a writer could swap two ids in the map, and point the records after them.
-        if self.faiss().await?.is_some_and(|faiss| faiss.labels.is_some()) {
-            columns.also_covered.push(side::LABEL.into());
-        }
-        Ok(columns)
+        }))
     }
 
     async fn intake(&self, plan: &Plan) -> Result<Option<Arc<dyn Intake>>, Error> {

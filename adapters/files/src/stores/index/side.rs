@@ -6,7 +6,7 @@ use pinproof_store::Error;
 use pinproof_store::adapter::json::{self, Editable, Members};
 
 use super::matrix::Matrix;
-use crate::chunks::lines::Lines;
+use crate::chunks::objects::Objects;
 use crate::stores::replace::FileVersion;
 
 /// The member that gives a record's id in the index, where that is not its `id`.
@@ -16,7 +16,7 @@ pub(super) const LABEL: &str = "faiss_id";
 pub(super) fn records(
     side: &FileVersion,
 ) -> Result<impl Iterator<Item = Result<String, Error>> + Send + use<>, Error> {
-    let mut lines = side.exists().then(|| Lines::open(&side.path)).transpose()?;
+    let mut lines = side.exists().then(|| Objects::of_lines(&side.path)).transpose()?;
     side.check()?;
     let mut queue = VecDeque::new();
     Ok(std::iter::from_fn(move || {

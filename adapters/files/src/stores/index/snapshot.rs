@@ -5,7 +5,7 @@ use arrow_array::{ArrayRef, RecordBatch, StringArray, UInt64Array};
 use arrow_schema::SchemaRef;
 use async_trait::async_trait;
 use futures::stream::BoxStream;
-use pinproof_store::adapter::{Route, VECTOR, in_background, json};
+use pinproof_store::adapter::{PAGE_BYTES, Route, VECTOR, in_background, json};
 use pinproof_store::{Error, Metric, Page, Pages, Pins, Snapshot};
 
 use super::matrix::Matrix;
@@ -15,7 +15,6 @@ use crate::stores::pins::{PinQueue, copy_with_pins};
 use crate::stores::replace::{FileVersion, Replacement};
 
 const PAGE_ROWS: usize = 1024;
-const PAGE_BYTES: usize = 16 << 20;
 
 /// The two files at one moment. A row is a record with its vector, or either of them alone.
 #[derive(Clone)]

@@ -18,9 +18,7 @@ use super::blocking;
 use super::pins::copy_with_pins;
 use super::replace::FileVersion;
 use crate::Problem;
-use crate::chunks::parquet::{open, unreadable};
-
-const BATCH_ROWS: usize = 1024;
+use crate::chunks::parquet::{batch_rows, open, unreadable};
 
 /// A Parquet file, which need not exist yet.
 pub struct ParquetStore {
@@ -75,7 +73,8 @@ impl Table {
             (0..self.schema.fields().len()).filter(is_wanted),
         );
         let file = group.into_iter().fold(file, |file, group| file.with_row_groups(vec![group]));
-        let batches = file.with_projection(mask).with_batch_size(BATCH_ROWS).build();
+        let batches =
+            file.with_projection(mask).with_batch_size(batch_rows(&self.metadata)).build();
         let batches = batches.map_err(|error| unreadable(&version.path, &error))?;
         Ok(batches.map(move |batch| Ok(batch.map_err(|error| unreadable(&version.path, &error))?)))
     }

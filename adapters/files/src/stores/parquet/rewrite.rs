@@ -187,9 +187,10 @@ impl Table {
             (Arc::new(extended(&self.schema)), &SchemaDescriptor::new(Arc::new(root)), entries);
         let replacement = self.splice(next, is_added, |group, field, write| {
             let mut starts =
-                (0..self.metadata.row_group(group).num_rows()).step_by(super::BATCH_ROWS);
+                (0..self.metadata.row_group(group).num_rows()).step_by(crate::chunks::BATCH_ROWS);
             let rows = |start| {
-                super::BATCH_ROWS.min((self.metadata.row_group(group).num_rows() - start) as usize)
+                crate::chunks::BATCH_ROWS
+                    .min((self.metadata.row_group(group).num_rows() - start) as usize)
             };
             starts.try_for_each(|start| write(new_null_array(field.data_type(), rows(start))))
         });

@@ -1,6 +1,7 @@
 //! The one place where a row gets its verdict, for audits, verified reads and signing alike.
 
-use std::collections::BTreeSet;
+mod fields;
+
 use std::sync::Arc;
 
 use arrow_array::RecordBatch;
@@ -8,6 +9,7 @@ use arrow_schema::SchemaRef;
 use pinproof_core::seal::VerifiedSeal;
 use pinproof_core::vector::{Binding, Expected, Extra, Pin, Rejection, RowHash, Scope, Verified};
 
+use self::fields::FieldCheck;
 use crate::adapter::{Route, marks};
 use crate::cells::Cells;
 use crate::sealed::RowIndex;
@@ -15,13 +17,6 @@ use crate::{Error, Fault, Policy, Role};
 
 /// Whether a row is what its pin says. Whether its id is unique is checked separately.
 pub(crate) type Verdict = Result<Pin, Fault>;
-
-/// What became of one batch.
-pub(crate) enum Judged<T> {
-    Done(T),
-    /// Pins cover these columns of the table, which were not read.
-    Needs(BTreeSet<String>),
-}
 
 /// A batch and the verdict of each of its rows.
 pub(crate) struct JudgedBatch {
@@ -80,6 +75,7 @@ impl Judge {
             }
         }
         checked.extend(columns.pin_routes(&table)?);
+        columns.tenant.iter().try_for_each(|name| Role::Tenant.require(&table, name).map(drop))?;
         for name in &policy.cover {
             checked.push(Role::Covered.require(&table, name)?);
         }
@@ -107,13 +103,12 @@ impl Judge {
         Self { seal: SealMode::Hashing { with_text, presumed: Some(Box::new(seal)) }, ..self }
     }
 
-    /// The columns that every batch must have.
-    pub fn columns(&self) -> BTreeSet<String> {
-        let routes = self.checked.iter().chain(self.fallback_texts.iter().map(|(_, route)| route));
-        routes.map(|route| route.column.clone()).collect()
-    }
-
-    pub fn judge(&self, batch: RecordBatch) -> Result<Judged<JudgedBatch>, Error> {
+    /// `batch` has every column of the table.
+    pub fn judge(&self, batch: RecordBatch) -> Result<JudgedBatch, Error> {
+        let mut names = self.table.fields().iter().map(|field| field.name());
+        if let Some(name) = names.find(|name| batch.column_by_name(name).is_none()) {
+            return Err(Error::NotSelected(name.clone()));
+        }
         let Policy { columns, checks_source, .. } = &self.policy;
         let cells = Cells::read(batch, &self.table, columns, *checks_source)?;
         let rows = 0..cells.len();
@@ -124,7 +119,7 @@ impl Judge {
         let pins =
             rows.clone().filter(|_| presumed.is_none()).filter_map(|row| cells.pins.get(row));
         let mut authentic = self.policy.verifier.authenticate(pins).into_iter();
-        let mut unread = BTreeSet::new();
+        let mut fields = FieldCheck::new(&self.policy, &cells);
         let verdict = |row| {
             let stored = cells.pins.get(row).ok_or(Fault::Unpinned)?;
             let pin = if let Some(seal) = presumed {
@@ -137,7 +132,7 @@ impl Judge {
                 })?
             };
             self.check_bindings(pin.extra(), &cells, row)?;
-            self.check_fields(pin.extra(), &cells, row, &mut unread)?;
+            fields.row(&pin, row)?;
             self.check_fallback_texts(pin.extra(), &cells, row)?;
             match &self.seal {
                 SealMode::Membership { rows, with_text } => rows
@@ -148,15 +143,10 @@ impl Judge {
         };
         let verdicts: Vec<_> = rows.map(verdict).collect();
         let hashes = match self.seal {
-            SealMode::Hashing { with_text, .. } => {
-                self.hashes(&cells, &verdicts, with_text, &mut unread)
-            }
+            SealMode::Hashing { with_text, .. } => self.hashes(&cells, &verdicts, with_text),
             _ => Vec::new(),
         };
-        Ok(match unread.is_empty() {
-            true => Judged::Done(JudgedBatch { cells, verdicts, hashes }),
-            false => Judged::Needs(unread),
-        })
+        Ok(JudgedBatch { cells, verdicts, hashes })
     }
 
     /// `check` compares the row's pin with what is expected of it.
@@ -168,12 +158,17 @@ impl Judge {
     ) -> Verdict {
         let policy = &self.policy;
         let text = cells.texts.get(row);
+        let own_tenant = policy.columns.tenant.as_ref().map(|_| cells.tenant(row).unwrap_or(""));
         let mut expected = Expected::signature_only()
             .binding(Scope::Record, cells.ids.get(row).map_or(Binding::Unchecked, Binding::IfBound))
             .binding(Scope::Collection, Binding::IfBound(&self.collection))
             .binding(
                 Scope::Tenant,
-                policy.tenant.as_deref().map_or(Binding::Unchecked, Binding::Exactly),
+                policy
+                    .tenant
+                    .as_deref()
+                    .or(own_tenant)
+                    .map_or(Binding::Unchecked, Binding::Exactly),
             );
         if policy.checks_vector {
             expected = expected.vector(cells.vectors.get(row).ok_or(Fault::VectorMissing)?);
@@ -206,32 +201,11 @@ impl Judge {
         }
     }
 
-    fn check_fields(
-        &self,
-        extra: &Extra,
-        cells: &Cells,
-        row: usize,
-        unread: &mut BTreeSet<String>,
-    ) -> Result<(), Fault> {
-        if let Some(name) = self.policy.cover.iter().find(|name| extra.field_digest(name).is_none())
-        {
-            return Err(Fault::FieldNotCovered(name.clone()));
-        }
-        unread.extend(cells.unread(extra));
-        let intact = |name: &str| {
-            let digest = cells.field(name, row, |value| value.digest());
-            digest.is_some() && digest == extra.field_digest(name)
-        };
-        match extra.covered().find(|name| !intact(name)) {
-            Some(name) => Err(Fault::FieldChanged(name.into())),
-            None => Ok(()),
-        }
-    }
-
     /// Where a pin leaves the node open to change, no other copy may say something else.
     fn check_fallback_texts(&self, extra: &Extra, cells: &Cells, row: usize) -> Result<(), Fault> {
         let is_covered = |name: &String| extra.field_digest(name).is_some();
         if self.fallback_texts.is_empty()
+            || extra.record_digest().is_some()
             || self.policy.columns.node_fields().iter().all(is_covered)
         {
             return Ok(());
@@ -262,18 +236,15 @@ impl Judge {
     }
 
     /// A row that fails is hashed too: one whose key has since been revoked is still the row that was sealed.
-    fn hashes(
-        &self,
-        cells: &Cells,
-        verdicts: &[Verdict],
-        with_text: bool,
-        unread: &mut BTreeSet<String>,
-    ) -> Vec<Option<RowHash>> {
+    fn hashes(&self, cells: &Cells, verdicts: &[Verdict], with_text: bool) -> Vec<Option<RowHash>> {
         let hash = |(row, verdict): (usize, &Verdict)| match verdict {
             Ok(pin) => self.hash_passed(cells, row, pin, with_text),
-            Err(_) => {
+            Err(fault) => {
                 let pin = Pin::parse(cells.pins.get(row)?).ok()?;
-                unread.extend(cells.unread(pin.extra()));
+                // The hash has only the digest that the pin signed, which is then not the record's.
+                if fault.is_of_record() && pin.extra().record_digest().is_some() {
+                    return None;
+                }
                 cells.hash(row, &pin, with_text)
             }
         };

@@ -1,0 +1,88 @@
+"""What PostgreSQL's catalogue says of a table, and its cells as the program reads them."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from psycopg import sql
+from psycopg.types.json import Jsonb
+
+from pinproof.stores._records import Cells
+
+# A domain is read as the type that it is over.
+COLUMNS = """
+    SELECT nspname, relname, attname, b.typname, b.typcategory = 'A' AS is_array,
+        format_type(atttypid, atttypmod) AS spelled
+    FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
+    JOIN pg_attribute ON attrelid = c.oid JOIN pg_type t ON t.oid = atttypid
+    JOIN pg_type b ON b.oid = coalesce(nullif(t.typbasetype, 0), t.oid)
+    WHERE c.oid = to_regclass(%s) AND attnum > 0 AND NOT attisdropped ORDER BY attnum
+"""
+
+# For each type: the kind of its cells, and the SQL that makes text of one. Any other type is text.
+_KINDS = {
+    **dict.fromkeys(("bool", "int2", "int4", "int8", "json", "jsonb"), ("json", "{}::text")),
+    **dict.fromkeys(("float4", "float8"), ("float", "{}::float8::text")),
+    **dict.fromkeys(("vector", "halfvec"), ("vector", "{}::text")),
+    **dict.fromkeys(
+        ("date", "timestamp", "timestamptz"),
+        ("time", "(extract(epoch FROM {}) * 1000000)::int8::text"),
+    ),
+    "numeric": ("decimal", "{}::text"),
+    "bytea": ("bytes", "encode({}, 'hex')"),
+    "array": ("json", "to_jsonb({})::text"),
+}
+_TEXT = ("text", "{}::text")
+
+
+class Table:
+    def __init__(self, columns: list[dict[str, Any]]) -> None:
+        schema, table = columns[0]["nspname"], columns[0]["relname"]
+        self.sql = name(schema, table)
+        self.name = ".".join(map(_quote_part, [table] if schema == "public" else [schema, table]))
+        self.types = {
+            column["attname"]: "array" if column["is_array"] else column["typname"]
+            for column in columns
+        }
+        # format_type has quoted these.
+        self.casts = {
+            column["attname"]: sql.SQL(column["spelled"].replace("%", "%%")) for column in columns
+        }
+
+    def adapted(self, column: str, value: Any) -> Any:
+        is_json = self.types.get(column) in ("json", "jsonb")
+        return (
+            Jsonb(value)
+            if is_json and isinstance(value, dict | list | str | float | int)
+            else value
+        )
+
+    def texts(self) -> sql.Composable:
+        """The SQL for an array of the cells of the row `t`."""
+        cells = (
+            sql.SQL(_KINDS.get(type, _TEXT)[1]).format(sql.SQL("t.") + name(column))
+            for column, type in self.types.items()
+        )
+        return sql.SQL("ARRAY[{}]").format(sql.SQL(", ").join(cells))
+
+    def cells(self, rows: Sequence[Mapping[str, str | None]]) -> Cells:
+        """`rows` have the cells of `texts`, by column."""
+        return Cells(
+            [
+                {
+                    "name": column,
+                    "kind": _KINDS.get(type, _TEXT)[0],
+                    "cells": [row[column] for row in rows],
+                }
+                for column, type in self.types.items()
+            ]
+        )
+
+
+def _quote_part(part: str) -> str:
+    """As the program names a table, so that `a.b` and `"a.b"` are two collections."""
+    return '"' + part.replace('"', '""') + '"' if "." in part or '"' in part else part
+
+
+def name(*parts: str) -> sql.Identifier:
+    """For a query with parameters, where psycopg reads `%` even between quotes."""
+    return sql.Identifier(*(part.replace("%", "%%") for part in parts))
