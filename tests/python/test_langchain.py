@@ -10,12 +10,14 @@ import pytest
 from langchain_chroma import Chroma
 from langchain_core.documents import Document
 from langchain_core.vectorstores import InMemoryVectorStore
+from langchain_postgres import Column, PGEngine, PGVectorStore
 from langchain_qdrant import QdrantVectorStore
 
 from pinproof import PinproofError
 from pinproof.stores import BadRow, Guard
 from pinproof.stores.langchain import PinnedVectorStore
 from pinproof.vectorpin import Signer
+from python.wrapped import guard_for
 from stores import frameworks
 from stores.frameworks import Recorded, poison
 from stores.samples import codes
@@ -236,3 +238,40 @@ def test_a_store_whose_embedder_is_out_of_reach_is_refused(open_store):
     inner = frameworks.langchain_pgvectorstore(store).vectors
     with pytest.raises(PinproofError, match="vectorpin sign"):
         PinnedVectorStore(inner, guarded(store)[0]).add_texts(["a"])
+
+
+def test_a_large_float_survives_postgres(open_store):
+    store = open_store("Postgres")
+    plain = frameworks.langchain_pgvector(store).vectors
+    pinned = PinnedVectorStore(plain, guard_for(store, on_bad="raise"), without_vector=True)
+    pinned.add_texts(["a"], [{"atoms": 6.022e23}])
+    assert pinned.similarity_search("a")[0].metadata["atoms"] == 6.022e23
+    assert store.audit("--layout", "langchain")["intact"]
+
+
+def test_pgvectorstores_typed_columns_are_checked(open_store):
+    store, found = open_store("Postgres"), []
+    engine = PGEngine.from_connection_string(frameworks.sqlalchemy_url(store, "psycopg"))
+    types = {"day": "date", "added": "timestamptz", "price": "numeric", "score": "float8"}
+    engine.init_vectorstore_table(
+        store.name, 384, metadata_columns=[Column(*pair) for pair in types.items()]
+    )
+    plain = PGVectorStore.create_sync(
+        engine, frameworks.Recorded(), store.name, metadata_columns=[*types]
+    )
+    metadata = {
+        "day": "2026-01-01",
+        "added": "2026-01-01T10:00:00.5+02",
+        "price": 1.5,
+        "score": 0.1,
+    }
+    plain.add_texts(["a", "b"], [metadata | {"url": "u"}] * 2)
+    store.sign("--layout", "langchain")
+    store.sql(f"UPDATE {store.name} SET price = 2 WHERE content = 'b'")
+    pinned = PinnedVectorStore(
+        plain,
+        guard_for(store, collection_id=store.name, on_finding=found.append),
+        without_vector=True,
+    )
+    assert [hit.page_content for hit in pinned.similarity_search("a")] == ["a"]
+    assert ['"price"' in finding.detail for finding in found] == [True]

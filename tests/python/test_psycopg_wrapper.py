@@ -72,3 +72,14 @@ def test_a_write_that_the_server_changes_is_rolled_back(store):
     with pytest.raises(BadRow, match="SOURCE_MISMATCH"):
         PinnedPostgres(store.connection, store.name, guard_for(store)).upsert([ROW])
     assert store.rows() == []
+
+
+@pytest.mark.parametrize("also", ["", "ALTER TABLE {} DROP COLUMN vectorpin"])
+def test_an_upsert_does_not_sign_what_a_writer_planted(store, also):
+    store.make(2)
+    table, row = PinnedPostgres(store.connection, store.name, guard_for(store)), {"id": "a"}
+    table.upsert([row | {"text": "t", "embedding": [1, 2], "url": "u"}])
+    table.upsert([row | {"text": "kept", "embedding": [1, 2]}])
+    store.sql(f"UPDATE {store.name} SET url = 'evil'; {also.format(store.name)}")
+    with pytest.raises(BadRow, match="would keep its values"):
+        table.upsert([row | {"text": "new", "embedding": [1, 2]}])

@@ -112,3 +112,45 @@ def test_one_file_of_settings_serves_the_program_and_the_package(store):
     assert 'no setting "tennant"' in store.run("audit", *config, code=2).stderr
     with pytest.raises(PinproofError, match="tennant"):
         Guard.from_config(file)
+
+
+@on(["Postgres"])
+def test_typed_values_keep_their_types(store):
+    columns = "raw bytea, score float8, price numeric, added timestamptz, meta jsonb, tags text[]"
+    store.sql(f"CREATE TABLE {store.name} (id text, text text, embedding vector(1), {columns})")
+    values = """'\\x00ff', 'NaN', 1.50, now(), '{"a": [1.5, "b"]}', '{x}'"""
+    store.sql(f"INSERT INTO {store.name} VALUES ('a', 't', '[1]', {values})")
+    store.sign()
+    for name in ("made", "alike"):
+        target = duplicate(store)
+        target.name = name
+        store.sql(f"CREATE TABLE IF NOT EXISTS alike (LIKE {store.name})")
+        copy(store, target)
+        assert target.audit()["intact"] and digests(target) == digests(store)
+
+
+@on(["Npy"])
+@pytest.mark.parametrize("kind", ["Lance", "Parquet", "Postgres", "Qdrant"])
+def test_a_copy_has_just_the_fields_that_were_verified(store, open_store, kind):
+    target, side = open_store(kind), store.folder / "docs.jsonl"
+    store.ingest(rows := [row | {"share": "all", "box": {"at": [1, 0.5]}} for row in small(2)])
+    side.write_text(side.read_text().replace('{"', '{"acl":"planted","acl":null,"', 1))
+    copy(store, target)
+    assert digests(target) == digests(store) and target.audit()["intact"]
+    store.ingest([rows[0] | {"share": None}])
+    copy(store, target)
+    assert digests(target) == digests(store) and target.audit()["intact"]
+    store.ingest([rows[1] | {"share": None}])
+    assert 'has the field "share"' in copy(store, target, code=2).stderr
+
+
+@on(["Qdrant cosine"])
+def test_a_copy_keeps_the_metric_and_refuses_a_field_that_it_has_no_place_for(store, open_store):
+    target = open_store("Chroma")
+    store.make(4)
+    store.ingest(rows := small(2))
+    copy(store, target)
+    assert target.collection().configuration["hnsw"]["space"] == "cosine"
+    store.set_field(rows[0]["id"], "id", "another")
+    store.sign("--resign-failing")
+    assert 'a field "id" beside' in copy(store, target, code=2).stderr

@@ -115,3 +115,11 @@ def test_shards_that_differ_or_are_unfinished_are_refused(bench):
     (folder / "_SUCCESS").unlink()
     (folder / "_temporary").mkdir()
     assert "has not finished" in bench.ingest("shards", code=2).stderr
+
+
+def test_shards_are_read_in_the_order_of_their_numbers(bench):
+    (bench.folder / "shards").mkdir()
+    for at in range(12):
+        bench.jsonl([{"id": at, "text": "t"}], f"shards/part-{at}.jsonl")
+    bench.ingest("shards", "--vectors", bench.npy(np.arange(12, dtype="f4")[:, None]))
+    assert [row["vector"] for row in bench.rows()] == [[row["id"]] for row in bench.rows()]

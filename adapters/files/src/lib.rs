@@ -14,6 +14,6 @@ mod vector;
 
 pub use chunks::ChunkFile;
 pub use error::{FileError, Problem};
-pub use spool::Spool;
+pub use spool::{Spool, Spooled};
 pub use stores::{IndexStore, ParquetStore, open};
 pub use vector::{Floats, VectorFile};

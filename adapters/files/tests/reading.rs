@@ -65,8 +65,9 @@ fn json_lines_keep_their_values_however_they_were_saved() {
     let clean = chunks(plain).unwrap();
     let types: Vec<_> =
         clean[0].columns().iter().map(|column| column.data_type().clone()).collect();
-    use DataType::{Boolean, Float64, Int64, Utf8};
-    assert_eq!(types, [Int64, Utf8, Float64, Utf8, Utf8, Boolean]);
+    use DataType::{Binary, Boolean, Float64, Int64, Utf8};
+    // The last says which of the others each row does not mention.
+    assert_eq!(types, [Int64, Utf8, Float64, Utf8, Utf8, Boolean, Binary]);
     assert_eq!(
         clean[0]["tags"].as_string::<i32>().iter().collect::<Vec<_>>(),
         [Some("[1e2]"), None]
@@ -90,7 +91,7 @@ fn a_broken_file_is_refused_with_its_line_and_cause() {
         (b"{\"id\": 1.5}", Some(1), "a string or an integer"),
         (b"{\"id\": 1, \"text\": [\"a\"]}", Some(1), "\"text\" must be a string"),
         (b"{\"id\": 1}\n\n{\"id\":", Some(3), "one JSON object"),
-        (b"[{\"id\": 1}]", None, "a JSON array"),
+        (b"[{\"id\": 1},\n2]", Some(2), "a JSON array"),
         (b"PAR1 and then nothing", None, "Parquet"),
     ];
     for (content, line, cause) in cases {

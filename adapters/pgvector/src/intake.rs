@@ -2,7 +2,7 @@
 
 use arrow_schema::{DataType, FieldRef, Schema};
 use pinproof_store::Precision;
-use pinproof_store::adapter::{Intake, Numbers};
+use pinproof_store::adapter::{Intake, Numbers, marks};
 use uuid::Uuid;
 
 use crate::catalog::{Column, Table};
@@ -28,8 +28,9 @@ impl PgIntake {
             None => {
                 use DataType::{Boolean, Float64, LargeUtf8, Utf8};
                 let data_type = field.data_type();
-                !matches!(data_type, Boolean | Float64 | Utf8 | LargeUtf8)
-                    && !data_type.is_integer()
+                marks::is_arrow_json(field)
+                    || !matches!(data_type, Boolean | Float64 | Utf8 | LargeUtf8)
+                        && !data_type.is_integer()
             }
         }
     }
@@ -42,6 +43,10 @@ fn as_uuid(text: &str) -> Option<String> {
 impl Intake for PgIntake {
     fn precision(&self, given: Precision) -> Precision {
         if given == Precision::F16 { given } else { Precision::F32 }
+    }
+
+    fn keeps_decimals(&self) -> bool {
+        true
     }
 
     fn numbers(&self) -> Numbers {

@@ -168,6 +168,8 @@ pub(crate) fn sql_type(field: &Field, vectors: &str) -> String {
         FixedSizeList(item, size) if *item.data_type() == Float32 => {
             format!("{vectors}.vector({size})")
         }
+        _ if marks::is_arrow_json(field) => "jsonb".into(),
+        _ if marks::is_decimal(field) => "numeric".into(),
         Boolean => "boolean".into(),
         UInt64 => "numeric".into(),
         integer if integer.is_integer() => "bigint".into(),

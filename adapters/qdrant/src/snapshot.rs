@@ -6,7 +6,7 @@ use async_trait::async_trait;
 use futures::stream::{self, BoxStream, StreamExt, TryStreamExt};
 use pinproof_store::adapter::{ID, Route, pins_by_id, to_batch, to_hits, to_page};
 use pinproof_store::net::{PageSize, batches, prefetch};
-use pinproof_store::{Batches, Error, Nearest, Page, Pages, Pins, Snapshot};
+use pinproof_store::{Batches, Error, Metric, Nearest, Page, Pages, Pins, Snapshot};
 use qdrant_client::qdrant::points_update_operation::{Operation, SetPayload};
 use qdrant_client::qdrant::{
     CountPoints, Distance, Filter, GetPoints, PointId, Query, QueryPoints, RetrievedPoint,
@@ -111,6 +111,13 @@ fn selection(columns: &[String]) -> (Option<WithPayloadSelector>, Option<WithVec
 impl Snapshot for Collection {
     fn schema(&self) -> SchemaRef {
         self.schema.clone()
+    }
+
+    /// That of its first dense vector.
+    fn metric(&self) -> Metric {
+        let distance = self.schema.fields().iter().find_map(|field| schema::distance(field));
+        let is_configured = |metric: &Metric| Some(schema::distance_for(*metric)) == distance;
+        [Metric::Cosine, Metric::Dot].into_iter().find(is_configured).unwrap_or(Metric::L2)
     }
 
     async fn count(&self) -> Result<u64, Error> {

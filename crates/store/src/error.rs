@@ -190,10 +190,12 @@ pub enum RecordProblem {
     #[error("its field {} is text, so only the whole of it can be excluded", Printable::quoted(.0))]
     ExcludedInText(String),
     #[error(
-        "the stored row would keep its value for {}, and no pin of this key vouches for that: {fault}",
+        "the input does not give {}, so the stored row would keep what it has there, and no pin of this key vouches for that: {fault}",
         Printable::quoted(field)
     )]
     Unvouched { field: String, fault: Box<Fault> },
+    #[error("the stored row has the field {}, which this one lacks; delete that row first", Printable::quoted(.0))]
+    LeftOver(String),
     #[error(transparent)]
     Decimals(DecimalsError),
     #[error(transparent)]

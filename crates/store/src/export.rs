@@ -14,7 +14,8 @@ use crate::cells;
 use crate::judge::{Judge, JudgedBatch};
 use crate::walk::Walk;
 use crate::{
-    AuditReport, BoxError, Columns, Error, Fault, Observer, Policy, Role, Stage, Store, parallel,
+    AuditReport, BoxError, Columns, Error, Fault, Metric, Observer, Policy, Role, Stage, Store,
+    parallel,
 };
 
 /// What [`export`] found.
@@ -28,6 +29,8 @@ pub struct Exported {
     pub excluded: Vec<String>,
     /// Whether any of the pins is bound to a tenant.
     pub has_tenants: bool,
+    /// The metric of the table.
+    pub metric: Metric,
 }
 
 /// Some rows of an export.
@@ -86,7 +89,12 @@ pub async fn export(
         rows.filter(|_| is_sound).map(&mut sink).transpose().map_err(Error::Store)?;
     }
     let excluded = excluded.iter().map(as_given).collect::<Result<_, _>>()?;
-    Ok(Exported { audit: tally.finish(observer)?, excluded, has_tenants })
+    Ok(Exported {
+        audit: tally.finish(observer)?,
+        excluded,
+        has_tenants,
+        metric: snapshot.metric(),
+    })
 }
 
 /// `path` as [`Signing::exclude`](crate::Signing::exclude) takes it for the exported rows.
@@ -153,7 +161,10 @@ fn gather(
     route: &Route,
     (objects, taken): (&[Route], &[Route]),
 ) {
-    for (name, value) in json::members(json).into_iter().flatten() {
+    // Of a repeated name only the last member was verified.
+    let (all, mut seen) = (json::members(json).into_iter().flatten(), BTreeSet::new());
+    let last = Vec::from_iter(all.rev().filter(|(name, _)| seen.insert(name.clone())));
+    for (name, value) in last.into_iter().rev() {
         let inner = route.within(&name);
         if objects.contains(&inner) {
             gather(members, value, &inner, (objects, taken));

@@ -18,6 +18,8 @@ pub struct Policy {
     pub(crate) cover: Vec<String>,
     pub(crate) seal: Option<Sealed>,
     pub(crate) checks_source: bool,
+    /// Whether the text is known to be where `columns` says, even if it is not checked.
+    pub(crate) knows_source: bool,
     pub(crate) checks_vector: bool,
     pub(crate) allows_unbound: bool,
     pub(crate) allows_uncovered: bool,
@@ -38,6 +40,7 @@ impl Policy {
             cover: Vec::new(),
             seal: None,
             checks_source: true,
+            knows_source: false,
             checks_vector: true,
             allows_unbound: false,
             allows_uncovered: false,

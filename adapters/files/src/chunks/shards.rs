@@ -51,7 +51,7 @@ impl Shard {
         }
         let mut entries = fs::read_dir(folder)?.collect::<io::Result<Vec<_>>>()?;
         entries.retain(|entry| !entry.file_name().to_string_lossy().starts_with(['_', '.']));
-        entries.sort_by_key(fs::DirEntry::file_name);
+        entries.sort_by_cached_key(|entry| in_number_order(&entry.file_name().to_string_lossy()));
         Ok(entries.iter().map(|entry| Self::new(&entry.path(), None)).collect())
     }
 
@@ -63,6 +63,16 @@ impl Shard {
     pub fn named(&self, error: FileError) -> FileError {
         FileError { path: self.name.clone(), ..error }
     }
+}
+
+/// What to sort `name` by, so that `part-10` comes after `part-9`, and gets its own vectors.
+fn in_number_order(name: &str) -> Vec<(usize, Vec<u8>)> {
+    let runs = name.as_bytes().chunk_by(|one, next| one.is_ascii_digit() == next.is_ascii_digit());
+    let key = |run: &[u8]| {
+        let digits = run.iter().skip_while(|&&byte| byte == b'0').copied().collect::<Vec<_>>();
+        if run[0].is_ascii_digit() { (digits.len(), digits) } else { (usize::MAX, run.into()) }
+    };
+    runs.map(key).collect()
 }
 
 /// A device could be endless, so only a pipe is copied.

@@ -87,10 +87,8 @@ impl Fixture {
 
 #[tokio::test]
 async fn a_column_that_only_late_pins_cover_is_checked_and_no_row_is_counted_twice() {
-    let fixture = Fixture::signed(5000, signing()).await;
-    ingest(&fixture.store, &signing().cover(["url"]), &rows(5000..5003), NOW, &mut ())
-        .await
-        .unwrap();
+    let fixture = Fixture::signed(5000, signing().exclude(["url"])).await;
+    ingest(&fixture.store, &signing(), &rows(5000..5003), NOW, &mut ()).await.unwrap();
     fixture.edit("r1", "url").await;
     fixture.edit("r5001", "url").await;
     let report = fixture.audit().await;

@@ -4,7 +4,9 @@ import json
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from datetime import UTC, date, datetime, time, timedelta
+from decimal import Decimal
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 
@@ -41,6 +43,27 @@ class Cells:
 
     columns: Sequence[Mapping[str, Any]]
 
+    # The names of the columns that `of` makes for the parts of a record.
+    NAMES: ClassVar[dict[str, Any]] = {
+        f"{part}_column": f"_{part}" for part in ("id", "text", "vector")
+    }
+
+    @classmethod
+    def of(cls, records: Sequence[Record]) -> "Cells":
+        """`records` with no vectors, whose fields are typed columns."""
+        columns = [
+            {"name": "_id", "kind": "text", "cells": [_or_none(_id, row.id) for row in records]},
+            {"name": "_vector", "kind": "vector", "cells": [None] * len(records)},
+            {"name": "_text", "kind": "text", "cells": [row.text for row in records]},
+        ]
+        for name in records[0].fields:
+            typed = [_typed(row.fields[name]) for row in records]
+            kinds = (kind for kind, cell in typed if cell is not None)
+            columns.append(
+                {"name": name, "kind": next(kinds, "json"), "cells": [cell for _, cell in typed]}
+            )
+        return cls(columns)
+
     def __len__(self) -> int:
         return len(self.columns[0]["cells"])
 
@@ -56,7 +79,13 @@ def as_stored(
 
 def settled(fields: Mapping[str, Any] | None, store: Store) -> dict[str, Any]:
     """The fields to send to `store`, which it will then always return unchanged."""
-    return dict(json.loads(_native.settle(_fields(fields), store)))
+
+    def number(digits: str) -> float | int:
+        # Python would give a large float an exponent again, and PostgreSQL read another number.
+        is_large = store == "postgres" and 2**53 <= abs(float(digits)) < float("inf")
+        return int(float(digits)) if is_large else float(digits)
+
+    return dict(json.loads(_native.settle(_fields(fields), store), parse_float=number))
 
 
 def without_nulls(value: Any) -> Any:
@@ -90,6 +119,19 @@ def encode(rows: Any) -> Any:
         [_columns.vector(_or_none(_float32, row.vector)) for row in rows],
         (rows[0].root if len(rows) else None) or "_record",
     )
+
+
+def _typed(value: object) -> tuple[str, str | None]:
+    """The kind and the text of a cell, from the value that a client of PostgreSQL made of it."""
+    if isinstance(value, date):
+        moment = value if isinstance(value, datetime) else datetime.combine(value, time())
+        since = moment.replace(tzinfo=moment.tzinfo or UTC) - datetime.fromtimestamp(0, UTC)
+        return "time", str(since // timedelta(microseconds=1))
+    if isinstance(value, Decimal | float):
+        return ("float", repr(value)) if isinstance(value, float) else ("decimal", f"{value:f}")
+    if isinstance(value, bytes):
+        return "bytes", value.hex()
+    return "json", None if value is None else _or_none(_to_json, value) or _UNREADABLE
 
 
 def _own_fields(row: Record) -> Mapping[str, Any]:

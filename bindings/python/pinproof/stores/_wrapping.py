@@ -67,7 +67,7 @@ def require_vouched(
 
     A new pin is about to cover them, and would otherwise sign whatever a writer had planted.
     """
-    demanding = replace(guard, cover=kept, seal=None, model=None, without_source=True)
+    demanding = replace(guard, cover=kept, seal=None, model=None)
     for finding in demanding.check(collection, stored, without_vector=True, **names):
         why = f"it would keep its values for {', '.join(kept)}, and {finding.detail}"
         raise BadRow(replace(finding, detail=why))

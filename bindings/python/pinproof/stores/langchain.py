@@ -13,7 +13,7 @@ from langchain_core.vectorstores import InMemoryVectorStore, VectorStore
 from pinproof._errors import PinproofError
 from pinproof.stores._backends import VERIFIED_PIN, Chroma, Qdrant, is_from, point_id
 from pinproof.stores._guard import Guard
-from pinproof.stores._records import Record, Scaling, Store, as_stored, path, without_nulls
+from pinproof.stores._records import Cells, Record, Scaling, Store, as_stored, path, without_nulls
 from pinproof.stores._wrapping import PIN, excluding, prepared_fields
 
 __all__ = ["PinnedVectorStore"]
@@ -169,9 +169,9 @@ class PinnedVectorStore(VectorStore):  # type: ignore[misc]
             self._with(stored.get(id, Record(id, None, None)), hit.page_content, hit.metadata)
             for id, hit in zip(ids, documents, strict=True)
         ]
-        kept = self._guard.keep(
-            self._collection(), records, without_vector=self._without_vector, **self._names()
-        )
+        rows, names = (Cells.of(records), Cells.NAMES) if self._own_columns else (records, {})
+        names = {**names, **self._names(), "without_vector": self._without_vector}
+        kept = self._guard.keep(self._collection(), rows, **names)
         served = {at: documents[at].model_copy(update={"id": ids[at]}, deep=True) for at in kept}
         for document in served.values():
             vars(document)[VERIFIED_PIN] = document.metadata.pop(PIN)

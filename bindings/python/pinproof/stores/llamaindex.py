@@ -209,7 +209,9 @@ class SignNodes(TransformComponent):  # type: ignore[misc]
         if kind := backend.kind if backend else "postgres" if _is_postgres(self._store) else None:
             given = node.model_dump(mode="json", include={"metadata"})["metadata"]
             kept = prepared_fields(node.node_id, given, kind)
-            node.metadata |= {key: value for key, value in kept.items() if value != given[key]}
+            node.metadata |= {
+                key: value for key, value in kept.items() if repr(value) != repr(given[key])
+            }
         return node, held
 
 

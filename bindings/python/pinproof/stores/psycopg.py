@@ -65,15 +65,13 @@ class PinnedPostgres:
             ids = self._as_returned(cursor, table, [row.get(self._id) for row in rows])
             require_distinct(ids)
             rows = [self._prepared(table, id, row) for id, row in zip(ids, rows, strict=True)]
-            stored = self._lock(cursor, table, ids)
-            given = dict(zip(ids, rows, strict=True))
-            if PIN in table.types:
-                for old in stored:
-                    self._check_kept(table, old, given[old[self._id]])
-            else:
+            if PIN not in table.types:
                 add = sql.SQL("ALTER TABLE {} ADD COLUMN IF NOT EXISTS {} text")
                 cursor.execute(add.format(table.sql, _name(PIN)), [])
                 table = self._describe(cursor)
+            stored, given = self._lock(cursor, table, ids), dict(zip(ids, rows, strict=True))
+            for old in stored:
+                self._check_kept(table, old, given[old[self._id]])
             present = {old[self._id] for old in stored}
             for row in rows:
                 self._write(cursor, table, row, exists=row[self._id] in present)
@@ -106,7 +104,9 @@ class PinnedPostgres:
             # An index finds its candidates before any condition, and IVFFlat probes one list.
             if len(hits) < limit:
                 with self._connection.transaction(force_rollback=True):
-                    cursor.execute("SET LOCAL enable_indexscan = off")
+                    cursor.execute(
+                        "SET LOCAL enable_indexscan = off; SET LOCAL enable_seqscan = on"
+                    )
                     hits = self._select(cursor, table, rest, [query, *params, limit])
         cells = table.cells([hit.pop(_CELLS) for hit in hits])
         return [hits[at] for at in self._guard.keep(table.name, cells, **self._names)]

@@ -59,6 +59,11 @@ pub trait Intake: Send + Sync {
         true
     }
 
+    /// Whether a new column can hold [decimals](super::marks::decimal) of any precision. If not, they become text.
+    fn keeps_decimals(&self) -> bool {
+        false
+    }
+
     /// What the store does to the numbers in JSON.
     fn numbers(&self) -> Numbers {
         Numbers::Exact

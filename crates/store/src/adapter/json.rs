@@ -85,7 +85,7 @@ pub fn quote(text: &str) -> String {
 /// Each cell of a column as JSON. NaN and infinity, which JSON lacks, become null.
 pub fn cells(field: &FieldRef, column: &ArrayRef) -> Result<Vec<String>, Error> {
     let rows = 0..column.len();
-    if marks::is_json(field) {
+    if marks::is_json(field) || marks::is_arrow_json(field) {
         let texts = Texts::read(column)?;
         return Ok(rows.map(|row| texts.get(row).unwrap_or("null").into()).collect());
     }

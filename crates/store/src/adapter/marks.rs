@@ -80,6 +80,11 @@ pub fn is_json(field: &Field) -> bool {
     field.metadata().contains_key(JSON)
 }
 
+/// Whether `field` is of one of Arrow's own JSON types.
+pub fn is_arrow_json(field: &Field) -> bool {
+    field.extension_type_name().is_some_and(|name| name.ends_with(".json"))
+}
+
 /// `schema` with none of these marks, for a store whose files could hold forged ones.
 pub fn cleared(schema: &Schema) -> Schema {
     let clear = |field: &Arc<Field>| {
@@ -91,11 +96,13 @@ pub fn cleared(schema: &Schema) -> Schema {
     Schema::new_with_metadata(fields, schema.metadata().clone())
 }
 
-pub(crate) fn is_decimal(field: &Field) -> bool {
+/// Whether `field` was made by [`decimal`].
+pub fn is_decimal(field: &Field) -> bool {
     field.metadata().contains_key(DECIMAL)
 }
 
-pub(crate) fn is_absent(field: &Field) -> bool {
+/// Whether `field` was made by [`absent`].
+pub fn is_absent(field: &Field) -> bool {
     field.metadata().contains_key(ABSENT)
 }
 

@@ -32,11 +32,7 @@ fn children(data_type: &DataType) -> impl Iterator<Item = &arrow_schema::Field> 
 
 /// Whether `field` is, or has within it, a column of one of Arrow's JSON types.
 pub(crate) fn holds_json(field: &arrow_schema::Field) -> bool {
-    is_arrow_json(field) || children(field.data_type()).any(holds_json)
-}
-
-fn is_arrow_json(field: &arrow_schema::Field) -> bool {
-    field.extension_type_name().is_some_and(|name| name.ends_with(".json"))
+    marks::is_arrow_json(field) || children(field.data_type()).any(holds_json)
 }
 
 /// The value that a record has for a cell of the column `field`.
@@ -52,7 +48,7 @@ fn by_meaning<'a>(field: &arrow_schema::Field, value: Field<'a>) -> Field<'a> {
     let mut children = children(field.data_type());
     match (value, field.data_type()) {
         (Field::Text(text), _) if field.metadata().is_empty() => Field::Text(text),
-        (Field::Text(text), _) if marks::is_json(field) || is_arrow_json(field) => {
+        (Field::Text(text), _) if marks::is_json(field) || marks::is_arrow_json(field) => {
             json::parse(&text)
         }
         (Field::Text(text), _) if marks::is_decimal(field) => {

@@ -24,7 +24,7 @@ pub(super) struct Job {
     pub now: UnixTime,
     coverage: Coverage,
     /// The fields that the store fills in or respells, and that are therefore signed once they are written.
-    unpredictable: Vec<FieldPath>,
+    pub unpredictable: Vec<FieldPath>,
 }
 
 /// Rows that are ready to be signed.

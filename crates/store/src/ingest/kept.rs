@@ -18,7 +18,7 @@ use super::existing::{Place, places, with_members};
 use super::job::{Draft, Job, Prepared};
 use super::source::Absent;
 use crate::adapter::{Numbers, Route, all_columns, columns_of, ids_of, marks};
-use crate::cells::{Texts, name_of};
+use crate::cells::{RawPins, Texts, name_of};
 use crate::judge::{Judge, Verdict};
 use crate::signing::with_own_key;
 use crate::{Error, Fault, Policy, RecordProblem, Role, Snapshot, parallel};
@@ -64,7 +64,7 @@ fn policy(job: &Job) -> Result<Policy, Error> {
     let own = (pinner.kid(), pinner.public_key());
     let ring = with_own_key(KeyRing::default(), own, collection, None, job.now)?;
     let policy = Policy::new(Verifier::new(ring)).columns(signing.columns.clone());
-    Ok(Policy { allows_unbound: true, ..policy }
+    Ok(Policy { allows_unbound: true, knows_source: true, ..policy }
         .collection(collection)
         .without_source()
         .without_vector())
@@ -161,7 +161,7 @@ impl Merger {
         Ok((RecordBatch::try_new(Arc::new(Schema::new(fields)), columns)?, patches))
     }
 
-    /// A new draft for each row that keeps something.
+    /// A new draft for each row that keeps a value, or the lack of one.
     fn draft(
         &self,
         [given, merged, stored]: [RecordBatch; 3],
@@ -169,6 +169,8 @@ impl Merger {
     ) -> Result<Vec<(usize, Draft)>, Error> {
         let (given, merged) = (self.job.cells(given)?, self.job.cells(merged)?);
         let (before, after) = (self.job.drafter(&given), self.job.drafter(&merged));
+        let table = stored.schema_ref();
+        let pins = RawPins::read(&stored, table, &self.job.signing.columns.pin_routes(table)?)?;
         let (mut drafts, mut judged) = (Vec::new(), None);
         for (row, &(batch, number)) in places.iter().enumerate() {
             let refuse = |problem| Error::Record {
@@ -182,17 +184,30 @@ impl Merger {
             let differs = before.digest() != whole.digest();
             let kept = whole.iter().filter(|(path, value)| differs && own.get(path) != Some(value));
             let kept = Vec::from_iter(kept.map(|(path, _)| path));
-            let Some(first) = kept.first() else { continue };
+            let is_left_over = |path: &&FieldPath| !self.job.unpredictable.contains(path);
+            if let Some(path) =
+                kept.iter().find(is_left_over).filter(|_| self.job.signing.keeps_nothing)
+            {
+                return Err(refuse(RecordProblem::LeftOver(name_of(path))));
+            }
+            let pin = pins.get(row).and_then(|pin| Pin::parse(pin).ok());
+            // A field that is gone may have been removed by a writer, and the new pin would accept that.
+            let gone = pin.as_ref().and_then(|pin| whole.first_lacking(pin.extra()));
+            let Some(first) = kept.first().or(gone.as_ref()) else { continue };
             let draft = self.job.draft(&after, row).map_err(refuse)?;
             if let Some(judge) = &self.judge {
                 let old = match &mut judged {
                     Some(old) => old,
                     none => none.insert(judge.judge(stored.clone())?),
                 };
-                let pin = old.cells.pins.get(row).and_then(|pin| Pin::parse(pin).ok());
-                vouches(&old.verdicts[row], pin.as_ref(), &kept, &draft).map_err(|fault| {
-                    refuse(RecordProblem::Unvouched { field: name_of(first), fault: fault.into() })
-                })?;
+                let fault = vouches(&old.verdicts[row], pin.as_ref(), &kept, &draft).err();
+                if let Some(fault) = fault.filter(|fault| !kept.is_empty() || fault.is_of_record())
+                {
+                    return Err(refuse(RecordProblem::Unvouched {
+                        field: name_of(first),
+                        fault: fault.into(),
+                    }));
+                }
             }
             drafts.push((row, draft));
         }
@@ -216,6 +231,9 @@ fn vouches(
     }
     let [then, now] = [signed, Some(&draft.extra)]
         .map(|extra| extra.and_then(|extra| extra.coverage()).unwrap_or_default());
+    if now.lacks_source && !then.lacks_source {
+        return Err(Fault::SourceUnchecked);
+    }
     let is_newly_covered = |path: &&FieldPath| {
         then.container != now.container
             || (now.excluded.iter().all(|still| !still.contains(path))

@@ -79,7 +79,7 @@ impl Layout {
                     vectors::new_field(&name, column, signing.precision, intake.as_deref())?
                 }
                 (None, Origin::Input(part)) => {
-                    new_field(&name, first.schema_ref().field(part.index))
+                    new_field(&name, first.schema_ref().field(part.index), intake.as_deref())
                 }
                 (None, _) => Field::new(&name, DataType::Utf8, true),
             };
@@ -299,7 +299,10 @@ fn first_null(column: &ArrayRef) -> Option<usize> {
 }
 
 /// A column for values of `input`, in a type that stores return unchanged.
-fn new_field(name: &str, input: &Field) -> Field {
+fn new_field(name: &str, input: &Field, intake: Option<&dyn Intake>) -> Field {
+    if marks::is_decimal(input) && intake.is_some_and(Intake::keeps_decimals) {
+        return marks::decimal(name);
+    }
     fn plain(data_type: &DataType) -> DataType {
         match data_type {
             DataType::Utf8View | DataType::Null => DataType::Utf8,
@@ -309,10 +312,9 @@ fn new_field(name: &str, input: &Field) -> Field {
         }
     }
     // Other metadata can tell a store to re-encode the column.
-    let kept = input
-        .metadata()
-        .iter()
-        .filter(|(key, value)| *key == EXTENSION_KEY && *value == "arrow.uuid");
+    let kept = input.metadata().iter().filter(|(key, value)| {
+        *key == EXTENSION_KEY && ["arrow.uuid", "arrow.json"].contains(&&***value)
+    });
     let metadata = kept.map(|(key, value)| (key.clone(), value.clone())).collect();
     Field::new(name, plain(input.data_type()), true).with_metadata(metadata)
 }

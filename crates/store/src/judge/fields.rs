@@ -31,7 +31,11 @@ impl<'a> FieldCheck<'a> {
             let path = |route| path_of(cells.table(), &route, coverage.container.as_deref());
             let overlaps =
                 |path: FieldPath| coverage.excluded.iter().any(|out| out.overlaps(&path));
-            !coverage.excluded.is_empty() && cells.route(name).map(path).is_none_or(overlaps)
+            let is_waived_text =
+                **name == policy.columns.text && !policy.checks_source && !coverage.lacks_source;
+            is_waived_text
+                || (!coverage.excluded.is_empty()
+                    && cells.route(name).map(path).is_none_or(overlaps))
         };
         if let Some(name) = policy.cover.iter().find(is_excluded) {
             return Err(Fault::FieldNotCovered(name.clone()));
@@ -86,7 +90,7 @@ impl<'a> FieldCheck<'a> {
         check: impl Fn(&Record) -> Result<(), Fault>,
     ) -> Result<(), Fault> {
         check(&self.record(coverage, row)).or_else(|fault| {
-            if self.policy.checks_source || coverage.lacks_source {
+            if self.policy.checks_source || self.policy.knows_source || coverage.lacks_source {
                 return Err(fault);
             }
             let mut record = self.record(&Coverage { lacks_source: true, ..coverage.clone() }, row);

@@ -10,7 +10,7 @@ pub(crate) use self::draft::{Drafter, pin_json};
 pub use self::earlier::Omitted;
 use crate::adapter::{Intake, Plan, Route, json, split_path};
 use crate::cells::{name_of, path_of};
-use crate::{Columns, Error, Metric, Precision, Role};
+use crate::{Columns, Error, Exported, Metric, Precision, Role};
 
 /// How [`ingest`](crate::ingest) and [`sign`](crate::sign) make pins.
 ///
@@ -26,7 +26,9 @@ pub struct Signing {
     pub(crate) signs_source: bool,
     pub(crate) trusts_stored: bool,
     pub(crate) was_signed: bool,
+    pub(crate) keeps_nothing: bool,
     exclude: Vec<String>,
+    source_metric: Option<Metric>,
     metric: Option<Metric>,
     tenant: Option<String>,
 }
@@ -44,7 +46,9 @@ impl Signing {
             signs_source: true,
             trusts_stored: false,
             was_signed: false,
+            keeps_nothing: false,
             exclude: Vec::new(),
+            source_metric: None,
             metric: None,
             tenant: None,
         }
@@ -90,6 +94,13 @@ impl Signing {
         Self { trusts_stored: true, ..self }
     }
 
+    /// For the rows of `exported`, which are whole records. What their pins excluded stays excluded, a new
+    /// collection gets their metric, and it is an error if a stored row would keep a field that they lack.
+    pub fn copying(self, exported: &Exported) -> Self {
+        let source_metric = Some(exported.metric);
+        Self { keeps_nothing: true, source_metric, ..self }.exclude(&exported.excluded)
+    }
+
     /// Says that the table has had pins. If none is left, they were stripped, and its rows are not trusted.
     pub fn signed_before(self) -> Self {
         Self { was_signed: true, ..self }
@@ -109,6 +120,7 @@ impl Signing {
     pub(crate) fn plan(&self, dimensions: usize, input_precision: Precision) -> Plan {
         let Self { precision, metric, .. } = *self;
         let default_metric = self.columns.framework.map_or(Metric::L2, |_| Metric::Cosine);
+        let default_metric = self.source_metric.unwrap_or(default_metric);
         let vector = self.columns.vector.clone();
         Plan { vector, dimensions, input_precision, precision, metric, default_metric }
     }

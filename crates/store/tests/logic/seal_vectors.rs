@@ -56,7 +56,8 @@ fn findings(case: &Value) -> Vec<(&'static str, String)> {
     assert_eq!(json!(signed), case["signed_hex"]);
 
     let policy =
-        Policy::new(Verifier::new(KeyRing::from_jwks(bytes(&case["ring"]).unwrap()).unwrap()));
+        Policy::new(Verifier::new(KeyRing::from_jwks(bytes(&case["ring"]).unwrap()).unwrap()))
+            .allow_uncovered();
     let waives_text = sealed.seal().is_ok_and(|seal| !seal.covers_text());
     let policy = if waives_text { policy.without_source() } else { policy }.sealed(sealed);
     if case["proof"].is_string() {

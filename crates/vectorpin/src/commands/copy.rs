@@ -2,7 +2,8 @@ use anyhow::{Result, anyhow, ensure};
 use clap::builder::NonEmptyStringValueParser as NonEmpty;
 use pinproof_core::keys::{KeyRing, TrustedKey};
 use pinproof_files::Spool;
-use pinproof_store::{Columns, Framework, Policy, export};
+use pinproof_store::adapter::NAMED_VECTOR;
+use pinproof_store::{Columns, Error, Framework, Policy, export};
 
 use super::audit;
 use super::ingest::Target;
@@ -50,6 +51,12 @@ struct Destination {
     /// Where the ids go, such as payload.id in Qdrant [default: id]
     #[arg(long, value_name = "NAME")]
     to_id_column: Option<String>,
+    /// Where the vectors go, such as the name of a Qdrant vector
+    #[arg(long, value_name = "NAME")]
+    to_vector_column: Option<String>,
+    /// Where the texts go
+    #[arg(long, value_name = "NAME")]
+    to_source_column: Option<String>,
     /// The collection to bind the new pins to [default: the new table's name]
     #[arg(long, value_name = "ID", value_parser = NonEmpty::new())]
     to_collection_id: Option<String>,
@@ -77,6 +84,8 @@ pub async fn run(args: &Args) -> Result<Outcome> {
     let (source, store) = (from.existing().await?, location.open().await?);
     let mut columns = store.columns(to.to_layout.map(Framework::from)).await?;
     columns.id = to.to_id_column.clone().unwrap_or(columns.id);
+    columns.vector = to.to_vector_column.clone().unwrap_or(columns.vector);
+    columns.text = to.to_source_column.clone().unwrap_or(columns.text);
     columns.tenant = own.with_defaults(Columns::default()).tenant;
     let mut bindings = args.checks.bindings.clone();
     bindings.collection_id = to.to_collection_id.clone();
@@ -104,7 +113,21 @@ pub async fn run(args: &Args) -> Result<Outcome> {
         binds_tenants || !exported.has_tenants,
         "the pins are bound to tenants, and the new ones would not be; give --tenant-id or --tenant-column"
     );
-    let rows = spool.rows().map_err(|error| anyhow!(error))?;
-    target.ingest(signing.exclude(exported.excluded), &rows, args.signer.now(), args.json).await?;
+    let rows = spool.finish().map_err(|error| anyhow!(error))?;
+    let table = store.snapshot().await.ok().map(|table| table.schema());
+    for name in rows.columns().filter(|name| name.starts_with(NAMED_VECTOR)) {
+        ensure!(
+            table.as_ref().is_some_and(|table| table.column_with_name(name).is_some()),
+            "the rows have a second vector, {name:?}; first make a collection that has it too"
+        );
+    }
+    let written =
+        target.ingest(signing.copying(&exported), &rows, args.signer.now(), args.json).await;
+    written.map_err(|error| match error.downcast_ref() {
+        Some(Error::MissingColumn { .. } | Error::AmbiguousColumn { .. }) => {
+            anyhow!("in the destination, {error}; the flags that start with --to- name its columns")
+        }
+        _ => error,
+    })?;
     Ok(Outcome::Success)
 }

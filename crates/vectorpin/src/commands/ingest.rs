@@ -3,7 +3,7 @@ use std::path::PathBuf;
 use anyhow::{Result, ensure};
 use pinproof_core::UnixTime;
 use pinproof_files::ChunkFile;
-use pinproof_store::{Columns, Signing, Store, ingest};
+use pinproof_store::{Columns, Signing, Source, Store, ingest};
 use serde_json::json;
 
 use crate::location::Location;
@@ -87,7 +87,7 @@ impl<'a> Target<'a> {
     pub async fn ingest(
         &self,
         signing: Signing,
-        chunks: &ChunkFile,
+        chunks: &dyn Source,
         now: UnixTime,
         as_json: bool,
     ) -> Result<()> {

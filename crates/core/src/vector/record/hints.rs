@@ -1,5 +1,7 @@
 //! Short hashes of single fields. They decide nothing, and only name the field once a digest has failed.
 
+use std::collections::BTreeSet;
+
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 
 use super::{FieldPath, Record, bytes};
@@ -57,6 +59,12 @@ pub(super) fn lists(extra: &Extra, path: &FieldPath) -> bool {
 }
 
 impl Record<'_> {
+    /// The first field that the hints of `extra` name, and that the record does not have.
+    pub fn first_lacking(&self, extra: &Extra) -> Option<FieldPath> {
+        let own = BTreeSet::from_iter(self.iter().map(|(path, _)| path));
+        signed(extra).map(|(path, _)| path).find(|path| !own.contains(path))
+    }
+
     /// Compares the record with the one whose digest is in `extra`.
     pub fn check(&self, extra: &Extra) -> Result<(), Difference> {
         if Some(self.digest().map_err(Difference::Unreadable)?) == extra.record_digest() {
