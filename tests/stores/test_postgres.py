@@ -2,14 +2,18 @@ import json
 import shutil
 import subprocess
 import time
+from contextlib import nullcontext
 
 import numpy as np
+import psycopg
 import pytest
 from psycopg import sql
 from psycopg.types.json import Jsonb
 
 from pinproof.stores.psycopg import PinnedPostgres
 from python.wrapped import guard_for
+from servers.postgres import postgres as running
+from stores.kinds import Postgres
 from stores.samples import codes, id_for, small
 from support import MODEL, PROGRAM
 
@@ -316,3 +320,37 @@ def test_ingest_keeps_the_other_members_of_an_object_unless_it_covers_them(store
     store.ingest([row | {"meta": {"acl": "all"}}], *flags, "--cover", "meta")
     [meta] = store.sql(f"SELECT meta #- '{{deep,pin}}' FROM {store.name}").fetchone()
     assert meta == {"acl": "all", "deep": {}} and store.audit(*flags)["verified_ok"] == 1
+
+
+@pytest.mark.parametrize("protocol", ["TLSv1.2", "TLSv1.3"])
+def test_a_version_1_certificate_is_taken_as_libpq_takes_it(tmp_path, tls, protocol):
+    """It is made as PostgreSQL's manual shows. psycopg, which calls libpq, is the judge."""
+
+    def openssl(command):
+        subprocess.run(["openssl", *command.split()], cwd=tmp_path, check=True, capture_output=True)
+
+    openssl("req -x509 -nodes -newkey rsa:2048 -keyout root.key -out root.crt -subj /CN=root")
+    openssl(
+        "req -new -nodes -newkey rsa:2048 -keyout server.key -out server.csr -subj /CN=localhost"
+    )
+    openssl("x509 -req -in server.csr -CA root.crt -CAkey root.key -set_serial 1 -out server.crt")
+    with running(
+        [(tmp_path / name).read_bytes() for name in ("server.key", "server.crt")]
+    ) as server:
+        store = Postgres(tmp_path, server)
+        store.ingest(small(1))
+        store.sql(f"ALTER SYSTEM SET ssl_max_protocol_version = '{protocol}'")
+        store.sql("SELECT pg_reload_conf()")
+        for host, mode, root, works in [
+            ("localhost", "require", None, True),
+            ("localhost", "verify-full", tmp_path / "root.crt", True),
+            ("127.0.0.1", "verify-ca", tmp_path / "root.crt", True),
+            ("127.0.0.1", "verify-full", tmp_path / "root.crt", False),
+            ("localhost", "verify-ca", tls.stranger, False),
+        ]:
+            options = f"?sslmode={mode}" + (f"&sslrootcert={root}" if root else "")
+            store.location = server.url(store.database, host=host) + options
+            with nullcontext() if works else pytest.raises(psycopg.OperationalError):
+                psycopg.connect(store.location).close()
+            store.audit_text(code=0 if works else 2)
+        store.connection.close()

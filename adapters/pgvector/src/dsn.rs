@@ -93,7 +93,7 @@ impl Dsn {
         };
         let identity = identity.as_ref().map(|(certificate, key)| (&certificate[..], &key[..]));
         let tls = MakeRustlsConnect::new(
-            TlsVerifier::new(roots.pem(), certificate_check)?.client(identity)?,
+            TlsVerifier::like_libpq(roots.pem(), certificate_check)?.client(identity)?,
         );
         Ok(Self { config, tls, access })
     }

@@ -4,6 +4,7 @@
 
 mod address;
 mod http;
+mod legacy;
 mod paging;
 mod retry;
 mod tls;

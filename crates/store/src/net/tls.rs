@@ -8,8 +8,11 @@ use rustls::crypto::{CryptoProvider, verify_tls12_signature, verify_tls13_signat
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime};
 use rustls::server::ParsedCertificate;
-use rustls::{ClientConfig, DigitallySignedStruct, RootCertStore, SignatureScheme};
+use rustls::{
+    CertificateError, ClientConfig, DigitallySignedStruct, RootCertStore, SignatureScheme,
+};
 
+use super::legacy::Legacy;
 use crate::Error;
 
 /// How much of a server's certificate is checked. Only PostgreSQL's `sslmode` asks for less than all.
@@ -27,6 +30,7 @@ pub enum CertificateCheck {
 #[derive(Debug)]
 pub struct TlsVerifier {
     certificate_check: CertificateCheck,
+    is_like_libpq: bool,
     trusted: Vec<CertificateDer<'static>>,
     roots: RootCertStore,
     provider: Arc<CryptoProvider>,
@@ -38,6 +42,18 @@ impl TlsVerifier {
         authorities: Option<&[u8]>,
         certificate_check: CertificateCheck,
     ) -> Result<Arc<Self>, Error> {
+        Self::of(authorities, certificate_check).map(Arc::new)
+    }
+
+    /// As [`Self::new`], and it also takes a certificate of version 1, or one that is named only in its subject.
+    pub fn like_libpq(
+        authorities: Option<&[u8]>,
+        certificate_check: CertificateCheck,
+    ) -> Result<Arc<Self>, Error> {
+        Ok(Arc::new(Self { is_like_libpq: true, ..Self::of(authorities, certificate_check)? }))
+    }
+
+    fn of(authorities: Option<&[u8]>, certificate_check: CertificateCheck) -> Result<Self, Error> {
         let trusted = match authorities {
             _ if certificate_check == CertificateCheck::Unchecked => Vec::new(),
             Some(pem) => certificates(pem)?,
@@ -46,7 +62,7 @@ impl TlsVerifier {
         let mut roots = RootCertStore::empty();
         roots.add_parsable_certificates(trusted.iter().cloned());
         let provider = pinproof_io::tls::provider();
-        Ok(Arc::new(Self { certificate_check, trusted, roots, provider }))
+        Ok(Self { certificate_check, is_like_libpq: false, trusted, roots, provider })
     }
 
     /// A client that trusts these servers. `identity` is its own certificates and key, as PEM.
@@ -64,16 +80,59 @@ impl TlsVerifier {
         builder.with_client_auth_cert(certificates(chain)?, key).map_err(Error::store)
     }
 
+    fn version_1(&self, leaf: &CertificateDer<'_>) -> Option<Legacy> {
+        self.is_like_libpq.then(|| Legacy::parse(leaf))?.filter(Legacy::is_version_1)
+    }
+
+    /// The outcome for a handshake that was signed under a certificate of version 1, if it was.
+    fn check_version_1_signature(
+        &self,
+        message: &[u8],
+        leaf: &CertificateDer<'_>,
+        signed: &DigitallySignedStruct,
+    ) -> Option<Result<HandshakeSignatureValid, rustls::Error>> {
+        let (leaf, mut schemes) =
+            (self.version_1(leaf)?, self.provider.signature_verification_algorithms.mapping.iter());
+        let is_valid = schemes.any(|(scheme, algorithms)| {
+            *scheme == signed.scheme && leaf.signed(message, signed.signature(), algorithms)
+        });
+        Some(
+            is_valid
+                .then(HandshakeSignatureValid::assertion)
+                .ok_or(CertificateError::BadSignature.into()),
+        )
+    }
+
+    fn check_name(
+        &self,
+        leaf: &CertificateDer<'_>,
+        chain: &[CertificateDer<'_>],
+        name: &ServerName<'_>,
+    ) -> Result<(), rustls::Error> {
+        let mut issuers = chain.iter().chain(&self.trusted).filter_map(Legacy::parse);
+        if self.is_like_libpq
+            && Legacy::parse(leaf).is_some_and(|leaf| leaf.has_only_common_name(name))
+            && !issuers.any(|issuer| issuer.limits_names())
+        {
+            return Ok(());
+        }
+        match self.version_1(leaf) {
+            Some(_) => Err(CertificateError::NotValidForName.into()),
+            None => verify_server_name(&ParsedCertificate::try_from(leaf)?, name),
+        }
+    }
+
     fn check_issuer(
         &self,
         leaf: &CertificateDer<'_>,
         chain: &[CertificateDer<'_>],
         now: UnixTime,
     ) -> Result<(), rustls::Error> {
-        let (parsed, algorithms) = (
-            ParsedCertificate::try_from(leaf)?,
-            self.provider.signature_verification_algorithms.all,
-        );
+        let algorithms = self.provider.signature_verification_algorithms.all;
+        if let Some(leaf) = self.version_1(leaf) {
+            return Ok(leaf.check_issuer(&self.trusted, algorithms, now)?);
+        }
+        let parsed = ParsedCertificate::try_from(leaf)?;
         match verify_server_cert_signed_by_trust_anchor(
             &parsed,
             &self.roots,
@@ -111,7 +170,7 @@ impl ServerCertVerifier for TlsVerifier {
             self.check_issuer(leaf, chain, now)?;
         }
         if self.certificate_check == CertificateCheck::Full {
-            verify_server_name(&ParsedCertificate::try_from(leaf)?, name)?;
+            self.check_name(leaf, chain, name)?;
         }
         Ok(ServerCertVerified::assertion())
     }
@@ -122,12 +181,14 @@ impl ServerCertVerifier for TlsVerifier {
         leaf: &CertificateDer<'_>,
         signed: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, rustls::Error> {
-        verify_tls12_signature(
-            message,
-            leaf,
-            signed,
-            &self.provider.signature_verification_algorithms,
-        )
+        self.check_version_1_signature(message, leaf, signed).unwrap_or_else(|| {
+            verify_tls12_signature(
+                message,
+                leaf,
+                signed,
+                &self.provider.signature_verification_algorithms,
+            )
+        })
     }
 
     fn verify_tls13_signature(
@@ -136,12 +197,14 @@ impl ServerCertVerifier for TlsVerifier {
         leaf: &CertificateDer<'_>,
         signed: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, rustls::Error> {
-        verify_tls13_signature(
-            message,
-            leaf,
-            signed,
-            &self.provider.signature_verification_algorithms,
-        )
+        self.check_version_1_signature(message, leaf, signed).unwrap_or_else(|| {
+            verify_tls13_signature(
+                message,
+                leaf,
+                signed,
+                &self.provider.signature_verification_algorithms,
+            )
+        })
     }
 
     fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
