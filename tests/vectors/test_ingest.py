@@ -135,7 +135,7 @@ def test_columns_and_tables_can_have_odd_names(bench):
         ({"vector": None}, 'it has no value for "vector"'),
         ({"vector": [1, 2]}, "its vector has 2 elements, and the table's have 4"),
         ({"vector": [1, 2, 3, 1e39]}, "element 3 of its vector"),
-        ({"vector": [1, 2, 3, "4"]}, "not a list of numbers"),
+        ({"vector": [1, 2, 3, "4"]}, "element 3 of the vector"),
         ({"vector": [1, 2, 3, float("nan")]}, "line 3000"),
     ],
     ids=str,

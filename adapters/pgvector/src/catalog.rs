@@ -5,9 +5,8 @@ use std::sync::Arc;
 use arrow_schema::{Schema, SchemaRef};
 use pinproof_store::Error;
 use pinproof_store::adapter::{join_path, split_path};
-use tokio_postgres::Client;
 
-use crate::connection::store_error;
+use crate::connection::{Transaction, text};
 use crate::kinds::Kind;
 
 /// PostgreSQL silently truncates a longer name.
@@ -41,15 +40,15 @@ pub(crate) struct Target {
 impl Target {
     /// `given` is a table's own name, `schema.table`, or the name of one of LangChain's collections.
     /// If there is none, it is the table that would be created.
-    pub async fn find(client: &Client, given: &str) -> Result<Self, Error> {
+    pub async fn find(transaction: &Transaction, given: &str) -> Result<Self, Error> {
         let mut candidates = vec![split_path(given), vec![given.into()]];
         candidates.dedup();
         candidates.retain(|parts| parts.len() <= 2);
         let mut found = Vec::new();
         for parts in &candidates {
-            found.extend(Self::existing(client, parts).await?);
+            found.extend(Self::existing(transaction, parts).await?);
         }
-        found.extend(Self::of_langchain(client, given).await?);
+        found.extend(Self::of_langchain(transaction, given).await?);
         match (found.pop(), &found[..], &candidates[0][..]) {
             (Some(only), [], _) => Ok(only),
             (Some(_), ..) => Err(Error::unsupported(format!(
@@ -57,9 +56,8 @@ impl Target {
             ))),
             (None, _, [schema, table]) => Self::new(schema, table),
             (None, _, parts) => {
-                let row = client.query_one("SELECT pg_catalog.current_schema()::text", &[]).await;
-                let schema: Option<String> =
-                    row.and_then(|row| row.try_get(0)).map_err(store_error)?;
+                let row = transaction.row("SELECT pg_catalog.current_schema()::text", &[]).await?;
+                let schema: Option<String> = row.get(0);
                 Self::new(schema.as_deref().unwrap_or("public"), &parts[0])
             }
         }
@@ -71,28 +69,27 @@ impl Target {
         Ok(Self { name, sql: format!("{}.{}", quote(schema)?, quote(table)?), collection: None })
     }
 
-    async fn existing(client: &Client, parts: &[String]) -> Result<Option<Self>, Error> {
+    async fn existing(transaction: &Transaction, parts: &[String]) -> Result<Option<Self>, Error> {
         let Ok(quoted) = parts.iter().map(|part| quote(part)).collect::<Result<Vec<_>, _>>() else {
             return Ok(None);
         };
         let sql = "SELECT n.nspname::text, c.relname::text FROM pg_catalog.pg_class c \
             JOIN pg_catalog.pg_namespace n ON n.oid = c.relnamespace \
             WHERE c.oid = pg_catalog.to_regclass($1)";
-        let row = client.query_opt(sql, &[&quoted.join(".")]).await.map_err(store_error)?;
+        let row = transaction.rows(sql, &[text(&quoted.join("."))]).await?.pop();
         row.map(|row| Self::new(row.get(0), row.get(1))).transpose()
     }
 
-    async fn of_langchain(client: &Client, name: &str) -> Result<Option<Self>, Error> {
+    async fn of_langchain(transaction: &Transaction, name: &str) -> Result<Option<Self>, Error> {
         let sql = "SELECT pg_catalog.has_table_privilege(pg_catalog.to_regclass($1), 'SELECT')";
-        let may_read =
-            client.query_one(sql, &[&LANGCHAIN_COLLECTIONS]).await.map_err(store_error)?;
-        let rows = Self::existing(client, &[LANGCHAIN_ROWS.into()]).await?;
+        let may_read = transaction.row(sql, &[text(&LANGCHAIN_COLLECTIONS)]).await?;
+        let rows = Self::existing(transaction, &[LANGCHAIN_ROWS.into()]).await?;
         let Some(rows) = rows.filter(|_| may_read.get::<_, Option<bool>>(0) == Some(true)) else {
             return Ok(None);
         };
         let sql =
             format!("SELECT uuid::uuid::text FROM {LANGCHAIN_COLLECTIONS} WHERE name = $1::text");
-        let row = client.query_opt(&sql, &[&name]).await.map_err(store_error)?;
+        let row = transaction.rows(&sql, &[text(&name)]).await?.pop();
         Ok(row.map(|row| Self { name: name.into(), collection: row.get(0), ..rows }))
     }
 
@@ -129,7 +126,10 @@ pub(crate) struct Table {
 }
 
 impl Table {
-    pub async fn describe(client: &Client, target: &Target) -> Result<Option<Self>, Error> {
+    pub async fn describe(
+        transaction: &Transaction,
+        target: &Target,
+    ) -> Result<Option<Self>, Error> {
         // A domain is read as the type that it is over. The two bits of a trigger mean "before each row".
         let sql = "SELECT a.attname::text, b.typname::text, b.typcategory = 'A', \
                 pg_catalog.format_type(a.atttypid, a.atttypmod), greatest(a.atttypmod, t.typtypmod), \
@@ -141,7 +141,7 @@ impl Table {
             JOIN pg_catalog.pg_type t ON t.oid = a.atttypid \
             JOIN pg_catalog.pg_type b ON b.oid = coalesce(nullif(t.typbasetype, 0), t.oid) \
             WHERE c.oid = pg_catalog.to_regclass($1) ORDER BY a.attnum";
-        let rows = client.query(sql, &[&target.sql]).await.map_err(store_error)?;
+        let rows = transaction.rows(sql, &[text(&target.sql)]).await?;
         let Some(first) = rows.first() else { return Ok(None) };
         let (mut columns, mut fields) = (Vec::new(), Vec::new());
         for row in &rows {
@@ -166,7 +166,7 @@ impl Table {
             });
         }
         let schema = Arc::new(Schema::new(fields));
-        let hides_rows = Self::may_hide_rows(client, target).await?;
+        let hides_rows = Self::may_hide_rows(transaction, target).await?;
         Ok(Some(Self {
             columns,
             schema,
@@ -178,7 +178,7 @@ impl Table {
 
     /// Whether row-level security applies to the table, or is on for one that a view reads. A view reads with
     /// its owner's rights, for which `row_security_active` cannot answer.
-    async fn may_hide_rows(client: &Client, target: &Target) -> Result<bool, Error> {
+    async fn may_hide_rows(transaction: &Transaction, target: &Target) -> Result<bool, Error> {
         let sql = "WITH RECURSIVE relations(oid) AS ( \
                 SELECT pg_catalog.to_regclass($1)::oid \
                 UNION SELECT d.refobjid FROM relations r \
@@ -189,7 +189,7 @@ impl Table {
             SELECT EXISTS (SELECT FROM relations r JOIN pg_catalog.pg_class c ON c.oid = r.oid \
                 WHERE CASE WHEN c.oid = pg_catalog.to_regclass($1) \
                     THEN pg_catalog.row_security_active(c.oid) ELSE c.relrowsecurity END)";
-        Ok(client.query_one(sql, &[&target.sql]).await.map_err(store_error)?.get(0))
+        Ok(transaction.row(sql, &[text(&target.sql)]).await?.get(0))
     }
 
     pub fn column(&self, name: &str) -> Result<&Column, Error> {
@@ -199,21 +199,21 @@ impl Table {
 }
 
 /// The tables that have a column of vectors.
-pub(crate) async fn vector_tables(client: &Client) -> Result<Vec<String>, Error> {
+pub(crate) async fn vector_tables(transaction: &Transaction) -> Result<Vec<String>, Error> {
     let sql = "SELECT DISTINCT n.nspname::text, c.relname::text FROM pg_catalog.pg_class c \
         JOIN pg_catalog.pg_namespace n ON n.oid = c.relnamespace \
         JOIN pg_catalog.pg_attribute a ON a.attrelid = c.oid \
         JOIN pg_catalog.pg_type t ON t.oid = a.atttypid \
         WHERE t.typname IN ('vector', 'halfvec') AND c.relkind IN ('r', 'p', 'v', 'm') \
         ORDER BY 1, 2 LIMIT 1000";
-    let rows = client.query(sql, &[]).await.map_err(store_error)?;
+    let rows = transaction.rows(sql, &[]).await?;
     rows.iter().map(|row| Ok(Target::new(row.get(0), row.get(1))?.name)).collect()
 }
 
 /// The quoted schema that pgvector is in, which need not be on the search path.
-pub(crate) async fn extension_schema(client: &Client) -> Result<String, Error> {
+pub(crate) async fn extension_schema(transaction: &Transaction) -> Result<String, Error> {
     let sql = "SELECT extnamespace::regnamespace::text FROM pg_catalog.pg_extension WHERE extname = 'vector'";
-    let row = client.query_opt(sql, &[]).await.map_err(store_error)?;
+    let row = transaction.rows(sql, &[]).await?.pop();
     let absent =
         || Error::unsupported("this database lacks pgvector; run CREATE EXTENSION vector in it");
     Ok(row.ok_or_else(absent)?.get(0))

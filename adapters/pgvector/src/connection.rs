@@ -1,18 +1,21 @@
 //! Connections, each of which is kept for the next job when one is done with it.
 
-use std::ops::Deref;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use pinproof_store::Error;
 use pinproof_store::net::{Failure, REQUEST_TIMEOUT, retry};
 use tokio::runtime::Handle;
-use tokio_postgres::Client;
 use tokio_postgres::error::SqlState;
+use tokio_postgres::types::{ToSql, Type};
+use tokio_postgres::{Client, Row, RowStream};
 
 use crate::dsn::Dsn;
 
 const IDLE_CONNECTIONS: usize = 4;
+const ALTER_ATTEMPTS: usize = 30;
+const ALTER_PAUSE: Duration = Duration::from_millis(900);
 
 /// These make a value's text the same in every session, and bound a wait for another's lock. They are set for
 /// each transaction, since a pooler such as PgBouncer may give each another session.
@@ -146,23 +149,62 @@ pub(crate) fn store_error(error: tokio_postgres::Error) -> Error {
     Error::store(describe(&error))
 }
 
+/// A statement's parameter, with its type.
+pub(crate) type Parameter<'a> = (&'a (dyn ToSql + Sync), Type);
+
+pub(crate) fn text(value: &(impl ToSql + Sync)) -> Parameter<'_> {
+    (value, Type::TEXT)
+}
+
+pub(crate) fn texts(values: &(impl ToSql + Sync)) -> Parameter<'_> {
+    (values, Type::TEXT_ARRAY)
+}
+
+/// No statement is prepared under a name, which would outlive the transaction and so clash with another client's
+/// behind a pooler. The driver prepares one to look up a type that is not built in, so select none of those.
 impl Transaction {
     pub async fn run(&self, statements: &str) -> Result<(), Error> {
-        self.batch_execute(statements).await.map_err(store_error)
+        self.client.batch_execute(statements).await.map_err(store_error)
+    }
+
+    /// Runs a statement that needs its table to itself. New readers queue behind one that waits, so it waits
+    /// only briefly each time.
+    pub async fn alter(&self, statement: &str) -> Result<(), Error> {
+        let attempt = format!(
+            "SAVEPOINT altering; SET LOCAL lock_timeout = '100ms'; {statement}; RELEASE altering; {SETTINGS}"
+        );
+        for _ in 0..ALTER_ATTEMPTS {
+            match self.client.batch_execute(&attempt).await {
+                Err(error) if error.code() == Some(&SqlState::LOCK_NOT_AVAILABLE) => {
+                    self.run("ROLLBACK TO altering").await?;
+                    tokio::time::sleep(ALTER_PAUSE).await;
+                }
+                outcome => return outcome.map_err(store_error),
+            }
+        }
+        Err(Error::conflict("a long transaction keeps the table from getting a new column"))
+    }
+
+    pub async fn execute(&self, sql: &str, parameters: &[Parameter<'_>]) -> Result<u64, Error> {
+        self.client.execute_typed(sql, parameters).await.map_err(store_error)
+    }
+
+    pub async fn rows(&self, sql: &str, parameters: &[Parameter<'_>]) -> Result<Vec<Row>, Error> {
+        self.client.query_typed(sql, parameters).await.map_err(store_error)
+    }
+
+    pub async fn row(&self, sql: &str, parameters: &[Parameter<'_>]) -> Result<Row, Error> {
+        self.client.query_typed_one(sql, parameters).await.map_err(store_error)
+    }
+
+    pub async fn stream(&self, sql: &str) -> Result<RowStream, tokio_postgres::Error> {
+        self.client.query_typed_raw(sql, Vec::<Parameter>::new()).await
     }
 
     pub async fn commit(&self) -> Result<(), Error> {
         self.run("COMMIT").await?;
         self.is_committed.store(true, Ordering::Relaxed);
         Ok(())
-    }
-}
-
-impl Deref for Transaction {
-    type Target = Client;
-
-    fn deref(&self) -> &Client {
-        &self.client
     }
 }
 

@@ -14,7 +14,7 @@ use pgvector::{HalfVector, Vector};
 use pinproof_store::adapter::marks;
 use pinproof_store::{Error, Precision};
 use tokio_postgres::Row;
-use tokio_postgres::types::FromSql;
+use tokio_postgres::types::{FromSql, Type};
 
 use crate::connection::store_error;
 
@@ -111,6 +111,10 @@ impl Kind {
                 i64::MIN,
                 i64::MAX,
             ),
+            // Their binary form as `bytea`, a type that the driver knows. A row of one value has 12 bytes before it.
+            Self::Vector | Self::HalfVector => {
+                format!("nullif(pg_catalog.substr(pg_catalog.record_send(ROW({column})), 13), '')")
+            }
             _ => column.into(),
         }
     }
@@ -151,7 +155,10 @@ fn lists<V: for<'a> FromSql<'a>, T: ArrowPrimitiveType>(
 ) -> Result<ArrayRef, Error> {
     let mut lists = ListBuilder::new(PrimitiveBuilder::<T>::new());
     for row in rows {
-        let vector: Option<V> = row.try_get(index).map_err(store_error)?;
+        let vector =
+            Option::<V>::from_sql_nullable(&Type::BYTEA, row.try_get(index).map_err(store_error)?);
+        let vector = vector
+            .map_err(|error| Error::store(format!("PostgreSQL sent a bad vector: {error}")))?;
         lists.values().append_slice(vector.as_ref().map(elements).unwrap_or_default());
         lists.append(vector.is_some());
     }

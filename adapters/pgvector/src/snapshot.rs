@@ -7,15 +7,14 @@ use arrow_array::{ArrayRef, RecordBatch};
 use arrow_schema::{Field, Schema, SchemaRef};
 use async_trait::async_trait;
 use futures::stream::{self, BoxStream, StreamExt, TryStreamExt};
-use pgvector::Vector;
 use pinproof_store::adapter::{PAGE_BYTES, Route, to_hits};
 use pinproof_store::net::prefetch;
 use pinproof_store::{Batches, Error, Metric, Nearest, Page, Pages, Pins, Snapshot};
-use tokio_postgres::types::ToSql;
+use tokio_postgres::types::Type;
 use tokio_postgres::{Row, RowStream};
 
 use crate::catalog::{Table, Target, extension_schema, quote};
-use crate::connection::{Session, Transaction, store_error};
+use crate::connection::{Parameter, Session, Transaction, store_error, text, texts};
 use crate::kinds::Kind;
 use crate::write;
 
@@ -104,7 +103,7 @@ impl PgSnapshot {
         &self,
         columns: &[String],
         condition: &str,
-        parameters: &[&(dyn ToSql + Sync)],
+        parameters: &[Parameter<'_>],
     ) -> Result<Pages, Error> {
         let address = if self.table.is_stored { write::ADDRESS } else { "NULL::text" };
         let cursor = format!("scan_{}", self.transaction.cursors.fetch_add(1, Ordering::Relaxed));
@@ -114,13 +113,11 @@ impl PgSnapshot {
             self.select(columns, address, condition)?
         );
         self.transaction.run(SAME_ORDER).await?;
-        self.transaction.execute(&declare, parameters).await.map_err(store_error)?;
-        let fetch = self.transaction.prepare(&format!("FETCH {PAGE_ROWS} FROM {cursor}")).await;
-        let shared = (self.transaction.clone(), fetch.map_err(store_error)?);
+        self.transaction.execute(&declare, parameters).await?;
+        let shared = (self.transaction.clone(), format!("FETCH {PAGE_ROWS} FROM {cursor}"));
         // Requests on one connection are answered in order, so the next can be sent at once.
-        let answers = stream::repeat(shared).map(|(transaction, fetch)| async move {
-            transaction.query_raw(&fetch, std::iter::empty::<i32>()).await
-        });
+        let answers = stream::repeat(shared)
+            .map(|(transaction, fetch)| async move { transaction.stream(&fetch).await });
         let cursor = Cursor { answers: answers.buffered(PAGES_IN_FLIGHT).boxed(), current: None };
         let start = (self.clone(), columns.to_vec(), cursor);
         Ok(prefetch(stream::try_unfold(start, |(this, columns, mut cursor)| async move {
@@ -140,8 +137,7 @@ impl PgSnapshot {
             JOIN pg_catalog.pg_attribute a ON a.attrelid = i.indrelid AND a.attnum = i.indkey[0] \
             JOIN pg_catalog.pg_opclass o ON o.oid = i.indclass[0] \
             WHERE i.indrelid = pg_catalog.to_regclass($1) AND a.attname = $2::text ORDER BY i.indexrelid";
-        let classes =
-            self.transaction.query(sql, &[&self.target.sql, &column]).await.map_err(store_error)?;
+        let classes = self.transaction.rows(sql, &[text(&self.target.sql), text(&column)]).await?;
         let endings =
             [("_l2_ops", Metric::L2), ("_cosine_ops", Metric::Cosine), ("_ip_ops", Metric::Dot)];
         let metric =
@@ -158,13 +154,12 @@ impl Snapshot for PgSnapshot {
 
     async fn count(&self) -> Result<u64, Error> {
         let sql = self.select(&[], "pg_catalog.count(*)", "true")?;
-        Ok(self.transaction.query_one(&sql, &[]).await.map_err(store_error)?.get::<_, i64>(0)
-            as u64)
+        Ok(self.transaction.row(&sql, &[]).await?.get::<_, i64>(0) as u64)
     }
 
     async fn is_empty(&self) -> Result<bool, Error> {
         let sql = self.select(&[], "1", "true")? + " LIMIT 1";
-        Ok(self.transaction.query(&sql, &[]).await.map_err(store_error)?.is_empty())
+        Ok(self.transaction.rows(&sql, &[]).await?.is_empty())
     }
 
     async fn scan(&self, columns: &[String]) -> Result<Pages, Error> {
@@ -181,7 +176,8 @@ impl Snapshot for PgSnapshot {
         let id = if column.kind == Kind::Bytes { "'\\x' || id" } else { "id" };
         let ids_sql =
             format!("SELECT ({id})::{} FROM pg_catalog.unnest($1::text[]) id", column.sql_type);
-        self.pages(columns, &format!("t.{} IN ({ids_sql})", quote(id_column)?), &[&ids]).await
+        self.pages(columns, &format!("t.{} IN ({ids_sql})", quote(id_column)?), &[texts(&ids)])
+            .await
     }
 
     fn gaps(&self) -> Vec<String> {
@@ -219,14 +215,14 @@ impl Snapshot for PgSnapshot {
             columns.len() + 1,
             query.k.min(i64::MAX as usize)
         );
-        let vector = Vector::from(query.vector.clone());
-        let mut rows = self.transaction.query(&sql, &[&vector]).await.map_err(store_error)?;
+        let vector = [(&query.vector as _, Type::FLOAT4_ARRAY)];
+        let mut rows = self.transaction.rows(&sql, &vector).await?;
         // An index finds its candidates before any condition, and IVFFlat probes one list, so it may give too few.
         if rows.len() < query.k {
             self.transaction
                 .run("SET LOCAL enable_indexscan = off; SET LOCAL enable_seqscan = on")
                 .await?;
-            rows = self.transaction.query(&sql, &[&vector]).await.map_err(store_error)?;
+            rows = self.transaction.rows(&sql, &vector).await?;
         }
         let distances = rows.iter().map(|row| distance(row.get::<_, f64>(columns.len()) as f32));
         to_hits(&self.read(&columns, &rows, Kind::Float64)?.0, distances.collect()).map(Some)

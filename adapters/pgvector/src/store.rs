@@ -8,7 +8,7 @@ use pinproof_store::adapter::{FieldPaths, Intake, Plan, Route};
 use pinproof_store::{Access, Columns, Error, Framework, Precision, Snapshot, Store, Write};
 
 use crate::catalog::{Table, Target, vector_tables};
-use crate::connection::{Pool, Session, Transaction, store_error};
+use crate::connection::{Pool, Session, Transaction, text};
 use crate::dsn::Dsn;
 use crate::intake::PgIntake;
 use crate::snapshot::PgSnapshot;
@@ -33,12 +33,12 @@ impl PgStore {
     /// Pins are bound to `schema.table`, or in the schema `public` to `table`.
     pub async fn connect(dsn: &str, table: &str, access: &Access) -> Result<Self, Error> {
         let pool = Pool::new(Dsn::parse(dsn, access)?);
-        let target = Arc::new(Target::find(&*pool.read().await?, table).await?);
+        let target = Arc::new(Target::find(&pool.read().await?, table).await?);
         Ok(Self { session: Session { pool, open: None }, target })
     }
 
     async fn table(&self) -> Result<Option<Table>, Error> {
-        Table::describe(&**self.session.read().await?, &self.target).await
+        Table::describe(&*self.session.read().await?, &self.target).await
     }
 
     async fn upsert(
@@ -125,7 +125,7 @@ impl Store for PgStore {
             .await?;
         let sql = "SELECT pg_catalog.pg_advisory_xact_lock(pg_catalog.hashtextextended($1, 0))";
         let key = format!("pinproof {} {}", self.target.sql, self.target.name);
-        transaction.execute(sql, &[&key]).await.map_err(store_error)?;
+        transaction.execute(sql, &[text(&key)]).await?;
         Ok(Box::new(transaction))
     }
 

@@ -10,10 +10,9 @@ use futures::stream::{BoxStream, TryStreamExt};
 use pinproof_store::adapter::{Route, json};
 use pinproof_store::net::batches;
 use pinproof_store::{Error, Pins};
-use tokio_postgres::Client;
 
 use crate::catalog::{COLLECTION_ID, Column, Table, Target, extension_schema, quote};
-use crate::connection::{Session, store_error};
+use crate::connection::{Session, Transaction, text, texts};
 use crate::kinds::{Kind, sql_type};
 use crate::merge;
 
@@ -24,41 +23,38 @@ const STATEMENT_BYTES: usize = 32 << 20;
 pub(crate) const ADDRESS: &str = "t.tableoid::text || ' ' || t.ctid::text || ' ' || t.xmin::text";
 
 /// The SQL for each of `fields` as a new column.
-async fn definitions(client: &Client, fields: &[FieldRef]) -> Result<Vec<String>, Error> {
-    let vectors = extension_schema(client).await?;
+async fn definitions(transaction: &Transaction, fields: &[FieldRef]) -> Result<Vec<String>, Error> {
+    let vectors = extension_schema(transaction).await?;
     let define =
         |field: &FieldRef| Ok(format!("{} {}", quote(field.name())?, sql_type(field, &vectors)));
     fields.iter().map(define).collect()
 }
 
 pub(crate) async fn create(
-    client: &Client,
+    transaction: &Transaction,
     target: &Target,
     fields: &[FieldRef],
     id_column: &str,
 ) -> Result<(), Error> {
-    let (columns, key) = (definitions(client, fields).await?.join(", "), quote(id_column)?);
+    let (columns, key) = (definitions(transaction, fields).await?.join(", "), quote(id_column)?);
     let sql = format!("CREATE TABLE {} ({columns}, PRIMARY KEY ({key}))", target.sql);
-    client.batch_execute(&sql).await.map_err(store_error)
+    transaction.run(&sql).await
 }
 
 pub(crate) async fn add_columns(
-    client: &Client,
+    transaction: &Transaction,
     target: &Target,
     fields: Vec<Field>,
 ) -> Result<(), Error> {
     let fields: Vec<_> = fields.into_iter().map(Arc::new).collect();
-    let columns = definitions(client, &fields).await?.join(", ADD COLUMN ");
-    client
-        .batch_execute(&format!("ALTER TABLE {} ADD COLUMN {columns}", target.sql))
-        .await
-        .map_err(store_error)
+    let columns = definitions(transaction, &fields).await?.join(", ADD COLUMN ");
+    transaction.alter(&format!("ALTER TABLE {} ADD COLUMN {columns}", target.sql)).await
 }
 
 /// Updates and inserts in one statement, which unlike `ON CONFLICT` needs no unique index. It returns the
 /// number of rows that were there already.
 pub(crate) async fn upsert(
-    client: &Client,
+    transaction: &Transaction,
     (target, table): (&Target, &Table),
     (id_column, shared): (&str, &[Route]),
     rows: &RecordBatch,
@@ -93,7 +89,7 @@ pub(crate) async fn upsert(
         "WITH r AS (SELECT * FROM pg_catalog.json_to_recordset($1::text::json) AS r({})), \
          updated AS (UPDATE {into} t SET {} FROM r WHERE t.{key} = r.c{id} AND {in_collection} RETURNING t.{key} AS id) \
          INSERT INTO {into} ({}) OVERRIDING SYSTEM VALUE SELECT {values} FROM r \
-         WHERE r.c{id} NOT IN (SELECT id FROM updated) AND $2::text[] IS NOT NULL",
+         WHERE r.c{id} NOT IN (SELECT id FROM updated)",
         typed.join(", "),
         sets.join(", "),
         names.join(", "),
@@ -107,10 +103,9 @@ pub(crate) async fn upsert(
     for objects in
         batches((0..rows.num_rows()).map(object), STATEMENT_ROWS, STATEMENT_BYTES, String::len)
     {
-        inserted += client
-            .execute(&sql, &[&format!("[{}]", objects.join(",")), &members])
-            .await
-            .map_err(store_error)?;
+        inserted += transaction
+            .execute(&sql, &[text(&format!("[{}]", objects.join(","))), texts(&members)])
+            .await?;
     }
     Ok((rows.num_rows() as u64).saturating_sub(inserted))
 }
@@ -169,7 +164,7 @@ pub(crate) async fn pins(
         "WITH written AS (UPDATE {} t SET {name} = {value} \
          FROM ROWS FROM (pg_catalog.unnest($1::text[]), pg_catalog.unnest($2::text[])) p(address, pin) \
          WHERE t.ctid = pg_catalog.split_part(p.address, ' ', 2)::tid AND {ADDRESS} = p.address \
-         AND $3::text[] IS NOT NULL AND $4::text[] IS NOT NULL RETURNING {changed} AS changed) \
+         RETURNING {changed} AS changed) \
          SELECT pg_catalog.count(*), min(changed) FROM written",
         target.sql
     );
@@ -183,8 +178,8 @@ pub(crate) async fn pins(
         let (transaction, pins) = (session.write().await?, page.pins.iter().collect::<Vec<_>>());
         // The planner does not expect to find rows by address, and might scan the table for each page.
         transaction.run("SET LOCAL enable_seqscan = off").await?;
-        let outcome = transaction.query_one(&sql, &[&addresses, &pins, &path, &may_change]).await;
-        let outcome = outcome.map_err(store_error)?;
+        let parameters = [texts(&addresses), texts(&pins), texts(&path), texts(&may_change)];
+        let outcome = transaction.row(&sql, &parameters).await?;
         if let Some(name) = outcome.get::<_, Option<&str>>(1) {
             return Err(Error::ChangedByStore(name.into()));
         }

@@ -138,8 +138,8 @@ impl InputVectors {
                 let text =
                     texts.get(row).filter(|text| !text.trim().is_empty()).ok_or_else(missing)?;
                 out.extend(T::parse(text).map_err(|error| match error {
-                    DecimalsError::CutShort => RecordProblem::Decimals(error),
-                    _ => RecordProblem::NotNumbers,
+                    DecimalsError::NotAList | DecimalsError::TooLong => RecordProblem::NotNumbers,
+                    _ => RecordProblem::Decimals(error),
                 })?);
             }
         }
