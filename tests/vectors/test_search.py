@@ -23,10 +23,9 @@ def test_hits_come_in_lancedbs_order_and_a_bad_one_is_flagged_dropped_or_fatal(b
         (ids[1], "SOURCE_MISMATCH"),
         good[2],
     ]
-    assert verdicts(bench.search(VECTORS[0], *flags, "--on-bad", "drop", code=1)) == [
-        good[0],
-        good[2],
-    ]
+    drop, fourth = [*flags, "--on-bad", "drop"], bench.table().search(VECTORS[0]).to_list()[3]["id"]
+    assert verdicts(bench.search(VECTORS[0], *drop, code=1)) == [good[0], good[2], (fourth, "OK")]
+    assert verdicts(bench.search(VECTORS[0], *drop, "--refill", 0, code=1)) == [good[0], good[2]]
     assert verdicts(bench.search(VECTORS[0], *flags, "--on-bad", "fail", code=1)) == []
     assert "Ignore" not in bench.search(VECTORS[0], code=1).stdout
 

@@ -53,12 +53,17 @@ impl Framework {
     /// The columns in a table whose metadata is a struct, which has no room for a new member.
     pub(crate) fn struct_columns(self) -> Columns {
         let text = (self == Self::LangChain).then_some("text");
-        let mut columns = self.columns(FieldPaths {
+        self.columns_beside_struct(FieldPaths {
             id: "id",
             vector: "vector",
             text,
             metadata: Some("metadata"),
-        });
+        })
+    }
+
+    /// As [`Self::columns`], but new pins go in a column of their own.
+    pub fn columns_beside_struct(self, paths: FieldPaths<'_>) -> Columns {
+        let mut columns = self.columns(paths);
         if let Some(other) = &mut columns.other_pin {
             std::mem::swap(&mut columns.pin, other);
         }

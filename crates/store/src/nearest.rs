@@ -8,7 +8,7 @@ use pinproof_core::vector::Vector;
 
 use crate::adapter::{all_columns, to_hits};
 use crate::cells::{self, Vectors};
-use crate::{Batches, Error, HitStream, OnBad, Policy, Role, Snapshot, Store, verify_query};
+use crate::{Batches, Error, HitStream, Hits, OnBad, Policy, Role, Snapshot, Store, verify_query};
 
 /// The column that holds each hit's distance from the query, as f32.
 pub const DISTANCE_COLUMN: &str = "_distance";
@@ -34,12 +34,18 @@ pub struct Nearest {
     pub k: usize,
     /// `None` for the metric of the table's index, or [`Metric::L2`] if it has none.
     pub metric: Option<Metric>,
+    /// How many rows past `k` to look at, to make up for hits that fail. `None` is [`Self::REFILL`] with
+    /// [`OnBad::Drop`], and otherwise 0.
+    pub refill: Option<usize>,
 }
 
 impl Nearest {
+    /// The usual bound of a refill.
+    pub const REFILL: usize = 100;
+
     /// A query in the table's own metric.
     pub fn new(vector: Vec<f32>, k: usize) -> Self {
-        Self { vector, k, metric: None }
+        Self { vector, k, metric: None, refill: None }
     }
 
     fn distance(&self, default_metric: Metric, other: Vector<'_>) -> f64 {
@@ -71,13 +77,44 @@ pub async fn search(
     {
         return Err(Error::QueryShape { query: query.vector.len(), table: size as usize });
     }
-    let run = async {
-        match snapshot.nearest(column, query).await? {
-            Some(batches) => Ok(batches),
-            None => scan_for_nearest(&*snapshot, column, query).await,
+    let refill = query.refill.unwrap_or(if on_bad == OnBad::Drop { Nearest::REFILL } else { 0 });
+    let (most, mut wider) = (query.k.saturating_add(refill), query.clone());
+    loop {
+        let run = async {
+            match snapshot.nearest(column, &wider).await? {
+                Some(batches) => Ok(batches),
+                None => scan_for_nearest(&*snapshot, column, &wider).await,
+            }
+        };
+        let hits = verify_query(store.name(), schema.clone(), policy, on_bad, run).await?;
+        if refill == 0 || on_bad == OnBad::Fail {
+            return Ok(hits);
         }
-    };
-    verify_query(store.name(), schema.clone(), policy, on_bad, run).await
+        let batches: Vec<Hits> = hits.try_collect().await?;
+        let failed = batches.iter().map(|hits| hits.findings.len()).sum::<usize>();
+        let rows = batches.iter().map(|hits| hits.ids.len()).sum::<usize>();
+        let found = if on_bad == OnBad::Drop { rows + failed } else { rows };
+        if found - failed >= query.k || found < wider.k || wider.k == most {
+            return Ok(stream::iter(first_good(batches, query.k, on_bad)).map(Ok).boxed());
+        }
+        wider.k = wider.k.saturating_mul(4).min(most);
+    }
+}
+
+/// The hits up to the `k`th that verifies.
+fn first_good(mut batches: Vec<Hits>, k: usize, on_bad: OnBad) -> Vec<Hits> {
+    let failed = batches.iter().flat_map(|hits| &hits.findings);
+    let end = failed.fold(k, |end, finding| end + usize::from(finding.row < end as u64));
+    let mut left = if on_bad == OnBad::Drop { k } else { end };
+    for hits in &mut batches {
+        let kept = left.min(hits.ids.len());
+        hits.rows = hits.rows.slice(0, kept);
+        hits.ids.truncate(kept);
+        hits.texts.truncate(kept);
+        hits.findings.retain(|finding| finding.row < end as u64);
+        left -= kept;
+    }
+    batches
 }
 
 /// Compares the query with every row, keeping only the best so far.

@@ -27,7 +27,7 @@ const MAX_INLINE_HITS: usize = 16;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum OnBad {
-    /// Leave it out. The query then returns fewer rows than it asked for.
+    /// Leave it out. Only [`search`](crate::search) finds another in its place.
     Drop,
     /// Keep it, and give every hit its verdict in [`VERDICT_COLUMN`].
     Flag,

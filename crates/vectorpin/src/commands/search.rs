@@ -37,6 +37,9 @@ pub struct Args {
     /// What to do with a hit that fails
     #[arg(long, value_name = "ACTION", default_value = "flag")]
     on_bad: Action,
+    /// With --on-bad drop, how many more rows to look at to make up for those that fail
+    #[arg(long, value_name = "N", default_value_t = Nearest::REFILL)]
+    refill: usize,
     /// Print one JSON object
     #[arg(long)]
     json: bool,
@@ -48,7 +51,7 @@ pub struct Args {
 enum Action {
     /// Show it with its verdict
     Flag,
-    /// Leave it out
+    /// Leave it out, and show the next nearest that verifies
     Drop,
     /// Show no hits at all
     Fail,
@@ -70,6 +73,7 @@ pub async fn run(args: &Args) -> Result<Outcome> {
     let vector = VectorFile::read(&args.vector)?.floats(Dtype::F32).to_f32();
     let mut query = Nearest::new(vector, args.k as usize);
     query.metric = args.metric.map(Into::into);
+    query.refill = (args.on_bad == Action::Drop).then_some(args.refill);
     let mut batches = match search(&*store, &policy, &query, OnBad::Flag).await {
         Err(refused @ Error::Seal(_)) => {
             note(format_args!("FAIL {refused}"));
