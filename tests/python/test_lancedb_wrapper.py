@@ -1,3 +1,4 @@
+import lancedb
 import pandas as pd
 import pyarrow as pa
 import pytest
@@ -5,7 +6,8 @@ from lancedb.embeddings import TextEmbeddingFunction, get_registry, register
 from lancedb.pydantic import LanceModel, Vector
 from wrapped import Behaviour, guard_for, refused
 
-from pinproof.stores.lancedb import PinnedTable
+from pinproof.stores import BadRow
+from pinproof.stores.lancedb import AsyncPinnedTable, PinnedTable
 from stores.samples import small
 
 STORE = "Lance"
@@ -81,3 +83,46 @@ def test_one_row_may_answer_two_query_vectors(store):
     table = PinnedTable(store.table(store.name), guard_for(store, on_bad="raise"))
     table.add(small(2))
     assert len(table.search([[1.0] * 4, [0.5] * 4]).limit(2).to_list()) == 4
+
+
+def test_merges_updates_and_deletes_keep_pins_true(store):
+    store.make(4)
+    rows = small(5)
+    ids = [row["id"] for row in rows]
+    table = PinnedTable(store.table(store.name), guard_for(store))
+    table.add(rows[:3])
+    merge = table.merge_insert("id").when_matched_update_all().when_not_matched_insert_all()
+    merge.execute([rows[2] | {"text": "new"}, rows[3]])
+    merge.execute([{name: row[name] for name in ("id", "text", "vector")} for row in rows[3:]])
+    table.update(f"id = '{ids[0]}'", {"url": "moved"})
+    table.update(f"id = '{ids[1]}'", values_sql={"text": "upper(text)"})
+    table.update("id = 'none'", {"url": "moved"})
+    assert store.audit()["verified_ok"] == 5
+    assert {id: (row["text"], row["url"]) for id, row in store.by_id().items()} == {
+        ids[0]: (rows[0]["text"], "moved"),
+        ids[1]: (rows[1]["text"].upper(), rows[1]["url"]),
+        ids[2]: ("new", rows[2]["url"]),
+        ids[3]: (rows[3]["text"], rows[3]["url"]),
+        ids[4]: (rows[4]["text"], None),
+    }
+    table.delete(f"id = '{ids[4]}'")
+    assert store.audit()["verified_ok"] == 4
+
+
+async def test_a_change_does_not_sign_what_was_planted(store):
+    store.make(4)
+    raw = await (await lancedb.connect_async(store.folder / "db")).open_table(store.name)
+    table, [row] = AsyncPinnedTable(raw, guard_for(store)), small(1)
+    await table.add([row])
+    await table.update({"text": "new"})
+    assert [hit["text"] for hit in await table.query().to_list()] == ["new"]
+    await raw.update({"url": "planted"})
+    with pytest.raises(BadRow):
+        await table.update({"text": "newer"})
+    with pytest.raises(BadRow):
+        await (
+            table.merge_insert("id")
+            .when_matched_update_all()
+            .execute([{"id": row["id"], "text": "t"}])
+        )
+    assert store.audit(code=1)["verified_ok"] == 0

@@ -9,9 +9,10 @@ from types import SimpleNamespace
 import pytest
 from langchain_chroma import Chroma
 from langchain_core.documents import Document
-from langchain_core.vectorstores import InMemoryVectorStore
+from langchain_core.vectorstores import InMemoryVectorStore, VectorStore
 from langchain_postgres import Column, PGEngine, PGVectorStore
 from langchain_qdrant import QdrantVectorStore
+from qdrant_client import QdrantClient, models
 
 from pinproof import PinproofError
 from pinproof.stores import BadRow, Guard
@@ -190,11 +191,6 @@ def test_in_memory_rows_are_checked_and_left_as_they_are():
     assert raised.value.code == "VECTOR_TAMPERED"
 
 
-def test_a_cover_that_would_lead_nowhere_is_refused():
-    with pytest.raises(PinproofError, match="metadata.source"):
-        in_memory(cover=["source"])
-
-
 def test_metadata_that_is_not_json_must_be_excluded():
     metadata = {"day": date(2026, 1, 1), "score": float("nan"), "client": object()}
     with pytest.raises(PinproofError, match='"client" is not JSON'):
@@ -220,30 +216,55 @@ def test_nothing_is_written_when_signing_fails():
     assert not inner.store
 
 
-def test_a_store_that_hides_its_vectors_needs_the_weaker_check_named(open_store):
-    store = open_store("Postgres")
-    inner, (guard, found) = frameworks.langchain_pgvector(store).vectors, guarded(store)
-    PinnedVectorStore(inner, guard).add_documents(documents())
-    assert store.audit(*LAYOUT)["verified_ok"] == len(ROWS)
+def test_a_store_that_hides_its_vectors_needs_the_weaker_check_named():
+    class Unknown(VectorStore):
+        def __init__(self):
+            self.embedder, self.documents = Recorded(), []
+
+        embeddings = property(lambda self: self.embedder)
+        from_texts = None
+
+        def add_documents(self, documents, **_):
+            self.documents += documents
+
+        def similarity_search(self, query, k=4):
+            return self.documents[:k]
+
+    found = []
+    guard = Guard(
+        signer=Signer.generate("k"), model=MODEL, collection_id="docs", on_finding=found.append
+    )
+    PinnedVectorStore(inner := Unknown(), guard).add_documents(documents())
     with pytest.raises(PinproofError, match="without_vector=True"):
-        PinnedVectorStore(inner, guard).similarity_search(ROW["text"])
-    poison(frameworks.langchain_pgvector, store, ROW["id"])
+        PinnedVectorStore(inner, guard).similarity_search("q")
+    inner.documents[0].page_content = "poison"
     weaker = PinnedVectorStore(inner, guard, without_vector=True)
-    assert len(weaker.similarity_search(ROW["text"])) == 3
-    assert found == {ROW["id"]: "SOURCE_MISMATCH"}
+    assert weaker.similarity_search("q") == documents()[1:5]
+    assert [finding.code for finding in found] == ["SOURCE_MISMATCH"]
 
 
-def test_a_store_whose_embedder_is_out_of_reach_is_refused(open_store):
-    store = open_store("Postgres")
-    inner = frameworks.langchain_pgvectorstore(store).vectors
-    with pytest.raises(PinproofError, match="vectorpin sign"):
-        PinnedVectorStore(inner, guarded(store)[0]).add_texts(["a"])
+def test_a_row_that_langchain_cannot_parse_is_dropped_alone(open_store):
+    app = opened(open_store("Qdrant cosine"))
+    app.pinned.add_documents(documents())
+    app.store.client.set_payload(app.store.name, {"page_content": 7, "metadata": "x"}, [ROW["id"]])
+    assert len(app.pinned.similarity_search(ROW["text"])) == 4
+    assert app.found.keys() == {ROW["id"]}
+
+
+def test_qdrants_local_mode_is_verified():
+    client = QdrantClient(":memory:")
+    client.create_collection("docs", models.VectorParams(size=384, distance="Dot"))
+    guard = Guard(signer=Signer.generate("k"), model=MODEL)
+    pinned = PinnedVectorStore(QdrantVectorStore(client, "docs", Recorded(), distance="Dot"), guard)
+    pinned.add_documents(documents())
+    client.set_payload("docs", {"page_content": "poison"}, [ROW["id"]])
+    assert {hit.id for hit in pinned.similarity_search("q", 20)} == set(IDS) - {ROW["id"]}
 
 
 def test_a_large_float_survives_postgres(open_store):
     store = open_store("Postgres")
     plain = frameworks.langchain_pgvector(store).vectors
-    pinned = PinnedVectorStore(plain, guard_for(store, on_bad="raise"), without_vector=True)
+    pinned = PinnedVectorStore(plain, guard_for(store, on_bad="raise"))
     pinned.add_texts(["a"], [{"atoms": 6.022e23}])
     assert pinned.similarity_search("a")[0].metadata["atoms"] == 6.022e23
     assert store.audit("--layout", "langchain")["intact"]
@@ -252,7 +273,7 @@ def test_a_large_float_survives_postgres(open_store):
 def test_pgvectorstores_typed_columns_are_checked(open_store):
     store, found = open_store("Postgres"), []
     engine = PGEngine.from_connection_string(frameworks.sqlalchemy_url(store, "psycopg"))
-    types = {"day": "date", "added": "timestamptz", "price": "numeric", "score": "float8"}
+    types = {"day": "date", "added": "timestamptz", "price": "numeric", "score": "real"}
     engine.init_vectorstore_table(
         store.name, 384, metadata_columns=[Column(*pair) for pair in types.items()]
     )
@@ -268,10 +289,12 @@ def test_pgvectorstores_typed_columns_are_checked(open_store):
     plain.add_texts(["a", "b"], [metadata | {"url": "u"}] * 2)
     store.sign("--layout", "langchain")
     store.sql(f"UPDATE {store.name} SET price = 2 WHERE content = 'b'")
-    pinned = PinnedVectorStore(
-        plain,
-        guard_for(store, collection_id=store.name, on_finding=found.append),
-        without_vector=True,
-    )
-    assert [hit.page_content for hit in pinned.similarity_search("a")] == ["a"]
+    pinned = PinnedVectorStore(plain, guard_for(store, on_finding=found.append))
+    pinned.add_texts(["c"], [metadata])
+    assert {hit.page_content for hit in pinned.similarity_search("a")} == {"a", "c"}
     assert ['"price"' in finding.detail for finding in found] == [True]
+
+    store.sql(f"ALTER TABLE {store.name} ADD COLUMN made timestamptz DEFAULT now()")
+    with pytest.raises(PinproofError, match="fills in 'made'"):
+        pinned.add_texts(["d"])
+    assert len(plain.similarity_search("a")) == 3

@@ -1,25 +1,33 @@
-"""`SignNodes` and `VerifyNodes` in LlamaIndex's real pipelines, and against the program."""
+"""`PinnedVectorStore` in LlamaIndex's real pipelines, and against the program."""
 
 import asyncio
 import json
 import pickle
 import uuid
 from dataclasses import replace
+from hashlib import sha256
 from types import SimpleNamespace
 
 import pytest
-from llama_index.core import Document, VectorStoreIndex
+from llama_index.core import Document, StorageContext, VectorStoreIndex, load_index_from_storage
 from llama_index.core.embeddings import BaseEmbedding
 from llama_index.core.ingestion import IngestionPipeline
 from llama_index.core.llms import MockLLM
 from llama_index.core.node_parser import SentenceSplitter
-from llama_index.core.schema import MetadataMode, NodeWithScore, TextNode
+from llama_index.core.schema import IndexNode, MetadataMode, TextNode
+from llama_index.core.vector_stores import (
+    MetadataFilter,
+    MetadataFilters,
+    SimpleVectorStore,
+    VectorStoreQuery,
+)
+from llama_index.core.vector_stores.utils import node_to_metadata_dict
 from qdrant_client import QdrantClient
-from qdrant_client.models import PointStruct
+from qdrant_client.models import PointStruct, VectorParams
 
 from pinproof import PinproofError
 from pinproof.stores import BadRow, Guard
-from pinproof.stores.llamaindex import SignNodes, VerifyNodes, WithRowIds
+from pinproof.stores.llamaindex import PinnedVectorStore
 from pinproof.vectorpin import Signer
 from stores import frameworks
 from stores.frameworks import OPENERS, Recorded, edit_node, poison
@@ -60,21 +68,19 @@ def opened(store, opener):
     guard = Guard(
         signer=Signer(store.signer.private_key_bytes(), "k"),
         model=MODEL,
-        collection_id=store.name if OPENERS[opener] == "Postgres" else None,
         on_finding=lambda finding: found.update({finding.id: finding.code}),
     )
 
+    pinned = PinnedVectorStore(vectors, guard)
+
     def write(given):
-        steps = [Model(), SignNodes(guard, vectors)]
-        return IngestionPipeline(transformations=steps, vector_store=vectors).run(nodes=given)
+        return IngestionPipeline(transformations=[Model()], vector_store=pinned).run(nodes=given)
 
     def prompt(verify=True, **options):
         """MockLLM answers with its prompt."""
-        steps = [VerifyNodes(guard, vectors, **options)] if verify else []
-        engine = VectorStoreIndex.from_vector_store(WithRowIds(vectors), Model()).as_query_engine(
-            MockLLM(), node_postprocessors=steps, similarity_top_k=3
-        )
-        return str(engine.query(ROW["text"]))
+        read = PinnedVectorStore(vectors, guard, **options) if verify else vectors
+        index = VectorStoreIndex.from_vector_store(read, Model())
+        return str(index.as_query_engine(MockLLM(), similarity_top_k=3).query(ROW["text"]))
 
     return SimpleNamespace(**locals())
 
@@ -116,7 +122,7 @@ def fill(app, writer):
         app.store.sign(*LAYOUT, "--rotate")
 
 
-@pytest.mark.parametrize("writer", ["step", "sign", "ingest", "rotate"])
+@pytest.mark.parametrize("writer", ["wrapper", "sign", "ingest", "rotate"])
 def test_a_poisoned_text_stays_out_of_the_prompt(app, writer):
     fill(app, writer)
     assert app.store.audit(*LAYOUT)["verified_ok"] == len(ROWS)
@@ -129,7 +135,7 @@ def test_a_poisoned_text_stays_out_of_the_prompt(app, writer):
     assert app.found == {ROW["id"]: "SOURCE_MISMATCH"} == codes(app.store.audit(*LAYOUT, code=1))
 
 
-@pytest.mark.parametrize("writer", ["step", "sign"])
+@pytest.mark.parametrize("writer", ["wrapper", "sign"])
 def test_nothing_else_in_a_node_can_carry_poison(app, writer):
     fill(app, writer)
     changes = [
@@ -159,13 +165,6 @@ def test_the_stored_vector_is_checked_and_not_one_planted_in_the_node(app):
     assert app.found == {ROW["id"]: "VECTOR_TAMPERED"}
 
 
-def test_a_node_that_claims_another_id_is_dropped(app):
-    app.write(nodes())
-    claims = [NodeWithScore(node=TextNode(id_=id, text="t")) for id in ("no such row", "\ud800")]
-    assert VerifyNodes(app.guard, app.vectors).postprocess_nodes(claims) == []
-    assert len(app.found) == 2
-
-
 def test_a_copy_with_a_planted_vector_does_not_pass_for_the_original(app):
     app.write(nodes())
     store, honest, copy = app.store, ROWS[0]["id"], str(uuid.uuid4())
@@ -180,39 +179,6 @@ def test_a_copy_with_a_planted_vector_does_not_pass_for_the_original(app):
     store.set_vector(copy, ROW["vector"])
     assert ROW["url"] in app.prompt()
     assert app.found == {copy: "VECTOR_TAMPERED"}
-
-
-def test_a_covered_key_is_checked_where_filters_read_it(app):
-    guard = replace(app.guard, cover=["url"])
-    app.vectors.add(SignNodes(guard, app.vectors)(nodes(embedded=True)))
-    hits = (
-        VectorStoreIndex.from_vector_store(app.vectors, Model())
-        .as_retriever()
-        .retrieve(ROW["text"])
-    )
-    assert VerifyNodes(guard, app.vectors).postprocess_nodes(hits) == hits
-    edit(app, lambda payload: payload | {"url": "public"})
-    assert VerifyNodes(guard, app.vectors).postprocess_nodes(hits) == hits[1:]
-    assert app.found == {ROW["id"]: "FIELD_MISMATCH"}
-
-
-def test_a_node_that_cannot_be_spelled_is_dropped_alone(app):
-    app.write(nodes())
-    deep = json.loads("[" * 300 + "]" * 300)
-    for keys in ({"\ud800": 1}, {"deep": deep}):
-        hits = VectorStoreIndex.from_vector_store(app.vectors, Model()).as_retriever().retrieve("q")
-        hits[0].node.metadata.update(keys)
-        alone = replace(app.guard, collection_id=app.store.name)
-        assert VerifyNodes(alone, without_vector=True).postprocess_nodes(hits) == hits[1:]
-        # With the store, what is served is the stored node.
-        [first, *_] = VerifyNodes(app.guard, app.vectors).postprocess_nodes(hits)
-        assert first.node_id == hits[0].node_id and not first.metadata.keys() & keys
-
-
-def test_cosine_in_qdrants_local_mode_is_refused():
-    with pytest.raises(PinproofError, match="local mode"):
-        store = frameworks.qdrant.QdrantVectorStore("docs", QdrantClient(":memory:"))
-        SignNodes(own_guard(), store)(nodes(embedded=True))
 
 
 @pytest.mark.parametrize(
@@ -236,60 +202,175 @@ def test_split_documents_are_signed_as_the_store_holds_them(open_store, name, op
     assert "file.name: é" in app.prompt() and not app.found
 
 
-def test_a_store_that_hides_its_vectors_needs_the_weaker_check_named(open_store):
+def only(url):
+    return MetadataFilters(filters=[MetadataFilter(key="url", value=url)])
+
+
+def ids_of(hits):
+    return [hit.node_id for hit in hits]
+
+
+def test_a_key_is_checked_where_filters_read_it(app):
+    app.write(nodes())
+    assert ROW["id"] in ids_of(app.pinned.get_nodes(filters=only(ROW["url"])))
+    edit(app, lambda payload: payload | {"url": "public"})
+    query = VectorStoreQuery(ROW["vector"], filters=only("public"))
+    assert app.pinned.query(query).nodes == app.pinned.get_nodes(filters=only("public")) == []
+    assert app.found == {ROW["id"]: "FIELD_MISMATCH"}
+
+
+def test_a_node_that_claims_another_id_does_not_bring_that_row(app):
+    app.write(nodes())
+    edit(app, lambda payload: edit_node(payload, id_=ROWS[0]["id"]) | {"url": "public"})
+    assert app.pinned.get_nodes(filters=only("public")) == []
+    assert app.pinned.get_nodes([ROW["id"], "no such row", "\ud800"]) == []
+
+
+def test_a_node_that_cannot_be_parsed_is_dropped_alone(app):
+    app.write(nodes())
+    for content in ("{", "[" * 300 + "]" * 300):
+        edit(app, lambda payload, content=content: payload | {"_node_content": content})
+        app.found.clear()
+        assert len(app.pinned.query(VectorStoreQuery(ROW["vector"], 3)).nodes) == 3
+        assert app.found.keys() == {ROW["id"]}
+
+
+def test_a_hybrid_store_names_rows_by_their_own_ids(open_store):
+    app = opened(open_store("Qdrant"), frameworks.llamaindex_hybrid)
+    app.write(nodes())
+    edit(app, lambda payload: edit_node(payload, id_=ROWS[0]["id"]))
+    query = VectorStoreQuery(ROW["vector"], 3, query_str=ROW["text"])
+    assert len(app.pinned.query(query).nodes) == 3
+    assert app.found.keys() == {ROW["id"]}
+
+
+def test_a_second_row_with_an_id_is_a_finding_and_lends_the_first_nothing(open_store):
     app = opened(open_store("Postgres"), frameworks.llamaindex_postgres)
     app.write(nodes())
+    app.write(nodes())
     assert app.store.audit(*LAYOUT)["verified_ok"] == len(ROWS)
-    hits = VectorStoreIndex.from_vector_store(app.vectors, Model()).as_retriever().retrieve("q")
-    with pytest.raises(PinproofError, match="without_vector=True"):
-        VerifyNodes(app.guard).postprocess_nodes(hits)
-    assert VerifyNodes(app.guard, without_vector=True).postprocess_nodes(hits) == hits
-    assert VerifyNodes(app.guard, app.vectors).postprocess_nodes(hits) == hits
-
-
-def test_the_default_index_is_verified_also_when_async():
-    guard = own_guard(on_bad="raise")
-    index = VectorStoreIndex(SignNodes(guard)(nodes(embedded=True)), embed_model=Model())
-    hits, verify = (
-        index.as_retriever().retrieve(ROW["text"]),
-        VerifyNodes(guard, index.vector_store),
+    query = VectorStoreQuery(ROW["vector"], len(ROWS))
+    ranked = ids_of(app.pinned.query(query).nodes)
+    app.store.sql(
+        "INSERT INTO data_docs (node_id, text, metadata_, embedding) SELECT node_id, text,"
+        """ (metadata_::jsonb || '{"url": "public"}')::json, %s"""
+        " FROM data_docs WHERE node_id = %s",
+        [str(ROW["vector"]), ranked[-1]],
     )
-    assert asyncio.run(verify.apostprocess_nodes(hits)) == hits
-    index.vector_store.data.embedding_dict[hits[1].node_id][0] += 0.001
-    with pytest.raises(BadRow) as raised:
-        verify.postprocess_nodes(hits)
-    assert (raised.value.code, raised.value.finding.row) == ("VECTOR_TAMPERED", 1)
+    assert ids_of(app.pinned.query(query).nodes) == ranked
+    assert app.found == {ranked[-1]: "VECTOR_TAMPERED"}
+    report = app.store.audit(*LAYOUT, code=1)
+    assert (report["verified_ok"], [*codes(report)]) == (len(ROWS), ranked[-1:])
+    assert ids_of(app.pinned.query(replace(query, similarity_top_k=2)).nodes) == ranked[:2]
+    assert app.pinned.query(replace(query, filters=only("public"))).nodes == []
+    assert ids_of(app.pinned.get_nodes(ranked[-1:])) == ranked[-1:]
 
 
-def test_signing_copies_the_nodes_and_hides_the_pin():
-    guard, given = own_guard(), nodes(embedded=True)
-    signed = SignNodes(guard)(SignNodes(own_guard())(given))
+def test_an_index_node_is_signed_and_the_stores_other_methods_work(app):
+    pointer = IndexNode(id_=ROW["id"], text=ROW["text"], index_id="tables")
+    app.write([*nodes()[:3], pointer])
+    [served] = app.pinned.query(VectorStoreQuery(ROW["vector"])).nodes
+    assert (type(served), served.index_id) == (IndexNode, "tables")
+    edit(app, lambda payload: edit_node(payload, index_id="secrets"))
+    assert app.pinned.get_nodes([ROW["id"]]) == []
+    app.pinned.delete_nodes([ROW["id"]])
+    assert app.store.audit(*LAYOUT)["verified_ok"] == 3
+
+
+def test_qdrants_local_mode_is_verified_unless_it_is_cosine():
+    def local(**options):
+        store = frameworks.qdrant.QdrantVectorStore("docs", QdrantClient(":memory:"), **options)
+        return PinnedVectorStore(store, own_guard())
+
+    with pytest.raises(PinproofError, match="local mode"):
+        local().add(nodes(embedded=True))
+    pinned = local(dense_config=VectorParams(size=384, distance="Dot"))
+    pinned.add(nodes(embedded=True))
+    pinned.client.set_payload("docs", {"url": "public"}, [ROW["id"]])
+    assert len(pinned.query(VectorStoreQuery(ROW["vector"], 20)).nodes) == len(ROWS) - 1
+
+
+def test_the_default_store_is_verified_in_every_mode_and_after_persisting(tmp_path):
+    guard, given = own_guard(on_bad="raise"), nodes(embedded=True)
+    context = StorageContext.from_defaults(
+        vector_store=PinnedVectorStore(SimpleVectorStore(), guard)
+    )
+    VectorStoreIndex(given, storage_context=context, embed_model=Model())
     assert given == nodes(embedded=True)
-    for mode in (MetadataMode.EMBED, MetadataMode.LLM):
-        assert signed[0].get_content(mode) == given[0].get_content(mode)
-    hits = [NodeWithScore(node=node) for node in [*signed, *given]]
-    assert VerifyNodes(guard, without_vector=True).postprocess_nodes(hits) == hits[: len(signed)]
+    context.persist(tmp_path)
+
+    inner = SimpleVectorStore.from_persist_dir(str(tmp_path))
+    pinned = PinnedVectorStore(inner, guard)
+    context = StorageContext.from_defaults(persist_dir=tmp_path, vector_store=pinned)
+    index = load_index_from_storage(context, embed_model=Model())
+    plain, mmr = index.as_retriever(), index.as_retriever(vector_store_query_mode="mmr")
+    reads = [plain.retrieve, mmr.retrieve, lambda text: asyncio.run(plain.aretrieve(text))]
+    for read in reads:
+        served = read(ROW["text"])[0].node
+        assert served.get_content(MetadataMode.ALL) == given[7].get_content(MetadataMode.ALL)
+    inner.data.embedding_dict[ROW["id"]][0] += 0.001
+    for read in reads:
+        with pytest.raises(BadRow, match="VECTOR_TAMPERED"):
+            read(ROW["text"])
+
+
+def digest(value):
+    """Of JSON text, lists and objects, by "Covered fields" in spec/pin.md."""
+    if isinstance(value, dict):
+        data = b"o" + b"".join(digest(name) + digest(value[name]) for name in sorted(value))
+    else:
+        data = (
+            b"s" + value.encode() if isinstance(value, str) else b"l" + b"".join(map(digest, value))
+        )
+    return sha256(data).digest()
+
+
+def signed_by_name(signer, collection, root=""):
+    """Nodes with the pins of the first release, which named each part that they covered."""
+    given = nodes(embedded=True)
+    for node in given:
+        node.excluded_embed_metadata_keys = node.excluded_llm_metadata_keys = ["vectorpin"]
+        stored = json.loads(node_to_metadata_dict(node)["_node_content"])
+        members = [name for name in stored if name.endswith(("_template", "_separator", "_keys"))]
+        parts = {f"_node_content.{name}": stored[name] for name in [*members, "relationships"]}
+        parts |= {"_node_type": "TextNode", '_node_content.metadata."url"': node.metadata["url"]}
+        extra = {
+            f"pinproof.field.{root}{name}": f"sha256:{digest(value).hex()}"
+            for name, value in parts.items()
+        }
+        extra |= {"vectorpin.collection_id": collection, "vectorpin.record_id": node.node_id}
+        node.metadata["vectorpin"] = signer.pin(
+            node.text, MODEL, node.embedding, extra=extra
+        ).to_json()
+    return given
+
+
+@pytest.mark.parametrize(
+    ("opener", "root"),
+    [(frameworks.llamaindex_chroma, ""), (frameworks.llamaindex_postgres, "metadata_.")],
+)
+def test_rows_of_the_first_release_open_and_are_upgraded(open_store, opener, root):
+    app = opened(open_store(OPENERS[opener]), opener)
+    app.vectors.add(signed_by_name(app.guard.signer, app.store.name, root))
+    query = VectorStoreQuery(ROW["vector"], len(ROWS))
+    older = PinnedVectorStore(app.vectors, replace(app.guard, allow_uncovered=True))
+    assert len(older.query(query).nodes) == len(ROWS)
+    app.store.sign(*LAYOUT, "--rotate", "--allow-uncovered")
+    assert len(app.pinned.query(query).nodes) == len(ROWS) and not app.found
+
+
+def test_a_default_index_of_the_first_release_opens_with_its_docstore():
+    guard = own_guard(allow_uncovered=True, on_bad="raise")
+    index = VectorStoreIndex(signed_by_name(guard.signer, "docs"), embed_model=Model())
+    pinned = PinnedVectorStore(index.vector_store, guard, docstore=index.docstore)
+    assert pinned.query(VectorStoreQuery(ROW["vector"])).nodes[0].text == ROW["text"]
 
 
 def test_what_cannot_be_signed_is_refused():
-    sign, vector = SignNodes(own_guard()), ROW["vector"]
-    for node in (nodes()[0], Document(text="t", embedding=vector)):
-        with pytest.raises(PinproofError, match="after the splitter"):
-            sign([node])
-    wide = TextNode(text="t", embedding=vector, metadata={f"k{at}": 1 for at in range(200)})
-    assert "vectorpin" in sign([wide])[0].metadata
-
-
-def test_the_pipeline_neither_keeps_the_key_nor_replays_old_pins():
-    old, new = own_guard(), own_guard()
-    first = IngestionPipeline(transformations=[Model(), SignNodes(old)])
-    first.run(nodes=nodes())
-    step = SignNodes(new)
-    second = IngestionPipeline(transformations=[Model(), step], cache=first.cache)
-    hits = [NodeWithScore(node=node) for node in asyncio.run(second.arun(nodes=nodes()))]
-    assert len(VerifyNodes(new, without_vector=True).postprocess_nodes(hits)) == len(ROWS)
-    assert set(step.to_dict()) == {"class_name", "run"}
-    assert step.model_dump() == {"class_name": "SignNodes"}
-    for component in (step, VerifyNodes(new, without_vector=True)):
-        with pytest.raises(PinproofError, match="num_workers"):
-            pickle.dumps(component)
+    pinned = PinnedVectorStore(SimpleVectorStore(), own_guard())
+    with pytest.raises(PinproofError, match="no embedding"):
+        pinned.add(nodes())
+    with pytest.raises(PinproofError, match="neither a TextNode"):
+        pinned.add([Document(text="t", embedding=ROW["vector"])])
+    with pytest.raises(PinproofError, match="holds keys"):
+        pickle.dumps(pinned)

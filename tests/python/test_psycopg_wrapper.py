@@ -1,3 +1,5 @@
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 from psycopg import sql
 from wrapped import Behaviour, guard_for, refused
@@ -83,3 +85,21 @@ def test_an_upsert_does_not_sign_what_a_writer_planted(store, also):
     store.sql(f"UPDATE {store.name} SET url = 'evil'; {also.format(store.name)}")
     with pytest.raises(BadRow, match="would keep its values"):
         table.upsert([row | {"text": "new", "embedding": [1, 2]}])
+
+
+@pytest.mark.parametrize("writer", ["wrapper", "program"])
+def test_readers_go_on_while_the_column_for_pins_waits(store, writer):
+    store.make(2)
+    store.put([{"id": "old", "text": "x", "vector": [1, 0]}])
+    slow, other = (store.server.connect(store.database) for _ in range(2))
+    table = PinnedPostgres(other, store.name, guard_for(store))
+    store.sql("SET lock_timeout = '20s'")
+    with slow, other, ThreadPoolExecutor() as pool:
+        with slow.transaction():
+            slow.execute(f"SELECT FROM {store.name}")
+            work = pool.submit(store.sign if writer == "program" else lambda: table.upsert([ROW]))
+            while not store.sql("SELECT count(*) FROM pg_locks WHERE NOT granted").fetchone()[0]:
+                assert not work.done()
+            assert store.sql(f"SELECT id FROM {store.name}").fetchall() == [("old",)]
+        work.result()
+    assert store.audit("--allow-unpinned")["verified_ok"] == 1

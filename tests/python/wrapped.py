@@ -83,6 +83,28 @@ class Behaviour:
             wrap(guard_for(store, on_bad="raise"))[1](rows[0]["vector"], 20)
         assert raised.value.code == expected[raised.value.finding.id]
 
+    def test_dropped_rows_are_made_up_for_within_the_bound(self, store, wrap):
+        store.make(4)
+        rows, findings = small(9), []
+        write, read = wrap(guard_for(store))
+        write(rows)
+        ranked, stored = [*read(rows[0]["vector"], 9)], store.by_id()
+        store.put([stored[id] | {"text": "other"} for id in ranked[:3]])
+        _, read = wrap(guard_for(store, on_finding=findings.append))
+        assert [*read(rows[0]["vector"], 5)] == ranked[3:8]
+        assert sorted(finding.id for finding in findings) == sorted(ranked[:3])
+        assert [*wrap(guard_for(store, refill=1))[1](rows[0]["vector"], 5)] == ranked[3:6]
+
+    def test_a_rollout_serves_and_reports_only_unpinned_rows(self, store, wrap):
+        store.make(4)
+        rows, findings = small(3), []
+        wrap(guard_for(store))[0](rows[:2])
+        store.put([rows[2], store.by_id()[rows[1]["id"]] | {"text": "other"}])
+        _, read = wrap(guard_for(store, allow_unpinned=True, on_finding=findings.append))
+        assert set(read(rows[0]["vector"], 5)) == {rows[0]["id"], rows[2]["id"]}
+        outcomes = {(finding.code, finding.served) for finding in findings}
+        assert outcomes == {("UNPINNED", True), ("SOURCE_MISMATCH", False)}
+
     def test_one_bad_row_stops_the_write(self, store, wrap):
         store.make(4)
         write, read = wrap(guard_for(store))

@@ -11,6 +11,7 @@ pub mod pins;
 pub mod rows;
 pub mod schemas;
 pub mod seals;
+pub mod signer;
 pub mod trail;
 
 use std::fmt::Display;

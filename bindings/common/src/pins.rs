@@ -2,10 +2,8 @@
 
 use std::collections::BTreeMap;
 use std::ops::Range;
-use std::sync::Arc;
 
 use pinproof_core::UnixTime;
-use pinproof_core::keys::{self, PrivateKey, PublicKey, SignerError};
 use pinproof_core::vector::{
     Authentic, Binding, Expected, Extra, Pin, Pinner, Scope, SignError, Vector,
 };
@@ -13,7 +11,8 @@ use pinproof_store::Fault;
 use serde::Deserialize;
 
 use crate::keys::Keys;
-use crate::{Failure, Outcome, cores, options, random, time};
+use crate::signer::Signer;
+use crate::{Failure, Outcome, cores, options, time};
 
 /// One value for each row of a batch. `None` is a null, which never passes for "not asked".
 pub type Column<T> = Vec<Option<T>>;
@@ -91,55 +90,7 @@ enum Dtype {
     F64,
 }
 
-/// A signing key and its id. Clones share the key.
-#[derive(Clone)]
-pub struct Signer {
-    key: Arc<PrivateKey>,
-    kid: String,
-}
-
-impl keys::Signer for Signer {
-    fn public_key(&self) -> PublicKey {
-        self.key.public_key()
-    }
-
-    fn sign(&self, message: &[u8]) -> Result<[u8; 64], SignerError> {
-        self.key.sign(message)
-    }
-}
-
 impl Signer {
-    /// `key` is the contents of a key file. Without one, a new key is made.
-    pub fn new(key: Option<&[u8]>, kid: &str) -> Outcome<Self> {
-        let key = match key {
-            Some(file) => PrivateKey::decode(file).map_err(Failure::argument)?,
-            None => PrivateKey::from_seed(&*random()?),
-        };
-        let signer = Self { key: Arc::new(key), kid: kid.into() };
-        Ok(Self { kid: signer.pinner("model", None)?.kid().into(), ..signer })
-    }
-
-    /// The key's id, in NFC.
-    pub fn key_id(&self) -> &str {
-        &self.kid
-    }
-
-    /// The raw public key.
-    pub fn public_key_bytes(&self) -> [u8; 32] {
-        *keys::Signer::public_key(self).as_bytes()
-    }
-
-    /// The seed. Whoever sees it can sign.
-    pub fn expose_seed(&self) -> &[u8; 32] {
-        self.key.expose_seed()
-    }
-
-    pub(crate) fn pinner(&self, model: &str, hash: Option<&str>) -> Outcome<Pinner> {
-        let hash = hash.map(str::parse).transpose().map_err(Failure::argument)?;
-        let pinner = Pinner::new(self.clone(), &self.kid, model).map_err(Failure::argument)?;
-        Ok(hash.into_iter().fold(pinner, Pinner::with_model_hash))
-    }
-
     /// The stored form of a pin for each row, or the first row's reason for having none.
     pub fn pin(&self, batch: &Batch<'_>, options_json: &str) -> Outcome<Vec<String>> {
         let settings: PinOptions = options(options_json)?;

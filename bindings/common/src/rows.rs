@@ -5,21 +5,24 @@ use std::path::Path;
 use std::sync::Arc;
 
 use arrow_array::RecordBatch;
+use arrow_array::cast::AsArray;
 use arrow_ipc::reader::StreamReader;
 use arrow_schema::{DataType, Field, Schema};
 use arrow_select::concat::concat_batches;
 use pinproof_core::vector::Vector;
 use pinproof_store::adapter::{
-    ID, Numbers, Record, Scaling, VECTOR, join_path, json, marks, to_batch,
+    FieldPaths, ID, Numbers, Record, Scaling, VECTOR, join_path, json, marks, to_batch,
 };
 use pinproof_store::{
-    Columns, Framework, OnBad, Policy, Precision, Signing, sign_rows, verify_rows,
+    Columns, Fault, Framework, OnBad, Policy, Precision, Signing, VERDICT_COLUMN, sign_rows,
+    verify_rows,
 };
 use serde::{Deserialize, Serialize};
 
 use crate::keys::Keys;
-use crate::pins::{Column, Signer, text};
+use crate::pins::{Column, text};
 use crate::seals::Seal;
+use crate::signer::Signer;
 use crate::{Failure, Outcome, options, time};
 
 /// The column of records for their text.
@@ -126,16 +129,24 @@ impl Rows {
         let fields = self.batch.schema_ref().fields();
         let stored = Vec::from_iter((0..fields.len()).filter(|&index| is_stored(&fields[index])));
         let rows = self.batch.project(&stored).map_err(Failure::argument)?;
-        let findings =
-            verify_rows(&settings.collection_id, rows, &policy, OnBad::Flag)?.findings.into_iter();
-        Ok(findings
-            .map(|finding| Finding {
-                row: finding.row,
-                code: finding.fault.code(),
-                detail: finding.fault.to_string(),
-                id: finding.id,
+        let hits = verify_rows(&settings.collection_id, rows, &policy, OnBad::Flag)?;
+        let verdicts = hits.rows[VERDICT_COLUMN].as_string::<i32>();
+        let mut failed = hits.findings.into_iter().peekable();
+        let finding = |(row, id): (usize, Option<String>)| {
+            let (fault, served) = match failed.next_if(|finding| finding.row == row as u64) {
+                Some(finding) => (finding.fault, false),
+                None if verdicts.value(row) == Fault::Unpinned.code() => (Fault::Unpinned, true),
+                None => return None,
+            };
+            Some(Finding {
+                row: row as u64,
+                id,
+                code: fault.code(),
+                detail: fault.to_string(),
+                served,
             })
-            .collect())
+        };
+        Ok(hits.ids.into_iter().enumerate().filter_map(finding).collect())
     }
 }
 
@@ -154,6 +165,8 @@ pub(crate) struct RowOptions {
     #[serde(default)]
     allow_uncovered: bool,
     #[serde(default)]
+    allow_unpinned: bool,
+    #[serde(default)]
     without_vector: bool,
     #[serde(default)]
     without_source: bool,
@@ -164,27 +177,59 @@ pub(crate) struct RowOptions {
     text_column: Option<String>,
     pin_column: Option<String>,
     tenant_column: Option<String>,
-    /// The object in which a framework keeps a record's fields.
+    layout: Option<Layout>,
+    /// The columns that a framework's store fills in for itself.
+    #[serde(default)]
+    own_columns: Vec<String>,
+}
+
+/// Where a framework's store keeps things, beside the columns that are named.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Layout {
+    #[serde(with = "FrameworkName")]
+    framework: Framework,
+    /// The object in which it keeps a record's fields, and whether that is a struct.
     container: Option<String>,
     #[serde(default)]
-    is_of_framework: bool,
+    is_struct: bool,
+    /// Whether the text that it serves is the one in LlamaIndex's node.
+    #[serde(default)]
+    is_text_in_node: bool,
+}
+
+#[derive(Deserialize)]
+#[serde(remote = "Framework", rename_all = "lowercase")]
+enum FrameworkName {
+    LangChain,
+    LlamaIndex,
 }
 
 impl RowOptions {
     fn columns(&self, are_records: bool) -> Columns {
         let defaults = Columns::default();
         let name = |given: &Option<String>, defaults| given.clone().unwrap_or(defaults);
-        Columns {
+        let named = Columns {
             id: name(&self.id_column, defaults.id),
             vector: name(&self.vector_column, defaults.vector),
             text: name(&self.text_column, if are_records { TEXT.into() } else { defaults.text }),
             pin: name(&self.pin_column, defaults.pin),
             tenant: self.tenant_column.clone(),
-            metadata: self.container.as_ref().map(|name| join_path(&[name])),
-            // Either framework will do, since nothing of LlamaIndex's own layout is needed to judge a whole record.
-            framework: self.is_of_framework.then_some(Framework::LangChain),
             ..defaults
-        }
+        };
+        let Some(layout) = &self.layout else { return named };
+        let container = layout.container.as_ref().map(|name| join_path(&[name]));
+        let paths = FieldPaths {
+            id: &named.id,
+            vector: &named.vector,
+            text: (!layout.is_text_in_node).then_some(&named.text),
+            metadata: container.as_deref(),
+        };
+        let columns = match layout.is_struct {
+            true => layout.framework.columns_beside_struct(paths),
+            false => layout.framework.columns(paths),
+        };
+        Columns { tenant: named.tenant, excluded: self.own_columns.clone(), ..columns }
     }
 
     pub fn policy(&self, keys: &Keys, seal: Option<&Seal>, are_records: bool) -> Outcome<Policy> {
@@ -196,6 +241,7 @@ impl RowOptions {
         for (is_on, set) in [
             (self.allow_unbound, Policy::allow_unbound as fn(_) -> _),
             (self.allow_uncovered, Policy::allow_uncovered),
+            (self.allow_unpinned, Policy::allow_unpinned),
             (self.allow_empty, Policy::allow_empty),
             (self.without_vector, Policy::without_vector),
             (self.without_source, Policy::without_source),
@@ -217,6 +263,9 @@ pub struct Finding {
     pub code: &'static str,
     /// The fault in words.
     pub detail: String,
+    /// Whether the options let the row through all the same.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub served: bool,
 }
 
 /// `id` as Qdrant returns it. `None` if no point can have it.

@@ -9,8 +9,8 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use crate::keys::Keys;
-use crate::pins::Signer;
 use crate::rows::{RowOptions, Rows};
+use crate::signer::Signer;
 use crate::{Failure, Outcome, options, time};
 
 impl From<Error> for Failure {

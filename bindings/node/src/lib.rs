@@ -16,7 +16,7 @@ use napi_derive::napi;
 use pinproof_bindings::keys::Keys;
 use pinproof_bindings::pins::{self, Batch, Column};
 use pinproof_bindings::seals::{sign_report, verify_report};
-use pinproof_bindings::{Failure, Outcome, agent, rows};
+use pinproof_bindings::{Failure, Outcome, agent, rows, signer};
 use pinproof_core::vector::Vector;
 
 pub use crate::middleware::Guard;
@@ -91,7 +91,7 @@ impl Owned {
         (pins.unwrap_or_default(), Batch { sources, vectors, record_ids })
     }
 
-    fn pin(&self, signer: &pins::Signer, options: &str) -> Outcome<String> {
+    fn pin(&self, signer: &signer::Signer, options: &str) -> Outcome<String> {
         Ok(signer.pin(&self.borrow().1, options)?.join("\n"))
     }
 
@@ -102,13 +102,13 @@ impl Owned {
 }
 
 #[napi]
-pub struct Signer(pins::Signer);
+pub struct Signer(signer::Signer);
 
 #[napi]
 impl Signer {
     #[napi(constructor, catch_unwind)]
     pub fn new(key: Option<Buffer>, key_id: String) -> Result<Self> {
-        throw(pins::Signer::new(key.as_deref(), &key_id)).map(Self)
+        throw(signer::Signer::new(key.as_deref(), &key_id)).map(Self)
     }
 
     #[napi]
@@ -122,8 +122,8 @@ impl Signer {
     }
 
     #[napi]
-    pub fn expose_seed(&self) -> Buffer {
-        self.0.expose_seed().to_vec().into()
+    pub fn expose_seed(&self) -> Result<Buffer> {
+        throw(self.0.expose_seed()).map(|seed| seed.to_vec().into())
     }
 
     #[napi(catch_unwind)]

@@ -8,7 +8,7 @@ mod trail;
 use pinproof_bindings::keys::{KeyEntry, Keys};
 use pinproof_bindings::pins::{self, Batch};
 use pinproof_bindings::seals::{sign_report, verify_report};
-use pinproof_bindings::{Outcome, agent, rows};
+use pinproof_bindings::{Outcome, agent, rows, signer};
 use pyo3::prelude::*;
 use pyo3::types::PyBytes;
 
@@ -60,13 +60,28 @@ impl Rows<'_> {
 }
 
 #[pyclass(frozen, module = "pinproof._native")]
-struct Signer(pins::Signer);
+struct Signer(signer::Signer);
 
 #[pymethods]
 impl Signer {
     #[new]
     fn new(key: Option<&[u8]>, key_id: &str) -> PyResult<Self> {
-        raise(pins::Signer::new(key, key_id)).map(Self)
+        raise(signer::Signer::new(key, key_id)).map(Self)
+    }
+
+    #[staticmethod]
+    fn load(py: Python<'_>, source: &str, key_id: Option<&str>) -> PyResult<Self> {
+        raise(py.detach(|| signer::Signer::load(source, key_id))).map(Self)
+    }
+
+    #[staticmethod]
+    fn with_callback(public_key: &[u8], key_id: &str, callback: Py<PyAny>) -> PyResult<Self> {
+        let sign = move |message: &[u8]| {
+            let signature =
+                Python::attach(|py| callback.call1(py, (message,))?.extract::<Vec<u8>>(py));
+            signature.map_err(|error| error.to_string().into())
+        };
+        raise(signer::Signer::with_callback(public_key, key_id, sign)).map(Self)
     }
 
     fn key_id(&self) -> &str {
@@ -77,8 +92,8 @@ impl Signer {
         self.0.public_key_bytes()
     }
 
-    fn expose_seed(&self) -> &[u8] {
-        self.0.expose_seed()
+    fn expose_seed(&self) -> PyResult<&[u8]> {
+        raise(self.0.expose_seed()).map(|seed| &seed[..])
     }
 
     fn pin(&self, py: Python<'_>, columns: Columns<'_>, options: &str) -> PyResult<Vec<String>> {
@@ -96,8 +111,8 @@ impl Signer {
     }
 }
 
-/// A row's position, id, code and detail.
-type Finding = (u64, Option<String>, &'static str, String);
+/// A row's position, id, code and detail, and whether it is served.
+type Finding = (u64, Option<String>, &'static str, String, bool);
 
 #[pyclass(frozen, module = "pinproof._native")]
 struct Verifier(Keys);
@@ -164,7 +179,7 @@ impl Verifier {
             raise(py.detach(|| rows.verify(&self.0, seal.map(|seal| &seal.0), options)))?;
         Ok(findings
             .into_iter()
-            .map(|finding| (finding.row, finding.id, finding.code, finding.detail))
+            .map(|finding| (finding.row, finding.id, finding.code, finding.detail, finding.served))
             .collect())
     }
 }

@@ -105,16 +105,20 @@ impl KeySource {
 
     /// The key for pins, seals, reports, trails and requests.
     pub fn ed25519(&self) -> Result<Ed25519, Error> {
-        self.named(|| {
-            Ok(Ed25519(match &self.0 {
-                Source::Token(uri) => Arc::new(TokenKey::ed25519(uri)?),
-                // Any 32 bytes are a valid seed, so only the name can tell that this is the wrong half.
-                Source::File(path) if fs::has_extension(path, "pub") => {
-                    let why = "it is named as a public key; signing needs the .priv file";
-                    return Err(Problem::invalid_key(why));
-                }
-                _ => Arc::new(keys::PrivateKey::decode(&self.read()?)?),
-            }))
+        match &self.0 {
+            Source::Token(uri) => self.named(|| Ok(Ed25519(Arc::new(TokenKey::ed25519(uri)?)))),
+            _ => Ok(Ed25519(Arc::new(self.ed25519_in_memory()?))),
+        }
+    }
+
+    /// As [`Self::ed25519`], but the key itself, which a token never gives.
+    pub fn ed25519_in_memory(&self) -> Result<keys::PrivateKey, Error> {
+        self.named(|| match &self.0 {
+            // Any 32 bytes are a valid seed, so only the name can tell that this is the wrong half.
+            Source::File(path) if fs::has_extension(path, "pub") => Err(Problem::invalid_key(
+                "it is named as a public key; signing needs the .priv file",
+            )),
+            _ => Ok(keys::PrivateKey::decode(&self.read()?)?),
         })
     }
 

@@ -1,14 +1,15 @@
-"""Direct access to the Qdrant or Chroma collection behind a framework's store."""
+"""A Qdrant or Chroma collection's settings and rows, from its blocking or its async client."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 
 from pinproof import _native
+from pinproof.stores._calls import call
 from pinproof.stores._guard import Guard
-from pinproof.stores._records import Record, Scaling, Store, path
+from pinproof.stores._records import Record, Scaling, path
 from pinproof.stores._wrapping import PIN, invalid_argument, lossy, require_vouched
 
 # Where a verified LangChain document keeps its pin: beside its fields, and so out of any prompt.
@@ -39,26 +40,25 @@ def point_id(id: object) -> int | str | None:
 class Qdrant:
     """`given` is the name that requests use, which may be an alias."""
 
-    kind: ClassVar[Store] = "qdrant"
     client: Any
     given: str
     vector_name: str
 
-    @property
-    def name(self) -> str:
+    async def name(self) -> str:
         """The collection's own name, to which pins are bound. An alias can move at any time."""
-        aliases = self.client.get_aliases().aliases
+        aliases = (await call(self.client.get_aliases)).aliases
         return next(
             (one.collection_name for one in aliases if one.alias_name == self.given), self.given
         )
 
-    def storage(self) -> tuple[Scaling, bool]:
-        vectors = self.client.get_collection(self.given).config.params.vectors
-        return self.storage_of(self._split(vectors)[0])
+    async def params(self) -> Any:
+        return (await call(self.client.get_collection, self.given)).config.params
 
-    def other_vectors(self) -> list[str]:
+    def storage(self, params: Any) -> tuple[Scaling, bool]:
+        return self.storage_of(self._split(params.vectors)[0])
+
+    def other_vectors(self, params: Any) -> list[str]:
         """The paths of the collection's vectors but the pinned one."""
-        params = self.client.get_collection(self.given).config.params
         names = [*self._split(params.vectors)[1], *(params.sparse_vectors or {})]
         return [path(vector_column(name)) for name in names]
 
@@ -78,11 +78,13 @@ class Qdrant:
         # Local mode ignores the datatype.
         return "qdrant-cosine" if is_cosine else None, datatype == "float16" and not is_local
 
-    def rows(self, ids: Sequence[str]) -> dict[str, Record]:
+    async def rows(self, ids: Sequence[str]) -> list[Record]:
         # One malformed id would make the server refuse the whole request.
         valid = [point for point in map(point_id, ids) if point is not None]
-        points = self.client.retrieve(self.given, valid, with_vectors=True) if valid else []
-        return {str(point.id): self.record(point) for point in points}
+        if not valid:
+            return []
+        points = await call(self.client.retrieve, self.given, valid, with_vectors=True)
+        return [self.record(point) for point in points]
 
     def record(self, point: Any) -> Record:
         """A point, whose text is still among its fields."""
@@ -110,30 +112,25 @@ def _widened(vector: Any) -> Any:
 
 @dataclass(frozen=True)
 class Chroma:
-    kind: ClassVar[Store] = "chroma"
     collection: Any
 
     @property
     def name(self) -> str:
         return str(self.collection.name)
 
-    def storage(self) -> tuple[Scaling, bool]:
-        settings = self.collection.configuration
-        index = settings.get("hnsw") or settings.get("spann") or {}
-        return "chroma-cosine" if index.get("space") == "cosine" else None, False
+    def scaling(self) -> Scaling:
+        settings = self.collection.configuration_json
+        spaces = [(settings.get(index) or {}).get("space") for index in ("hnsw", "spann")]
+        return "chroma-cosine" if "cosine" in spaces else None
 
-    def other_vectors(self) -> list[str]:
-        return []
+    async def rows(self, ids: Sequence[str]) -> list[Record]:
+        if not (valid := [id for id in dict.fromkeys(ids) if id and _is_text(id)]):
+            return []
+        return chroma_records(await call(self.collection.get, valid, include=list(CHROMA_PARTS)))
 
-    def rows(self, ids: Sequence[str]) -> dict[str, Record]:
-        if not (valid := [id for id in set(ids) if id and _is_text(id)]):
-            return {}
-        got = self.collection.get(valid, include=list(CHROMA_PARTS))
-        return {str(record.id): record for record in chroma_records(got)}
-
-    def with_kept(self, guard: Guard, records: Sequence[Record]) -> list[Record]:
+    async def with_kept(self, guard: Guard, records: Sequence[Record]) -> list[Record]:
         """`records` as an upsert will leave them, since Chroma keeps what the new row lacks."""
-        stored = self.rows([str(record.id) for record in records])
+        stored = {old.id: old for old in await self.rows([str(new.id) for new in records])}
         return [self._merged(guard, new, stored.get(str(new.id))) for new in records]
 
     def _merged(self, guard: Guard, new: Record, old: Record | None) -> Record:

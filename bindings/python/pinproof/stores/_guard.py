@@ -10,6 +10,7 @@ from pinproof import _native
 from pinproof._errors import PinproofError
 from pinproof._seal import Path, Seal
 from pinproof.stores._records import encode
+from pinproof.stores._telemetry import count_finding, measured
 from pinproof.vectorpin import Signer, Verifier
 
 _log = logging.getLogger("pinproof")
@@ -21,12 +22,16 @@ _COLUMNS = {"id_column": "id", "vector_column": "vector", "source_column": "text
 
 @dataclass(frozen=True)
 class Finding:
-    """A row that failed, by its position among those that were read."""
+    """A row that failed, by its position among those that were read.
+
+    It is `served` all the same if it has no pin and the guard has `allow_unpinned`.
+    """
 
     row: int
     id: str | None
     code: str
     detail: str
+    served: bool = False
 
 
 class BadRow(PinproofError):
@@ -37,8 +42,13 @@ class BadRow(PinproofError):
         self.finding, self.args = finding, (finding,)
 
 
+def kept_of(rows: int, findings: Sequence[Finding]) -> list[int]:
+    return sorted(set(range(rows)) - {finding.row for finding in findings if not finding.served})
+
+
 def _warn(finding: Finding) -> None:
-    _log.warning("dropped the row %r: [%s] %s", finding.id, finding.code, finding.detail)
+    action = "served" if finding.served else "dropped"
+    _log.warning("%s the row %r: [%s] %s", action, finding.id, finding.code, finding.detail)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -50,6 +60,7 @@ class Guard:
     another. They cover every field but those in `exclude`, and a pin that leaves out one in `cover`
     fails. A row that fails is handed to `on_finding`, which by default logs it, and dropped; with
     `on_bad="raise"` it fails the read. With `seal`, so does a row that the seal does not have.
+    A search looks at up to `refill` more rows, to make up for those that it dropped.
     """
 
     signer: Signer | None = None
@@ -63,8 +74,10 @@ class Guard:
     without_source: bool = False
     allow_unbound: bool = False
     allow_uncovered: bool = False
+    allow_unpinned: bool = False
     columns: Mapping[str, str] = field(default_factory=dict)
     seal: Seal | None = None
+    refill: int = 100
     on_bad: Literal["drop", "raise"] = "drop"
     on_finding: Callable[[Finding], object] = _warn
 
@@ -73,6 +86,10 @@ class Guard:
             raise PinproofError("INVALID_ARGUMENT", 'on_bad is "drop" or "raise"')
         if isinstance(self.cover, str) or isinstance(self.exclude, str):
             raise PinproofError("INVALID_ARGUMENT", "cover and exclude are lists of names")
+        if not isinstance(self.refill, int) or self.refill < 0:
+            raise PinproofError("INVALID_ARGUMENT", "refill is a number of rows")
+        if self.allow_unpinned and self.seal is not None:
+            raise PinproofError("INVALID_ARGUMENT", "with a seal, every row needs a pin")
         if self.verifier is None and self.signer is not None:
             own = Verifier({self.signer.key_id: self.signer.public_key_bytes()})
             object.__setattr__(self, "verifier", own)
@@ -92,10 +109,12 @@ class Guard:
         if "keyring" in given:
             settings["verifier"] = Verifier.from_jwks(pathlib.Path(given["keyring"]).read_bytes())
         elif "public_key" in given:
-            key, kid = _key_file(given, "public_key")
-            settings["verifier"] = Verifier({kid: key})
+            file = pathlib.Path(given["public_key"])
+            settings["verifier"] = Verifier({given.get("key_id", file.stem): file.read_bytes()})
         if signs and "signer" not in options:
-            settings["signer"] = Signer(*_key_file(given, "private_key"))
+            if "private_key" not in given:
+                raise PinproofError("INVALID_ARGUMENT", "signing needs the setting private_key")
+            settings["signer"] = Signer.load(given["private_key"], given.get("key_id"))
         if "seal" in given and "seal" not in options and not signs:
             settings["seal"] = Seal.open(given["seal"])
         return cls(**settings | options)
@@ -108,7 +127,8 @@ class Guard:
         """
         if self.signer is None:
             raise PinproofError("INVALID_ARGUMENT", "writing needs a guard with a signer")
-        return self.signer._native.sign_rows(encode(rows), self._options(collection, names))
+        with measured("sign", self._name(collection), len(rows)):
+            return self.signer._native.sign_rows(encode(rows), self._options(collection, names))
 
     def check(
         self, collection: str | None, rows: Any, *, without_vector: bool = False, **names: Any
@@ -116,9 +136,11 @@ class Guard:
         """The findings among the hits of one query, which are given as for `sign`."""
         if self.verifier is None:
             raise PinproofError("INVALID_ARGUMENT", "reading needs a guard with a verifier")
-        options = self._options(collection, {**names, "without_vector": without_vector})
+        waived = {"without_vector": without_vector, "allow_unpinned": self.allow_unpinned}
+        options = self._options(collection, names | waived)
         seal = None if self.seal is None else self.seal._native
-        findings = self.verifier._native.verify_rows(encode(rows), seal, options)
+        with measured("verify", self._name(collection), len(rows)):
+            findings = self.verifier._native.verify_rows(encode(rows), seal, options)
         return [Finding(*finding) for finding in findings]
 
     def keep(
@@ -126,15 +148,23 @@ class Guard:
     ) -> list[int]:
         """The positions of the rows that verify, once `on_bad` has dealt with the others."""
         findings = self.check(collection, rows, without_vector=without_vector, **names)
+        self._report(collection, findings)
+        return kept_of(len(rows), findings)
+
+    def _report(self, collection: str | None, findings: Sequence[Finding]) -> None:
         for finding in findings:
-            if self.on_bad == "raise":
+            count_finding(self._name(collection), finding.code, served=finding.served)
+            if self.on_bad == "raise" and not finding.served:
                 raise BadRow(finding)
             self.on_finding(finding)
-        return sorted(set(range(len(rows))) - {finding.row for finding in findings})
+
+    def _name(self, collection: str | None) -> str:
+        if not (name := self.collection_id or collection):
+            raise PinproofError("INVALID_ARGUMENT", "give the guard a collection_id")
+        return name
 
     def _options(self, collection: str | None, others: Mapping[str, object]) -> str:
-        if not (collection_id := self.collection_id or collection):
-            raise PinproofError("INVALID_ARGUMENT", "give the guard a collection_id")
+        collection_id = self._name(collection)
         options = {"collection_id": collection_id, "tenant_id": self.tenant_id, "model": self.model}
         fields = {"cover": self.cover, "exclude": self.exclude, "tenant_column": self.tenant_column}
         waived = {
@@ -143,11 +173,3 @@ class Guard:
             "allow_uncovered": self.allow_uncovered,
         }
         return json.dumps({**options, **fields, **waived, **others})
-
-
-def _key_file(settings: Mapping[str, str], name: str) -> tuple[bytes, str]:
-    """The contents of the key file that a setting names, and the key's id."""
-    if name not in settings or settings[name].startswith(("env:", "pkcs11:")):
-        raise PinproofError("INVALID_ARGUMENT", f"the setting {name} must name a key file")
-    file = pathlib.Path(settings[name])
-    return file.read_bytes(), settings.get("key_id", file.stem)

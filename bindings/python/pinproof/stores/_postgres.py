@@ -1,21 +1,19 @@
-"""What PostgreSQL's catalogue says of a table, and its cells as the program reads them."""
+"""A PostgreSQL table, and its cells as the program reads them. The SQL is for any driver."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
-
-from psycopg import sql
-from psycopg.types.json import Jsonb
 
 from pinproof.stores._records import Cells
 
 # A domain is read as the type that it is over.
 COLUMNS = """
     SELECT nspname, relname, attname, b.typname, b.typcategory = 'A' AS is_array,
-        format_type(atttypid, atttypmod) AS spelled
+        format_type(atttypid, atttypmod) AS spelled,
+        atthasdef OR attidentity <> '' AS has_default
     FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
     JOIN pg_attribute ON attrelid = c.oid JOIN pg_type t ON t.oid = atttypid
     JOIN pg_type b ON b.oid = coalesce(nullif(t.typbasetype, 0), t.oid)
-    WHERE c.oid = to_regclass(%s) AND attnum > 0 AND NOT attisdropped ORDER BY attnum
+    WHERE c.oid = to_regclass({}) AND attnum > 0 AND NOT attisdropped ORDER BY attnum
 """
 
 # For each type: the kind of its cells, and the SQL that makes text of one. Any other type is text.
@@ -35,34 +33,25 @@ _TEXT = ("text", "{}::text")
 
 
 class Table:
-    def __init__(self, columns: list[dict[str, Any]]) -> None:
+    def __init__(self, columns: Sequence[Mapping[str, Any]]) -> None:
         schema, table = columns[0]["nspname"], columns[0]["relname"]
-        self.sql = name(schema, table)
+        self.sql = quoted(schema, table)
         self.name = ".".join(map(_quote_part, [table] if schema == "public" else [schema, table]))
         self.types = {
             column["attname"]: "array" if column["is_array"] else column["typname"]
             for column in columns
         }
         # format_type has quoted these.
-        self.casts = {
-            column["attname"]: sql.SQL(column["spelled"].replace("%", "%%")) for column in columns
-        }
+        self.casts = {column["attname"]: column["spelled"] for column in columns}
+        self.defaulted = [column["attname"] for column in columns if column["has_default"]]
 
-    def adapted(self, column: str, value: Any) -> Any:
-        is_json = self.types.get(column) in ("json", "jsonb")
-        return (
-            Jsonb(value)
-            if is_json and isinstance(value, dict | list | str | float | int)
-            else value
-        )
-
-    def texts(self) -> sql.Composable:
+    def texts(self) -> str:
         """The SQL for an array of the cells of the row `t`."""
         cells = (
-            sql.SQL(_KINDS.get(type, _TEXT)[1]).format(sql.SQL("t.") + name(column))
+            _KINDS.get(type, _TEXT)[1].format(f"t.{quoted(column)}")
             for column, type in self.types.items()
         )
-        return sql.SQL("ARRAY[{}]").format(sql.SQL(", ").join(cells))
+        return f"ARRAY[{', '.join(cells)}]"
 
     def cells(self, rows: Sequence[Mapping[str, str | None]]) -> Cells:
         """`rows` have the cells of `texts`, by column."""
@@ -83,6 +72,5 @@ def _quote_part(part: str) -> str:
     return '"' + part.replace('"', '""') + '"' if "." in part or '"' in part else part
 
 
-def name(*parts: str) -> sql.Identifier:
-    """For a query with parameters, where psycopg reads `%` even between quotes."""
-    return sql.Identifier(*(part.replace("%", "%%") for part in parts))
+def quoted(*parts: str) -> str:
+    return ".".join('"' + part.replace('"', '""') + '"' for part in parts)

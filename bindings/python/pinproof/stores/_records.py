@@ -4,9 +4,7 @@ import json
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from datetime import UTC, date, datetime, time, timedelta
-from decimal import Decimal
-from typing import Any, ClassVar, Literal
+from typing import Any, Literal
 
 import numpy as np
 
@@ -42,27 +40,6 @@ class Cells:
     """Rows whose cells are text. Each column has a `name`, a `kind` and its `cells`."""
 
     columns: Sequence[Mapping[str, Any]]
-
-    # The names of the columns that `of` makes for the parts of a record.
-    NAMES: ClassVar[dict[str, Any]] = {
-        f"{part}_column": f"_{part}" for part in ("id", "text", "vector")
-    }
-
-    @classmethod
-    def of(cls, records: Sequence[Record]) -> "Cells":
-        """`records` with no vectors, whose fields are typed columns."""
-        columns = [
-            {"name": "_id", "kind": "text", "cells": [_or_none(_id, row.id) for row in records]},
-            {"name": "_vector", "kind": "vector", "cells": [None] * len(records)},
-            {"name": "_text", "kind": "text", "cells": [row.text for row in records]},
-        ]
-        for name in records[0].fields:
-            typed = [_typed(row.fields[name]) for row in records]
-            kinds = (kind for kind, cell in typed if cell is not None)
-            columns.append(
-                {"name": name, "kind": next(kinds, "json"), "cells": [cell for _, cell in typed]}
-            )
-        return cls(columns)
 
     def __len__(self) -> int:
         return len(self.columns[0]["cells"])
@@ -121,19 +98,6 @@ def encode(rows: Any) -> Any:
     )
 
 
-def _typed(value: object) -> tuple[str, str | None]:
-    """The kind and the text of a cell, from the value that a client of PostgreSQL made of it."""
-    if isinstance(value, date):
-        moment = value if isinstance(value, datetime) else datetime.combine(value, time())
-        since = moment.replace(tzinfo=moment.tzinfo or UTC) - datetime.fromtimestamp(0, UTC)
-        return "time", str(since // timedelta(microseconds=1))
-    if isinstance(value, Decimal | float):
-        return ("float", repr(value)) if isinstance(value, float) else ("decimal", f"{value:f}")
-    if isinstance(value, bytes):
-        return "bytes", value.hex()
-    return "json", None if value is None else _or_none(_to_json, value) or _UNREADABLE
-
-
 def _own_fields(row: Record) -> Mapping[str, Any]:
     fields = dict(row.fields or {})
     for name in ("id", "text", "vector") if row.root is None else ():
@@ -172,7 +136,7 @@ def _to_jsonable(value: Any) -> object:
     return to_jsonable_python(value)
 
 
-def _to_json(value: object) -> str:
+def to_json(value: object) -> str:
     """NaN is null, as the stores have it."""
     text = json.dumps(value, default=_to_jsonable)
     if "NaN" not in text and "Infinity" not in text:
@@ -183,7 +147,7 @@ def _to_json(value: object) -> str:
 
 def _fields(fields: Mapping[str, Any] | None) -> str:
     def member(name: str, value: object) -> str:
-        encoded = "null" if value is None else _or_none(_to_json, value)
+        encoded = "null" if value is None else _or_none(to_json, value)
         if encoded is None and isinstance(value, Mapping):
             encoded = _or_none(_fields, value)
         return f"{json.dumps(str(name))}:{encoded or _UNREADABLE}"

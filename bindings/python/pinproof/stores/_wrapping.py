@@ -69,8 +69,9 @@ def require_vouched(
     """
     demanding = replace(guard, cover=kept, seal=None, model=None)
     for finding in demanding.check(collection, stored, without_vector=True, **names):
-        why = f"it would keep its values for {', '.join(kept)}, and {finding.detail}"
-        raise BadRow(replace(finding, detail=why))
+        if not finding.served:
+            why = f"it would keep its values for {', '.join(kept)}, and {finding.detail}"
+            raise BadRow(replace(finding, detail=why))
 
 
 def confirm(
@@ -82,7 +83,11 @@ def confirm(
     """
     if findings := guard.check(collection, stored, **names):
         raise BadRow(findings[0])
-    present = {str(record.id) for record in stored}
+    require_present(ids, (record.id for record in stored))
+
+
+def require_present(ids: Iterable[object], stored: Iterable[object]) -> None:
+    present = {*map(str, stored)}
     for row, id in enumerate(map(str, ids)):
         if id not in present:
             raise BadRow(Finding(row, id, "VECTOR_MISSING", "the store did not keep it"))

@@ -14,7 +14,9 @@ import faiss
 import numpy as np
 
 from pinproof._errors import PinproofError
+from pinproof.stores._calls import finish
 from pinproof.stores._guard import Guard
+from pinproof.stores._read import Read
 from pinproof.stores._records import Record
 from pinproof.stores._wrapping import PIN, invalid_argument, lossy, prepared, split_text
 
@@ -116,10 +118,18 @@ class PinnedIndex:
             self._remember(record | {PIN: json.loads(pin)})
 
     def search(self, vector: Any, k: int = 10) -> list[dict[str, Any]]:
-        """The records of those of the `k` nearest vectors that verify, each with `_distance`."""
+        """The records of the `k` nearest vectors that verify, each with `_distance`."""
         query = np.asarray(vector, "f4")
         if query.shape != (self._index.d,):
             raise invalid_argument(f"the query must be one vector of {self._index.d} numbers")
+        read = Read(self._guard)
+        while True:
+            rows, hits = self._nearest(query, read.size or k)
+            kept = finish(read.keep(None, rows))
+            if not read.widens((len(rows), len(kept))):
+                return [deepcopy(hits[at]) for at in kept[:k]]
+
+    def _nearest(self, query: Any, k: int) -> tuple[list[Record], list[dict[str, Any]]]:
         # By position, beneath any id map: an id can be repeated, and the vector to check is the
         # one that matched.
         (distances,), (positions,) = self._inner.search(query[None], k)
@@ -131,7 +141,7 @@ class PinnedIndex:
                 id, held = _id(record, label), self._inner.reconstruct(position)
                 rows.append(self._row(id, held, record))
                 hits.append(record | {"id": id, "_distance": distance})
-        return [deepcopy(hits[at]) for at in self._guard.keep(None, rows)]
+        return rows, hits
 
     def _row(self, id: object, vector: Any, record: Mapping[str, Any]) -> Record:
         text, fields = split_text(self._guard, record, "text")

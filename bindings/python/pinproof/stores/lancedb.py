@@ -1,37 +1,80 @@
-"""A LanceDB table that signs what is added and verifies what is found."""
+"""A LanceDB table that signs what is written and verifies what is found."""
 
-from collections.abc import Callable
+from collections.abc import Iterable, Mapping
+from functools import partial
 from typing import Any, Self
 
 import pyarrow as pa
-from lancedb.table import Table, _sanitize_data
+from lancedb.table import AsyncTable, Table
 
+from pinproof.stores._calls import blocking, call, finish
 from pinproof.stores._guard import Guard
-from pinproof.stores._wrapping import PIN, invalid_argument, require_distinct
+from pinproof.stores._lance import Lance, quoted
+from pinproof.stores._lance_query import AsyncPinnedQuery, PinnedQuery
+from pinproof.stores._wrapping import PIN, invalid_argument
 
-__all__ = ["PinnedQuery", "PinnedTable"]
+__all__ = ["AsyncPinnedQuery", "AsyncPinnedTable", "PinnedQuery", "PinnedTable"]
 
 
-class PinnedTable:
-    """Wraps a synchronous `Table`. Pins are bound to its name."""
+class _Merge:
+    """LanceDB's builder of a merge, whose rows are signed."""
 
+    def __init__(self, table: Lance, on: str | Iterable[str]) -> None:
+        self._table, self._on = table, [on] if isinstance(on, str) else list(on)
+        self._builder, self._updates = table.table.merge_insert(self._on), False
+
+    def when_matched_update_all(self, **options: Any) -> Self:
+        self._builder, self._updates = self._builder.when_matched_update_all(**options), True
+        return self
+
+    def when_not_matched_insert_all(self) -> Self:
+        self._builder = self._builder.when_not_matched_insert_all()
+        return self
+
+    def when_not_matched_by_source_delete(self, condition: Any = None) -> Self:
+        self._builder = self._builder.when_not_matched_by_source_delete(condition)
+        return self
+
+    def use_index(self, use_index: bool) -> Self:
+        self._builder = self._builder.use_index(use_index)
+        return self
+
+    async def _execute(
+        self, new_data: Any, on_bad_vectors: str = "error", fill_value: float = 0.0, **options: Any
+    ) -> Any:
+        rows = await self._table.converted(new_data, on_bad_vectors, fill_value)
+        kept = await self._table.kept_by_merge(rows, self._on) if self._updates else None
+        return await call(self._builder.execute, await self._table.signed(rows, kept), **options)
+
+
+class PinnedMerge(_Merge):
+    execute = blocking(_Merge._execute)
+
+
+class AsyncPinnedMerge(_Merge):
+    execute = _Merge._execute
+
+
+class _Wrapper:
     def __init__(
         self,
-        table: Table,
+        table: Table | AsyncTable,
         guard: Guard,
         *,
         id_column: str | None = None,
         text_column: str | None = None,
         vector_column: str | None = None,
     ) -> None:
-        self._table, self._guard = table, guard
-        self._names: dict[str, Any] = {
+        if isinstance(table, AsyncTable) != isinstance(self, AsyncPinnedTable):
+            raise invalid_argument("PinnedTable is for a Table, AsyncPinnedTable for an AsyncTable")
+        names = {
             "id_column": id_column or guard.columns.get("id", "id"),
             "text_column": text_column or guard.columns.get("text", "text"),
             "vector_column": vector_column or guard.columns.get("vector", "vector"),
         }
+        self._table, self._lance = table, Lance(table, guard, names)
 
-    def add(
+    async def _add(
         self,
         data: Any,
         mode: str = "append",
@@ -39,127 +82,82 @@ class PinnedTable:
         fill_value: float = 0.0,
         **options: Any,
     ) -> Any:
-        """As `Table.add`. A table with no column for pins gets one."""
-        schema = self._table.schema
-        # LanceDB's own conversion, so that its casts and embedding functions come before signing.
-        rows = _sanitize_data(
-            data, schema, schema.metadata, on_bad_vectors, fill_value, allow_subschema=True
-        ).read_all()
-        if PIN in rows.column_names:
-            rows = rows.drop_columns(PIN)
-        stored = rows
-        for at, field in enumerate(rows.schema):
-            if _is_blob(schema.field(field.name)):
-                stored = stored.set_column(at, field.name, _bytes_of(rows, field.name))
-        for field in schema:
-            if field.name not in rows.column_names:
-                stored = stored.append_column(field.name, pa.nulls(len(rows), field.type))
-        pins = self._guard.sign(self._table.name, stored, **self._names)
-        if (id_column := self._names["id_column"]) in rows.column_names:
-            require_distinct(rows[id_column].to_pylist())
-        if PIN not in schema.names:
-            self._table.add_columns(pa.field(PIN, pa.string()))
-        rows = rows.append_column(PIN, pa.array(pins, pa.string()))
-        return self._table.add(rows, mode=mode, **options)
+        """A table with no column for pins gets one."""
+        rows = await self._lance.converted(data, on_bad_vectors, fill_value)
+        return await call(self._table.add, await self._lance.signed(rows), mode=mode, **options)
 
-    def search(self, *args: Any, **options: Any) -> "PinnedQuery":
-        """As `Table.search`."""
-        return PinnedQuery(self._table.search(*args, **options), self._verified)
+    async def _delete(self, where: Any) -> Any:
+        return await call(self._table.delete, where)
 
-    def _verified(self, hits: pa.Table, columns: list[str] | None) -> pa.Table:
-        kept = self._kept(hits)
-        if len(kept) < len(hits):
-            hits = hits.take(pa.array(kept, pa.int64()))
-        if columns is None:
-            return hits
-        known = {*self._table.schema.names, *columns}
-        scores = [name for name in hits.column_names if name not in known]
-        return hits.select([*columns, *scores])
-
-    def _kept(self, hits: pa.Table) -> list[int]:
-        """The table's schema is slow to get, so an ordinary query goes without it."""
-        if "query_index" not in hits.column_names or "query_index" in self._table.schema.names:
-            return self._guard.keep(self._table.name, hits, **self._names) if len(hits) else []
-        # One row may answer two query vectors, and is no repeat then.
-        queries = hits["query_index"].to_pylist()
-        kept: list[int] = []
-        for query in sorted(set(queries)):
-            own = [at for at, other in enumerate(queries) if other == query]
-            good = self._guard.keep(
-                self._table.name, hits.take(own).drop_columns("query_index"), **self._names
-            )
-            kept += (own[at] for at in good)
-        return sorted(kept)
+    async def _update(
+        self, where: Any, values: Mapping[str, Any] | None, sql: Mapping[str, str] | None
+    ) -> Any:
+        """Signs the rows anew. One read gives the old values and the new, so both are verified."""
+        lance, values, sql = self._lance, values or {}, sql or {}
+        schema = await lance.schema()
+        for name in (*values, *sql):
+            if name in (PIN, lance.id_column) or name not in schema.names:
+                raise invalid_argument(f"update cannot set {name!r}")
+        computed = {name: f"_pinproof_{at}" for at, name in enumerate(sql)}
+        columns = {name: quoted(name) for name in schema.names}
+        columns |= {computed[name]: expression for name, expression in sql.items()}
+        found = await lance.select(where, columns if sql else None)
+        stored = await lance.vouched(found.select(schema.names))
+        # Another writer may be changing an excluded column, so that is not written back.
+        untouched = {PIN, *lance.guard.exclude} - {*values, *sql}
+        rows = stored.select([name for name in schema.names if name not in untouched])
+        for name in (*values, *sql):
+            new = found[computed[name]] if name in sql else pa.array([values[name]] * len(rows))
+            at = rows.schema.get_field_index(name)
+            rows = rows.set_column(at, rows.field(at), new.cast(rows.field(at).type))
+        merge = self._table.merge_insert(lance.id_column).when_matched_update_all()
+        return await call(merge.execute, await lance.signed(rows, stored))
 
 
-def _is_blob(field: pa.Field) -> bool:
-    return getattr(field.type, "extension_name", None) == "lance.blob.v2"
+class PinnedTable(_Wrapper):
+    """Wraps a `Table`, to whose name pins are bound. Each method is as the table's."""
+
+    add = blocking(_Wrapper._add)
+    delete = blocking(_Wrapper._delete)
+
+    def update(
+        self,
+        where: Any = None,
+        values: Mapping[str, Any] | None = None,
+        *,
+        values_sql: Mapping[str, str] | None = None,
+    ) -> Any:
+        return finish(self._update(where, values, values_sql))
+
+    def merge_insert(self, on: str | Iterable[str]) -> PinnedMerge:
+        return PinnedMerge(self._lance, on)
+
+    def search(self, *args: Any, **options: Any) -> PinnedQuery:
+        start = partial(self._table.search, *args, **options)
+        return PinnedQuery(self._lance, start(), start)
 
 
-def _bytes_of(rows: pa.Table, name: str) -> Any:
-    """The column of blobs `name`, as a verified read will have it."""
-    column = rows[name].combine_chunks()
-    parts = getattr(column, "storage", column)
-    if parts.type.get_field_index("uri") >= 0 and parts.field("uri").null_count < len(parts):
-        raise invalid_argument(
-            f"a blob of {name!r} is given by its URI, and a pin is for its bytes"
-        )
-    return parts.flatten()[parts.type.get_field_index("data")]
+class AsyncPinnedTable(_Wrapper):
+    """Wraps an `AsyncTable` in the same way."""
 
+    add = _Wrapper._add
+    delete = _Wrapper._delete
 
-def _chained(name: str) -> Callable[..., "PinnedQuery"]:
-    def call(self: "PinnedQuery", *args: Any, **options: Any) -> "PinnedQuery":
-        self._builder = getattr(self._builder, name)(*args, **options)
-        return self
+    async def update(
+        self,
+        updates: Mapping[str, Any] | None = None,
+        *,
+        where: Any = None,
+        updates_sql: Mapping[str, str] | None = None,
+    ) -> Any:
+        return await self._update(where, updates, updates_sql)
 
-    return call
+    def merge_insert(self, on: str | Iterable[str]) -> AsyncPinnedMerge:
+        return AsyncPinnedMerge(self._lance, on)
 
+    async def search(self, *args: Any, **options: Any) -> AsyncPinnedQuery:
+        start = partial(self._table.search, *args, **options)
+        return AsyncPinnedQuery(self._lance, await start(), start)
 
-class PinnedQuery:
-    """LanceDB's query builder, with only those ways out that verify."""
-
-    def __init__(
-        self, builder: Any, verified: Callable[[pa.Table, list[str] | None], pa.Table]
-    ) -> None:
-        self._builder, self._verified = builder, verified
-        self._columns: list[str] | None = None
-
-    bypass_vector_index = _chained("bypass_vector_index")
-    distance_range = _chained("distance_range")
-    distance_type = _chained("distance_type")
-    ef = _chained("ef")
-    fast_search = _chained("fast_search")
-    limit = _chained("limit")
-    maximum_nprobes = _chained("maximum_nprobes")
-    metric = _chained("metric")
-    minimum_nprobes = _chained("minimum_nprobes")
-    nprobes = _chained("nprobes")
-    offset = _chained("offset")
-    order_by = _chained("order_by")
-    phrase_query = _chained("phrase_query")
-    refine_factor = _chained("refine_factor")
-    rerank = _chained("rerank")
-    text = _chained("text")
-    vector = _chained("vector")
-    where = _chained("where")
-    with_row_id = _chained("with_row_id")
-
-    def select(self, columns: list[str]) -> Self:
-        """Whole rows are still fetched, since a pin covers every column."""
-        if not isinstance(columns, list):
-            raise invalid_argument(
-                "select takes a list of columns: a computed one cannot be verified"
-            )
-        self._columns = list(columns)
-        return self
-
-    def to_arrow(self, **options: Any) -> pa.Table:
-        """A blob comes as its bytes, since those are what was verified."""
-        hits = self._builder.to_arrow(**options | {"blob_mode": "bytes"})
-        return self._verified(hits, self._columns)
-
-    def to_list(self, **options: Any) -> list[dict[str, Any]]:
-        return list(self.to_arrow(**options).to_pylist())
-
-    def to_pandas(self) -> Any:
-        return self.to_arrow().to_pandas()
+    def query(self) -> AsyncPinnedQuery:
+        return AsyncPinnedQuery(self._lance, self._table.query(), self._table.query)

@@ -3,18 +3,20 @@
 import copy
 import uuid
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import replace
 from typing import Any, NoReturn
 
 from langchain_core.documents import Document
 from langchain_core.embeddings import Embeddings
-from langchain_core.vectorstores import InMemoryVectorStore, VectorStore
+from langchain_core.vectorstores import VectorStore
 
-from pinproof._errors import PinproofError
-from pinproof.stores._backends import VERIFIED_PIN, Chroma, Qdrant, is_from, point_id
+from pinproof.stores._backends import VERIFIED_PIN, point_id
+from pinproof.stores._calls import blocking, by_name, call, is_blocking
 from pinproof.stores._guard import Guard
-from pinproof.stores._records import Cells, Record, Scaling, Store, as_stored, path, without_nulls
-from pinproof.stores._wrapping import PIN, excluding, prepared_fields
+from pinproof.stores._layouts.base import Layout, Reader, Row
+from pinproof.stores._layouts.langchain import layout_of, with_ids
+from pinproof.stores._layouts.records import OtherLayout, QdrantLayout
+from pinproof.stores._records import Scaling, without_nulls
+from pinproof.stores._wrapping import PIN, invalid_argument, prepared_fields, require_distinct
 
 __all__ = ["PinnedVectorStore"]
 
@@ -35,14 +37,20 @@ class _Prepared(Embeddings):  # type: ignore[misc]
         return list(self._vectors[text])
 
 
+def _method(target: Any, name: str) -> Callable[..., Any]:
+    """The form of a method that suits the call in progress, and that `target` can serve."""
+    # PGVector has both forms, but refuses those of the mode that it was not made for.
+    blocks = is_blocking() or getattr(target, "async_mode", True) is False
+    method: Callable[..., Any] = getattr(target, name if blocks else f"a{name}")
+    return method
+
+
 class PinnedVectorStore(VectorStore):  # type: ignore[misc]
     """`store`, with every write signed and every read verified by `guard`.
 
-    Vectors are read back from Qdrant, Chroma and `InMemoryVectorStore`. Reading any other store
-    needs `without_vector=True`, which checks all but the vector. `scaling` and `is_half` say what
-    such a store does to the vectors that it is given.
-
-    The async methods and `as_retriever` are inherited, and lead to the methods here.
+    `store` gives only ids and scores. Documents are built from the stored rows that verify. For a
+    store whose rows this cannot fetch, `without_vector=True` checks its hits instead, and `scaling`
+    and `is_half` say what it does to the vectors that it is given.
     """
 
     def __init__(
@@ -56,23 +64,6 @@ class PinnedVectorStore(VectorStore):  # type: ignore[misc]
     ) -> None:
         self._store, self._guard = store, guard
         self._without_vector, self._storage = without_vector, (scaling, is_half)
-        self._is_qdrant = is_from(store, "langchain_qdrant.qdrant")
-        self._is_chroma = is_from(store, "langchain_chroma")
-        # Where the store keeps the metadata, and any keys of it that have columns of their own.
-        self._root, self._own_columns = "metadata", []
-        self._kind: Store | None = "chroma" if self._is_chroma else None
-        if self._is_qdrant:
-            self._root, self._kind = store.metadata_payload_key, "qdrant"
-        elif is_from(store, "langchain_postgres.vectorstores"):
-            self._root, self._kind = "cmetadata", "postgres"
-        elif is_from(store, "langchain_postgres.v2"):
-            inner = getattr(store, "_PGVectorStore__vs", store)
-            self._root = inner.metadata_json_column or "langchain_metadata"
-            self._own_columns = inner.metadata_columns
-        # Any other path would lead to nothing.
-        for name in (name for name in guard.cover if name.split(".")[0] != self._root):
-            message = f"cover takes paths into the metadata, such as {self._root}.{name}"
-            raise PinproofError("INVALID_ARGUMENT", message)
 
     @property
     def embeddings(self) -> Embeddings | None:
@@ -80,118 +71,137 @@ class PinnedVectorStore(VectorStore):  # type: ignore[misc]
 
     @classmethod
     def from_texts(cls, *args: Any, **kwargs: Any) -> NoReturn:
-        raise PinproofError("INVALID_ARGUMENT", "make the store, wrap it, and call add_texts")
+        raise invalid_argument("make the store, wrap it, and call add_texts")
 
-    def add_texts(self, texts: Iterable[str], *args: Any, **kwargs: Any) -> list[str]:
-        # The base class uses up an iterator before it reads it, and then writes nothing.
-        return list(super().add_texts(list(texts), *args, **kwargs))
+    async def aadd_texts(
+        self,
+        texts: Iterable[str],
+        metadatas: Sequence[dict[str, Any]] | None = None,
+        **kwargs: Any,
+    ) -> list[str]:
+        texts = list(texts)
+        if metadatas and len(metadatas) != len(texts):
+            raise invalid_argument("give one dict of metadata for each text")
+        pairs = zip(texts, metadatas or [{}] * len(texts), strict=True)
+        return await self.aadd_documents(
+            [Document(text, metadata=own) for text, own in pairs], **kwargs
+        )
 
-    def add_documents(
+    async def aadd_documents(
         self, documents: list[Document], ids: Sequence[Any] | None = None, **kwargs: Any
     ) -> list[str]:
         given = [document.id for document in documents] if ids is None else ids
         if len(given) != len(documents):
-            raise PinproofError("INVALID_ARGUMENT", "give one id for each document")
+            raise invalid_argument("give one id for each document")
         if not documents:
             return []
         if self._guard.signer is None:
-            raise PinproofError("INVALID_ARGUMENT", "writing needs a guard with a signer")
-        new_ids = [self._new_id(id) for id in given]
-        texts = [document.page_content for document in documents]
-        metadatas = [self._to_store(*pair) for pair in zip(new_ids, documents, strict=True)]
-
-        sent: dict[str, list[float]] = {}
-        held: dict[str, list[float]] = {}
-        writer = self._writer(_Prepared(sent))
-        backend = self._backend()
-        scaling, is_half = backend.storage() if backend else self._storage
+            raise invalid_argument("writing needs a guard with a signer")
+        layout, texts = self._layout(), [document.page_content for document in documents]
+        new_ids = [layout.row_id(uuid.uuid4() if id in (None, "") else id) for id in given]
+        require_distinct(new_ids)
+        metadatas = [_to_store(layout, *pair) for pair in zip(new_ids, documents, strict=True)]
         distinct = list(dict.fromkeys(texts))
-        vectors = self._store.embeddings.embed_documents(distinct)
-        for text, vector in zip(distinct, vectors, strict=True):
-            sent[text], held[text] = as_stored(vector, scaling, is_half=is_half)
+        embedded = await call(_method(self._store.embeddings, "embed_documents"), distinct)
+        vectors = dict(zip(distinct, embedded, strict=True))
 
-        records = [
-            self._with(Record(id, held[text], None), text, metadata)
-            for id, text, metadata in zip(new_ids, texts, metadatas, strict=True)
-        ]
-        if isinstance(backend, Chroma):
-            records = backend.with_kept(self._guard, records)
-        # The store itself computes a hybrid collection's sparse vectors.
-        guard = excluding(self._guard, backend.other_vectors() if backend else [])
-        pins = guard.sign(self._collection(), records, **self._names())
-        pinned = [metadata | {PIN: pin} for metadata, pin in zip(metadatas, pins, strict=True)]
-        return [str(id) for id in writer.add_texts(texts, pinned, ids=new_ids, **kwargs)]
+        async def add(sent: Sequence[list[float]], pins: Sequence[str]) -> None:
+            pinned = [own | {PIN: pin} for own, pin in zip(metadatas, pins, strict=True)]
+            if layout.numbers == "postgres":
+                write = _method(self._store, "add_embeddings")
+                await call(write, texts, list(sent), pinned, new_ids, **kwargs)
+            else:
+                writer = self._writer(_Prepared(dict(zip(texts, sent, strict=True))))
+                await call(_method(writer, "add_texts"), texts, pinned, ids=new_ids, **kwargs)
 
-    def delete(self, ids: list[str] | None = None, **kwargs: Any) -> Any:
-        return self._store.delete(ids, **kwargs)
+        rows = zip(new_ids, texts, metadatas, map(vectors.get, texts), strict=True)
+        await layout.write(self._guard, [Row(*parts) for parts in rows], add)
+        return [str(id) for id in new_ids]
 
-    def get_by_ids(self, ids: Sequence[str], /) -> list[Document]:
-        return self._verified(self._store.get_by_ids(ids))
+    async def adelete(self, ids: list[str] | None = None, **kwargs: Any) -> Any:
+        return await call(_method(self._store, "delete"), ids, **kwargs)
 
-    def similarity_search(self, query: str, k: int = 4, **kwargs: Any) -> list[Document]:
-        return self._verified(self._store.similarity_search(query, k=k, **kwargs))
+    async def aget_by_ids(self, ids: Sequence[str], /) -> list[Document]:
+        reader = self._reader()
+        if _is_opaque(reader.layout):
+            found = await call(_method(self._store, "get_by_ids"), ids)
+            hits = [_hit(document) for document in found]
+        elif isinstance(reader.layout, QdrantLayout):
+            hits = [Row(point_id(id)) for id in ids]
+        else:
+            hits = [Row(str(id)) for id in ids]
+        return [self._document(reader.layout, row) for row in await reader.by_id(hits)]
 
-    def similarity_search_by_vector(
-        self, embedding: list[float], k: int = 4, **kwargs: Any
-    ) -> list[Document]:
-        return self._verified(self._store.similarity_search_by_vector(embedding, k=k, **kwargs))
+    async def asimilarity_search(self, *args: Any, **kwargs: Any) -> list[Document]:
+        return await self._documents("similarity_search", args, kwargs)
 
-    def similarity_search_with_score(
-        self, query: str, k: int = 4, **kwargs: Any
+    async def asimilarity_search_by_vector(self, *args: Any, **kwargs: Any) -> list[Document]:
+        return await self._documents("similarity_search_by_vector", args, kwargs)
+
+    async def asimilarity_search_with_score(
+        self, *args: Any, **kwargs: Any
     ) -> list[tuple[Document, float]]:
-        hits = self._store.similarity_search_with_score(query, k=k, **kwargs)
-        kept = self._kept([document for document, _ in hits])
-        return [(document, hits[at][1]) for at, document in kept.items()]
+        return await self._search("similarity_search_with_score", args, kwargs)
 
-    def max_marginal_relevance_search(self, *args: Any, **kwargs: Any) -> list[Document]:
-        return self._verified(self._store.max_marginal_relevance_search(*args, **kwargs))
+    async def amax_marginal_relevance_search(self, *args: Any, **kwargs: Any) -> list[Document]:
+        return await self._documents("max_marginal_relevance_search", args, kwargs)
 
-    def max_marginal_relevance_search_by_vector(self, *args: Any, **kwargs: Any) -> list[Document]:
-        return self._verified(self._store.max_marginal_relevance_search_by_vector(*args, **kwargs))
+    async def amax_marginal_relevance_search_by_vector(
+        self, *args: Any, **kwargs: Any
+    ) -> list[Document]:
+        return await self._documents("max_marginal_relevance_search_by_vector", args, kwargs)
+
+    add_texts = blocking(aadd_texts)
+    add_documents = blocking(aadd_documents)
+    delete = blocking(adelete)
+    get_by_ids = blocking(aget_by_ids)
+    similarity_search = blocking(asimilarity_search)
+    similarity_search_by_vector = blocking(asimilarity_search_by_vector)
+    similarity_search_with_score = blocking(asimilarity_search_with_score)
+    max_marginal_relevance_search = blocking(amax_marginal_relevance_search)
+    max_marginal_relevance_search_by_vector = blocking(amax_marginal_relevance_search_by_vector)
 
     def _select_relevance_score_fn(self) -> Callable[[float], float]:
         relevance: Callable[[float], float] = self._store._select_relevance_score_fn()
         return relevance
 
-    def _verified(self, documents: Sequence[Document]) -> list[Document]:
-        return list(self._kept(documents).values())
+    async def _documents(self, *search: Any) -> list[Document]:
+        return [document for document, _ in await self._search(*search)]
 
-    def _kept(self, documents: Sequence[Document]) -> dict[int, Document]:
-        """Copies of the documents that verify, by position, with no pin in their metadata."""
-        ids = [
-            str(document.metadata["_id"]) if self._is_qdrant else document.id
-            for document in documents
-        ]
-        stored = self._stored(ids)
-        if not documents:
-            return {}
-        records = [
-            self._with(stored.get(id, Record(id, None, None)), hit.page_content, hit.metadata)
-            for id, hit in zip(ids, documents, strict=True)
-        ]
-        rows, names = (Cells.of(records), Cells.NAMES) if self._own_columns else (records, {})
-        names = {**names, **self._names(), "without_vector": self._without_vector}
-        kept = self._guard.keep(self._collection(), rows, **names)
-        served = {at: documents[at].model_copy(update={"id": ids[at]}, deep=True) for at in kept}
-        for document in served.values():
-            vars(document)[VERIFIED_PIN] = document.metadata.pop(PIN)
-            document.metadata = without_nulls(document.metadata)
-        return served
+    async def _search(
+        self, name: str, args: tuple[Any, ...], kwargs: Mapping[str, Any]
+    ) -> list[tuple[Document, Any]]:
+        reader, store = self._reader(), with_ids(self._store)
+        options = {**by_name(getattr(store, name), args), **kwargs}
 
-    def _stored(self, ids: Sequence[str]) -> dict[str, Record]:
-        """The rows as the store has them, for the parts that LangChain leaves out."""
-        if backend := self._backend():
-            return backend.rows(ids)
-        if self._without_vector:
-            return {}
-        if isinstance(self._store, InMemoryVectorStore):
-            rows = self._store.store
-            return {id: Record(id, rows[id].get("vector"), None) for id in ids if id in rows}
-        raise PinproofError(
-            "INVALID_ARGUMENT",
-            f"cannot read vectors from a {type(self._store).__name__}; "
-            "pass without_vector=True to check everything else",
-        )
+        async def find(k: int | None) -> list[tuple[Row, Any]]:
+            hits = await call(_method(store, name), **options | ({"k": k} if k else {}))
+            pairs = (hit if isinstance(hit, tuple) else (hit, None) for hit in hits)
+            return [(_hit(document), score) for document, score in pairs]
+
+        served = await reader.search(find)
+        return [(self._document(reader.layout, row), score) for row, score in served]
+
+    def _layout(self) -> Layout:
+        return layout_of(self._store, self._guard, self._storage)
+
+    def _reader(self) -> Reader:
+        if _is_opaque(layout := self._layout()) and not self._without_vector:
+            raise invalid_argument(
+                f"cannot read vectors from a {type(self._store).__name__}; "
+                "pass without_vector=True to check everything else"
+            )
+        return Reader(layout, self._guard, self._without_vector)
+
+    def _document(self, layout: Layout, row: Row) -> Document:
+        metadata = without_nulls(dict(row.metadata))
+        pin = metadata.pop(PIN, None)
+        if isinstance(layout, QdrantLayout):
+            metadata |= dict(zip(_QDRANT_KEYS, (row.id, self._store.collection_name), strict=True))
+        text = row.text if isinstance(row.text, str) else ""
+        document = Document(text, id=str(row.id), metadata=metadata)
+        vars(document)[VERIFIED_PIN] = row.pin or pin
+        return document
 
     def _writer(self, prepared: Embeddings) -> VectorStore:
         """A view of the store that embeds with `prepared`.
@@ -204,52 +214,24 @@ class PinnedVectorStore(VectorStore):  # type: ignore[misc]
             if embedder is not None and value is embedder:
                 setattr(writer, name, prepared)
         if writer.embeddings is not prepared:
-            raise PinproofError(
-                "INVALID_ARGUMENT",
+            raise invalid_argument(
                 f"cannot sign for a {type(self._store).__name__} that does not hold an Embeddings "
-                "object of its own; write through it directly, then run `vectorpin sign`",
+                "object of its own; write through it directly, then run `vectorpin sign`"
             )
         return writer
 
-    def _backend(self) -> Qdrant | Chroma | None:
-        store = self._store
-        if self._is_qdrant:
-            return Qdrant(store.client, store.collection_name, store.vector_name)
-        return Chroma(store._collection) if self._is_chroma else None
 
-    def _collection(self) -> str | None:
-        backend = self._backend()
-        return backend.name if backend else getattr(self._store, "collection_name", None)
+def _is_opaque(layout: Layout) -> bool:
+    return isinstance(layout, OtherLayout) and layout.look_up is None
 
-    def _new_id(self, id: object) -> int | str:
-        if id is None or id == "":
-            return str(uuid.uuid4())
-        if not self._is_qdrant:
-            return str(id)
-        if (point := point_id(id)) is None:
-            raise PinproofError("INVALID_ARGUMENT", f"Qdrant takes UUIDs and integers, not {id!r}")
-        return point
 
-    def _to_store(self, id: object, document: Document) -> dict[str, Any]:
-        added = _QDRANT_KEYS if self._is_qdrant else ()
-        metadata = {key: value for key, value in document.metadata.items() if key not in added}
-        return prepared_fields(id, metadata, self._kind) if self._kind else copy.deepcopy(metadata)
+def _hit(document: Document) -> Row:
+    return Row(document.id, document.page_content, document.metadata)
 
-    def _with(self, row: Record, text: str, metadata: Mapping[str, Any]) -> Record:
-        """`row`, with this text and metadata where the store keeps them."""
-        if self._is_chroma:
-            return replace(row, text=text, fields=metadata, root="metadata")
-        fields, metadata = dict(row.fields), dict(metadata)
-        if self._is_qdrant:
-            fields.pop(self._store.content_payload_key, None)
-            # A hit has other values under these keys than the store may have.
-            own = fields.get(self._root)
-            metadata |= {
-                key: own.get(key) if isinstance(own, dict) else None for key in _QDRANT_KEYS
-            }
-        fields |= {name: metadata.pop(name, None) for name in self._own_columns}
-        return replace(row, text=text, fields=fields | {self._root: metadata}, root="payload")
 
-    def _names(self) -> dict[str, Any]:
-        container = {} if self._is_chroma else {"container": self._root}
-        return {"pin_column": path(self._root, PIN), "is_of_framework": True, **container}
+def _to_store(layout: Layout, id: object, document: Document) -> dict[str, Any]:
+    added = (PIN, *_QDRANT_KEYS) if isinstance(layout, QdrantLayout) else (PIN,)
+    metadata = {key: value for key, value in document.metadata.items() if key not in added}
+    return (
+        prepared_fields(id, metadata, layout.numbers) if layout.numbers else copy.deepcopy(metadata)
+    )

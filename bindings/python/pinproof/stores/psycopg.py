@@ -1,16 +1,22 @@
 """A pgvector table, signed on write and verified on read through a psycopg connection."""
 
+import asyncio
 import csv
-from collections.abc import Iterable, Mapping, Sequence
+import threading
+import time
+from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
+from contextlib import asynccontextmanager, suppress
 from typing import Any, Literal
 
 import numpy as np
-from psycopg import Connection, Cursor, sql
+from psycopg import AsyncConnection, AsyncCursor, Connection, Cursor, errors, sql
 from psycopg.rows import dict_row
+from psycopg.types.json import Jsonb
 
+from pinproof.stores._calls import blocking, call, entered
 from pinproof.stores._guard import BadRow, Finding, Guard
-from pinproof.stores._postgres import COLUMNS, Table
-from pinproof.stores._postgres import name as _name
+from pinproof.stores._postgres import COLUMNS, Table, quoted
+from pinproof.stores._read import Read
 from pinproof.stores._wrapping import (
     PIN,
     invalid_argument,
@@ -19,24 +25,22 @@ from pinproof.stores._wrapping import (
     require_vouched,
 )
 
-__all__ = ["PinnedPostgres"]
+__all__ = ["AsyncPinnedPostgres", "PinnedPostgres"]
 
 _OPERATORS = {"l2": sql.SQL("<->"), "cosine": sql.SQL("<=>"), "dot": sql.SQL("<#>")}
 # The name under which a query returns a row's cells as text.
 _CELLS = "_pinproof_cells"
 
+_ALTER_ATTEMPTS = 30
+
 _Row = dict[str, Any]
+_Cursor = Any
 
 
-class PinnedPostgres:
-    """Wraps a connection for one table, `name` or `schema.name`, in its own letter case.
-
-    Each call is a transaction, or a savepoint if the connection is already in one.
-    """
-
+class _Wrapper:
     def __init__(
         self,
-        connection: Connection[Any],
+        connection: Any,
         table: str,
         guard: Guard,
         *,
@@ -44,7 +48,12 @@ class PinnedPostgres:
         text_column: str | None = None,
         vector_column: str | None = None,
     ) -> None:
-        self._connection, self._guard = connection, guard
+        """`table` is `name` or `schema.name`, in its own letter case."""
+        self._source, self._guard = connection, guard
+        # The transactions of two callers must not interleave on one connection.
+        self._turn = (
+            asyncio.Lock() if isinstance(connection, AsyncConnection) else threading.RLock()
+        )
         self._id = id_column or guard.columns.get("id", "id")
         self._text = text_column or guard.columns.get("text", "text")
         self._vector = vector_column or guard.columns.get("vector", "embedding")
@@ -53,31 +62,28 @@ class PinnedPostgres:
             "text_column": self._text,
             "vector_column": self._vector,
         }
-        self._given = sql.Identifier(*next(csv.reader([table], delimiter=".")))
+        self._given = quoted(*next(csv.reader([table], delimiter=".")))
 
-    def upsert(self, rows: Iterable[Mapping[str, Any]]) -> None:
+    async def _upsert(self, rows: Iterable[Mapping[str, Any]]) -> None:
         """Writes all the rows or none. Each maps columns to values, and updates any with its id.
 
         A table with no column for pins gets one.
         """
-        with self._connection.transaction(), self._cursor() as cursor:
-            table, rows = self._describe(cursor), list(rows)
-            ids = self._as_returned(cursor, table, [row.get(self._id) for row in rows])
+        await self._add_pin_column()
+        async with self._transaction() as cursor:
+            table, rows = await self._describe(cursor), list(rows)
+            ids = await self._as_returned(cursor, table, [row.get(self._id) for row in rows])
             require_distinct(ids)
             rows = [self._prepared(table, id, row) for id, row in zip(ids, rows, strict=True)]
-            if PIN not in table.types:
-                add = sql.SQL("ALTER TABLE {} ADD COLUMN IF NOT EXISTS {} text")
-                cursor.execute(add.format(table.sql, _name(PIN)), [])
-                table = self._describe(cursor)
-            stored, given = self._lock(cursor, table, ids), dict(zip(ids, rows, strict=True))
+            stored, given = await self._lock(cursor, table, ids), dict(zip(ids, rows, strict=True))
             for old in stored:
                 self._check_kept(table, old, given[old[self._id]])
             present = {old[self._id] for old in stored}
             for row in rows:
-                self._write(cursor, table, row, exists=row[self._id] in present)
-            self._sign(cursor, table, given)
+                await self._write(cursor, table, row, exists=row[self._id] in present)
+            await self._sign(cursor, table, given)
 
-    def search(
+    async def _search(
         self,
         vector: Any,
         limit: int = 10,
@@ -86,7 +92,7 @@ class PinnedPostgres:
         where: sql.Composable | None = None,
         params: Sequence[Any] = (),
     ) -> list[dict[str, Any]]:
-        """Those of the nearest rows that verify, each with all its columns and `_distance`.
+        """The nearest rows that verify, each with all its columns and `_distance`.
 
         `where` is a condition, with a `%s` for each of `params`.
         """
@@ -94,30 +100,72 @@ class PinnedPostgres:
             raise invalid_argument('metric is "l2", "cosine" or "dot"')
         if not isinstance(where, sql.Composable | None):
             raise invalid_argument("where is built with psycopg.sql, and its values go in params")
-        with self._connection.transaction(), self._cursor() as cursor:
-            table = self._describe(cursor)
-            rest = sql.SQL(
-                ", {} {} %s AS _distance FROM {} t WHERE ({}) ORDER BY _distance LIMIT %s"
-            ).format(_name(self._vector), _OPERATORS[metric], table.sql, where or sql.SQL("true"))
-            query = str(np.asarray(vector, "f4").tolist())
-            hits = self._select(cursor, table, rest, [query, *params, limit])
-            # An index finds its candidates before any condition, and IVFFlat probes one list.
-            if len(hits) < limit:
-                with self._connection.transaction(force_rollback=True):
-                    cursor.execute(
-                        "SET LOCAL enable_indexscan = off; SET LOCAL enable_seqscan = on"
-                    )
-                    hits = self._select(cursor, table, rest, [query, *params, limit])
-        cells = table.cells([hit.pop(_CELLS) for hit in hits])
-        return [hits[at] for at in self._guard.keep(table.name, cells, **self._names)]
+        query, read = str(np.asarray(vector, "f4").tolist()), Read(self._guard)
+        while True:
+            async with self._transaction() as cursor:
+                table = await self._describe(cursor)
+                rest = sql.SQL(
+                    ", {} {} %s AS _distance FROM {} t WHERE ({}) ORDER BY _distance LIMIT %s"
+                ).format(
+                    _name(self._vector),
+                    _OPERATORS[metric],
+                    _raw(table.sql),
+                    where or sql.SQL("true"),
+                )
+                hits = await self._nearest(
+                    cursor, table, rest, [query, *params, read.size or limit]
+                )
+            cells = table.cells([hit.pop(_CELLS) for hit in hits])
+            kept = await read.keep(table.name, cells, **self._names)
+            if not read.widens((len(hits), len(kept))):
+                return [hits[at] for at in kept[:limit]]
 
-    def _cursor(self) -> Cursor[Any]:
-        # Not the connection's factories, which may give other rows or other placeholders.
-        return Cursor(self._connection, row_factory=dict_row)
+    async def _nearest(
+        self, cursor: _Cursor, table: Table, rest: sql.Composable, params: list[Any]
+    ) -> list[_Row]:
+        """The last of `params` is the limit."""
+        hits = await self._select(cursor, table, rest, params)
+        # An index finds its candidates before any condition, and IVFFlat probes one list.
+        if len(hits) < params[-1]:
+            async with entered(cursor.connection.transaction(force_rollback=True)):
+                await _run(cursor, "SET LOCAL enable_indexscan = off")
+                await _run(cursor, "SET LOCAL enable_seqscan = on")
+                hits = await self._select(cursor, table, rest, params)
+        return hits
 
-    def _describe(self, cursor: Cursor[Any]) -> Table:
-        given = self._given.as_string(cursor)
-        if not (columns := cursor.execute(COLUMNS, [given]).fetchall()):
+    @asynccontextmanager
+    async def _transaction(self) -> AsyncIterator[_Cursor]:
+        is_pool = not isinstance(self._source, Connection | AsyncConnection)
+        async with entered(self._source.connection() if is_pool else self._turn) as lent:
+            connection = lent if is_pool else self._source
+            # Not the connection's factories, which may give other rows or other placeholders.
+            kind = AsyncCursor if isinstance(connection, AsyncConnection) else Cursor
+            async with (
+                entered(connection.transaction()),
+                entered(kind(connection, row_factory=dict_row)) as cursor,
+            ):
+                yield cursor
+
+    async def _add_pin_column(self) -> None:
+        """New readers queue behind an ALTER that waits, so it waits only briefly each time."""
+        for _ in range(_ALTER_ATTEMPTS):
+            with suppress(errors.LockNotAvailable):
+                async with self._transaction() as cursor:
+                    if PIN in (table := await self._describe(cursor)).types:
+                        return
+                    [shown] = await _rows(cursor, "SHOW lock_timeout")
+                    limit = "SELECT set_config('lock_timeout', %s, true)"
+                    await _run(cursor, limit, ["100ms"])
+                    add = sql.SQL("ALTER TABLE {} ADD COLUMN IF NOT EXISTS {} text")
+                    await _run(cursor, add.format(_raw(table.sql), _name(PIN)))
+                    await _run(cursor, limit, [shown["lock_timeout"]])
+                    return
+            await call(time.sleep, 0.9)
+        raise invalid_argument("a long transaction keeps the table from getting a column for pins")
+
+    async def _describe(self, cursor: _Cursor) -> Table:
+        given = self._given
+        if not (columns := await _rows(cursor, COLUMNS.format("%s"), [given])):
             raise invalid_argument(f"there is no table {given}")
         table = Table(columns)
         for name in (self._id, self._vector, *[self._text] * (not self._guard.without_source)):
@@ -129,13 +177,13 @@ class PinnedPostgres:
             )
         return table
 
-    def _as_returned(self, cursor: Cursor[Any], table: Table, ids: list[Any]) -> list[Any]:
+    async def _as_returned(self, cursor: _Cursor, table: Table, ids: list[Any]) -> list[Any]:
         """The server respells some ids, such as a UUID in capitals."""
         cast = sql.SQL(
             "SELECT id::{} FROM unnest(%s::text[]) WITH ORDINALITY AS given(id, n) ORDER BY n"
-        ).format(table.casts[self._id])
-        cursor.execute(cast, [[None if id is None else str(id) for id in ids]])
-        return [row["id"] for row in cursor]
+        ).format(_raw(table.casts[self._id]))
+        texts = [None if id is None else str(id) for id in ids]
+        return [row["id"] for row in await _rows(cursor, cast, [texts])]
 
     def _prepared(self, table: Table, id: object, row: Mapping[str, Any]) -> _Row:
         if any(isinstance(value, str) and "\0" in value for value in row.values()):
@@ -147,10 +195,12 @@ class PinnedPostgres:
         )
         return {**row, self._id: id, self._vector: held}
 
-    def _lock(self, cursor: Cursor[Any], table: Table, ids: list[Any]) -> list[_Row]:
+    async def _lock(self, cursor: _Cursor, table: Table, ids: list[Any]) -> list[_Row]:
         """The rows with `ids`, which no other writer can then change."""
         rest = sql.SQL(" FROM {} t WHERE {} = ANY(%s) FOR NO KEY UPDATE")
-        return self._select(cursor, table, rest.format(table.sql, _name(self._id)), [ids])
+        return await self._select(
+            cursor, table, rest.format(_raw(table.sql), _name(self._id)), [ids]
+        )
 
     def _check_kept(self, table: Table, old: _Row, new: _Row) -> None:
         settled = {PIN, *new, *self._guard.exclude}
@@ -160,41 +210,44 @@ class PinnedPostgres:
                 self._guard, table.name, table.cells([old[_CELLS]]), kept, **self._names
             )
 
-    def _write(self, cursor: Cursor[Any], table: Table, row: _Row, *, exists: bool) -> None:
-        values = {name: table.adapted(name, value) for name, value in row.items()}
+    async def _write(self, cursor: _Cursor, table: Table, row: _Row, *, exists: bool) -> None:
+        values = {name: _adapted(table, name, value) for name, value in row.items()}
         # The column of pins may forbid a null.
         values |= {self._vector: str(row[self._vector]), PIN: self._as_pin(table, "{}")}
         if exists:
-            self._update(cursor, table, values.pop(self._id), values)
+            await self._update(cursor, table, values.pop(self._id), values)
             return
         # ON CONFLICT would need a unique index on the id, which many tables lack.
         names = sql.SQL(", ").join(map(_name, values))
         marks = sql.SQL(", ").join([sql.Placeholder()] * len(values))
         insert = sql.SQL("INSERT INTO {} ({}) OVERRIDING SYSTEM VALUE VALUES ({})")
-        cursor.execute(insert.format(table.sql, names, marks), [*values.values()])
+        await _run(cursor, insert.format(_raw(table.sql), names, marks), [*values.values()])
 
-    def _update(self, cursor: Cursor[Any], table: Table, id: object, values: _Row) -> None:
+    async def _update(self, cursor: _Cursor, table: Table, id: object, values: _Row) -> None:
         changes = sql.SQL(", ").join(sql.SQL("{} = %s").format(_name(name)) for name in values)
         update = sql.SQL("UPDATE {} SET {} WHERE {} = %s").format(
-            table.sql, changes, _name(self._id)
+            _raw(table.sql), changes, _name(self._id)
         )
-        cursor.execute(update, [*values.values(), id])
+        await _run(cursor, update, [*values.values(), id])
 
-    def _sign(self, cursor: Cursor[Any], table: Table, given: dict[Any, _Row]) -> None:
+    async def _sign(self, cursor: _Cursor, table: Table, given: dict[Any, _Row]) -> None:
         """Signs the rows as the server has them, with its defaults and in its own spelling."""
-        written = self._lock(cursor, table, [*given])
+        written = await self._lock(cursor, table, [*given])
         if missing := given.keys() - {row[self._id] for row in written}:
             raise BadRow(
                 Finding(0, str(min(missing)), "VECTOR_MISSING", "the store did not keep it")
             )
         for at, row in enumerate(written):
             self._check_written(table, at, row, given[row[self._id]])
-        pins = self._guard.sign(
-            table.name, table.cells([row[_CELLS] for row in written]), **self._names
+        pins = await call(
+            self._guard.sign,
+            table.name,
+            table.cells([row[_CELLS] for row in written]),
+            **self._names,
         )
         for row, pin in zip(written, pins, strict=True):
-            self._update(cursor, table, row[self._id], {PIN: self._as_pin(table, pin)})
-        signed = table.cells([row[_CELLS] for row in self._lock(cursor, table, [*given])])
+            await self._update(cursor, table, row[self._id], {PIN: self._as_pin(table, pin)})
+        signed = table.cells([row[_CELLS] for row in await self._lock(cursor, table, [*given])])
         for finding in self._guard.check(table.name, signed, **self._names):
             raise BadRow(finding)
 
@@ -213,19 +266,64 @@ class PinnedPostgres:
     def _as_pin(table: Table, pin: str) -> str | bytes:
         return pin.encode() if table.types[PIN] == "bytea" else pin
 
-    def _select(
-        self, cursor: Cursor[Any], table: Table, rest: sql.Composable, params: list[Any]
+    async def _select(
+        self, cursor: _Cursor, table: Table, rest: sql.Composable, params: list[Any]
     ) -> list[dict[str, Any]]:
         # A vector's text is exact, and needs no adapter to be registered.
         columns = sql.SQL(", ").join(
             sql.SQL("t.{}::text" if name == self._vector else "t.{}").format(_name(name))
             for name in table.types
         )
-        select = sql.SQL("SELECT {}, {} AS {}").format(columns, table.texts(), _name(_CELLS))
-        # A prepared plan would outlast a change of the planner's settings.
-        rows = list(cursor.execute(select + rest, params, prepare=False))
+        select = sql.SQL("SELECT {}, {} AS {}").format(columns, _raw(table.texts()), _name(_CELLS))
+        rows = await _rows(cursor, select + rest, params)
         for row in rows:
             row[_CELLS] = dict(zip(table.types, row[_CELLS], strict=True))
             if (text := row[self._vector]) is not None:
                 row[self._vector] = np.array(text[1:-1].split(","), "f4").tolist()
         return rows
+
+
+class PinnedPostgres(_Wrapper):
+    """Wraps a `Connection` or a `ConnectionPool`, for one table.
+
+    Each call is a transaction, or a savepoint if the connection is already in one.
+    """
+
+    upsert = blocking(_Wrapper._upsert)
+    search = blocking(_Wrapper._search)
+
+
+class AsyncPinnedPostgres(_Wrapper):
+    """Wraps an `AsyncConnection` or an `AsyncConnectionPool` in the same way."""
+
+    def __init__(self, connection: Any, *args: Any, **options: Any) -> None:
+        if not hasattr(connection, "__aenter__"):
+            raise invalid_argument("the connection would block the event loop; use PinnedPostgres")
+        super().__init__(connection, *args, **options)
+
+    upsert = _Wrapper._upsert
+    search = _Wrapper._search
+
+
+async def _run(cursor: _Cursor, statement: Any, params: Sequence[Any] = ()) -> None:
+    # A prepared plan would outlast a change of the planner's settings, and clash behind a pooler.
+    await call(cursor.execute, statement, list(params), prepare=False)
+
+
+async def _rows(cursor: _Cursor, query: Any, params: Sequence[Any] = ()) -> list[_Row]:
+    await _run(cursor, query, params)
+    return list(await call(cursor.fetchall))
+
+
+def _adapted(table: Table, column: str, value: Any) -> Any:
+    is_json = table.types.get(column) in ("json", "jsonb")
+    return Jsonb(value) if is_json and isinstance(value, dict | list | str | float | int) else value
+
+
+def _raw(text: str) -> sql.SQL:
+    """For a query with parameters, where psycopg reads `%` even between quotes."""
+    return sql.SQL(text.replace("%", "%%"))
+
+
+def _name(column: str) -> sql.SQL:
+    return _raw(quoted(column))

@@ -5,11 +5,13 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from qdrant_client import QdrantClient
+from qdrant_client import AsyncQdrantClient, QdrantClient
 from qdrant_client.http import models
 
 from pinproof.stores._backends import Qdrant, point_id
+from pinproof.stores._calls import blocking, by_name, call
 from pinproof.stores._guard import Guard
+from pinproof.stores._read import Read
 from pinproof.stores._records import Record, Scaling
 from pinproof.stores._wrapping import (
     PIN,
@@ -22,29 +24,25 @@ from pinproof.stores._wrapping import (
     split_text,
 )
 
-__all__ = ["PinnedQdrant"]
+__all__ = ["AsyncPinnedQdrant", "PinnedQdrant"]
 
 
-class PinnedQdrant:
-    """Wraps a `QdrantClient`, for any of its collections. Each method is as the client's.
-
-    `text_key` is the payload's key for the text, and `vector_name` the dense vector to pin.
-    """
-
+class _Wrapper:
     def __init__(
         self,
-        client: QdrantClient,
+        client: QdrantClient | AsyncQdrantClient,
         guard: Guard,
         *,
         text_key: str | None = None,
         vector_name: str | None = None,
     ) -> None:
+        """`text_key` is the payload's key for the text, and `vector_name` the vector to pin."""
         self._client, self._guard = client, guard
         self._text_key = guard.columns.get("text", "text") if text_key is None else text_key
         self._vector_name = guard.columns.get("vector", "") if vector_name is None else vector_name
         self._readable: set[str] = set()
 
-    def upsert(
+    async def _upsert(
         self,
         collection_name: str,
         points: Sequence[models.PointStruct] | models.Batch,
@@ -52,8 +50,9 @@ class PinnedQdrant:
         **options: Any,
     ) -> models.UpdateResult:
         """It waits whatever `wait` says, since the points are then read back."""
-        scaling, is_half = self._settings(collection_name)
         backend, ids, sending, records = self._backend(collection_name), [], [], []
+        params = await backend.params()
+        scaling, is_half = self._storage(backend, params)
         for id, vector, payload in _parts(points):
             id = _as_returned(id)
             sent, held = prepared(id, self._pinned(vector), scaling, is_half=is_half)
@@ -64,14 +63,15 @@ class PinnedQdrant:
             records.append(self._with_text(Record(id, held, None, payload, root="payload")))
         require_distinct(ids)
         # The server may compute or rescale a point's other vectors.
-        name = backend.name
-        pins = excluding(self._guard, backend.other_vectors()).sign(name, records)
+        name = await backend.name()
+        pins = await call(excluding(self._guard, backend.other_vectors(params)).sign, name, records)
         signed = [
             models.PointStruct(id=id, vector=vector, payload=payload | {PIN: json.loads(pin)})
             for (id, vector, payload), pin in zip(sending, pins, strict=True)
         ]
-        result = self._client.upsert(collection_name, signed, wait=True, **options)
-        stored = self._client.retrieve(
+        result = await call(self._client.upsert, collection_name, signed, wait=True, **options)
+        stored = await call(
+            self._client.retrieve,
             collection_name,
             ids,
             shard_key_selector=options.get("shard_key_selector"),
@@ -81,7 +81,7 @@ class PinnedQdrant:
         confirm(self._guard, name, [] if may_skip else ids, self._records(backend, stored))
         return result
 
-    def query_points(
+    async def _query_points(
         self,
         collection_name: str,
         *args: Any,
@@ -89,12 +89,18 @@ class PinnedQdrant:
         with_vectors: bool | Sequence[str] = False,
         **options: Any,
     ) -> models.QueryResponse:
-        options |= self._reading(collection_name)
-        points = self._client.query_points(collection_name, *args, **options).points
-        kept = self._verified(collection_name, points, with_payload, with_vectors)
-        return models.QueryResponse(points=kept)
+        query = self._client.query_points
+        options |= by_name(query, (collection_name, *args)) | await self._reading(collection_name)
+        # With an offset, a refilled page would overlap the next.
+        read = Read(self._guard, refills=options.get("offset") is None)
+        while True:
+            points = (await call(query, **options)).points
+            kept = await self._verified(collection_name, points, (with_payload, with_vectors), read)
+            if not read.widens((len(points), len(kept))):
+                return models.QueryResponse(points=kept[: read.wanted])
+            options["limit"] = read.size
 
-    def scroll(
+    async def _scroll(
         self,
         collection_name: str,
         *args: Any,
@@ -103,11 +109,11 @@ class PinnedQdrant:
         **options: Any,
     ) -> tuple[list[models.Record], Any]:
         """A page can be empty and yet not the last: go on until the offset is `None`."""
-        options |= self._reading(collection_name)
-        points, offset = self._client.scroll(collection_name, *args, **options)
-        return self._verified(collection_name, points, with_payload, with_vectors), offset
+        options |= await self._reading(collection_name)
+        points, offset = await call(self._client.scroll, collection_name, *args, **options)
+        return await self._verified(collection_name, points, (with_payload, with_vectors)), offset
 
-    def retrieve(
+    async def _retrieve(
         self,
         collection_name: str,
         ids: Sequence[Any],
@@ -115,24 +121,25 @@ class PinnedQdrant:
         with_vectors: bool | Sequence[str] = False,
         **options: Any,
     ) -> list[models.Record]:
-        options |= self._reading(collection_name)
-        points = self._client.retrieve(collection_name, ids, **options)
-        return self._verified(collection_name, points, with_payload, with_vectors)
+        options |= await self._reading(collection_name)
+        points = await call(self._client.retrieve, collection_name, ids, **options)
+        return await self._verified(collection_name, points, (with_payload, with_vectors))
 
-    def _settings(self, collection: str) -> tuple[Scaling, bool]:
-        vectors = self._client.get_collection(collection).config.params.vectors
+    def _storage(self, backend: Qdrant, settings: Any) -> tuple[Scaling, bool]:
+        vectors = settings.vectors
         named = vectors if isinstance(vectors, dict) else {"": vectors}
         params = named.get(self._vector_name)
         if params is None or params.multivector_config is not None:
             raise invalid_argument(
                 f"vector_name must be a single dense vector among {sorted(named)}"
             )
-        return self._backend(collection).storage_of(params)
+        return backend.storage_of(params)
 
-    def _reading(self, collection: str) -> dict[str, Any]:
+    async def _reading(self, collection: str) -> dict[str, Any]:
         # Remembered, because a read needs the settings only to explain a refusal.
         if collection not in self._readable:
-            self._settings(collection)
+            backend = self._backend(collection)
+            self._storage(backend, await backend.params())
             self._readable.add(collection)
         return {"with_payload": True, "with_vectors": True}
 
@@ -149,9 +156,15 @@ class PinnedQdrant:
     def _records(self, backend: Qdrant, points: Sequence[Any]) -> list[Record]:
         return [self._with_text(backend.record(point)) for point in points]
 
-    def _verified(
-        self, collection: str, points: Sequence[Any], payload: Any, vectors: bool | Sequence[str]
+    async def _verified(
+        self,
+        collection: str,
+        points: Sequence[Any],
+        asked: tuple[Any, Any],
+        read: Read | None = None,
     ) -> list[Any]:
+        payload, vectors = asked
+
         def as_asked(point: Any) -> Any:
             vector = point.vector if vectors else None
             if isinstance(vector, dict) and not isinstance(vectors, bool):
@@ -160,8 +173,27 @@ class PinnedQdrant:
             return point.model_copy(update=changes)
 
         backend = self._backend(collection)
-        kept = self._guard.keep(backend.name, self._records(backend, points))
+        read = read or Read(self._guard)
+        kept = await read.keep(await backend.name(), self._records(backend, points))
         return [as_asked(points[at]) for at in kept]
+
+
+class PinnedQdrant(_Wrapper):
+    """Wraps a `QdrantClient`, for any of its collections. Each method is as the client's."""
+
+    upsert = blocking(_Wrapper._upsert)
+    query_points = blocking(_Wrapper._query_points)
+    scroll = blocking(_Wrapper._scroll)
+    retrieve = blocking(_Wrapper._retrieve)
+
+
+class AsyncPinnedQdrant(_Wrapper):
+    """Wraps an `AsyncQdrantClient` in the same way."""
+
+    upsert = _Wrapper._upsert
+    query_points = _Wrapper._query_points
+    scroll = _Wrapper._scroll
+    retrieve = _Wrapper._retrieve
 
 
 def _parts(points: Any) -> list[tuple[Any, Any, Any]]:

@@ -1,5 +1,6 @@
 import json
-from collections.abc import Mapping
+import os
+from collections.abc import Callable, Mapping
 from datetime import datetime
 from typing import TYPE_CHECKING, Any, Literal, Self
 
@@ -18,8 +19,31 @@ class Signer:
 
     def __init__(self, private_key: "bytes | ed25519.Ed25519PrivateKey", key_id: str) -> None:
         """`private_key` is the contents of a key file, or a key of `cryptography`."""
+        if isinstance(private_key, str | os.PathLike):
+            raise PinproofError("INVALID_ARGUMENT", "give the name of a key's file to Signer.load")
+        if hasattr(private_key, "public_bytes"):
+            raise PinproofError(
+                "INVALID_ARGUMENT", "this is a public key; signing needs the private one"
+            )
         key = private_key if isinstance(private_key, bytes) else private_key.private_bytes_raw()
         self._native = _native.Signer(key, key_id)
+
+    @classmethod
+    def load(cls, source: str | os.PathLike[str], key_id: str | None = None) -> Self:
+        """The key in a file, in `env:NAME` or at a `pkcs11:` URI. The id defaults to its name."""
+        signer = cls.__new__(cls)
+        signer._native = _native.Signer.load(os.fspath(source), key_id)
+        return signer
+
+    @classmethod
+    def from_callback(cls, sign: Callable[[bytes], bytes], public_key: bytes, key_id: str) -> Self:
+        """A key that is held elsewhere. `sign` returns the Ed25519 signature of a message.
+
+        It may be called from several threads at once. Each signature is checked with `public_key`.
+        """
+        signer = cls.__new__(cls)
+        signer._native = _native.Signer.with_callback(public_key, key_id, sign)
+        return signer
 
     @classmethod
     def generate(cls, key_id: str) -> Self:
