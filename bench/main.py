@@ -6,6 +6,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import calls
+import frameworks
 import gating
 import package
 import ratios
@@ -20,6 +21,7 @@ COMPARISONS = {
     "tables": tables.audits,
     "records": tables.records,
     "search": search.searches,
+    "frameworks": frameworks.searches,
     "credentials": calls.credentials,
     "server": server.requests,
     "python": package.batches,

@@ -5,12 +5,14 @@ before that example, and the rest after it. An example with no scene runs all th
 examples share one folder, until a scene calls `desk.start_afresh()`.
 """
 
+import asyncio
 import csv
 import json
 import re
 import shutil
 from collections import defaultdict
 from contextlib import contextmanager
+from datetime import timedelta
 from pathlib import Path
 
 import agentpin
@@ -20,13 +22,14 @@ import httpx
 import lancedb
 from fastapi import FastAPI
 from fastapi.testclient import TestClient
+from langchain_community.vectorstores import LanceDB
 from langchain_core.documents import Document
 from langchain_qdrant import QdrantVectorStore
 from llama_index import core as llama
-from llama_index.core.ingestion import IngestionPipeline
 from llama_index.core.llms import MockLLM
-from llama_index.core.node_parser import SentenceSplitter
-from llama_index.vector_stores import qdrant as llama_qdrant
+from llama_index.core.schema import TextNode
+from llama_index.core.vector_stores import VectorStoreQuery
+from llama_index.vector_stores.lancedb import LanceDBVectorStore
 from psycopg import sql
 from qdrant_client import models
 
@@ -36,9 +39,11 @@ from keys.conftest import Token
 from pinproof.agentpin import Issuer
 from pinproof.asgi import AgentGuard
 from pinproof.stores import Guard
+from pinproof.stores import langchain as pinned_langchain
+from pinproof.stores import llamaindex as pinned_llamaindex
 from pinproof.stores.chromadb import PinnedCollection
 from pinproof.stores.faiss import PinnedIndex
-from pinproof.stores.lancedb import PinnedTable
+from pinproof.stores.lancedb import AsyncPinnedTable, PinnedTable
 from pinproof.stores.psycopg import PinnedPostgres
 from pinproof.stores.qdrant import PinnedQdrant
 from pinproof.vectorpin import Signer, Verifier
@@ -433,30 +438,73 @@ def _(desk):
     assert [record["text"] for record in desk.names["records"]] == [TEXT]
 
 
-@scene("docs/packages.md", "from pinproof.stores.langchain")
+@scene("docs/packages.md", "async def nearest")
 def _(desk):
-    desk.start_afresh()
-    embeddings(desk, "prod")
-    desk.names |= {"QdrantVectorStore": QdrantVectorStore, "client": cosine_collection(desk)}
-    desk.names |= {"embeddings": Recorded(), "guard": guard(), "documents": [Document(TEXT)]}
+    desk.names |= {"lancedb": lancedb, "AsyncPinnedTable": AsyncPinnedTable}
     yield
-    assert [hit.page_content for hit in desk.names["retriever"].invoke(TEXT)] == [TEXT]
+    hits = asyncio.run(desk.names["nearest"](desk.path / "db", desk.names["guard"], VECTOR))
+    assert [hit["id"] for hit in hits] == ["a"]
 
 
-@scene("docs/packages.md", "from pinproof.stores.llamaindex")
+# docs/frameworks.md
+
+
+def served(desk):
+    """How many rows each framework's reader gets, with the page's newest guard."""
+    names = desk.names
+    documents = pinned_langchain.PinnedVectorStore(names["langchain_store"], names["guard"])
+    nodes = pinned_llamaindex.PinnedVectorStore(names["llama_store"], names["guard"])
+    query = VectorStoreQuery(VECTOR, 9)
+    return len(documents.similarity_search(TEXT, 9)), len(nodes.query(query).nodes)
+
+
+@scene("docs/frameworks.md", "vectorpin keygen --key-id 2026")
 def _(desk):
+    db = lancedb.connect(desk.path / "db", read_consistency_interval=timedelta(0))
+    documents = LanceDB(db, Recorded(), table_name="docs", mode="append")
+    documents.add_texts(["old"], [{"url": "u"}])
+    nodes = LanceDBVectorStore(connection=db, table_name="nodes")
+    nodes.add([TextNode(text="old", embedding=VECTOR)])
     # It answers with its prompt.
     desk.patch.setattr(llama.Settings, "_llm", MockLLM())
-    desk.names |= {
-        "IngestionPipeline": IngestionPipeline,
-        "SentenceSplitter": SentenceSplitter,
-        "VectorStoreIndex": llama.VectorStoreIndex,
-        "embed_model": llama.MockEmbedding(384),
-        "vector_store": llama_qdrant.QdrantVectorStore("nodes", qdrant(desk)),
-        "documents": [llama.Document(text=TEXT)],
-    }
+    desk.names |= {"langchain_store": documents, "llama_store": nodes}
+    desk.names |= {"documents": [Document(TEXT)], "nodes": [TextNode(text=TEXT)]}
+    desk.names |= {"VectorStoreIndex": llama.VectorStoreIndex}
+    desk.names["embed_model"] = llama.MockEmbedding(384)
     yield
+
+
+@scene("docs/frameworks.md", "from pinproof.stores.llamaindex")
+def _(desk):
+    yield
+    assert {hit.page_content for hit in desk.names["retriever"].invoke(TEXT)} == {"old", TEXT}
     assert TEXT in str(desk.names["engine"].query("How is bread made?"))
+    assert served(desk) == (2, 2)
+
+
+@scene("docs/frameworks.md", "guard = Guard")
+def _(desk):
+    yield
+    assert served(desk) == (2, 2)
+
+
+@scene("docs/frameworks.md", "import { PinnedVectorStore }")
+def _(desk):
+    desk.names["guard"] = Guard(signer=Signer.load("keys/2027.priv"))
+    assert served(desk) == (2, 2)
+    before = """
+    import { LanceDB } from "@langchain/community/vectorstores/lancedb";
+    import { Signer, Verifier } from "pinproof/vectorpin";
+    const { readFileSync: read } = await import("node:fs");
+    const signer = new Signer(read("keys/2027.priv"), "2027");
+    const verifier = Verifier.fromJwks(read("ring.json"));
+    const embeddings = { embedQuery: async () => [1, 2], embedDocuments: async () => [[1, 2]] };
+    const lanceStore = new LanceDB(embeddings, { uri: "./db", tableName: "js" });
+    const [documents, question] = [[{ pageContent: "bread", metadata: {} }], "q"];
+    """
+    desk.js = before, "console.log(hits[0].pageContent);"
+    yield
+    assert desk.output.strip() == "bread"
 
 
 # docs/seals.md

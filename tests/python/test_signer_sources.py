@@ -35,7 +35,9 @@ def test_a_public_key_is_refused_by_name(tmp_path):
 def test_a_callback_signs_from_many_threads_and_keeps_its_key():
     signer, texts = Signer.from_callback(KEY.sign, PUBLIC, "k"), [*map(str, range(600))]
     pins = signer.pin_batch(texts, "m", [[1.0, 2.0]] * len(texts))
-    assert all(Verifier({"k": PUBLIC}).verify_batch(pins, sources=texts, vectors=[[1.0, 2.0]] * 600))
+    assert all(
+        Verifier({"k": PUBLIC}).verify_batch(pins, sources=texts, vectors=[[1.0, 2.0]] * 600)
+    )
     with refused("held elsewhere"):
         signer.private_key_bytes()
 

@@ -88,7 +88,8 @@ impl Workspace {
         );
         if fs::read(&stamp).ok().as_ref() != Some(&wanted) {
             let options = ["--silent", "--ignore-scripts", "--no-audit", "--no-package-lock"];
-            run(self.npm()?.arg("install").args(options))?;
+            // LangChain's integrations name the clients of many services as peers, and no test uses those.
+            run(self.npm()?.arg("install").args(options).arg("--legacy-peer-deps"))?;
             fs::write(stamp, wanted)?;
         }
         self.bare_node()

@@ -7,6 +7,8 @@ export interface Finding {
   id: string | null;
   code: string;
   detail: string;
+  /** Set if `allowUnpinned` let the row through. */
+  served?: true;
 }
 
 export interface ReadOptions {
@@ -15,6 +17,10 @@ export interface ReadOptions {
   seal?: Seal;
   /** What to do with a hit that fails. By default it is dropped. */
   onBad?: "drop" | "throw";
+  /** How many more rows to look at, to make up for those that were dropped. By default 100. */
+  refill?: number;
+  /** Serves rows that have no pin, and lists them among the findings. */
+  allowUnpinned?: boolean;
   model?: string;
   /** By default the table's name. */
   collectionId?: string;
@@ -35,7 +41,8 @@ export interface ReadOptions {
 
 /**
  * Runs a query on a table of `@lancedb/lancedb`, and returns the hits that verify. If it selects columns,
- * it is changed to fetch them all, and the rows have those that it selected.
+ * it is changed to fetch them all, and the rows have those that it selected. After a refill, its limit is the
+ * number of hits that it first gave.
  */
 export function verified<Row = Record<string, unknown>>(
   table: { readonly name: string; schema(): Promise<unknown> },

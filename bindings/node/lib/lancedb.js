@@ -20,6 +20,8 @@ const { Verifier } = require("./vectorpin.js");
 /** What LanceDB adds to the hits of a query. */
 const OF_QUERY = ["_distance", "_score", "_relevance_score", "_rowid", "query_index"];
 
+const REFILL = 100;
+
 /** The option for each setting that is taken as it is. */
 const OPTIONS = {
   model: "model",
@@ -52,43 +54,64 @@ function readConfig(path) {
 const namesOf = (schema) => schema.fields.map((/** @type {any} */ field) => field.name);
 
 /**
- * A pin covers its whole row, so this fetches the columns that the query does not select too.
+ * A pin covers its whole row, so this has the query fetch every column.
+ * It returns those that were selected.
  * @param {string[]} stored @param {any} query
  */
-async function run(stored, query) {
+async function selectAll(stored, query) {
   const asked = namesOf(await query.outputSchema());
-  if (stored.every((name) => asked.includes(name))) return { asked, hits: await query.toArrow() };
+  if (stored.every((name) => asked.includes(name))) return asked;
   const added = asked.filter((name) => !stored.includes(name));
   if (!added.every((name) => OF_QUERY.includes(name))) {
     throw invalid("a computed column cannot be verified");
   }
   const scores = added.filter((name) => name === "_distance" || name === "_score");
-  return { asked, hits: await query.select([...stored, ...scores]).toArrow() };
+  query.select([...stored, ...scores]);
+  return asked;
 }
+
+/** With an offset, a refilled page would overlap the next. @param {any} query */
+const hasOffset = async (query) => /\bskip=[1-9]/.test(await query.explainPlan());
 
 /** @param {any} table @param {any} query @param {any} settings */
 async function verified(table, query, settings) {
-  const { verifier, seal, onBad = "drop", ...rest } = plainObject(settings);
+  const { verifier, seal, onBad = "drop", refill = REFILL, ...rest } = plainObject(settings);
   const [keys, sealed] = [natives.verifier(verifier), natives.optionalSeal(seal)];
   if (onBad !== "drop" && onBad !== "throw") throw invalid('onBad is "drop" or "throw"');
+  if (!Number.isSafeInteger(refill) || refill < 0) throw invalid("refill is a number of rows");
   const policy = call(() => options({ ...rest, collectionId: rest.collectionId ?? table.name }));
-
   const stored = namesOf(await table.schema());
-  const { asked, hits } = await run(stored, query);
-  if (hits.numRows === 0) return { rows: [], findings: [] };
-  const findings = JSON.parse(
-    await callAsync(async () => keys.verifyRows(await ipc(hits.select(stored)), sealed, policy)),
-  );
-  if (findings.length > 0 && onBad === "throw") {
-    const [{ id, code, detail }] = findings;
-    throw new PinproofError(code, `the row ${JSON.stringify(id)}: ${detail}`);
+  const asked = await selectAll(stored, query);
+
+  async function attempt() {
+    const hits = await query.toArrow();
+    if (hits.numRows === 0) return { count: 0, rows: [], findings: [] };
+    /** @type {any[]} */
+    const findings = JSON.parse(
+      await callAsync(async () => keys.verifyRows(await ipc(hits.select(stored)), sealed, policy)),
+    );
+    const failed = findings.filter((finding) => !finding.served);
+    if (failed.length > 0 && onBad === "throw") {
+      const [{ id, code, detail }] = failed;
+      throw new PinproofError(code, `the row ${JSON.stringify(id)}: ${detail}`);
+    }
+    const dropped = new Set(failed.map((finding) => finding.row));
+    /** @type {any[]} */
+    const rows = hits.select(asked).toArray();
+    return { count: rows.length, rows: rows.filter((_, row) => !dropped.has(row)), findings };
   }
-  const failed = new Set(findings.map((/** @type {any} */ finding) => finding.row));
-  const rows = hits
-    .select(asked)
-    .toArray()
-    .filter((/** @type {any} */ _, /** @type {number} */ row) => !failed.has(row));
-  return { rows, findings };
+
+  let { count, rows, findings } = await attempt();
+  const wanted = count;
+  if (rows.length < wanted && !asked.includes("query_index") && !(await hasOffset(query))) {
+    const most = wanted + refill;
+    for (let size = wanted; rows.length < wanted && count >= size && size < most; ) {
+      size = Math.min(4 * size, most);
+      query.limit(size);
+      ({ count, rows, findings } = await attempt().finally(() => query.limit(wanted)));
+    }
+  }
+  return { rows: rows.slice(0, wanted), findings };
 }
 
 module.exports = { readConfig, verified };

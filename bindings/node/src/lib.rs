@@ -131,6 +131,20 @@ impl Signer {
         throw(sign_report(&self.0, &report, now))
     }
 
+    /// A pin for each row of an Arrow IPC stream, one a line.
+    #[napi(catch_unwind)]
+    pub fn sign_rows<'env>(
+        &self,
+        env: &'env Env,
+        ipc: Buffer,
+        options: String,
+    ) -> Result<PromiseRaw<'env, String>> {
+        let (signer, ipc) = (self.0.clone(), ipc.to_vec());
+        spawn_promise(env, move || {
+            Ok(rows::Rows::from_ipc(&ipc)?.sign(&signer, &options)?.join("\n"))
+        })
+    }
+
     /// One pin a line.
     #[napi(catch_unwind)]
     pub fn pin_now(&self, columns: Columns, options: String) -> Result<String> {
