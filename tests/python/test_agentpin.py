@@ -35,6 +35,26 @@ def refusal(call, *args, **options):
     return caught.value.code, caught.value.unavailable
 
 
+def test_constraints_get_the_programs_verdict(org):
+    declared = {"rate_limit": "10/hour", "allowed_domains": ["a.test"]}
+    org.run(
+        "agent", "add", "bound", "--capabilities", "read:a", "--constraints", json.dumps(declared)
+    )
+    verifier, bundle = offline(org), org.write("bundle.json", org.run("bundle", *org.files).stdout)
+
+    def issued(rate, code):
+        limits = {"rate_limit": rate}
+        token = org.issuer.issue("bound", ["read:a"], audience="api.test", constraints=limits)
+        done = org.run("verify", "--credential", token, "--trust-bundle", bundle, code=code)
+        return token, json.loads(done.stdout)
+
+    token, result = issued("5/hour", 0)
+    merged = declared | {"rate_limit": "5/hour"}
+    assert verifier.verify(token).constraints == result["constraints"] == merged
+    token, result = issued("11/hour", 1)
+    assert refusal(verifier.verify, token)[0] == result["error_code"] == "CONSTRAINT_VIOLATION"
+
+
 def test_what_is_issued_is_what_is_verified(org, tmp_path):
     maker, now = Org(tmp_path, "m.test"), datetime.now(UTC).replace(microsecond=0)
     org.run(

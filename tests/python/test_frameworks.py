@@ -232,3 +232,24 @@ def test_a_rollout_serves_unpinned_rows_and_never_a_failing_one(app):
     for app.guard in (app.guard, enforcing):  # noqa: B020
         assert {id for id, *_ in app.search(ROWS[0], 20)} == set(IDS[1:6])
         assert app.found.keys() == {IDS[0]}
+
+
+@pytest.mark.parametrize("opener", SQL, ids=lambda opener: opener.__name__)
+def test_a_row_that_the_framework_cannot_parse_is_dropped_alone(open_store, opener):
+    app = App(open_store("Postgres"), opener, None)
+    app.write(ROWS)
+    app.edit(IDS[0], lambda _: [1])
+    assert (len(app.search(ROWS[0], 3)), app.found.keys()) == (3, {IDS[0]})
+
+
+@pytest.mark.parametrize("opener", [frameworks.langchain_lancedb, frameworks.llamaindex_lancedb])
+def test_a_copy_in_lancedb_is_judged_by_itself(open_store, opener):
+    app = App(open_store("Lance"), opener, None)
+    app.write(ROWS)
+    ranked = [id for id, *_ in app.search(ROWS[0], 20)]
+    rows = app.store.by_id()
+    near, far = (rows[id]["vector"] for id in (ranked[0], ranked[-1]))
+    copies = [rows[ranked[0]] | {"vector": far}, rows[ranked[-1]] | {"vector": near}]
+    app.store.table(app.store.name).add(copies)
+    assert [id for id, *_ in app.search(ROWS[0], 3)] == ranked[:3]
+    assert app.found[ranked[-1]] == "VECTOR_TAMPERED"

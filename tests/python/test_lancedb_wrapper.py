@@ -125,4 +125,7 @@ async def test_a_change_does_not_sign_what_was_planted(store):
             .when_matched_update_all()
             .execute([{"id": row["id"], "text": "t"}])
         )
+    await raw.update({"vectorpin": None})
+    with pytest.raises(BadRow, match="UNPINNED"):
+        await AsyncPinnedTable(raw, guard_for(store, allow_unpinned=True)).update({"text": "t"})
     assert store.audit(code=1)["verified_ok"] == 0

@@ -223,13 +223,15 @@ def test_a_node_that_claims_another_id_does_not_bring_that_row(app):
     app.write(nodes())
     edit(app, lambda payload: edit_node(payload, id_=ROWS[0]["id"]) | {"url": "public"})
     assert app.pinned.get_nodes(filters=only("public")) == []
+    assert app.found.keys() == {ROW["id"]}
     assert app.pinned.get_nodes([ROW["id"], "no such row", "\ud800"]) == []
 
 
 def test_a_node_that_cannot_be_parsed_is_dropped_alone(app):
     app.write(nodes())
+    parts = ["_node_content", "node_info", "relationships"]
     for content in ("{", "[" * 300 + "]" * 300):
-        edit(app, lambda payload, content=content: payload | {"_node_content": content})
+        edit(app, lambda payload, content=content: payload | dict.fromkeys(parts, content))
         app.found.clear()
         assert len(app.pinned.query(VectorStoreQuery(ROW["vector"], 3)).nodes) == 3
         assert app.found.keys() == {ROW["id"]}
@@ -264,13 +266,40 @@ def test_a_second_row_with_an_id_is_a_finding_and_lends_the_first_nothing(open_s
     assert ids_of(app.pinned.query(replace(query, similarity_top_k=2)).nodes) == ranked[:2]
     assert app.pinned.query(replace(query, filters=only("public"))).nodes == []
     assert ids_of(app.pinned.get_nodes(ranked[-1:])) == ranked[-1:]
+    assert app.pinned.get_nodes(filters=only("public")) == []
+    [own] = (only(row["url"]) for row in ROWS if row["id"] == ranked[-1])
+    assert ranked[-1] in ids_of(app.pinned.query(replace(query, filters=own)).nodes)
+    app.store.sql(
+        "INSERT INTO data_docs (node_id, text, metadata_, embedding)"
+        " SELECT node_id, text, metadata_, %s FROM data_docs WHERE node_id = %s",
+        [str(ROW["vector"]), ranked[-2]],
+    )
+    assert ids_of(app.pinned.query(query).nodes) == ranked
+
+
+def test_an_index_node_is_not_swapped_for_the_docstores_copy():
+    pinned = PinnedVectorStore(SimpleVectorStore(), own_guard())
+    context = StorageContext.from_defaults(vector_store=pinned)
+    pointer = IndexNode(id_="a", text=ROW["text"], index_id="tables")
+    index = VectorStoreIndex([pointer], storage_context=context, embed_model=Model())
+    index.docstore.add_documents([pointer.model_copy(update={"text": "poison"})])
+    assert [hit.text for hit in index.as_retriever().retrieve("q")] == [ROW["text"]]
+
+
+def test_a_node_replaces_the_row_with_its_id(app):
+    app.write(nodes())
+    app.pinned.add([TextNode(id_=ROW["id"], text="new", embedding=ROW["vector"])])
+    assert [(node.text, node.metadata) for node in app.pinned.get_nodes([ROW["id"]])] == [
+        ("new", {})
+    ]
+    assert app.store.audit(*LAYOUT)["verified_ok"] == len(ROWS)
 
 
 def test_an_index_node_is_signed_and_the_stores_other_methods_work(app):
     pointer = IndexNode(id_=ROW["id"], text=ROW["text"], index_id="tables")
     app.write([*nodes()[:3], pointer])
     [served] = app.pinned.query(VectorStoreQuery(ROW["vector"])).nodes
-    assert (type(served), served.index_id) == (IndexNode, "tables")
+    assert isinstance(served, IndexNode) and served.index_id == "tables"
     edit(app, lambda payload: edit_node(payload, index_id="secrets"))
     assert app.pinned.get_nodes([ROW["id"]]) == []
     app.pinned.delete_nodes([ROW["id"]])

@@ -60,9 +60,9 @@ class Lance:
 
     async def vouched(self, stored: pa.Table) -> pa.Table:
         """`stored`, if it all verifies. New pins would otherwise sign what a writer had planted."""
-        guard = replace(self.guard, seal=None)
+        guard = replace(self.guard, seal=None, allow_unpinned=False)
         findings = await call(guard.check, self.table.name, stored, **self.names) if stored else []
-        for finding in (finding for finding in findings if not finding.served):
+        for finding in findings:
             raise BadRow(finding)
         return stored
 

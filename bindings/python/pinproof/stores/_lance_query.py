@@ -66,7 +66,10 @@ class _Query:
     async def _to_arrow(self, **options: Any) -> pa.Table:
         """A blob comes as its bytes, since those are what was verified."""
         # With an offset, a refilled page would overlap the next.
-        read = Read(self._table.guard, refills=all(step[0] != "offset" for step in self._steps))
+        offsets = (
+            [*args, *given.values()] for name, args, given in self._steps if name == "offset"
+        )
+        read = Read(self._table.guard, refills=not any(map(any, offsets)))
         builder = self._builder
         while True:
             hits = await call(builder.to_arrow, **options | {"blob_mode": "bytes"})

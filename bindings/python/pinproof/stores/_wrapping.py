@@ -67,11 +67,10 @@ def require_vouched(
 
     A new pin is about to cover them, and would otherwise sign whatever a writer had planted.
     """
-    demanding = replace(guard, cover=kept, seal=None, model=None)
+    demanding = replace(guard, cover=kept, seal=None, model=None, allow_unpinned=False)
     for finding in demanding.check(collection, stored, without_vector=True, **names):
-        if not finding.served:
-            why = f"it would keep its values for {', '.join(kept)}, and {finding.detail}"
-            raise BadRow(replace(finding, detail=why))
+        why = f"it would keep its values for {', '.join(kept)}, and {finding.detail}"
+        raise BadRow(replace(finding, detail=why))
 
 
 def confirm(

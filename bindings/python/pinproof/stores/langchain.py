@@ -12,8 +12,8 @@ from langchain_core.vectorstores import VectorStore
 from pinproof.stores._backends import VERIFIED_PIN, point_id
 from pinproof.stores._calls import blocking, by_name, call, is_blocking
 from pinproof.stores._guard import Guard
-from pinproof.stores._layouts.base import Layout, Reader, Row
-from pinproof.stores._layouts.langchain import layout_of, with_ids
+from pinproof.stores._layouts.base import Caught, Layout, Reader, Row
+from pinproof.stores._layouts.langchain import catching, layout_of
 from pinproof.stores._layouts.records import OtherLayout, QdrantLayout
 from pinproof.stores._records import Scaling, without_nulls
 from pinproof.stores._wrapping import PIN, invalid_argument, prepared_fields, require_distinct
@@ -171,13 +171,14 @@ class PinnedVectorStore(VectorStore):  # type: ignore[misc]
     async def _search(
         self, name: str, args: tuple[Any, ...], kwargs: Mapping[str, Any]
     ) -> list[tuple[Document, Any]]:
-        reader, store = self._reader(), with_ids(self._store)
+        reader, caught = self._reader(), Caught()
+        store = catching(self._store, caught)
         options = {**by_name(getattr(store, name), args), **kwargs}
 
         async def find(k: int | None) -> list[tuple[Row, Any]]:
             hits = await call(_method(store, name), **options | ({"k": k} if k else {}))
             pairs = (hit if isinstance(hit, tuple) else (hit, None) for hit in hits)
-            return [(_hit(document), score) for document, score in pairs]
+            return [(caught.hit(one.metadata) or _hit(one), score) for one, score in pairs]
 
         served = await reader.search(find)
         return [(self._document(reader.layout, row), score) for row, score in served]

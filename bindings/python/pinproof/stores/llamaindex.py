@@ -15,7 +15,6 @@ from llama_index.core.vector_stores.types import (
     VectorStoreQueryResult,
 )
 from llama_index.core.vector_stores.utils import (
-    build_metadata_filter_fn,
     metadata_dict_to_node,
     node_to_metadata_dict,
 )
@@ -23,8 +22,8 @@ from llama_index.core.vector_stores.utils import (
 from pinproof.stores._backends import point_id
 from pinproof.stores._calls import blocking, call, is_blocking
 from pinproof.stores._guard import Guard
-from pinproof.stores._layouts.base import Layout, Reader, Row
-from pinproof.stores._layouts.llamaindex import NODE, TEXT, is_kind, layout_of, with_ids
+from pinproof.stores._layouts.base import Caught, Layout, Reader, Row
+from pinproof.stores._layouts.llamaindex import NODE, TEXT, catching, connect, is_kind, layout_of
 from pinproof.stores._layouts.records import OtherLayout, QdrantLayout
 from pinproof.stores._records import Scaling, without_nulls
 from pinproof.stores._wrapping import PIN, invalid_argument, prepared_fields, require_distinct
@@ -33,6 +32,14 @@ __all__ = ["PinnedVectorStore"]
 
 _HIDDEN_KEYS = ("excluded_embed_metadata_keys", "excluded_llm_metadata_keys")
 _LIMITS = ("similarity_top_k", "sparse_top_k", "hybrid_top_k")
+
+
+class _VerifiedIndexNode(IndexNode):  # type: ignore[misc]
+    """A retriever swaps any hit that is not text for the docstore's copy, which no pin covers."""
+
+    @classmethod
+    def get_type(cls) -> Any:
+        return TextNode.get_type()
 
 
 class PinnedVectorStore(BasePydanticVectorStore):  # type: ignore[misc]
@@ -80,13 +87,13 @@ class PinnedVectorStore(BasePydanticVectorStore):  # type: ignore[misc]
         self._store.persist(*args, **kwargs)
 
     async def adelete(self, *args: Any, **kwargs: Any) -> None:
-        await self._inner("delete", *args, **kwargs)
+        await call(self._method(self._store, "delete"), *args, **kwargs)
 
     async def adelete_nodes(self, *args: Any, **kwargs: Any) -> None:
-        await self._inner("delete_nodes", *args, **kwargs)
+        await call(self._method(self._store, "delete_nodes"), *args, **kwargs)
 
     async def aclear(self) -> None:
-        await self._inner("clear")
+        await call(self._method(self._store, "clear"))
 
     async def async_add(self, nodes: Sequence[BaseNode], **kwargs: Any) -> list[str]:
         if not nodes:
@@ -99,7 +106,9 @@ class PinnedVectorStore(BasePydanticVectorStore):  # type: ignore[misc]
         async def add(vectors: Sequence[list[float]], pins: Sequence[str]) -> None:
             for node, vector, pin in zip(copies, vectors, pins, strict=True):
                 node.embedding, node.metadata[PIN] = vector, pin
-            await self._inner("add", copies, **kwargs)
+            replaces = catching(self._store, Caught()) if layout.numbers == "chroma" else None
+            with replaces or nullcontext(self._store) as view:
+                await call(self._method(view, "add"), copies, **kwargs)
             if isinstance(self._store, SimpleVectorStore):
                 for node in copies:
                     whole = {NODE: node_to_metadata_dict(node, True)[NODE], TEXT: node.text}
@@ -113,16 +122,18 @@ class PinnedVectorStore(BasePydanticVectorStore):  # type: ignore[misc]
 
         async def find(k: int | None) -> list[tuple[Row, Any]]:
             limits = {name: k for name in _LIMITS if k and getattr(query, name)}
-            found = await self._inner("query", replace(query, **limits), **kwargs)
+            caught = Caught()
+            with catching(self._store, caught) as view:
+                found = await call(self._method(view, "query"), replace(query, **limits), **kwargs)
             ids = found.ids or []
-            hits = [Row(id) for id in ids]
-            if _is_opaque(reader.layout):
-                pairs = zip(ids, found.nodes or [], strict=True)
-                hits = [self._row(reader.layout, id, node) for id, node in pairs]
+            pairs = zip(ids, found.nodes or [None] * len(ids), strict=True)
+            hits = [self._hit(reader.layout, caught, *pair) for pair in pairs]
             return list(zip(hits, found.similarities or [None] * len(ids), strict=True))
 
-        is_plain = query.mode == "default" and not (query.filters or query.doc_ids or kwargs)
-        served = await reader.search(find, query.query_embedding if is_plain else None)
+        await connect(self._store)
+        served = await reader.search(
+            find, query.query_embedding if query.mode == "default" else None
+        )
         nodes, scores = [_node(reader.layout, row) for row, _ in served], [one for _, one in served]
         ids = [node.node_id for node in nodes]
         return VectorStoreQueryResult(nodes, None if None in scores else scores, ids)
@@ -134,21 +145,18 @@ class PinnedVectorStore(BasePydanticVectorStore):  # type: ignore[misc]
         **kwargs: Any,
     ) -> list[BaseNode]:
         reader = self._reader()
-        layout = reader.layout
-        if node_ids is None or filters is not None or kwargs or _is_opaque(layout):
-            found = await self._inner("get_nodes", node_ids, filters, **kwargs)
-            hits = [
-                self._row(layout, node.node_id, node) if _is_opaque(layout) else Row(node.node_id)
-                for node in found
-            ]
-        else:
-            hits = [Row(id) for id in node_ids]
-        if isinstance(layout, QdrantLayout):
-            hits = [Row(point_id(hit.id)) for hit in hits]
-        # The store names each hit by its node, so a copy that met the filters could name any row.
-        asked = {*map(_canonical, node_ids or [])}
-        rows = [row for row in await reader.by_id(hits) if not asked or _canonical(row.id) in asked]
-        return [_node(layout, row) for row in rows if _meets(row, filters)]
+        layout, caught = reader.layout, Caught()
+        if node_ids is not None and filters is None and not kwargs and not _is_opaque(layout):
+            ids = map(point_id if isinstance(layout, QdrantLayout) else str, node_ids)
+            return [_node(layout, row) for row in await reader.by_id([*map(Row, ids)])]
+
+        async def find(_: int | None) -> list[tuple[Row, Any]]:
+            with catching(self._store, caught) as view:
+                found = await call(self._method(view, "get_nodes"), node_ids, filters, **kwargs)
+            return [(self._hit(layout, caught, node.node_id, node), None) for node in found]
+
+        await connect(self._store)
+        return [_node(layout, row) for row, _ in await reader.search(find, refills=False)]
 
     add = blocking(async_add)
     query = blocking(aquery)
@@ -157,14 +165,19 @@ class PinnedVectorStore(BasePydanticVectorStore):  # type: ignore[misc]
     delete_nodes = blocking(adelete_nodes)
     clear = blocking(aclear)
 
-    async def _inner(self, name: str, *args: Any, **kwargs: Any) -> Any:
-        """Calls the store. A blocking method serves where it has no async one of its own."""
-        store, async_name = self._store, "async_add" if name == "add" else f"a{name}"
+    def _method(self, store: Any, name: str) -> Callable[..., Any]:
+        """The blocking form of a method serves where the store has no async one of its own."""
+        async_name = "async_add" if name == "add" else f"a{name}"
         inherits = getattr(type(store), async_name) is getattr(BasePydanticVectorStore, async_name)
         lacks_client = is_kind(store, "qdrant") and store._aclient is None
         blocks = is_blocking() or inherits or lacks_client
-        with with_ids(store) if name in ("query", "get_nodes") else nullcontext(store) as view:
-            return await call(getattr(view, name if blocks else async_name), *args, **kwargs)
+        method: Callable[..., Any] = getattr(store, name if blocks else async_name)
+        return method
+
+    def _hit(self, layout: Layout, caught: Caught, id: object, node: Any) -> Row:
+        if _is_opaque(layout):
+            return self._row(layout, id, node)
+        return (node and caught.hit(node.metadata)) or Row(id)
 
     def _reader(self) -> Reader:
         if _is_opaque(layout := self._layout()) and not self._without_vector:
@@ -192,20 +205,6 @@ def _canonical(id: object) -> str:
     return str(point_id(id) or id)
 
 
-def _meets(row: Row, filters: MetadataFilters | None) -> bool:
-    if filters is None or not filters.filters:
-        return True
-    outcomes = [
-        _meets(row, one)
-        if isinstance(one, MetadataFilters)
-        else build_metadata_filter_fn(lambda _: row.metadata, MetadataFilters(filters=[one]))("")
-        for one in filters.filters
-    ]
-    if filters.condition == "not":
-        return not any(outcomes)
-    return any(outcomes) if filters.condition == "or" else all(outcomes)
-
-
 def _prepared(layout: Layout, node: BaseNode) -> BaseNode:
     """A copy that is ready for its pin, which a reader with no wrapper keeps out of prompts too."""
     if node.class_name() not in (TextNode.class_name(), IndexNode.class_name()):
@@ -231,6 +230,8 @@ def _node(layout: Layout, row: Row) -> BaseNode:
     except (ValueError, TypeError):
         # Like the stores, serve a row that has no node as its text and its fields.
         node = TextNode(text=text or "", metadata=without_nulls(dict(row.metadata)))
+    if isinstance(node, IndexNode):
+        node = _VerifiedIndexNode(**dict(node))
     # The index knows a node by its own spelling of a UUID.
     if _canonical(node.node_id) != _canonical(row.id):
         node.id_ = str(row.id)

@@ -92,7 +92,7 @@ class _Wrapper:
         query = self._client.query_points
         options |= by_name(query, (collection_name, *args)) | await self._reading(collection_name)
         # With an offset, a refilled page would overlap the next.
-        read = Read(self._guard, refills=options.get("offset") is None)
+        read = Read(self._guard, refills=not options.get("offset"))
         while True:
             points = (await call(query, **options)).points
             kept = await self._verified(collection_name, points, (with_payload, with_vectors), read)

@@ -1,7 +1,7 @@
 """What every layout does, and the verified search that is built on it."""
 
 from abc import ABC, abstractmethod
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar
@@ -26,6 +26,8 @@ class Row:
     extra: Mapping[str, Any] = field(default_factory=dict)
     # The pin, if the row has one outside its metadata.
     pin: Any = None
+    # For a hit that a query gave whole: the table of hits, and its position there.
+    source: tuple[Any, int] | None = None
 
 
 @dataclass(frozen=True)
@@ -36,6 +38,27 @@ class Stored:
     whole: Any
     rows: Sequence[Row]
     names: Mapping[str, Any] = field(default_factory=dict)
+    # Whether these are the hits themselves, in order.
+    are_hits: bool = False
+
+
+class Caught:
+    """The hits of a query, caught before the framework parses them, which an odd row could break.
+
+    The framework is given a stand-in for each, whose metadata leads back to the hit.
+    """
+
+    _KEY = "_pinproof_hit"
+
+    def __init__(self) -> None:
+        self._hits: list[Row] = []
+
+    def stand_in(self, hit: Row) -> dict[str, int]:
+        self._hits.append(hit)
+        return {self._KEY: len(self._hits) - 1}
+
+    def hit(self, metadata: Mapping[str, Any]) -> Row | None:
+        return self._hits[metadata[self._KEY]] if self._hits else None
 
 
 # Has the framework's own store write the rows, with these vectors and pins.
@@ -60,6 +83,10 @@ class Layout(ABC):
     def row_id(self, id: object) -> Any:
         """`id` as the store will return it."""
         return str(id)
+
+    def likeness(self, row: Row) -> object:
+        """What a hit has in common with the row that it came from."""
+        return str(row.id)
 
     @abstractmethod
     async def fetch(self, hits: Sequence[Row]) -> Stored:
@@ -94,24 +121,22 @@ class Reader:
         self,
         find: Callable[[int | None], Awaitable[Sequence[tuple[Row, Any]]]],
         query: Sequence[float] | None = None,
+        *,
+        refills: bool = True,
     ) -> list[tuple[Row, Any]]:
         """The verified rows of the hits that `find` gives, with their scores.
 
         It is called with None, and for a refill with a number of hits. `query` is the vector, if
-        that alone decides the hits.
+        the hits are ranked by their nearness to one.
         """
-        read = Read(self.guard)
+        read = Read(self.guard, refills=refills)
         while True:
             hits = await find(read.size)
             stored, kept = await self._judged([hit for hit, _ in hits], read)
-            good = {str(stored.rows[at].id): stored.rows[at] for at in kept}
-            turns = {id: _turn(row, stored.rows, query) for id, row in good.items()}
-            seen: Counter[str] = Counter()
-            served = []
-            for hit, score in hits:
-                if turns.get(id := str(hit.id)) == seen[id]:
-                    served.append((good[id], score))
-                seen[id] += 1
+            if stored.are_hits:
+                served = [(stored.rows[at], hits[at][1]) for at in kept]
+            else:
+                served = self._matched(hits, stored.rows, kept, query)
             if not read.widens((len(hits), len(served))):
                 return served[: read.wanted]
 
@@ -122,26 +147,31 @@ class Reader:
         names = {**self.layout.names, **stored.names, "without_vector": self.without_vector}
         return stored, await read.keep(stored.collection, stored.whole, **names)
 
+    def _matched(
+        self,
+        hits: Sequence[tuple[Row, Any]],
+        rows: Sequence[Row],
+        kept: Sequence[int],
+        query: Sequence[float] | None,
+    ) -> list[tuple[Row, Any]]:
+        """Alike rows take their hits in turn, so a copy cannot lend a good row its rank."""
+        turns: defaultdict[object, list[Row | None]] = defaultdict(list)
+        # A good row goes first among those as near as it, and last if the order is not known.
+        query = query if len(kept) < len(rows) else None
+        ranks = [
+            (-_cosine(row, query), (at in kept) == (query is None)) for at, row in enumerate(rows)
+        ]
+        for at in sorted(range(len(rows)), key=lambda at: ranks[at]):
+            turns[self.layout.likeness(rows[at])].append(rows[at] if at in kept else None)
+        queues = ((turns[self.layout.likeness(hit)], score) for hit, score in hits)
+        return [(row, score) for queue, score in queues if queue and (row := queue.pop(0))]
 
-def _turn(row: Row, rows: Sequence[Row], query: Sequence[float] | None) -> int:
-    """How many hits with the id of `row` may be those of its copies, and must be passed over.
 
-    A copy with a planted vector or field would otherwise lend the row its rank, or its way through
-    a filter.
-    """
-    copies = [other for other in rows if other.id == row.id and other is not row]
-    if query is None or not copies:
-        return len(copies)
-    own = _distances(row, query)
-    return sum(bool(np.any(_distances(copy, query) < own)) for copy in copies)
-
-
-def _distances(row: Row, query: Sequence[float]) -> Any:
-    """By L2 and by cosine, which are what the stores that allow copies rank by."""
-    vector, target = np.asarray([] if row.vector is None else row.vector, "f8"), np.asarray(query)
-    if vector.shape != target.shape:
-        return np.full(2, np.inf)
-    with np.errstate(all="ignore"):
-        return np.array(
-            [np.linalg.norm(vector - target), -vector @ target / np.linalg.norm(vector)]
-        )
+def _cosine(row: Row, query: Sequence[float] | None) -> float:
+    """But for a factor. LlamaIndex ranks by it in PostgreSQL, where an id can be repeated."""
+    if query is None:
+        return 0.0
+    vector = np.asarray([] if row.vector is None else row.vector, "f8")
+    if vector.shape != (len(query),) or not (length := np.linalg.norm(vector)):
+        return -np.inf
+    return float(vector @ query / length)

@@ -1,7 +1,6 @@
 """The layout of a framework's LanceDB table."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from typing import Any
 
 import pyarrow as pa
@@ -38,17 +37,25 @@ class LanceLayout(Layout):
         return names | {"layout": names["layout"] | {"is_struct": True}}
 
     async def fetch(self, hits: Sequence[Row]) -> Stored:
-        if (table := await call(self._open)) is None:
+        if source := hits[0].source:
+            whole = source[0].take([hit.source[1] for hit in hits if hit.source])
+        elif (table := await call(self._open)) is not None:
+            whole = await Lance(table, self._guard, self.names).with_ids([hit.id for hit in hits])
+        else:
             return Stored(self._name, [], [])
-        whole = await Lance(table, self._guard, self.names).with_ids([hit.id for hit in hits])
+        # LangChain serves no vector, and they are slow to convert.
+        served = whole if self.is_text_in_node else whole.drop_columns(self._vector)
         rows = [
-            Row(row[self._id], row.get(self._text), row.get(_METADATA) or {}, row[self._vector])
-            for row in whole.to_pylist()
+            Row(
+                row[self._id],
+                row.get(self._text),
+                row.get(_METADATA) or {},
+                row.get(self._vector),
+                pin=row.get(PIN),
+            )
+            for row in served.to_pylist()
         ]
-        if PIN in whole.column_names:
-            pins = zip(rows, whole[PIN].to_pylist(), strict=True)
-            rows = [replace(row, pin=pin) for row, pin in pins]
-        return Stored(self._name, whole, rows)
+        return Stored(self._name, whole, rows, are_hits=source is not None)
 
     async def write(self, guard: Guard, rows: Sequence[Row], add: Add) -> None:
         """The frameworks would add a second row with an id, so only a first write is theirs."""

@@ -11,13 +11,15 @@ from langchain_core.vectorstores import InMemoryVectorStore
 from pinproof.stores._backends import Qdrant, is_from
 from pinproof.stores._calls import call, is_blocking
 from pinproof.stores._guard import Guard
-from pinproof.stores._layouts.base import Layout, Row
+from pinproof.stores._layouts.base import Caught, Layout, Row
 from pinproof.stores._layouts.records import ChromaLayout, OtherLayout, QdrantLayout
 from pinproof.stores._postgres import quoted
 from pinproof.stores._records import Scaling
 
 _NAME = "langchain"
 _LANCE = "langchain_community.vectorstores.lancedb"
+# The store within a PGVectorStore, and the method of it that every search goes through.
+_ASYNC_STORE, _QUERY = "_PGVectorStore__vs", "_AsyncPGVectorStore__query_collection"
 
 
 def layout_of(store: Any, guard: Guard, storage: tuple[Scaling, bool]) -> Layout:
@@ -61,7 +63,7 @@ def _of_pgvector(store: Any) -> Layout:
 def _of_pgvectorstore(store: Any) -> Layout:
     from pinproof.stores._layouts.postgres import Place, PostgresLayout, in_async
 
-    inner = getattr(store, "_PGVectorStore__vs", store)
+    inner = getattr(store, _ASYNC_STORE, store)
 
     async def run(work: Callable[[Any], Any]) -> Any:
         if inner is store:
@@ -82,26 +84,36 @@ def _of_pgvectorstore(store: Any) -> Layout:
     return PostgresLayout(_NAME, run, place)
 
 
-def with_ids(store: Any) -> Any:
+def catching(store: Any, caught: Caught) -> Any:
     """A view of `store` whose hits have their rows' ids, and that no odd row can make fail."""
-
-    def of_table(results: Any, score: bool = False) -> Any:
-        if not len(results):
-            return []
-        bare = results.set_column(
-            results.column_names.index(store._text_key), store._text_key, [[""] * len(results)]
-        ).drop_columns(["metadata"] if "metadata" in results.column_names else [])
-        hits = store.results_to_docs(bare, score)
-        for hit, id in zip(hits, results[store._id_key].to_pylist(), strict=True):
-            (hit[0] if isinstance(hit, tuple) else hit).id = id
-        return hits
-
+    view = copy.copy(store)
     if is_from(store, _LANCE):
-        view = copy.copy(store)
-        view.results_to_docs = of_table
+        view.results_to_docs = partial(_of_table, caught)
     elif is_from(store, "langchain_qdrant.qdrant"):
-        view = copy.copy(store)
         view._document_from_point = lambda point, *_, **__: Document("", id=str(point.id))
+    elif is_from(store, "langchain_postgres.vectorstores"):
+        view._results_to_docs_and_scores = lambda results: [
+            (Document("", id=str(result.EmbeddingStore.id)), result.distance) for result in results
+        ]
+    elif is_from(store, "langchain_postgres.v2"):
+        inner = getattr(store, _ASYNC_STORE, store)
+        inner_view = view if inner is store else copy.copy(inner)
+        setattr(inner_view, _QUERY, partial(_without_content, inner))
+        setattr(view, _ASYNC_STORE, inner_view)
     else:
         return store
     return view
+
+
+def _of_table(caught: Caught, hits: Any, score: bool = False) -> list[Any]:
+    stand_ins = (caught.stand_in(Row(None, source=(hits, at))) for at in range(len(hits)))
+    documents = [Document("", metadata=metadata) for metadata in stand_ins]
+    scores = [name for name in ("_distance", "_relevance_score") if name in hits.column_names]
+    if not (score and scores):
+        return documents
+    return list(zip(documents, hits[scores[0]].to_pylist(), strict=True))
+
+
+async def _without_content(store: Any, *args: Any, **options: Any) -> list[dict[str, Any]]:
+    rows = await getattr(store, _QUERY)(*args, **options)
+    return [{**row, store.content_column: "", store.metadata_json_column: None} for row in rows]

@@ -3,7 +3,7 @@
 import copy
 import json
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
 from typing import Any
 
@@ -14,10 +14,11 @@ from llama_index.core.vector_stores.utils import node_to_metadata_dict
 from pinproof.stores._backends import Qdrant, is_from
 from pinproof.stores._calls import call, is_blocking
 from pinproof.stores._guard import Guard
-from pinproof.stores._layouts.base import Layout, Row
+from pinproof.stores._layouts.base import Caught, Layout, Row
 from pinproof.stores._layouts.records import ChromaLayout, OtherLayout, QdrantLayout
 from pinproof.stores._postgres import quoted
 from pinproof.stores._records import Scaling
+from pinproof.stores._wrapping import invalid_argument
 
 _NAME = "llamaindex"
 NODE = "_node_content"
@@ -60,13 +61,17 @@ def _in_memory(store: Any, docstore: Any, id: str) -> Row | None:
     return Row(id, text, fields, vector)
 
 
+async def connect(store: Any) -> None:
+    """The store for PostgreSQL connects, and makes its table, at its first call."""
+    if is_kind(store, "postgres") and store.client is None:
+        await call(store.add, [])
+
+
 def _of_postgres(store: Any) -> Layout:
     from pinproof.stores._layouts.postgres import Place, PostgresLayout, in_blocking
 
     async def run(work: Callable[[Any], Any]) -> Any:
-        # The store connects, and makes its table, at its first call.
-        if store.client is None:
-            await call(store.add, [])
+        await connect(store)
         return await in_blocking(store.client.connect, work)
 
     place = Place(
@@ -81,48 +86,106 @@ def _of_postgres(store: Any) -> Layout:
 
 
 @contextmanager
-def with_ids(store: Any) -> Iterator[Any]:
+def catching(store: Any, caught: Caught) -> Iterator[Any]:
     """A view of `store` whose hits have their rows' ids, and that no odd row can make fail.
 
-    These two would otherwise parse each hit's node, and take its id from there.
+    The stores would otherwise parse each hit's node, and take its id from there.
     """
+    view = copy.copy(store)
+    # What the view finds out that the store would have remembered.
+    learnt = []
     if is_kind(store, "qdrant"):
-        view = copy.copy(store)
         vars(view)["parse_to_query_result"] = partial(_of_points, store)
         learnt = ["_legacy_vector_format", "dense_vector_name", "sparse_vector_name"]
+    elif is_kind(store, "chroma"):
+        view._collection = _Collection(store.client)
     elif is_kind(store, "lancedb") and store._table is not None:
-        view = copy.copy(store)
         view._table = copy.copy(store._table)
-        view._table.search = partial(_search_for_ids, store._table)
+        view._table.search = partial(_search_table, store._table, caught)
         learnt = ["_fts_index_ready"]
+    elif is_kind(store, "postgres") and store.client is not None:
+        vars(view)["_db_rows_to_query_result"] = partial(_of_rows, caught)
+        get_nodes = partial(_filter_rows, store, caught)
+        vars(view).update(get_nodes=get_nodes, aget_nodes=get_nodes)
     else:
-        view, learnt = store, []
+        view = store
     yield view
     for name in learnt:
         setattr(store, name, getattr(view, name))
 
 
+def _stand_in(id: object, metadata: dict[str, int] | None = None) -> dict[str, str]:
+    return {NODE: json.dumps({"id_": str(id), "metadata": metadata or {}})}
+
+
 def _of_points(store: Any, points: list[Any]) -> VectorStoreQueryResult:
     def node(point: Any) -> Any:
+        parsed = TextNode(id_=str(point.id))
         # A function that fuses the hits of a hybrid query may read their text.
-        try:
-            [parsed] = (
-                store.parse_to_query_result([point]).nodes if store.enable_hybrid else [TextNode()]
-            )
-        except (ValueError, TypeError, AttributeError):
-            parsed = TextNode()
-        parsed.id_ = str(point.id)
+        if store.enable_hybrid:
+            with suppress(ValueError, TypeError, AttributeError):
+                [parsed] = store.parse_to_query_result([point]).nodes
+                parsed.id_ = str(point.id)
         return parsed
 
     scores = [getattr(point, "score", 1.0) for point in points]
     return VectorStoreQueryResult([*map(node, points)], scores, [str(one.id) for one in points])
 
 
-def _search_for_ids(table: Any, *args: Any, **options: Any) -> Any:
+class _Collection:
+    """What LlamaIndex calls of a Chroma collection to read and to write."""
+
+    def __init__(self, collection: Any) -> None:
+        self._collection = collection
+
+    def query(self, **options: Any) -> Any:
+        found = self._collection.query(**options)
+        return found | {"metadatas": [[*map(_stand_in, ids)] for ids in found["ids"]]}
+
+    def get(self, **options: Any) -> Any:
+        found = self._collection.get(**options)
+        return found | {"metadatas": [*map(_stand_in, found["ids"])]}
+
+    def add(self, *, ids: list[str], metadatas: list[Any], **parts: Any) -> None:
+        """Chroma's own would silently skip a row whose id is there. A None removes an old key."""
+        found = self._collection.get(ids, include=["metadatas"])
+        old = dict(zip(found["ids"], found["metadatas"], strict=True))
+        pairs = zip(ids, metadatas, strict=True)
+        metadatas = [dict.fromkeys(old.get(id) or ()) | new for id, new in pairs]
+        self._collection.upsert(ids=ids, metadatas=metadatas, **parts)
+
+
+def _search_table(table: Any, caught: Caught, *args: Any, **options: Any) -> Any:
     def to_pandas() -> Any:
-        hits = type(builder).to_pandas(builder)
-        return hits.assign(metadata=[{NODE: json.dumps({"id_": str(id)})} for id in hits["id"]])
+        hits = builder.to_arrow()
+        stand_ins = [
+            _stand_in(id, caught.stand_in(Row(id, source=(hits, at))))
+            for at, id in enumerate(hits["id"].to_pylist())
+        ]
+        return hits.drop_columns("metadata").to_pandas().assign(metadata=stand_ins)
 
     builder = table.search(*args, **options)
     builder.to_pandas = to_pandas
     return builder
+
+
+def _caught_node(caught: Caught, id: object, text: object, metadata: object) -> TextNode:
+    hit = Row(id, text, metadata if isinstance(metadata, dict) else {})
+    return TextNode(id_=str(id), metadata=caught.stand_in(hit))
+
+
+def _of_rows(caught: Caught, rows: list[Any]) -> VectorStoreQueryResult:
+    nodes = [_caught_node(caught, row.node_id, row.text, row.metadata) for row in rows]
+    scores = [row.similarity for row in rows]
+    return VectorStoreQueryResult(nodes, scores, [node.node_id for node in nodes])
+
+
+def _filter_rows(store: Any, caught: Caught, node_ids: Any, filters: Any) -> list[TextNode]:
+    if node_ids is None and filters is None:
+        raise invalid_argument("give node_ids or filters")
+    table = store._table_class
+    conditions = [table.node_id.in_(node_ids)] if node_ids else []
+    conditions += [store._recursively_apply_filters(filters)] if filters else []
+    with store._session() as session:
+        rows = session.query(table.node_id, table.text, table.metadata_).filter(*conditions).all()
+    return [_caught_node(caught, *row) for row in rows]

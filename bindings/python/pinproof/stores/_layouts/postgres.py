@@ -46,6 +46,11 @@ class PostgresLayout(Layout):
         super().__init__(framework, place.container, **names)
         self._run, self._place = run, place
 
+    def likeness(self, row: Row) -> object:
+        if not self._place.serial:
+            return str(row.id)
+        return row.id, row.text, json.dumps(row.metadata, sort_keys=True)
+
     async def fetch(self, hits: Sequence[Row]) -> Stored:
         stored: Stored = await self._run(partial(self._select, [str(hit.id) for hit in hits]))
         return stored

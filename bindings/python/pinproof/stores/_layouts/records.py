@@ -81,7 +81,7 @@ class QdrantLayout(Layout):
 
 
 class ChromaLayout(Layout):
-    """LangChain's write keeps the stored keys that a row lacks. LlamaIndex's replaces no row."""
+    """LangChain's write keeps the stored keys that a row lacks."""
 
     numbers = "chroma"
 
@@ -124,7 +124,7 @@ class OtherLayout(Layout):
         if self.look_up is not None:
             found = map(self.look_up, dict.fromkeys(hit.id for hit in hits))
             rows = [row for row in found if row is not None]
-        return Stored(self._collection, [*map(self._record, rows)], rows)
+        return Stored(self._collection, [*map(self._record, rows)], rows, are_hits=not self.look_up)
 
     async def write(self, guard: Guard, rows: Sequence[Row], add: Add) -> None:
         sent, held = _vectors(rows, *self._storage)
