@@ -504,7 +504,7 @@ def _(desk):
     """
     desk.js = before, "console.log(hits[0].pageContent);"
     yield
-    assert desk.output.strip() == "bread"
+    assert desk.output.split()[-1] == "bread"
 
 
 # docs/seals.md

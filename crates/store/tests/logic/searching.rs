@@ -19,10 +19,10 @@ fn a_store_that_cannot_search_is_scanned() {
 }
 
 #[test]
-fn a_changed_hit_is_not_served() {
+fn a_changed_hit_gives_way_to_the_next_nearest() {
     let store = signed(&signing("a"));
     set_cell(&store, 2, "text", Some("planted"));
     let (texts, findings) = nearest(&store, OnBad::Drop).unwrap();
-    assert_eq!((texts.join(", ").as_str(), findings), ("text 3, text 1", 1));
+    assert_eq!((texts.join(", ").as_str(), findings), ("text 3, text 1, text 4", 1));
     assert!(nearest(&store, OnBad::Fail).is_err());
 }
