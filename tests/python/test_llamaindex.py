@@ -403,3 +403,26 @@ def test_what_cannot_be_signed_is_refused():
         pinned.add([Document(text="t", embedding=ROW["vector"])])
     with pytest.raises(PinproofError, match="holds keys"):
         pickle.dumps(pinned)
+
+
+@pytest.mark.parametrize(
+    ("opener", "mode"),
+    [
+        (frameworks.llamaindex_chroma, "mmr"),
+        (frameworks.llamaindex_postgres, "mmr"),
+        (frameworks.llamaindex_halfvec, "hybrid"),
+        (frameworks.llamaindex_halfvec, "text_search"),
+    ],
+)
+def test_the_stores_other_modes_are_verified(open_store, opener, mode):
+    app = opened(open_store(OPENERS[opener]), opener)
+    app.write(nodes())
+    query = VectorStoreQuery(ROW["vector"], 3, query_str=ROW["text"], mode=mode)
+    plain = ids_of(app.vectors.query(query).nodes)
+    assert ROW["id"] in plain and ids_of(app.pinned.query(query).nodes) == plain
+    if OPENERS[opener] == "Postgres":
+        app.store.sql("UPDATE data_docs SET text = text || '!' WHERE node_id = %s", [ROW["id"]])
+    else:
+        poison(opener, app.store, ROW["id"])
+    assert ROW["id"] not in ids_of(app.pinned.query(query).nodes)
+    assert app.found.keys() == {ROW["id"]}

@@ -1,6 +1,6 @@
 """Signing and reading the rows of a LanceDB table, blocking or asynchronous."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -91,6 +91,16 @@ def _literal(id: object) -> str:
     if isinstance(id, bytes):
         return f"X'{id.hex()}'"
     return str(id) if isinstance(id, int) else "'" + str(id).replace("'", "''") + "'"
+
+
+def has_blobs(fields: Iterable[pa.Field]) -> bool:
+    """In either of Lance's two forms, at any depth."""
+    return any(
+        _is_blob(field)
+        or b"lance-encoding:blob" in (field.metadata or {})
+        or has_blobs(map(field.type.field, range(field.type.num_fields)))
+        for field in fields
+    )
 
 
 def _is_blob(field: pa.Field) -> bool:

@@ -6,7 +6,7 @@ from typing import Any, Self, TypeVar
 import pyarrow as pa
 
 from pinproof.stores._calls import blocking, call
-from pinproof.stores._lance import Lance
+from pinproof.stores._lance import Lance, has_blobs
 from pinproof.stores._read import Read
 from pinproof.stores._wrapping import invalid_argument
 
@@ -70,10 +70,12 @@ class _Query:
             [*args, *given.values()] for name, args, given in self._steps if name == "offset"
         )
         read = Read(self._table.guard, refills=not any(map(any, offsets)))
-        builder = self._builder
+        builder, schema = self._builder, await self._table.schema()
+        # This mode slows a query down even where there is no blob.
+        options |= {"blob_mode": "bytes"} if has_blobs(schema) else {}
         while True:
-            hits = await call(builder.to_arrow, **options | {"blob_mode": "bytes"})
-            answers = await self._answers(hits, read)
+            hits = await call(builder.to_arrow, **options)
+            answers = await self._answers(hits, schema, read)
             if not read.widens(*((count, len(kept)) for count, kept in answers)):
                 break
             builder = await call(self._start)
@@ -85,7 +87,7 @@ class _Query:
             hits = hits.take(pa.array(kept, pa.int64()))
         if self._columns is None:
             return hits
-        known = {*(await self._table.schema()).names, *self._columns}
+        known = {*schema.names, *self._columns}
         return hits.select([*self._columns, *(n for n in hits.column_names if n not in known)])
 
     async def _to_list(self, **options: Any) -> list[dict[str, Any]]:
@@ -94,14 +96,12 @@ class _Query:
     async def _to_pandas(self) -> Any:
         return (await self._to_arrow()).to_pandas()
 
-    async def _answers(self, hits: pa.Table, read: Read) -> list[tuple[int, list[int]]]:
+    async def _answers(
+        self, hits: pa.Table, schema: pa.Schema, read: Read
+    ) -> list[tuple[int, list[int]]]:
         """For each query vector, the number of its hits and the positions of the good ones."""
         name, names = self._table.table.name, self._table.names
-        # The table's schema is slow to get, so an ordinary query goes without it.
-        if (
-            _QUERY_INDEX not in hits.column_names
-            or _QUERY_INDEX in (await self._table.schema()).names
-        ):
+        if _QUERY_INDEX not in hits.column_names or _QUERY_INDEX in schema.names:
             return [(len(hits), await read.keep(name, hits, **names))]
         # One row may answer two query vectors, and is no repeat then.
         queries, answers = hits[_QUERY_INDEX].to_pylist(), []
