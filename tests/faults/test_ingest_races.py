@@ -1,6 +1,7 @@
 """A write that lands after `ingest` has read what it will keep, and before it writes."""
 
 import json
+from concurrent.futures import ThreadPoolExecutor, wait
 
 import pytest
 from psycopg.types.json import Jsonb
@@ -41,11 +42,17 @@ def test_what_the_input_lacks_is_not_put_back(store):
     def meddle():
         writer.edit(IDS[0], text="poison")
         writer.delete(IDS[1])
-        writer.edit(IDS[2], url="https://b.test")
         writer.add(ROWS[4:5])
+        if not isinstance(store, kinds.Postgres):
+            return writer.edit(IDS[2], url="https://b.test")
+        # The job has locked this row, so the edit waits for its commit.
+        update = f"UPDATE {store.name} SET url = 'https://b.test' WHERE id = %s"
+        return pool.submit(store.sql, update, [IDS[2]])
 
-    if raced(store, job, meddle).returncode != 0:
-        store.run(*job(store))
+    with ThreadPoolExecutor() as pool:
+        run = raced(store, job, meddle)
+    if run.returncode != 0:
+        store.run(*job(store), "--trust-stored")
     rows = store.rows()
     assert sorted((row["text"], row["url"]) for row in rows) == [
         ("Passage 2, revised", "https://b.test"),
@@ -68,9 +75,15 @@ def test_two_jobs_lose_none_of_each_others_rows(store):
     def meddle():
         # From elsewhere than the link, which is holding all its traffic.
         store.location = direct
-        store.ingest(ROWS[4:])
+        others.append(pool.submit(store.ingest, ROWS[4:]))
+        # Where jobs take turns, it cannot end before the first does.
+        wait(others, timeout=3)
 
-    if raced(store, job, meddle).returncode != 0:
+    with ThreadPoolExecutor() as pool:
+        others = []
+        run = raced(store, job, meddle)
+        others[0].result()
+    if run.returncode != 0:
         check_finished(store, ROWS[:2] + ROWS[4:])
         store.run(*job(store))
     check_finished(store, ROWS)

@@ -17,7 +17,6 @@ from faults.tables import (
     revised,
     seal,
     sign,
-    verified,
 )
 from stores import kinds
 from stores.samples import codes
@@ -60,9 +59,11 @@ def test_an_edit_is_kept_and_ends_as_a_finding(store, writer):
         store.run(*sign_the_rest(store))
         check_finished(store, expected)
     else:
-        assert findings == {IDS[1]: "SOURCE_MISMATCH", IDS[2]: "VECTOR_TAMPERED"}
+        faults = ["SOURCE_MISMATCH", "VECTOR_TAMPERED", "FIELD_MISMATCH"]
+        assert findings == dict(zip(IDS[1:4], faults, strict=True))
         store.run(*sign_the_rest(store), code=1)
-        assert verified(store, store.rows()) == set(IDS[:6]) - findings.keys()
+        report = store.audit(code=1)
+        assert (codes(report), report["verified_ok"]) == (findings, 3)
 
 
 @on(ON_DISK + SERVED)

@@ -11,7 +11,6 @@ import pyarrow.parquet as pq
 import pytest
 
 from inputs.readers import (
-    AUDIT,
     CARD,
     CONTENT,
     DOCUMENT,
@@ -247,19 +246,13 @@ def test_a_pin_that_no_verifier_would_read_is_not_made(desk):
     assert "the limit is 65536" in printed and desk.stdout == ""
 
 
-def test_the_covered_columns(desk):
-    def cover(columns, *flags, code=0):
-        chunks = desk.write("wide.jsonl", ROW | dict.fromkeys(columns, "v"))
-        return desk.call(INGEST, chunks, "--cover", ",".join(columns), *flags, code=code)
-
-    columns, tenant = [f"{n:0113}" for n in range(31)], ["--tenant-id", "acme"]
-    assert "the limit is 32" in cover(columns, code=2)
-    assert "the limit is 32" in cover(columns[:30], *tenant, code=2)
-    assert "over 128 bytes" in cover(["c" * 114], code=2)
-    assert not (desk.path / "new.npy").exists()
-    cover(columns[:30])
-    cover(columns[:29], *tenant)
-    assert len(desk.json("new.jsonl")["vectorpin"]["extra"]) == 32
+def test_a_pin_covers_more_columns_than_it_has_entries(desk):
+    columns = [f"{n:0200}" for n in range(40)]
+    chunks = desk.write("wide.jsonl", ROW | dict.fromkeys(columns, "v"))
+    desk.call(INGEST, chunks, "--cover", ",".join(columns), "--tenant-id", "acme")
+    desk.write("new.jsonl", desk.json("new.jsonl") | {columns[-1]: "w"})
+    report = json.loads(desk.call(AUDIT_NEW, "new.npy", "--json", code=1))
+    assert report["codes"] == {"FIELD_MISMATCH": 1}
 
 
 def test_the_depth_of_covered_json(desk):
@@ -281,7 +274,7 @@ def test_the_depth_of_covered_json(desk):
 @pytest.mark.parametrize("store", ["new.npy", "new.parquet"])
 def test_json_that_is_not_covered_may_have_any_depth(desk, store):
     chunks = desk.write("deep.jsonl", with_member(ROW, nested(1_000_000)))
-    desk.call(f"vectorpin ingest {store} {SIGNER} --chunks", chunks)
+    desk.call(f"vectorpin ingest {store} {SIGNER} --exclude more --chunks", chunks)
     assert json.loads(desk.call(AUDIT_NEW, store, "--json"))["verified_ok"] == 1
 
 
@@ -484,12 +477,13 @@ def test_asking_for_billions_of_hits_reserves_no_room_for_them(desk, store):
 
 
 def test_a_report_names_two_hundred_unchecked_fields(desk):
-    first, second = map(json.loads, desk.read("docs.jsonl").splitlines())
-    first |= {f"c{n:05}": 1 for n in range(20_000)}
-    desk.write("docs.jsonl", f"{json.dumps(first)}\n{json.dumps(second)}\n")
-    unchecked = json.loads(desk.call(f"{AUDIT} --public-key k.pub"))["not_checked"]
-    assert [finding for finding in unchecked if "c0" in finding] == [
-        f'column "c{n:05}"' for n in range(200)
+    names = [f"c{n:05}" for n in range(300)]
+    chunks = desk.write("wide.jsonl", ROW | {"more": 1})
+    desk.call(INGEST, chunks)
+    desk.write("new.jsonl", desk.json("new.jsonl") | dict.fromkeys(names, 1))
+    unchecked = json.loads(desk.call(AUDIT_NEW, "new.npy", "--json", code=1))["not_checked"]
+    assert [entry for entry in unchecked if "c0" in entry] == [
+        f'column "{name}"' for name in names[:200]
     ]
 
 

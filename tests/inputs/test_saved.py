@@ -103,7 +103,7 @@ def test_a_sheet_gives_the_pins_of_json_lines(desk, sheet):
 
 def test_decimal_commas_are_not_taken_for_more_elements(desk):
     sheet = desk.write("sheet.csv", 'id;text;vector\r\na;t;"[0,5; -1,25]"\r\n')
-    assert "not a list of numbers" in desk.call(INGEST, sheet, code=2)
+    assert 'element 1 of the vector is "5; -1"' in desk.call(INGEST, sheet, code=2)
     assert not (desk.path / "new.npy").exists()
 
 

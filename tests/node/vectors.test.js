@@ -69,9 +69,12 @@ async function sealFindings({ name, ring, collection, rows, list, proof, ...give
     proofs: proof ? [proof] : [],
     state,
   });
-  const options = { verifier: vectorpin.Verifier.fromJwks(ring), collectionId: collection, seal };
+  const verifier = vectorpin.Verifier.fromJwks(ring);
+  const options = { verifier, collectionId: collection, seal, allowUncovered: true };
   if (proof) {
-    return verified({}, { toArrow: async () => table(rows) }, options).then(
+    const schema = async () => table(rows).schema;
+    const query = { toArrow: async () => table(rows), outputSchema: schema };
+    return verified({ schema }, query, { ...options, refill: 0 }).then(
       (read) => read.findings,
       (error) => [error],
     );

@@ -73,8 +73,14 @@ def test_a_wrapper_refuses_a_hit_that_is_not_in_the_seal(bench, tmp_path):
     seal, findings = Seal.open(tmp_path / "docs.seal", state=tmp_path / "state"), []
 
     def nearest(seal):
-        table = PinnedTable(bench.table(), guard_for(bench, seal=seal, on_finding=findings.append))
-        return table.search(rows(1)[0]["vector"]).limit(2).to_arrow()["id"].to_pylist()
+        guard = guard_for(bench, seal=seal, refill=0, on_finding=findings.append)
+        return (
+            PinnedTable(bench.table(), guard)
+            .search(rows(1)[0]["vector"])
+            .limit(2)
+            .to_arrow()["id"]
+            .to_pylist()
+        )
 
     assert nearest(seal) == ["r0"]
     proved = Seal((tmp_path / "docs.seal").read_bytes(), proofs=[seal.prove("r0")])

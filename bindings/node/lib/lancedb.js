@@ -103,7 +103,8 @@ async function verified(table, query, settings) {
 
   let { count, rows, findings } = await attempt();
   const wanted = count;
-  if (rows.length < wanted && !asked.includes("query_index") && !(await hasOffset(query))) {
+  const isShort = rows.length < wanted && refill > 0;
+  if (isShort && !asked.includes("query_index") && !(await hasOffset(query))) {
     const most = wanted + refill;
     for (let size = wanted; rows.length < wanted && count >= size && size < most; ) {
       size = Math.min(4 * size, most);
