@@ -102,16 +102,22 @@ def test_the_other_members_of_the_pins_object_are_not_put_back(store, command):
     def set_readers(readers):
         meta = {"readers": readers}
         if is_postgres:
-            store.sql(f"UPDATE {store.name} SET meta = %s", [Jsonb(meta)])
+            store.sql(f"UPDATE {store.name} SET meta = coalesce(meta, '{{}}') || %s", [Jsonb(meta)])
         else:
             points = models.PointIdsList(points=[row["id"]])
             store.client.set_payload(store.name, {"meta": meta}, points)
 
     def job(store):
-        return ingest(store, revised([row]), *flags) if command == "ingest" else sign(store, *flags)
+        signing = [*flags, "--exclude", "meta.readers"]
+        if command == "sign":
+            return sign(store, *signing)
+        return ingest(store, revised([row]), *signing, "--trust-stored")
 
     set_readers("all")
-    if raced(store, job, lambda: set_readers("none")).returncode != 0:
+    with ThreadPoolExecutor() as pool:
+        # In PostgreSQL, `ingest` has locked the row, so the edit waits for its commit.
+        run = raced(store, job, lambda: wait([pool.submit(set_readers, "none")], timeout=3))
+    if run.returncode != 0:
         store.run(*job(store))
     assert store.rows()[0]["meta"]["readers"] == "none"
     assert store.audit(*flags)["verified_ok"] == 1

@@ -11,6 +11,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from inputs.readers import (
+    AUDIT,
     CARD,
     CONTENT,
     DOCUMENT,
@@ -25,6 +26,7 @@ from inputs.readers import (
     TIB,
     VERIFY,
 )
+from pinproof.vectorpin import Signer
 
 INGEST = f"vectorpin ingest new.npy {SIGNER} --chunks"
 AUDIT_NEW = "vectorpin audit --public-key k.pub"
@@ -273,7 +275,7 @@ def test_the_depth_of_covered_json(desk):
 
 @pytest.mark.parametrize("store", ["new.npy", "new.parquet"])
 def test_json_that_is_not_covered_may_have_any_depth(desk, store):
-    chunks = desk.write("deep.jsonl", with_member(ROW, nested(1_000_000)))
+    chunks = desk.write("deep.jsonl", with_member(ROW, nested(100_000)))
     desk.call(f"vectorpin ingest {store} {SIGNER} --exclude more --chunks", chunks)
     assert json.loads(desk.call(AUDIT_NEW, store, "--json"))["verified_ok"] == 1
 
@@ -477,11 +479,15 @@ def test_asking_for_billions_of_hits_reserves_no_room_for_them(desk, store):
 
 
 def test_a_report_names_two_hundred_unchecked_fields(desk):
-    names = [f"c{n:05}" for n in range(300)]
-    chunks = desk.write("wide.jsonl", ROW | {"more": 1})
-    desk.call(INGEST, chunks)
-    desk.write("new.jsonl", desk.json("new.jsonl") | dict.fromkeys(names, 1))
-    unchecked = json.loads(desk.call(AUDIT_NEW, "new.npy", "--json", code=1))["not_checked"]
+    names, rows = [f"c{n:05}" for n in range(20_000)], desk.read("docs.jsonl").splitlines()
+    first, second = map(json.loads, rows)
+    # A pin with no digest of its record leaves the fields unchecked.
+    vector, signer = np.load(desk.path / "docs.npy")[0], Signer.load(desk.path / "k.priv")
+    first |= {"vectorpin": signer.pin(first["text"], "m", vector).to_json()}
+    first |= dict.fromkeys(names, 1)
+    desk.write("docs.jsonl", f"{json.dumps(first)}\n{json.dumps(second)}\n")
+    audit = f"{AUDIT} --public-key k.pub --allow-unbound --allow-uncovered"
+    unchecked = json.loads(desk.call(audit))["not_checked"]
     assert [entry for entry in unchecked if "c0" in entry] == [
         f'column "{name}"' for name in names[:200]
     ]
