@@ -9,12 +9,12 @@ from langchain_core.documents import Document
 from langchain_core.embeddings import Embeddings
 from langchain_core.vectorstores import VectorStore
 
-from pinproof.stores._backends import VERIFIED_PIN, point_id
+from pinproof.stores._backends import VERIFIED_PIN
 from pinproof.stores._calls import blocking, by_name, call, is_blocking
 from pinproof.stores._guard import Guard
 from pinproof.stores._layouts.base import Caught, Layout, Reader, Row
 from pinproof.stores._layouts.langchain import catching, layout_of
-from pinproof.stores._layouts.records import OtherLayout, QdrantLayout
+from pinproof.stores._layouts.records import QdrantLayout
 from pinproof.stores._records import Scaling, without_nulls
 from pinproof.stores._wrapping import PIN, invalid_argument, prepared_fields, require_distinct
 
@@ -123,13 +123,11 @@ class PinnedVectorStore(VectorStore):  # type: ignore[misc]
 
     async def aget_by_ids(self, ids: Sequence[str], /) -> list[Document]:
         reader = self._reader()
-        if _is_opaque(reader.layout):
+        if reader.layout.is_opaque:
             found = await call(_method(self._store, "get_by_ids"), ids)
             hits = [_hit(document) for document in found]
-        elif isinstance(reader.layout, QdrantLayout):
-            hits = [Row(point_id(id)) for id in ids]
         else:
-            hits = [Row(str(id)) for id in ids]
+            hits = [*map(reader.layout.sought, ids)]
         return [self._document(reader.layout, row) for row in await reader.by_id(hits)]
 
     async def asimilarity_search(self, *args: Any, **kwargs: Any) -> list[Document]:
@@ -187,12 +185,7 @@ class PinnedVectorStore(VectorStore):  # type: ignore[misc]
         return layout_of(self._store, self._guard, self._storage)
 
     def _reader(self) -> Reader:
-        if _is_opaque(layout := self._layout()) and not self._without_vector:
-            raise invalid_argument(
-                f"cannot read vectors from a {type(self._store).__name__}; "
-                "pass without_vector=True to check everything else"
-            )
-        return Reader(layout, self._guard, self._without_vector)
+        return Reader.of(self._store, self._layout(), self._guard, self._without_vector)
 
     def _document(self, layout: Layout, row: Row) -> Document:
         metadata = without_nulls(dict(row.metadata))
@@ -220,10 +213,6 @@ class PinnedVectorStore(VectorStore):  # type: ignore[misc]
                 "object of its own; write through it directly, then run `vectorpin sign`"
             )
         return writer
-
-
-def _is_opaque(layout: Layout) -> bool:
-    return isinstance(layout, OtherLayout) and layout.look_up is None
 
 
 def _hit(document: Document) -> Row:

@@ -24,7 +24,6 @@ from pinproof.stores._calls import blocking, call, is_blocking
 from pinproof.stores._guard import Guard
 from pinproof.stores._layouts.base import Caught, Layout, Reader, Row
 from pinproof.stores._layouts.llamaindex import NODE, TEXT, catching, connect, is_kind, layout_of
-from pinproof.stores._layouts.records import OtherLayout, QdrantLayout
 from pinproof.stores._records import Scaling, without_nulls
 from pinproof.stores._wrapping import PIN, invalid_argument, prepared_fields, require_distinct
 
@@ -146,9 +145,9 @@ class PinnedVectorStore(BasePydanticVectorStore):  # type: ignore[misc]
     ) -> list[BaseNode]:
         reader = self._reader()
         layout, caught = reader.layout, Caught()
-        if node_ids is not None and filters is None and not kwargs and not _is_opaque(layout):
-            ids = map(point_id if isinstance(layout, QdrantLayout) else str, node_ids)
-            return [_node(layout, row) for row in await reader.by_id([*map(Row, ids)])]
+        if node_ids is not None and filters is None and not kwargs and not layout.is_opaque:
+            rows = await reader.by_id([*map(layout.sought, node_ids)])
+            return [_node(layout, row) for row in rows]
 
         async def find(_: int | None) -> list[tuple[Row, Any]]:
             with catching(self._store, caught) as view:
@@ -175,17 +174,12 @@ class PinnedVectorStore(BasePydanticVectorStore):  # type: ignore[misc]
         return method
 
     def _hit(self, layout: Layout, caught: Caught, id: object, node: Any) -> Row:
-        if _is_opaque(layout):
+        if layout.is_opaque:
             return self._row(layout, id, node)
         return (node and caught.hit(node.metadata)) or Row(id)
 
     def _reader(self) -> Reader:
-        if _is_opaque(layout := self._layout()) and not self._without_vector:
-            raise invalid_argument(
-                f"cannot read vectors from a {type(self._store).__name__}; "
-                "pass without_vector=True to check everything else"
-            )
-        return Reader(layout, self._guard, self._without_vector)
+        return Reader.of(self._store, self._layout(), self._guard, self._without_vector)
 
     def _row(self, layout: Layout, id: object, node: BaseNode) -> Row:
         """What the store keeps of `node`."""
@@ -194,10 +188,6 @@ class PinnedVectorStore(BasePydanticVectorStore):  # type: ignore[misc]
             fields = {key: "" if value is None else value for key, value in fields.items()}
         extra = {self._store.doc_id_key: node.ref_doc_id} if is_kind(self._store, "lancedb") else {}
         return Row(id, node.get_content(MetadataMode.NONE), fields, node.embedding, extra)
-
-
-def _is_opaque(layout: Layout) -> bool:
-    return isinstance(layout, OtherLayout) and layout.look_up is None
 
 
 def _canonical(id: object) -> str:

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -12,7 +12,7 @@ from pinproof.stores._calls import call
 from pinproof.stores._guard import BadRow, Guard
 from pinproof.stores._read import Read
 from pinproof.stores._records import Store
-from pinproof.stores._wrapping import require_present
+from pinproof.stores._wrapping import invalid_argument, require_present
 
 
 @dataclass(frozen=True)
@@ -70,6 +70,8 @@ class Layout(ABC):
     numbers: ClassVar[Store | None] = None
     # Whether the text that LlamaIndex serves is the one in its node.
     is_text_in_node = False
+    # Whether the store's own hits are all that can be had of its rows.
+    is_opaque = False
 
     def __init__(self, framework: str, container: str | None = None, **names: Any) -> None:
         self.framework, self.container, self._names = framework, container, names
@@ -83,6 +85,10 @@ class Layout(ABC):
     def row_id(self, id: object) -> Any:
         """`id` as the store will return it."""
         return str(id)
+
+    def sought(self, id: object) -> Row:
+        """The hit that asks for the row `id`, which no row need have."""
+        return Row(str(id))
 
     def likeness(self, row: Row) -> object:
         """What a hit has in common with the row that it came from."""
@@ -110,6 +116,15 @@ class Reader:
     layout: Layout
     guard: Guard
     without_vector: bool
+
+    @classmethod
+    def of(cls, store: object, layout: Layout, guard: Guard, without_vector: bool) -> Self:
+        if layout.is_opaque and not without_vector:
+            raise invalid_argument(
+                f"cannot read vectors from a {type(store).__name__}; "
+                "pass without_vector=True to check everything else"
+            )
+        return cls(layout, guard, without_vector)
 
     async def by_id(self, hits: Sequence[Row]) -> list[Row]:
         """The verified row for each of `hits` that has one."""

@@ -51,6 +51,9 @@ class QdrantLayout(Layout):
             raise invalid_argument(f"Qdrant takes UUIDs and integers, not {id!r}")
         return point
 
+    def sought(self, id: object) -> Row:
+        return Row(point_id(id))
+
     async def fetch(self, hits: Sequence[Row]) -> Stored:
         records = await self._backend.rows([hit.id for hit in hits])
         return Stored(await self._backend.name(), records, [*map(self._row, records)])
@@ -117,14 +120,15 @@ class OtherLayout(Layout):
         look_up: Callable[[str], Row | None] | None = None,
     ) -> None:
         super().__init__(framework, "metadata" if framework == "langchain" else None)
-        self._collection, self._storage, self.look_up = collection, storage, look_up
+        self._collection, self._storage, self._look_up = collection, storage, look_up
+        self.is_opaque = look_up is None
 
     async def fetch(self, hits: Sequence[Row]) -> Stored:
         rows = list(hits)
-        if self.look_up is not None:
-            found = map(self.look_up, dict.fromkeys(hit.id for hit in hits))
+        if self._look_up is not None:
+            found = map(self._look_up, dict.fromkeys(hit.id for hit in hits))
             rows = [row for row in found if row is not None]
-        return Stored(self._collection, [*map(self._record, rows)], rows, are_hits=not self.look_up)
+        return Stored(self._collection, [*map(self._record, rows)], rows, are_hits=self.is_opaque)
 
     async def write(self, guard: Guard, rows: Sequence[Row], add: Add) -> None:
         sent, held = _vectors(rows, *self._storage)
