@@ -16,6 +16,12 @@ func fieldsOfFile(text string, limit int) *fields {
 	return &fields{members, err != nil}
 }
 
+// fieldsOfLine is the same for one of a file's JSON Lines, which has no byte order mark of its own.
+func fieldsOfLine(line string, limit int) *fields {
+	members, err := readObject(line, false)
+	return &fields{members, err != nil || len(line) > limit}
+}
+
 func (f *fields) require(holds bool) { f.broken = f.broken || !holds }
 
 func (f *fields) text(name string) string {
@@ -42,6 +48,25 @@ func (f *fields) hash(name string) string {
 	s := f.text(name)
 	f.require(hashForm.MatchString(s))
 	return s
+}
+
+// hashOrNull requires the member, and returns the empty string for null.
+func (f *fields) hashOrNull(name string) string {
+	if f.has(name) && f.get(name) == nil {
+		return ""
+	}
+	return f.hash(name)
+}
+
+// digests reads an array of hashes.
+func (f *fields) digests(name string) []digest {
+	var digests []digest
+	for _, item := range f.array(name) {
+		d := readDigest(item)
+		f.require(d != nil)
+		digests = append(digests, d)
+	}
+	return digests
 }
 
 func (f *fields) time(name string) int64 {

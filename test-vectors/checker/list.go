@@ -1,46 +1,63 @@
 package main
 
-import "strings"
+import (
+	"slices"
+	"strings"
+)
 
 // A rowList has the hash that a seal holds under each id.
 type rowList map[string]string
 
-// readList follows spec/seal.md, "The row list", and returns nil for a list that does not count.
-func (s *seal) readList(text string) rowList {
+// jsonLines drops a byte order mark, the line ends and the blank lines.
+func jsonLines(text string) []string {
+	lines := strings.Split(strings.ReplaceAll(strings.TrimPrefix(text, "\ufeff"), "\r\n", "\n"), "\n")
+	return slices.DeleteFunc(lines, func(line string) bool { return strings.Trim(line, " \t\r") == "" })
+}
+
+// readList follows spec/seal.md, "The row list". It returns the head's rows, or nil for a list that does not count.
+func (s *seal) readList(text string, log sealLog) rowList {
 	list := rowList{}
-	var leaves []digest
-	for line := range strings.SplitSeq(strings.TrimPrefix(text, "\ufeff"), "\n") {
-		if strings.Trim(line, " \t\r") == "" {
-			continue
-		}
-		members, err := readObject(line, false)
-		f := fields{members, err != nil || len(line) > 1<<20}
+	var leaves []keyedLeaf
+	for _, line := range jsonLines(text) {
+		f := fieldsOfLine(line, 1<<20)
 		id, hash := f.nonEmpty("id"), f.hash("hash")
 		if f.broken {
 			return nil
 		}
 		list[id] = hash
-		leaves = append(leaves, leafOf(id, readDigest(hash)))
+		leaves = append(leaves, keyedLeafOf(id, readDigest(hash)))
 	}
-	if !s.hasLeaves(leaves) {
+	var counts bool
+	if s.version == 1 {
+		counts = s.hasLeaves(leaves)
+	} else {
+		log.applyCommits(s, list)
+		counts = s.rootOf(list.leaves()).String() == s.root
+	}
+	if !counts {
 		return nil
 	}
 	return list
 }
 
-// readProof follows spec/seal.md, "Proofs". It returns a list of the one row, or nil unless the proof holds.
+func (l rowList) leaves() (leaves []keyedLeaf) {
+	for id, hash := range l {
+		leaves = append(leaves, keyedLeafOf(id, readDigest(hash)))
+	}
+	return leaves
+}
+
+// readProof follows "Proofs" on the page of the seal's version. It returns a list of the one row, or nil
+// unless the proof holds.
 func (s *seal) readProof(text string) rowList {
 	f := fieldsOfFile(text, 1<<20)
-	f.integer("pinproof_proof_version", 1, 1)
-	id, hash, index := f.nonEmpty("id"), f.hash("hash"), f.integer("index", 0, s.count-1)
-	var path []digest
-	for _, item := range f.array("path") {
-		sibling := readDigest(item)
-		f.require(sibling != nil)
-		path = append(path, sibling)
+	f.integer("pinproof_proof_version", s.version, s.version)
+	id, hash := f.nonEmpty("id"), f.hash("hash")
+	holds := s.descends
+	if s.version == 1 {
+		holds = s.ascends
 	}
-	// No count needs more than 53 hashes, so climb also refuses a path of over 64.
-	if f.broken || climb(leafOf(id, readDigest(hash)), index, s.count, path).String() != s.root {
+	if !holds(f, keyedLeafOf(id, readDigest(hash))) || f.broken {
 		return nil
 	}
 	return rowList{id: hash}

@@ -5,14 +5,17 @@ import (
 	"slices"
 )
 
-// runSeal is the runner for seals.jsonl.
+// runSeal is the runner for seals.jsonl and live-seals.jsonl.
 func runSeal(members object) (outcome, error) {
 	f := fields{object: members}
 	t := table{name: f.text("collection"), seal: readSeal(f.text("seal"))}
 	ringText, items := f.text("ring"), f.array("rows")
 	state, list, proof := f.optionalText("state"), f.optionalText("list"), f.optionalText("proof")
+	if f.has("log") {
+		t.log = f.texts("log")
+	}
 	if f.broken || list != nil && proof != nil {
-		return outcome{}, errors.New("a case needs collection, seal, ring and rows, and at most one of list and proof")
+		return outcome{}, errors.New("a case needs collection, seal, ring and rows, at most one of list and proof, and only strings in any log")
 	}
 	var err error
 	if t.rows, err = readRows(items); err == nil && state != nil {
@@ -58,7 +61,7 @@ func sealOutcome(t table, findings []finding) outcome {
 	if t.seal != nil {
 		signed = t.seal.signed
 		if leaves, complete := t.leaves(); complete {
-			root = rootOf(leaves).String()
+			root = t.seal.rootOf(leaves).String()
 		}
 	}
 	got := signedOutcome(accepted, signed)

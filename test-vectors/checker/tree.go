@@ -1,7 +1,6 @@
 package main
 
 import (
-	"bytes"
 	"crypto/sha256"
 	"encoding/hex"
 	"math/bits"
@@ -29,21 +28,12 @@ func readDigest(value any) digest {
 
 func (d digest) String() string { return "sha256:" + hex.EncodeToString(d) }
 
-// The rest follows spec/seal.md, "The tree".
-
-func leafOf(id string, rowHash digest) digest {
-	return digestOf([]byte{0}, frame("pinproof-seal-leaf-v1", []byte(id), rowHash))
-}
+// The rest follows spec/seal-v1.md, "The tree" and "Proofs".
 
 func nodeOf(left, right digest) digest { return digestOf([]byte{1}, left, right) }
 
 // leftSize is the largest power of two below n, which is at least 2.
 func leftSize(n int64) int64 { return 1 << (bits.Len64(uint64(n-1)) - 1) }
-
-// rootOf takes the leaves in any order.
-func rootOf(leaves []digest) digest {
-	return rootOfSorted(slices.SortedFunc(slices.Values(leaves), func(a, b digest) int { return bytes.Compare(a, b) }))
-}
 
 func rootOfSorted(leaves []digest) digest {
 	switch len(leaves) {
@@ -76,6 +66,9 @@ func climb(leaf digest, index, count int64, path []digest) digest {
 	return nil
 }
 
-func (s *seal) hasLeaves(leaves []digest) bool {
-	return int64(len(leaves)) == s.count && rootOf(leaves).String() == s.root
+// ascends reports whether the index and the path of a proof lead from the row up to the root.
+// No count needs more than 53 hashes, so climb also refuses a path of over 64.
+func (s *seal) ascends(proof *fields, row keyedLeaf) bool {
+	index, path := proof.integer("index", 0, s.count-1), proof.digests("path")
+	return !proof.broken && climb(row.leaf, index, s.count, path).String() == s.root
 }

@@ -22,6 +22,7 @@ var vectorFiles = []vectorFile{
 	{"key-rings", runPin, expectedCode},
 	{"records", runRecord, expectedCode},
 	{"seals", runSeal, expectedCode},
+	{"live-seals", runSeal, expectedCode},
 	{"reports", runReport, expectedCode},
 	{"domain-keys", runDomainKeys, expectedCode},
 	{"credentials", runCredential, expectedSignature},

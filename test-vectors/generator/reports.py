@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator
 
 from .common import Json, changed, common_members, respelled, rfc3339
-from .statements import REPORT_CONTEXT, SEAL_CONTEXT, STATED_AT, exact_bytes, sign_statement
+from .statements import REPORT_CONTEXT, SEAL_CONTEXTS, STATED_AT, exact_bytes, sign_statement
 from .vectorpin import KEY, OTHER_KEY, RING, ring_of
 
 INVALID = "REPORT_INVALID"
@@ -80,7 +80,7 @@ def vectors() -> Iterator[Json]:
         "report-signed-as-seal",
         "SIGNATURE_INVALID",
         "A signature in the context of a seal does not serve for a report.",
-        make_report(INTACT, context=SEAL_CONTEXT),
+        make_report(INTACT, context=SEAL_CONTEXTS[1]),
     )
     yield limited("report-key-revoked", "KEY_REVOKED", "The key is revoked.", revoked=True)
     yield limited("report-key-expired", "KEY_EXPIRED", "The key ends at signed_at.", valid_until=at)

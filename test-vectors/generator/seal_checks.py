@@ -24,7 +24,9 @@ def forms() -> Iterator[Json]:
         "A seal may be reordered and re-spaced, and its unknown members are signed.",
         seal=BOM + respelled(make_seal(ROWS, note={"by": "V\u00e9ra", "for": None})),
     )
-    yield bad("seal-version-2", "Only version 1 is read.", make_seal(ROWS, pinproof_seal_version=2))
+    yield bad(
+        "seal-version-3", "There is no such version.", make_seal(ROWS, pinproof_seal_version=3)
+    )
     yield bad(
         "seal-without-previous",
         "Every seal but the first names the one before.",

@@ -3,10 +3,10 @@
 import json
 from collections.abc import Sequence
 
-from . import merkle
+from . import merkle, trie
 from .common import Json, base64url, common_members
 from .rows import Row, make_row
-from .statements import COLLECTION, SEAL_CONTEXT, exact_bytes, sign_statement
+from .statements import COLLECTION, SEAL_CONTEXTS, exact_bytes, sign_statement
 from .vectorpin import KEY, Key, digest, ring_of
 
 Finding = tuple[str, str]
@@ -25,9 +25,15 @@ def leaves_of(rows: Sequence[Row], covers_text: bool = True) -> list[bytes]:
     return sorted(row.leaf(covers_text) for row in rows)
 
 
-def root_of(rows: Sequence[Row], covers_text: bool) -> str | None:
+def trie_of(rows: Sequence[Row], covers_text: bool = True) -> trie.Node:
+    return trie.Node([(trie.key_of(row.id), row.leaf(covers_text)) for row in rows])
+
+
+def root_of(rows: Sequence[Row], covers_text: bool, version: int = 1) -> str | None:
     if any(row.pin is None for row in rows):
         return None
+    if version == 2:
+        return spelled(trie_of(rows, covers_text).hash())
     return spelled(merkle.root(leaves_of(rows, covers_text)))
 
 
@@ -45,11 +51,15 @@ def make_seal(
         "covers_text": covers_text,
         "keys": {kid: base64url(Key(kid).public) for kid in kids},
     }
-    return sign_statement(SEAL_CONTEXT, members | changes, key)
+    return sign_statement(SEAL_CONTEXTS[1], members | changes, key)
+
+
+def seal_bytes(seal: Json) -> bytes:
+    return exact_bytes(SEAL_CONTEXTS[seal["pinproof_seal_version"]], seal)
 
 
 def seal_hash(seal: Json) -> str:
-    return digest(exact_bytes(SEAL_CONTEXT, seal))
+    return digest(seal_bytes(seal))
 
 
 def seal_after(previous: Json, rows: Sequence[Row]) -> Json:
@@ -61,8 +71,9 @@ def state_after(seal: Json) -> str:
     return json.dumps({"pinproof_seal_state_version": 1, "collections": seen})
 
 
-def list_of(rows: Sequence[Row]) -> str:
-    return "".join(json.dumps({"id": row.id, "hash": spelled(row.hash())}) + "\n" for row in rows)
+def list_of(rows: Sequence[Row], covers_text: bool = True) -> str:
+    lines = ({"id": row.id, "hash": spelled(row.hash(covers_text))} for row in rows)
+    return "".join(json.dumps(line) + "\n" for line in lines)
 
 
 def proof_of(rows: Sequence[Row], row: Row) -> Json:
@@ -104,7 +115,7 @@ def case(
     text = seal if isinstance(seal, str) else json.dumps(seal)
     parsed = None if expect == "SEAL_INVALID" else json.loads(text.removeprefix(BOM))
     return {
-        **common_members(name, expect, why, parsed and exact_bytes(SEAL_CONTEXT, parsed)),
+        **common_members(name, expect, why, parsed and seal_bytes(parsed)),
         "ring": ring,
         "seal": text,
         "collection": COLLECTION,
@@ -113,5 +124,5 @@ def case(
         "list": row_list,
         "proof": proof and json.dumps(proof),
         "findings": sorted(findings),
-        "root": parsed and root_of(rows, parsed["covers_text"]),
+        "root": parsed and root_of(rows, parsed["covers_text"], parsed["pinproof_seal_version"]),
     }

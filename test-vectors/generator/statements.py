@@ -3,7 +3,7 @@
 from .common import HOUR, NOW, Json, base64url, canonical, frame, rfc3339
 from .vectorpin import Key
 
-SEAL_CONTEXT = "pinproof-seal-v1"
+SEAL_CONTEXTS = {1: "pinproof-seal-v1", 2: "pinproof-seal-v2"}
 REPORT_CONTEXT = "pinproof-report-v1"
 COLLECTION = "logs"
 STATED_AT = NOW - HOUR

@@ -15,6 +15,7 @@ FILES = [
         "key-rings",
         "records",
         "seals",
+        "live-seals",
         "reports",
         "domain-keys",
         "credentials",
@@ -48,7 +49,7 @@ def test_a_changed_file_is_named_and_left_alone(copy: Path, file: str) -> None:
     (copy / file).write_bytes(edited)
     result = generate(copy, "--check")
     assert result.returncode == 1
-    assert [name for name in FILES if name in result.stderr] == [file]
+    assert [line.split()[0] for line in result.stderr.splitlines()] == [file]
     assert (copy / file).read_bytes() == edited
 
 
@@ -57,6 +58,6 @@ def test_missing_files_are_named_and_written_again(copy: Path) -> None:
         (copy / file).unlink()
     result = generate(copy, "--check")
     assert result.returncode == 1
-    assert all(file in result.stderr for file in FILES)
+    assert [line.split()[0] for line in result.stderr.splitlines()] == FILES
     assert generate(copy).returncode == 0
     assert all((copy / file).read_bytes() == (VECTORS / file).read_bytes() for file in FILES)

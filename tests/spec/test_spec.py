@@ -23,6 +23,9 @@ BLOCKS = {
 }
 SCHEMAS = {path.name: json.loads(path.read_bytes()) for path in (SPEC / "schemas").iterdir()}
 REGISTRY = Registry().with_resources((n, Resource.from_contents(s)) for n, s in SCHEMAS.items())
+LIVE_SEALS = list(
+    map(json.loads, (ROOT / "test-vectors/live-seals.jsonl").read_bytes().splitlines())
+)
 ES256 = ec.ECDSA(hashes.SHA256())
 KEYS = {
     kid: ec.derive_private_key(scalar, ec.SECP256R1())
@@ -240,6 +243,11 @@ def test_each_schema_is_one(name):
         ("pin", "pin", ["vec_hash"], "sha256:" + "A" * 64),
         ("pin", "pin", ["extra", "note"], "a\u202eb"),
         ("key-ring", "ring", ["keys", 0, "d"], "secret"),
+        ("seal", "seal", ["base"], 0),
+        ("seal", "seal", ["changes"], None),
+        ("seal", "seal-v1", ["pinproof_seal_version"], 2),
+        ("proof", "proof", ["path"], [{"count": 17, "children": []}]),
+        ("proof", "proof-v1", ["pinproof_proof_version"], 2),
         ("credential-claims", "claims", ["capabilities", 0], "Read"),
         ("credential-claims", "claims", ["constraints", "days"], []),
         ("credential-claims", "claims", ["delegation_chain"], [{"role": "maker"}]),
@@ -304,13 +312,68 @@ def test_what_agentpin_writes_fits_the_schemas(tmp_path):
         assert not faults(schema, json.loads(path.read_bytes()))
 
 
-def test_the_seal_its_proof_and_the_report_verify(bench):
-    ED25519.public_key().verify(decode(example("seal")["signature"]), signed("seal"))
+@pytest.mark.parametrize("version", ["", "-v1"], ids=["version 2", "version 1"])
+def test_the_seal_and_its_proof_verify(bench, version):
+    seal, proof = example(f"seal{version}"), example(f"proof{version}")
+    ED25519.public_key().verify(decode(seal["signature"]), signed(f"seal{version}"))
+    assert faults("seal", seal) + faults("proof", proof) == []
     bench.create([example("row") | {"vectorpin": BLOCKS["pin.json"]}])
-    assert bench.audit("--keyring", "ring.json", "--seal", "seal.json", key=None)["intact"]
-    proof = bench.run("prove", "--seal", "seal.json", "--record-id", example("row")["id"])
-    assert json.loads(proof.stdout) == example("proof")
+    flags = ["--seal", f"seal{version}.json"]
+    assert bench.audit("--keyring", "ring.json", *flags, key=None)["intact"]
+    assert json.loads(bench.run("prove", *flags, "--record-id", proof["id"]).stdout) == proof
+
+
+def test_the_report_verifies(bench):
     bench.run("verify-report", "report.json", "--keyring", "ring.json")
+
+
+def test_the_stated_bytes_are_those_of_each_entrys_changes():
+    for name in ("2.jsonl", "3.jsonl"):
+        seal, change = map(json.loads, BLOCKS[name].splitlines())
+        assert faults("seal", seal) + faults("seal-change", change) == []
+        assert seal["changes"] == f"sha256:{hashlib.sha256(signed('changes')).hexdigest()}"
+
+
+def test_the_intent_allows_the_row_until_its_deletion_is_committed(bench):
+    bench.create([example("row") | {"vectorpin": BLOCKS["pin.json"]}])
+    flags = ["--keyring", "ring.json", "--seal", "seal.json", "--seal-state", "seen.json"]
+    assert bench.audit(*flags, key=None)["intact"]
+    (bench.folder / "seal.json.log").mkdir(exist_ok=True)
+    for name, codes in [("2.jsonl", {}), ("3.jsonl", {"SEAL_MISMATCH": 1, "ROW_ADDED": 1})]:
+        bench.write(f"seal.json.log/{name}", BLOCKS[name])
+        bench.write("seal.json", BLOCKS[name].splitlines()[0])
+        assert bench.audit(*flags, key=None, code=1 if codes else 0)["codes"] == codes
+
+
+def test_a_deletion_is_logged_as_an_intent_and_a_commit(tmp_path):
+    bench, row = Bench(tmp_path), example("row")
+    bench.ingest([row])
+    bench.seal()
+    listed = json.loads((tmp_path / "docs.seal.rows").read_bytes())
+    flags = ["--id", row["id"], "--private-key", "k.priv", "--seal", "docs.seal"]
+    bench.run("delete", *bench.place(), *flags)
+    deletion = [{"id": row["id"], "old": listed["hash"], "new": None}]
+    for sequence, settled, count, lines in [
+        (1, 1, 1, []),
+        (2, 1, 1, deletion),
+        (3, 3, 0, deletion),
+    ]:
+        entry = (tmp_path / "docs.seal.log" / f"{sequence}.jsonl").read_bytes()
+        seal, *changes = map(json.loads, entry.splitlines())
+        assert not faults("seal", seal)
+        assert (seal["base"], seal["settled"], seal["count"], changes) == (1, settled, count, lines)
+    assert json.loads((tmp_path / "docs.seal").read_bytes()) == seal
+
+
+def test_the_seal_vectors_that_the_threat_model_names_exist():
+    named = set(re.findall(r"`(live-[a-z0-9-]+)`", (SPEC / "threat-model.md").read_text("utf-8")))
+    assert named and named <= {vector["name"] for vector in LIVE_SEALS}
+
+
+def test_the_accepted_seals_and_proofs_of_the_vectors_fit_their_schemas():
+    for vector in (vector for vector in LIVE_SEALS if vector["expect"] == "OK"):
+        for member in ("seal", "proof"):
+            assert vector[member] is None or not faults(member, json.loads(vector[member]))
 
 
 def test_the_published_ring_verifies_the_pin(folder, bench):
