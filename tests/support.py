@@ -97,6 +97,12 @@ class Bench:
         flags = ["--private-key", f"{key}.priv", "--output", output, "--json"]
         return json.loads(self.run("seal", *self.place(), *flags, *args, code=code).stdout)
 
+    def unseal(self, *ids, flags=(), code=0):
+        """Runs `vectorpin delete`."""
+        named = [f"--id={id}" for id in ids]
+        flags = ["--private-key", "k.priv", "--seal", "docs.seal", "--json", *flags]
+        return self.run("delete", *self.place(), *named, *flags, code=code)
+
     def audit_lancedb(self, *args, code=0, program=PROGRAM):
         flags = ["--uri", "db", "--table", "docs", "--public-key", "k.pub", "--key-id", "k"]
         return self.run("audit-lancedb", *flags, *args, code=code, program=program)

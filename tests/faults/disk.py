@@ -31,7 +31,7 @@ class Step:
     path: Path
 
 
-def traced(folder, command, before=lambda step, process: None):
+def traced(folder, command, before=lambda step, process: None, environment=()):
     """Runs `command` in `folder`, and gives the ended process with its `steps` and `output`.
 
     Each change to a file in there waits for `before`, which may return an `errno` to fail it with.
@@ -42,7 +42,7 @@ def traced(folder, command, before=lambda step, process: None):
         process = subprocess.Popen(
             list(map(str, launcher + command)),
             cwd=folder,
-            env=ENVIRONMENT,
+            env=ENVIRONMENT | dict(environment),
             stdout=output,
             stderr=output,
             pass_fds=[theirs.fileno()],
@@ -114,7 +114,7 @@ def closing_sync(steps):
     return next((step for step in after if step.path == renames[-1].path.parent), None)
 
 
-def strikes(folder, command, fault, matters=lambda step: True):
+def strikes(folder, command, fault, matters=lambda step: True, at_random=True):
     """Yields a run of `command` for each turning point that `matters`, and one at a random step.
 
     Each starts from the folder as it is now. Its `finished` has the files of an unharmed run.
@@ -130,7 +130,7 @@ def strikes(folder, command, fault, matters=lambda step: True):
         chosen = list(filter(matters, turning_points(steps, fault)))
         assert chosen
         others = [step for step in steps if step not in [*chosen, closing_sync(steps)]]
-        chosen.append(chance().choice(others))
+        chosen += [chance().choice(others)] * at_random
         for step in sorted(chosen, key=lambda step: step.number):
             for original, copy in copies.items():
                 shutil.rmtree(original)

@@ -6,6 +6,7 @@ pinecone-io/pinecone-api, and the limits follow Pinecone's documentation.
 
 import base64
 import json
+import threading
 
 import numpy as np
 
@@ -47,6 +48,7 @@ class Pinecone(Web):
     def __init__(self, dimension, metric="cosine"):
         super().__init__(self.route)
         self.dimension, self.metric, self.namespaces = dimension, metric, {}
+        self._turn = threading.Lock()
         self.url = f"http://127.0.0.1:{self.port}"
 
     def route(self, request):
@@ -59,6 +61,7 @@ class Pinecone(Web):
             "GET /vectors/fetch": self.fetch,
             "POST /vectors/upsert": self.upsert,
             "POST /vectors/update": self.update,
+            "POST /vectors/delete": self.delete,
             "POST /query": self.search,
         }
         if not (handler := routes.get(f"{request.method} {request.path}")):
@@ -69,7 +72,8 @@ class Pinecone(Web):
             need(len(request.body) <= 2_000_000, "the request is over 2 MB")
             given = request.json() if request.body else {}
             given |= {name: all if name == "ids" else all[0] for name, all in request.query.items()}
-            return Answer(handler(given.get("namespace") or DEFAULT, given))
+            with self._turn:
+                return Answer(handler(given.get("namespace") or DEFAULT, given))
         except Refusal as refusal:
             return Answer({"code": 3, "message": str(refusal), "details": []}, 400)
 
@@ -114,6 +118,12 @@ class Pinecone(Web):
             if "values" in given:
                 need(len(given["values"]) == self.dimension, "the dimension does not match")
                 record["values"] = np.array(given["values"], "f4")
+        return {}
+
+    def delete(self, namespace, given):
+        need(1 <= len(given["ids"]) <= 1000, "delete takes 1 to 1000 ids")
+        for id in given["ids"]:
+            self.namespaces.get(namespace, {}).pop(id, None)
         return {}
 
     def search(self, namespace, given):

@@ -80,3 +80,14 @@ def test_a_table_in_object_storage_is_ingested_signed_searched_and_audited(bench
     for command in (["audit"], ["search", *query]):
         report = json.loads(bench.run(*command, *table, *trust, code=1).stdout)
         assert found(report) == [("r7", "SOURCE_MISMATCH")]
+
+
+def test_a_reader_follows_a_seal_in_object_storage(bench, bucket):
+    s3 = S3FileSystem(endpoint_override=os.environ["AWS_ENDPOINT"], region="us-east-1")
+    for count in (30, 40):
+        bench.ingest(rows(count), "--seal", "docs.seal")
+        for file in [*bench.folder.glob("docs.seal.log/*"), *bench.folder.glob("docs.seal*")]:
+            if file.is_file():
+                with s3.open_output_stream(f"pinproof/{file.relative_to(bench.folder)}") as out:
+                    out.write(file.read_bytes())
+        assert bench.audit("--seal", "s3://pinproof/docs.seal")["verified_ok"] == count

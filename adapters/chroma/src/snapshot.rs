@@ -1,7 +1,10 @@
+use std::collections::HashSet;
+
+use arrow_array::ArrayRef;
 use arrow_schema::SchemaRef;
 use async_trait::async_trait;
 use futures::stream::{self, BoxStream, Stream, StreamExt, TryStreamExt};
-use pinproof_store::adapter::{Route, VECTOR, pins_by_id, to_batch, to_hits, to_page};
+use pinproof_store::adapter::{Route, VECTOR, ids_at, pins_by_id, to_batch, to_hits, to_page};
 use pinproof_store::net::{PageSize, parse, prefetch};
 use pinproof_store::{Batches, Error, Metric, Nearest, Page, Pages, Pins, Snapshot};
 use serde_json::{Value, json};
@@ -28,18 +31,10 @@ impl Collection {
         Ok(self.store.http.post(&self.store.path(&[&self.id, action]).await?, body).await?)
     }
 
-    /// The ids from `offset` on. Each list repeats the `last` id of the one before, which shows that
-    /// no deletion has slid a record past the scan.
-    async fn list(&self, offset: usize, last: Option<String>) -> Result<Vec<String>, Error> {
-        let overlap = usize::from(last.is_some());
+    async fn list(&self, offset: usize) -> Result<Vec<String>, Error> {
         let limit = self.store.cap_records(LIST_PAGE_IDS);
-        let request = json!({"offset": offset - overlap, "limit": limit, "include": []});
-        let mut ids = parse::<GetResponse>(&self.post("get", &request.to_string()).await?)?.ids;
-        if last.is_some() && ids.first() != last.as_ref() {
-            return Err(Error::conflict("records were deleted during the scan; run the job again"));
-        }
-        ids.drain(..overlap);
-        Ok(ids)
+        let request = json!({"offset": offset, "limit": limit, "include": []});
+        Ok(parse::<GetResponse>(&self.post("get", &request.to_string()).await?)?.ids)
     }
 
     async fn fetch(self, ids: Vec<String>, columns: Vec<String>) -> Result<Page, Error> {
@@ -74,8 +69,42 @@ impl Collection {
     }
 }
 
+/// Lists the ids of a collection that may be being written. New records come last, and a deletion slides all
+/// later ones towards the start.
+struct Listing {
+    collection: Collection,
+    seen: HashSet<String>,
+    /// Where the last id that was listed stood. `None` at the end.
+    offset: Option<usize>,
+    longest: usize,
+}
+
+impl Listing {
+    async fn next(&mut self) -> Result<Option<Vec<String>>, Error> {
+        let (Some(mut offset), mut step) = (self.offset, 1) else { return Ok(None) };
+        let mut ids = self.collection.list(offset).await?;
+        // A page that starts with a known id shows that no record has slid past the scan.
+        while offset > 0 && ids.first().is_none_or(|first| !self.seen.contains(first)) {
+            (offset, step) = (offset.saturating_sub(step), 4 * step);
+            ids = self.collection.list(offset).await?;
+        }
+        let length = ids.len();
+        self.offset = (length > 1 && length >= self.longest).then(|| offset + length - 1);
+        self.longest = self.longest.max(length);
+        ids.retain(|id| self.seen.insert(id.clone()));
+        if ids.is_empty() && offset > 2 * self.seen.len() {
+            return Err(Error::protocol("Chroma's pages do not advance"));
+        }
+        Ok(Some(ids))
+    }
+}
+
 #[async_trait]
 impl Snapshot for Collection {
+    fn is_isolated(&self) -> bool {
+        false
+    }
+
     fn schema(&self) -> SchemaRef {
         self.schema.clone()
     }
@@ -90,12 +119,11 @@ impl Snapshot for Collection {
     }
 
     async fn scan(&self, columns: &[String]) -> Result<Pages, Error> {
-        let lists =
-            stream::try_unfold((self.clone(), 0, None), |(this, offset, last)| async move {
-                let ids = this.list(offset, last).await?;
-                let next = ids.last().cloned().map(|last| (this, offset + ids.len(), Some(last)));
-                Ok(next.map(|next| (ids, next)))
-            });
+        let listing =
+            Listing { collection: self.clone(), seen: HashSet::new(), offset: Some(0), longest: 0 };
+        let lists = stream::try_unfold(listing, |mut listing| async {
+            Ok(listing.next().await?.map(|ids| (ids, listing)))
+        });
         Ok(self.pages(lists, columns))
     }
 
@@ -140,5 +168,13 @@ impl Snapshot for Collection {
             }
         }
         Ok(commits)
+    }
+
+    async fn delete(&self, addresses: Vec<ArrayRef>) -> Result<(), Error> {
+        let size = self.store.preflight_checks().await?.max_batch_size.max(1);
+        for ids in ids_at(&addresses).chunks(self.store.cap_records(size)) {
+            self.post("delete", &json!({"ids": ids}).to_string()).await?;
+        }
+        Ok(())
     }
 }

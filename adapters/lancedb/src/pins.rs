@@ -46,7 +46,8 @@ pub(crate) async fn write(
             return Err(Error::store("a pin is addressed to a row that does not exist"));
         }
         if next.is_none() || staged_rows >= COMMIT_ROWS {
-            committed(commit(dataset, std::mem::take(&mut staged)).await?);
+            let replacements = std::mem::take(&mut staged);
+            committed(commit(dataset, Operation::DataReplacement { replacements }).await?);
             (staged_rows, commits) = (0, commits + 1);
         }
     }
@@ -98,23 +99,16 @@ async fn check_file_size(
 }
 
 /// Commits against the version that was read, so that Lance sees any write that came between.
-async fn commit(
-    dataset: &Arc<Dataset>,
-    replacements: Vec<DataReplacementGroup>,
-) -> Result<Dataset, Error> {
+pub(crate) async fn commit(dataset: &Arc<Dataset>, operation: Operation) -> Result<Dataset, Error> {
     use lance::Error::{CommitConflict, IncompatibleTransaction, RetryableCommitConflict};
-    let transaction = Transaction::new_from_version(
-        dataset.version_id(),
-        Operation::DataReplacement { replacements },
-    );
+    let transaction = Transaction::new_from_version(dataset.version_id(), operation);
     guard::call(async {
         match CommitBuilder::new(dataset.clone()).execute(transaction).await {
             Err(
                 CommitConflict { .. }
                 | RetryableCommitConflict { .. }
                 | IncompatibleTransaction { .. },
-            ) => Err("another writer changed these rows while they were signed; run the job again"
-                .into()),
+            ) => Err("another writer changed these rows meanwhile; run the job again".into()),
             other => other.map_err(pinproof_store::BoxError::from),
         }
     })

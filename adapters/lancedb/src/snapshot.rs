@@ -1,6 +1,6 @@
 use std::sync::Arc;
 
-use arrow_array::Float32Array;
+use arrow_array::{ArrayRef, Float32Array};
 use arrow_schema::{DataType, Schema, SchemaRef};
 use async_trait::async_trait;
 use futures::stream::{BoxStream, StreamExt};
@@ -8,11 +8,13 @@ use lance::Dataset;
 use lance::dataset::mem_wal::DatasetMemWalExt;
 use lance::datatypes::BlobHandling;
 use lance_arrow::json::lance_json_to_arrow_json;
+use lancedb::datafusion::prelude::{Expr, ident, lit};
+use lancedb::datafusion::scalar::ScalarValue;
 use lancedb::{DistanceType, Table};
-use pinproof_store::adapter::{PAGE_BYTES, marks};
+use pinproof_store::adapter::{PAGE_BYTES, marks, numbers_at};
 use pinproof_store::{Batches, Error, Metric, Nearest, Page, Pages, Pins, Snapshot};
 
-use crate::{guard, pins};
+use crate::{deletion, guard, pins};
 
 /// Lance's name for the place of a row: its fragment in the high half, its offset in the low.
 const ROW_ADDRESS: &str = "_rowaddr";
@@ -22,6 +24,9 @@ const BATCH_ROWS: usize = 1024;
 const BATCH_READAHEAD: usize = 2;
 const FRAGMENT_READAHEAD: usize = 2;
 const IO_BUFFER_BYTES: u64 = 24 << 20;
+
+/// With more ids than this, a scan costs less than a filter.
+const MAX_FILTER_IDS: usize = 4096;
 
 const CANDIDATES_PER_HIT: u32 = 4;
 
@@ -47,6 +52,24 @@ impl LanceSnapshot {
         }
         Ok(Self { table, dataset })
     }
+
+    async fn pages(&self, columns: &[String], filter: Option<Expr>) -> Result<Pages, Error> {
+        let batches = guard::call(async {
+            let mut scanner = self.dataset.scan();
+            scanner.project(columns)?.with_row_address().scan_in_order(true);
+            scanner.blob_handling(BlobHandling::AllBinary).batch_size_bytes(PAGE_BYTES as u64);
+            scanner.batch_size(BATCH_ROWS).batch_readahead(BATCH_READAHEAD);
+            scanner.fragment_readahead(FRAGMENT_READAHEAD).io_buffer_size(IO_BUFFER_BYTES);
+            filter.into_iter().for_each(|filter| _ = scanner.filter_expr(filter));
+            scanner.try_into_stream().await
+        });
+        let page = |batch: Result<arrow_array::RecordBatch, Error>| {
+            let mut rows = batch?;
+            let addresses = rows.remove_column(rows.schema_ref().index_of(ROW_ADDRESS)?);
+            Ok(Page { rows, addresses })
+        };
+        Ok(guard::batches(batches.await?).map(page).boxed())
+    }
 }
 
 /// `stored` as queries return it and writes take it: JSON is stored in binary and served as text.
@@ -71,20 +94,38 @@ impl Snapshot for LanceSnapshot {
     }
 
     async fn scan(&self, columns: &[String]) -> Result<Pages, Error> {
-        let batches = guard::call(async {
-            let mut scanner = self.dataset.scan();
-            scanner.project(columns)?.with_row_address().scan_in_order(true);
-            scanner.blob_handling(BlobHandling::AllBinary).batch_size_bytes(PAGE_BYTES as u64);
-            scanner.batch_size(BATCH_ROWS).batch_readahead(BATCH_READAHEAD);
-            scanner.fragment_readahead(FRAGMENT_READAHEAD).io_buffer_size(IO_BUFFER_BYTES);
-            scanner.try_into_stream().await
-        });
-        let page = |batch: Result<arrow_array::RecordBatch, Error>| {
-            let mut rows = batch?;
-            let addresses = rows.remove_column(rows.schema_ref().index_of(ROW_ADDRESS)?);
-            Ok(Page { rows, addresses })
-        };
-        Ok(guard::batches(batches.await?).map(page).boxed())
+        self.pages(columns, None).await
+    }
+
+    /// With a scalar index on the ids, this reads only the rows that it finds.
+    async fn read_back(
+        &self,
+        id_column: &str,
+        ids: Vec<String>,
+        columns: &[String],
+    ) -> Result<Pages, Error> {
+        let data_type =
+            self.schema().field_with_name(id_column).ok().map(|field| field.data_type().clone());
+        let is_plain = |found: &DataType| found.is_string() || found.is_integer();
+        let filter =
+            data_type.filter(|found| is_plain(found) && ids.len() <= MAX_FILTER_IDS).map(|found| {
+                let values =
+                    ids.into_iter().filter_map(|id| ScalarValue::try_from_string(id, &found).ok());
+                match Vec::from_iter(values.map(lit)) {
+                    values if values.is_empty() => lit(false),
+                    values => ident(id_column).in_list(values, false),
+                }
+            });
+        self.pages(columns, filter).await
+    }
+
+    async fn delete(&self, addresses: Vec<ArrayRef>) -> Result<(), Error> {
+        let versions =
+            self.table.dataset().ok_or_else(|| Error::unsupported("the table is not writable"))?;
+        versions.ensure_mutable().map_err(Error::store)?;
+        deletion::delete(&self.dataset, &numbers_at(&addresses))
+            .await
+            .map(|next| versions.update(next))
     }
 
     async fn nearest(&self, column: &str, query: &Nearest) -> Result<Option<Batches>, Error> {

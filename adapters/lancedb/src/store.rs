@@ -114,20 +114,20 @@ async fn connect(location: &str, purpose: Purpose) -> Result<Connection, Error> 
                 purpose,
             )?
         }
-        Some((scheme, _)) => {
-            match OBJECT_STORES.iter().find(|(schemes, ..)| schemes.contains(&scheme)) {
-                Some((_, feature, false)) => {
-                    return Err(Error::invalid_setting(format!(
-                        "{scheme}:// needs a build with the feature {feature}"
-                    )));
-                }
-                _ => location.into(),
-            }
-        }
+        Some((scheme, _)) => check_scheme(scheme).map(|()| location.into())?,
         None => folder_uri(Path::new(location), purpose)?,
     };
     let session = Session::new(INDEX_CACHE_BYTES, METADATA_CACHE_BYTES, Arc::default());
     guard::call(lancedb::connect(&uri).session(Arc::new(session)).execute()).await
+}
+
+pub(crate) fn check_scheme(scheme: &str) -> Result<(), Error> {
+    match OBJECT_STORES.iter().find(|(schemes, ..)| schemes.contains(&scheme)) {
+        Some((_, feature, false)) => Err(Error::invalid_setting(format!(
+            "{scheme}:// needs a build with the feature {feature}"
+        ))),
+        _ => Ok(()),
+    }
 }
 
 fn folder_uri(folder: &Path, purpose: Purpose) -> Result<String, Error> {

@@ -7,7 +7,7 @@ use arrow_array::{ArrayRef, RecordBatch};
 use arrow_schema::{Field, Schema, SchemaRef};
 use async_trait::async_trait;
 use futures::stream::{self, BoxStream, StreamExt, TryStreamExt};
-use pinproof_store::adapter::{PAGE_BYTES, Route, to_hits};
+use pinproof_store::adapter::{PAGE_BYTES, Route, ids_at, to_hits};
 use pinproof_store::net::prefetch;
 use pinproof_store::{Batches, Error, Metric, Nearest, Page, Pages, Pins, Snapshot};
 use tokio_postgres::types::Type;
@@ -226,6 +226,13 @@ impl Snapshot for PgSnapshot {
         }
         let distances = rows.iter().map(|row| distance(row.get::<_, f64>(columns.len()) as f32));
         to_hits(&self.read(&columns, &rows, Kind::Float64)?.0, distances.collect()).map(Some)
+    }
+
+    async fn delete(&self, addresses: Vec<ArrayRef>) -> Result<(), Error> {
+        if !self.table.is_stored {
+            return Err(Error::unsupported("this is a view; delete from the table that it shows"));
+        }
+        write::delete(&self.session, &self.target, &ids_at(&addresses)).await
     }
 
     async fn write_pins(

@@ -196,3 +196,25 @@ pub(crate) async fn pins(
         ))),
     }
 }
+
+/// Deletes the rows at `addresses`: all of them or none.
+pub(crate) async fn delete(
+    session: &Session,
+    target: &Target,
+    addresses: &[&str],
+) -> Result<(), Error> {
+    let sql = format!(
+        "WITH gone AS (DELETE FROM {} t USING pg_catalog.unnest($1::text[]) p(address) \
+         WHERE t.ctid = pg_catalog.split_part(p.address, ' ', 2)::tid AND {ADDRESS} = p.address RETURNING 1) \
+         SELECT pg_catalog.count(*) FROM gone",
+        target.sql
+    );
+    let transaction = session.write().await?;
+    transaction.run("SET LOCAL enable_seqscan = off").await?;
+    match transaction.row(&sql, &[texts(&addresses)]).await?.get::<_, i64>(0) as usize {
+        deleted if deleted == addresses.len() => session.finish(transaction).await,
+        _ => Err(Error::conflict(
+            "another writer changed the rows meanwhile, or a policy forbids deleting them; none was deleted",
+        )),
+    }
+}

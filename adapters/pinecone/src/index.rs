@@ -16,6 +16,7 @@ const CONTROL_PLANE: &str = "https://api.pinecone.io";
 const DEFAULT_NAMESPACE: &str = "__default__";
 
 const LIST_PAGE_IDS: &str = "100";
+const MAX_DELETE_IDS: usize = 1000;
 const MAX_FETCH_IDS: usize = 100;
 /// Ids to fetch go in the URL, which servers and proxies cap at 8 KiB.
 const URL_BYTES: usize = 6000;
@@ -216,6 +217,14 @@ impl Index {
         ) {
             let request = format!(r#"{{"namespace":{namespace},"vectors":[{}]}}"#, batch.join(","));
             self.http.post(&["vectors", "upsert"], &request).await?;
+        }
+        Ok(())
+    }
+
+    pub async fn delete(&self, ids: &[&str]) -> Result<(), Error> {
+        for ids in ids.chunks(MAX_DELETE_IDS) {
+            let request = json!({"namespace": self.namespace, "ids": ids});
+            self.http.post(&["vectors", "delete"], &request.to_string()).await?;
         }
         Ok(())
     }

@@ -1,13 +1,14 @@
 use std::collections::HashMap;
 use std::time::Duration;
 
+use arrow_array::ArrayRef;
 use arrow_schema::SchemaRef;
 use async_trait::async_trait;
 use futures::stream::{self, BoxStream, Stream, StreamExt, TryStreamExt};
-use pinproof_store::adapter::{Record, Route, pins_by_id, to_batch, to_hits, to_page};
+use pinproof_store::adapter::{Record, Route, ids_at, pins_by_id, to_batch, to_hits, to_page};
 use pinproof_store::net::prefetch;
 use pinproof_store::{Batches, Error, Metric, Nearest, Pages, Pins, Snapshot};
-use tokio::sync::OnceCell;
+use tokio::sync::Mutex;
 
 use crate::METADATA;
 use crate::index::Index;
@@ -28,8 +29,8 @@ pub(crate) struct Namespace {
     pub schema: SchemaRef,
     pub metric: String,
     pub is_empty: bool,
-    /// They stand in for the count in the statistics, which lags behind writes.
-    pub ids: OnceCell<Vec<String>>,
+    /// They stand in for the count in the statistics, which lags behind writes. The next scan takes them.
+    pub ids: Mutex<Option<Vec<String>>>,
     pub has_other_namespaces: bool,
 }
 
@@ -42,17 +43,24 @@ pub(crate) fn metric_name(metric: Metric) -> &'static str {
 }
 
 impl Namespace {
-    /// The statistics may count fewer, just after a write. If they keep counting more, the list ended early.
+    /// The statistics may count fewer, just after a write. If they stand still at more, the list ended early.
     async fn all_ids(&self) -> Result<Vec<String>, Error> {
-        let (ids, mut counted) = (self.list().try_concat().await?, 0);
+        let (ids, mut last) = (self.list().try_concat().await?, None);
         for seconds in LAG_WAITS {
             tokio::time::sleep(Duration::from_secs(seconds)).await;
-            counted = self.index.namespace_counts(&self.index.stats().await?).0.unwrap_or(0);
-            if counted <= ids.len() as u64 {
+            let counted = self.index.namespace_counts(&self.index.stats().await?).0.unwrap_or(0);
+            if counted <= ids.len() as u64
+                || last.replace(counted).is_some_and(|last| last != counted)
+            {
                 return Ok(ids);
             }
         }
-        Err(Error::RowCount { counted, scanned: ids.len() as u64 })
+        // A writer may have added the others, and stopped.
+        let (counted, ids) = (last.unwrap_or(0), self.list().try_concat().await?);
+        match ids.len() as u64 {
+            scanned if scanned < counted => Err(Error::RowCount { counted, scanned }),
+            _ => Ok(ids),
+        }
     }
 
     fn list(&self) -> impl Stream<Item = Result<Vec<String>, Error>> + use<> {
@@ -84,6 +92,10 @@ impl Namespace {
 
 #[async_trait]
 impl Snapshot for Namespace {
+    fn is_isolated(&self) -> bool {
+        false
+    }
+
     fn schema(&self) -> SchemaRef {
         self.schema.clone()
     }
@@ -94,7 +106,8 @@ impl Snapshot for Namespace {
     }
 
     async fn count(&self) -> Result<u64, Error> {
-        Ok(self.ids.get_or_try_init(|| self.all_ids()).await?.len() as u64)
+        let ids = self.all_ids().await?;
+        Ok(self.ids.lock().await.insert(ids).len() as u64)
     }
 
     async fn is_empty(&self) -> Result<bool, Error> {
@@ -102,10 +115,8 @@ impl Snapshot for Namespace {
     }
 
     async fn scan(&self, columns: &[String]) -> Result<Pages, Error> {
-        Ok(match self.ids.get() {
-            Some(ids) => {
-                self.pages(stream::iter(ids.clone()).chunks(PAGE_RECORDS).map(Ok), columns)
-            }
+        Ok(match self.ids.lock().await.take() {
+            Some(ids) => self.pages(stream::iter(ids).chunks(PAGE_RECORDS).map(Ok), columns),
             None => self.pages(self.list(), columns),
         })
     }
@@ -155,5 +166,9 @@ impl Snapshot for Namespace {
             self.index.set(&key, pins_by_id(&page)).await?;
         }
         Ok(commits)
+    }
+
+    async fn delete(&self, addresses: Vec<ArrayRef>) -> Result<(), Error> {
+        self.index.delete(&ids_at(&addresses)).await
     }
 }

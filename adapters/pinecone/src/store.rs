@@ -14,7 +14,6 @@ use pinproof_store::{
 };
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
-use tokio::sync::OnceCell;
 
 use crate::METADATA;
 use crate::index::{Entry, Index, SPARSE, Stats};
@@ -126,7 +125,7 @@ impl Store for PineconeStore {
             schema,
             metric,
             is_empty,
-            ids: OnceCell::new(),
+            ids: None.into(),
             has_other_namespaces: !others.is_empty(),
         }))
     }

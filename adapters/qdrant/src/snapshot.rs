@@ -1,13 +1,13 @@
 use std::sync::Arc;
 
-use arrow_array::RecordBatch;
+use arrow_array::{ArrayRef, RecordBatch};
 use arrow_schema::SchemaRef;
 use async_trait::async_trait;
 use futures::stream::{self, BoxStream, StreamExt, TryStreamExt};
-use pinproof_store::adapter::{ID, Route, pins_by_id, to_batch, to_hits, to_page};
+use pinproof_store::adapter::{ID, Route, ids_at, pins_by_id, to_batch, to_hits, to_page};
 use pinproof_store::net::{PageSize, batches, prefetch};
 use pinproof_store::{Batches, Error, Metric, Nearest, Page, Pages, Pins, Snapshot};
-use qdrant_client::qdrant::points_update_operation::{Operation, SetPayload};
+use qdrant_client::qdrant::points_update_operation::{DeletePoints, Operation, SetPayload};
 use qdrant_client::qdrant::{
     CountPoints, Distance, Filter, GetPoints, PointId, Query, QueryPoints, RetrievedPoint,
     ScoredPoint, ScrollPoints, WithPayloadSelector, WithVectorsSelector,
@@ -109,6 +109,14 @@ fn selection(columns: &[String]) -> (Option<WithPayloadSelector>, Option<WithVec
 
 #[async_trait]
 impl Snapshot for Collection {
+    fn is_isolated(&self) -> bool {
+        false
+    }
+
+    fn is_filtered(&self) -> bool {
+        self.store.filter.is_some()
+    }
+
     fn schema(&self) -> SchemaRef {
         self.schema.clone()
     }
@@ -227,5 +235,14 @@ impl Snapshot for Collection {
             }
         }
         Ok(commits)
+    }
+
+    async fn delete(&self, addresses: Vec<ArrayRef>) -> Result<(), Error> {
+        for ids in ids_at(&addresses).chunks(self.page_points) {
+            let ids = ids.iter().map(|id| to_id(id)).collect::<Result<Vec<_>, _>>()?;
+            let delete = DeletePoints { points: Some(ids.into()), ..Default::default() };
+            self.update(vec![Operation::DeletePoints(delete)]).await?;
+        }
+        Ok(())
     }
 }

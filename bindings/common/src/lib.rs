@@ -10,6 +10,7 @@ pub mod middleware;
 pub mod pins;
 pub mod rows;
 pub mod schemas;
+pub mod seal_writer;
 pub mod seals;
 pub mod signer;
 pub mod trail;

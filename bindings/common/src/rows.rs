@@ -34,7 +34,7 @@ const OF_QUERY: [&str; 5] = ["_distance", "_score", "_relevance_score", "_rowid"
 pub struct Rows {
     batch: RecordBatch,
     /// Whether the names of the id, the vector and the text are ours.
-    are_records: bool,
+    pub(crate) are_records: bool,
 }
 
 impl Rows {
@@ -206,7 +206,7 @@ enum FrameworkName {
 }
 
 impl RowOptions {
-    fn columns(&self, are_records: bool) -> Columns {
+    pub fn columns(&self, are_records: bool) -> Columns {
         let defaults = Columns::default();
         let name = |given: &Option<String>, defaults| given.clone().unwrap_or(defaults);
         let named = Columns {

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::sync::{Mutex, PoisonError};
 
 use pinproof_core::seal::{Author, Report};
-use pinproof_store::{Error, Sealed, Sealing, Split};
+use pinproof_store::{Error, Sealed, Sealing, Split, shortfall};
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -20,7 +20,6 @@ impl From<Error> for Failure {
             Error::ChangesUnknown { .. } => Self::new("CHANGES_UNKNOWN", error),
             Error::NotNewest(_) => Self::new("SEAL_STALE", error),
             Error::RowList(_) => Self { unavailable: true, ..Self::new("ROW_LIST_INVALID", error) },
-            Error::SignaturesNeeded => Self::new("SIGNATURES_NEEDED", error),
             Error::Parts(_) | Error::RowCount { .. } => {
                 Self { unavailable: true, ..Self::new("PARTS_INVALID", error) }
             }
@@ -49,9 +48,35 @@ impl Seal {
         Ok(Self(if remembers { sealed } else { sealed.without_state() }))
     }
 
-    /// The seal as JSON, if it is well-formed.
+    /// Writes a first seal of no rows.
+    pub fn create(path: &str, sealer: &Signer, collection: &str, covers_text: bool) -> Outcome<()> {
+        Ok(Sealing::new(author(sealer), path)
+            .start(collection, covers_text, time(None))
+            .map(drop)?)
+    }
+
+    /// The newest seal as JSON, if it is well-formed.
     pub fn document(&self) -> Outcome<String> {
-        Ok(self.0.seal().map_err(Error::from)?.to_json().to_string())
+        Ok(self.0.newest()?.to_json().to_string())
+    }
+
+    /// The seal for rows that are about to be read.
+    pub fn checkpoint(&self) -> Outcome<Self> {
+        Ok(Self(self.0.checkpoint()?))
+    }
+
+    /// What is wrong if a search for `wanted` rows has `found` so few.
+    pub fn shortfall(
+        &self,
+        keys: &Keys,
+        options_json: &str,
+        wanted: u64,
+        found: u64,
+    ) -> Outcome<Option<String>> {
+        let settings: RowOptions = options(options_json)?;
+        let policy = settings.policy(keys, Some(self), false)?;
+        Ok(shortfall(&settings.collection_id, &policy, wanted, found)?
+            .map(|fault| fault.to_string()))
     }
 
     /// The proof for one row, as JSON.
@@ -66,7 +91,6 @@ struct TableOptions {
     rows: u64,
     version: Option<u64>,
     are_records: bool,
-    presume: bool,
 }
 
 #[derive(Deserialize)]
@@ -99,8 +123,7 @@ impl Parts {
         let (settings, table): (RowOptions, TableOptions) =
             (options(policy_json)?, options(table_json)?);
         let policy = settings.policy(keys, seal, table.are_records)?;
-        let split = Split::new(policy, &settings.collection_id, table.version, table.rows);
-        Ok(Self(if table.presume { split.presuming() } else { split }))
+        Ok(Self(Split::new(policy, &settings.collection_id, table.version, table.rows)))
     }
 
     /// The verdicts of the rows from the position `start`, to be handed to a [`Merge`].
@@ -167,7 +190,7 @@ impl Merge {
     }
 }
 
-fn author(signer: &Signer) -> Author {
+pub(crate) fn author(signer: &Signer) -> Author {
     Author::new(signer.clone(), signer.key_id())
 }
 

@@ -20,7 +20,7 @@ use pinproof_bindings::{Failure, Outcome, agent, rows, signer};
 use pinproof_core::vector::Vector;
 
 pub use crate::middleware::Guard;
-pub use crate::seals::{Merge, Parts, Seal};
+pub use crate::seals::{Merge, Parts, Seal, SealWriter};
 
 fn throw<T>(outcome: Outcome<T>) -> Result<T> {
     outcome.map_err(|failure| Error::from_reason(serde_json::json!(failure).to_string()))

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use napi::bindgen_prelude::{Buffer, PromiseRaw};
 use napi::{Env, Result};
 use napi_derive::napi;
-use pinproof_bindings::{rows, seals};
+use pinproof_bindings::{rows, seal_writer, seals};
 
 use crate::{Signer, Verifier, spawn_promise, throw};
 
@@ -31,6 +31,53 @@ impl Seal {
     }
 
     #[napi(catch_unwind)]
+    pub fn create(
+        path: String,
+        sealer: &Signer,
+        collection: String,
+        covers_text: bool,
+    ) -> Result<()> {
+        throw(seals::Seal::create(&path, &sealer.0, &collection, covers_text))
+    }
+
+    #[napi(catch_unwind)]
+    pub fn checkpoint<'env>(&self, env: &'env Env) -> Result<PromiseRaw<'env, Seal>> {
+        let seal = self.0.clone();
+        spawn_promise(env, move || seal.checkpoint().map(Seal))
+    }
+
+    #[napi(catch_unwind)]
+    pub fn shortfall<'env>(
+        &self,
+        env: &'env Env,
+        keys: &Verifier,
+        options: String,
+        wanted: u32,
+        found: u32,
+    ) -> Result<PromiseRaw<'env, Option<String>>> {
+        let (seal, keys) = (self.0.clone(), keys.0.clone());
+        spawn_promise(env, move || seal.shortfall(&keys, &options, wanted.into(), found.into()))
+    }
+
+    #[napi(catch_unwind)]
+    pub fn try_write<'env>(
+        &self,
+        env: &'env Env,
+        sealer: &Signer,
+        signer: Option<&Signer>,
+        keys: &Verifier,
+        options: String,
+    ) -> Result<PromiseRaw<'env, Option<SealWriter>>> {
+        let (seal, keys) = (self.0.clone(), keys.0.clone());
+        let (sealer, signer) = (sealer.0.clone(), signer.map(|signer| signer.0.clone()));
+        spawn_promise(env, move || {
+            let signers = (&sealer, signer.as_ref());
+            let writer = seal_writer::SealWriter::try_open(&seal, signers, &keys, &options)?;
+            Ok(writer.map(|writer| SealWriter(writer.into())))
+        })
+    }
+
+    #[napi(catch_unwind)]
     pub fn document(&self) -> Result<String> {
         throw(self.0.document())
     }
@@ -39,6 +86,71 @@ impl Seal {
     pub fn prove<'env>(&self, env: &'env Env, id: String) -> Result<PromiseRaw<'env, String>> {
         let seal = self.0.clone();
         spawn_promise(env, move || seal.prove(&id))
+    }
+}
+
+#[napi]
+pub struct SealWriter(Arc<seal_writer::SealWriter>);
+
+#[napi]
+impl SealWriter {
+    #[napi(catch_unwind)]
+    pub fn unfinished(&self) -> Result<Vec<String>> {
+        throw(self.0.unfinished())
+    }
+
+    #[napi(catch_unwind)]
+    pub fn settle<'env>(
+        &self,
+        env: &'env Env,
+        ipc: Option<Buffer>,
+        options: String,
+    ) -> Result<PromiseRaw<'env, ()>> {
+        let (writer, ipc) = (self.0.clone(), ipc.map(|ipc| ipc.to_vec()));
+        spawn_promise(env, move || {
+            writer.settle(ipc.as_deref().map(rows::Rows::from_ipc).transpose()?, &options)
+        })
+    }
+
+    /// `pins` has one pin a line.
+    #[napi(catch_unwind)]
+    pub fn intend<'env>(
+        &self,
+        env: &'env Env,
+        ipc: Buffer,
+        pins: String,
+        options: String,
+    ) -> Result<PromiseRaw<'env, ()>> {
+        let (writer, ipc) = (self.0.clone(), ipc.to_vec());
+        let pins = Vec::from_iter(pins.lines().map(String::from));
+        spawn_promise(env, move || writer.intend(rows::Rows::from_ipc(&ipc)?, &pins, &options))
+    }
+
+    #[napi(catch_unwind)]
+    pub fn intend_delete<'env>(
+        &self,
+        env: &'env Env,
+        ids: Vec<String>,
+    ) -> Result<PromiseRaw<'env, ()>> {
+        let writer = self.0.clone();
+        spawn_promise(env, move || writer.intend_delete(ids))
+    }
+
+    #[napi(catch_unwind)]
+    pub fn intend_clear<'env>(&self, env: &'env Env) -> Result<PromiseRaw<'env, ()>> {
+        let writer = self.0.clone();
+        spawn_promise(env, move || writer.intend_clear())
+    }
+
+    #[napi(catch_unwind)]
+    pub fn commit<'env>(&self, env: &'env Env) -> Result<PromiseRaw<'env, ()>> {
+        let writer = self.0.clone();
+        spawn_promise(env, move || writer.commit())
+    }
+
+    #[napi(catch_unwind)]
+    pub fn close(&self) {
+        self.0.close();
     }
 }
 

@@ -250,7 +250,7 @@ mod _native {
     #[pymodule_export]
     use super::middleware::{Guard, Presenter};
     #[pymodule_export]
-    use super::seals::{Merge, Parts, Seal};
+    use super::seals::{Merge, Parts, Seal, SealWriter};
     #[pymodule_export]
     use super::trail::{
         Recorder, SchemaVerifier, schema_key, sign_schema, sign_skill, trail_key, verify_trail,

@@ -1,8 +1,10 @@
 //! The `agentgate` program: arguments, files and exit codes around the Pinproof crates.
 
+mod anchors;
 mod checkpoints;
 mod commands;
 mod explain;
+mod judgement;
 mod mcp;
 mod page;
 
@@ -13,7 +15,7 @@ use clap::{Parser, Subcommand};
 use pinproof_cli::{arguments, completions};
 
 use crate::commands::{
-    approvals, checkpoint, contract, demo, keygen, schema, serve, verify_intent,
+    anchor, approvals, checkpoint, contract, demo, keygen, schema, serve, verify_intent,
 };
 
 /// Gate an agent's tools, check what it did against what it promised, and sign and verify the tools.
@@ -35,6 +37,7 @@ enum Command {
     Demo(demo::Args),
     Keygen(keygen::Args),
     Checkpoint(checkpoint::Args),
+    Anchor(Box<anchor::Args>),
     Schema(Box<schema::Args>),
     Completions(completions::Args),
 }
@@ -51,6 +54,7 @@ async fn run(command: Command) -> Result<ExitCode> {
         Command::Demo(args) => demo::run(&args),
         Command::Keygen(args) => keygen::run(&args),
         Command::Checkpoint(args) => checkpoint::run(&args),
+        Command::Anchor(args) => anchor::run(&args).await,
         Command::Completions(args) => Ok(args.run::<Cli>()?),
     }
     .map(|()| ExitCode::SUCCESS)

@@ -1,5 +1,6 @@
 //! What Pinproof's programs share. It is not a public API.
 
+pub mod anchor;
 pub mod arguments;
 pub mod completions;
 pub mod files;

@@ -2,11 +2,14 @@
 
 #![allow(clippy::unwrap_used)]
 
+use std::collections::{BTreeMap, HashMap};
+
 use pinproof_core::UnixTime;
 use pinproof_core::encoding::Digest;
 use pinproof_core::keys::{KeyRing, PrivateKey, Revoked, Signer, TrustedKey};
 use pinproof_core::seal::{
-    Author, Contents, Leaf, Proof, Rejection, Seal, SealState, Tree, VerifiedSeal,
+    Author, Contents, Key, KeyedTree, Leaf, NodeSource, NodeStore, Proof, Rejection, Seal,
+    SealState, Step, TreeNode, VerifiedSeal,
 };
 use pinproof_core::vector::{Expected, Extra, Pin, Pinner, RowHash, Scope, Vector, Verifier};
 use serde_json::{Value, json};
@@ -39,14 +42,37 @@ fn hash(id: &str) -> RowHash {
     RowHash::of(&pin(id, NOW), VECTOR, Some(id), &[])
 }
 
-fn tree(ids: &str) -> Tree {
-    Tree::new(ids.split(' ').map(|id| Leaf::new(id, hash(id))).collect())
+/// Nodes in memory. Those that are retired are gone at once.
+#[derive(Default)]
+struct Nodes(HashMap<Digest, Vec<u8>>);
+
+impl NodeSource for Nodes {
+    type Error = Digest;
+
+    fn get(&mut self, hash: Digest) -> Result<TreeNode, Digest> {
+        self.0.get(&hash).and_then(|bytes| TreeNode::read(bytes, hash)).ok_or(hash)
+    }
+}
+
+impl NodeStore for Nodes {
+    fn put(&mut self, hash: Digest, bytes: &[u8]) -> Result<(), Digest> {
+        self.0.insert(hash, bytes.into());
+        Ok(())
+    }
+
+    fn retire(&mut self, hash: Digest) -> Result<(), Digest> {
+        self.0.remove(&hash).map(drop).ok_or(hash)
+    }
+}
+
+fn tree(ids: &str) -> (KeyedTree, Nodes) {
+    let (mut nodes, rows) = (Nodes::default(), ids.split(' ').map(|id| (id, Some(hash(id)))));
+    (KeyedTree::empty().update(&mut nodes, rows).unwrap(), nodes)
 }
 
 fn seal(ids: &str, previous: Option<&Seal>) -> Seal {
-    let (tree, keys) = (tree(ids), &[("rows".into(), key("rows").public_key())].into());
-    let (count, root) = (tree.count(), tree.root());
-    let contents = Contents { collection: "docs", count, root, covers_text: true, keys };
+    let (tree, keys) = (tree(ids).0, &[("rows".into(), key("rows").public_key())].into());
+    let contents = Contents { collection: "docs", tree, covers_text: true, keys };
     Seal::sign(&contents, previous, &Author::new(key("sealer"), "sealer"), NOW).unwrap()
 }
 
@@ -98,9 +124,9 @@ fn a_state_moves_forward_along_one_line() {
     let (third, rivals_second) = (seal("a b c", Some(&second)), seal("a b", Some(&rival)));
     let admit = |newest: &Seal, next: &Seal| {
         let mut state = SealState::default();
-        state.admit(&verified(newest)).unwrap();
+        state.admit(&verified(newest), |_| None).unwrap();
         let mut state = SealState::parse(state.to_json().to_string().as_bytes()).unwrap();
-        let outcome = state.admit(&verified(next));
+        let outcome = state.admit(&verified(next), |_| None);
         let kept = if outcome.is_ok() { next } else { newest };
         assert_eq!(state.newest("docs"), Some((kept.sequence(), kept.hash())));
         outcome
@@ -113,13 +139,15 @@ fn a_state_moves_forward_along_one_line() {
 
 #[test]
 fn a_proof_holds_for_one_row_of_one_seal() {
-    let (ours, another) = (verified(&seal("a b c", None)), verified(&seal("a b d", None)));
-    assert_eq!(Proof::new(&tree("a b c"), "a", hash("b")), None);
-    let json = Proof::new(&tree("a b c"), "b", hash("b")).unwrap().to_json();
+    let ids = format!("a b {}", Vec::from_iter((0..40).map(|row| row.to_string())).join(" "));
+    let (ours, another) = (verified(&seal(&ids, None)), verified(&seal("a b d", None)));
+    let (tree, mut nodes) = tree(&ids);
+    assert_eq!(Proof::new(tree, &mut nodes, "c"), Ok(None));
+    let json = Proof::new(tree, &mut nodes, "b").unwrap().unwrap().to_json();
     let proof = Proof::parse(&edited(&json, |_| {})).unwrap();
     assert_eq!(proof.verify(&ours), Ok(("b", hash("b"))));
     assert_eq!(proof.verify(&another), Err(Rejection::ProofInvalid));
-    for (name, value) in [("id", json!("a")), ("hash", json!(hash("a"))), ("index", json!(3))] {
+    for (name, value) in [("id", json!("a")), ("hash", json!(hash("a"))), ("path", json!([]))] {
         let proof = Proof::parse(&edited(&json, |json| json[name] = value)).unwrap();
         assert_eq!(proof.verify(&ours), Err(Rejection::ProofInvalid), "{name}");
     }
@@ -144,4 +172,69 @@ fn a_seal_stands_in_only_for_signatures_that_its_sealer_could_have_checked() {
     assert!(
         presumes(pin("a", NOW), |sealer, _| sealer.models = Some(vec!["other".into()])).is_none()
     );
+}
+
+#[test]
+fn a_tree_that_is_changed_step_by_step_is_the_tree_of_its_rows_and_keeps_no_other_node() {
+    let (states, mut seed) = ([hash("a"), hash("b")], Digest::of(b"seed"));
+    let (mut tree, mut nodes, mut model) = (KeyedTree::empty(), Nodes::default(), BTreeMap::new());
+    for step in 0..240 {
+        // It grows through two levels of branches, and then shrinks to nothing.
+        let mut change = |_| {
+            seed = Digest::of(seed.as_bytes());
+            let [high, low, state, ..] = *seed.as_bytes();
+            match model.keys().nth(usize::from(low) % model.len().max(1)) {
+                Some(id) if step >= 100 || state < 40 => (String::clone(id), None),
+                _ => (
+                    format!("r{}", u16::from_be_bytes([high, low]) % 900),
+                    Some(states[usize::from(state) % 2]).filter(|_| step < 100),
+                ),
+            }
+        };
+        let changes = Vec::from_iter((0..1 + step % 17).map(&mut change));
+        for (id, state) in changes.clone() {
+            _ = match state {
+                Some(hash) => model.insert(id, hash),
+                None => model.remove(&id),
+            };
+        }
+        tree = tree.update(&mut nodes, changes.iter().map(|(id, state)| (&**id, *state))).unwrap();
+        let leaves = model.iter().map(|(id, hash)| (Key::of(id), Leaf::new(id, *hash)));
+        assert_eq!(tree, KeyedTree::of(leaves.collect()), "step {step}");
+        if step == 99 {
+            let mut rows = BTreeMap::new();
+            tree.visit(&mut nodes, |_| true, |id, hash| _ = rows.insert(id, hash)).unwrap();
+            assert!(rows == model && rows.len() > 16 * 16);
+        }
+    }
+    assert_eq!((tree, nodes.0.len()), (KeyedTree::empty(), 0));
+}
+
+#[test]
+fn a_node_with_any_byte_changed_is_not_read() {
+    let (_, nodes) = tree(&Vec::from_iter((0..17).map(|row| row.to_string())).join(" "));
+    for (hash, bytes) in nodes.0 {
+        // The first byte only tells a branch from a bucket.
+        for at in 1..bytes.len() {
+            let mut damaged = bytes.clone();
+            damaged[at] ^= 1;
+            assert_eq!(
+                (TreeNode::read(&damaged, hash), TreeNode::read(&bytes[..at], hash)),
+                (None, None)
+            );
+        }
+    }
+}
+
+#[test]
+fn a_seal_that_another_key_advances_stands_in_for_no_signature() {
+    let step = Step::Intent(&[], Some(("rows", key("rows").public_key())));
+    let presumes = |kids: &[&str]| {
+        let next =
+            |seal: Seal, kid: &&str| seal.next(step, &Author::new(key(kid), kid), NOW).unwrap();
+        let seal = verified(&kids.iter().fold(seal("a", None), next));
+        seal.presume(pin("a", NOW).to_json().as_bytes()).is_some()
+    };
+    assert!(presumes(&["sealer", "sealer"]));
+    assert!(!presumes(&["rows"]) && !presumes(&["rows", "sealer", "sealer"]));
 }

@@ -60,6 +60,11 @@ impl AtomicFile {
         sync_folder_of(&self.target)
     }
 
+    /// As [`Self::commit`], at another path in the same folder.
+    pub fn commit_as(self, path: &Path) -> io::Result<()> {
+        Self { target: path.into(), ..self }.commit()
+    }
+
     /// Fails if there is a file at the path.
     pub fn commit_new(mut self) -> io::Result<()> {
         self.sync()?;

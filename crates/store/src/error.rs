@@ -67,7 +67,7 @@ pub enum Error {
     #[error("the table has no rows, so there is nothing to check")]
     EmptyTable,
     #[error(
-        "the table has {counted} rows, but a scan returned {scanned}: it ended early, or rows were added or deleted meanwhile"
+        "the table has {counted} rows, but a scan returned {scanned}: it ended early, or the count is wrong"
     )]
     RowCount { counted: u64, scanned: u64 },
     #[error(
@@ -102,7 +102,7 @@ pub enum Error {
     KeyMayNotSign(Rejection),
     #[error("[{}] {}", .0.code(), .0)]
     Seal(seal::Rejection),
-    #[error("the seal covers the {0} of each row, which must therefore be checked")]
+    #[error("the seal covers the {0} of each row, which must therefore be signed and checked")]
     SealCovers(&'static str),
     #[error("rows cannot be held to the seal, as {}", Printable::new(.0).cut(300))]
     RowList(String),
@@ -118,8 +118,8 @@ pub enum Error {
     StateFolder(std::io::Error),
     #[error("cannot sign the seal: {0}")]
     SignSeal(seal::SignError),
-    #[error("the table does not match its seal, so its parts must be judged with their signatures")]
-    SignaturesNeeded,
+    #[error("no row verifies, which points to the keys or the flags; nothing was changed")]
+    NothingVerifies,
     #[error("the parts do not make up the table: {0}")]
     Parts(String),
     #[error("cannot use {}: {cause}", Printable::new(&path.to_string_lossy()))]

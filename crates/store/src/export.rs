@@ -5,11 +5,12 @@ use std::sync::Arc;
 
 use arrow_array::{ArrayRef, RecordBatch};
 use arrow_schema::{Field, Schema};
+use pinproof_core::seal::Prefix;
 use pinproof_core::vector::{Extra, FieldPath, Scope, Side};
 
 use crate::adapter::json::{self, Editable};
 use crate::adapter::{ID, Route, join_path, marks};
-use crate::audit::{Summary, TableInfo, Tally};
+use crate::audit::{Comparison, Summary, TableInfo, Tally};
 use crate::cells;
 use crate::judge::{Judge, JudgedBatch};
 use crate::walk::Walk;
@@ -55,16 +56,18 @@ pub async fn export(
             "LlamaIndex's nodes differ from store to store; move them with LlamaIndex, and sign them there",
         ));
     }
+    let (own, name) = (policy.clone(), store.name().to_owned());
+    let seal = parallel::run(move || Comparison::new(&own, &name, Prefix::ALL)).await?;
     let snapshot = store.snapshot().await?;
     let judge = Judge::new(policy.clone(), store.name(), snapshot.schema())?;
-    let (table_info, policy) = (TableInfo::of(store.name(), &*snapshot).await?, policy.clone());
-    let mut tally =
-        parallel::run(move || Ok(Tally::new(policy, table_info)?.with_row_list())).await?;
-    let judge = Arc::new(match tally.seal() {
-        Some(seal) => judge.hashing(seal.seal().covers_text()),
-        None => judge,
+    let judge = Arc::new(match &seal {
+        Some(Ok(seal)) => judge.hashing(seal.view.covers_text()),
+        _ => judge,
     });
-    observer.stage(Stage::Auditing, Some(tally.total()));
+    let table = TableInfo::of(store.name(), &*snapshot).await?;
+    let (total, mut tally) = (table.total, Tally::new(policy.clone(), table, seal)?);
+    tally.reserve(total);
+    observer.stage(Stage::Auditing, Some(total));
     let own = judge.clone();
     let work = move |judged: JudgedBatch, _| {
         let extras = || judged.verdicts.iter().flatten().map(|pin| pin.extra());
@@ -79,22 +82,18 @@ pub async fn export(
         let rows = is_sound.then(|| neutral(&own, &judged.cells.batch)).transpose()?;
         Ok((Summary::of(judged, &own), rows, excluded, has_tenants))
     };
-    let mut walk = Walk::start(&*snapshot, tally.total(), judge, work).await?;
+    let mut walk = Walk::start(&snapshot, total, judge, work).await?;
     let (mut excluded, mut has_tenants, mut is_sound) = (BTreeSet::new(), false, true);
-    while let Some((_, (summary, rows, more, more_tenants))) = walk.next().await? {
-        tally.add(summary, observer)?;
+    while let Some((start, (summary, rows, more, more_tenants))) = walk.next().await? {
+        tally.add(summary, start.., observer)?;
         excluded.extend(more);
         has_tenants |= more_tenants;
         is_sound &= rows.is_some();
         rows.filter(|_| is_sound).map(&mut sink).transpose().map_err(Error::Store)?;
     }
+    tally.end_shard(observer)?;
     let excluded = excluded.iter().map(as_given).collect::<Result<_, _>>()?;
-    Ok(Exported {
-        audit: tally.finish(observer)?,
-        excluded,
-        has_tenants,
-        metric: snapshot.metric(),
-    })
+    Ok(Exported { audit: tally.finish(observer), excluded, has_tenants, metric: snapshot.metric() })
 }
 
 /// `path` as [`Signing::exclude`](crate::Signing::exclude) takes it for the exported rows.

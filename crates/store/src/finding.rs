@@ -64,6 +64,10 @@ pub enum Fault {
             .unwrap_or_default()
     )]
     SealMismatch { sequence: u64, sealed: u64, found: u64, unnamed: Option<String> },
+    #[error("{}", Printable::new(.0))]
+    Anchor(String),
+    #[error("a search for {wanted} rows found only {found}, and the seal has {sealed}")]
+    SearchShort { wanted: u64, found: u64, sealed: u64 },
     #[error("the seal has this row, and the table does not")]
     RowMissing,
     #[error("the seal does not have this row")]
@@ -111,7 +115,10 @@ impl Fault {
 
     /// Whether it is a fault of the table as a whole, and of no one row.
     pub fn is_of_table(&self) -> bool {
-        matches!(self, Self::Seal(_) | Self::SealMismatch { .. })
+        matches!(
+            self,
+            Self::Seal(_) | Self::SealMismatch { .. } | Self::SearchShort { .. } | Self::Anchor(_)
+        )
     }
 
     /// Whether the row's fields are not those that an authentic pin signed.
@@ -132,6 +139,8 @@ impl Fault {
             Self::NoRoom(_) => "NO_ROOM",
             Self::Seal(rejection) => rejection.code(),
             Self::SealMismatch { .. } | Self::Unproved => "SEAL_MISMATCH",
+            Self::Anchor(_) => "ANCHOR_INVALID",
+            Self::SearchShort { .. } => "SEARCH_SHORT",
             Self::RowMissing => "ROW_MISSING",
             Self::RowAdded => "ROW_ADDED",
             Self::RowReplaced => "ROW_REPLACED",
@@ -229,11 +238,11 @@ impl Findings {
     pub(crate) fn record(&mut self, finding: Finding, observer: &mut dyn crate::Observer) {
         observer.finding(&finding);
         *self.codes.entry(finding.fault.code()).or_default() += 1;
-        if finding.fault.is_of_table() {
+        let rank = |finding: &Finding| (!finding.fault.is_of_table(), finding.row);
+        let place = self.first.partition_point(|earlier| rank(earlier) <= rank(&finding));
+        if place < Self::KEPT {
             self.first.truncate(Self::KEPT - 1);
-            self.first.insert(0, finding);
-        } else if self.first.len() < Self::KEPT {
-            self.first.push(finding);
+            self.first.insert(place, finding);
         }
     }
 }
@@ -254,6 +263,11 @@ impl IdKey {
     pub fn of(id: &str) -> Self {
         let digest = Digest::of(id.as_bytes());
         Self(std::array::from_fn(|i| digest.as_bytes()[i]))
+    }
+
+    /// Its place in a seal's tree.
+    pub fn in_tree(self) -> seal::Key {
+        seal::Key(u64::from_be_bytes(std::array::from_fn(|i| self.0[i])))
     }
 }
 

@@ -9,6 +9,8 @@
 //! | [`audit`] | gives every row a verdict |
 //! | [`export`] | does so too, and hands on the rows for another store |
 //! | [`seal`] | signs one commitment to all rows, which audits and reads can then be held to |
+//! | [`Advancing`], [`delete`] | move that seal with each write |
+//! | [`quarantine`], [`restore`] | take failing rows out, and put good copies back |
 //! | [`search`], [`verify_query`] | give every hit of a query a verdict |
 //! | [`sign_rows`], [`verify_rows`] | do so for rows that you move with a client of your own |
 //! | [`Split`] | audits or seals a table in parts, on any number of machines |
@@ -20,12 +22,14 @@
 
 mod access;
 pub mod adapter;
+mod advancing;
 mod audit;
 mod backfill;
 mod cells;
 mod columns;
 #[cfg(feature = "conformance")]
 pub mod conformance;
+mod delete;
 mod error;
 mod export;
 mod finding;
@@ -33,6 +37,7 @@ mod framework;
 mod ingest;
 mod judge;
 mod location;
+mod lookup;
 mod memory;
 mod nearest;
 #[cfg(feature = "net")]
@@ -43,19 +48,23 @@ mod parts;
 mod policy;
 mod read;
 mod registry;
+mod repair;
 mod rows;
 mod sealed;
 mod sealing;
 mod settings;
 mod signing;
+mod spill;
 mod store;
 mod unchecked;
 mod walk;
 
 pub use access::Access;
+pub use advancing::{Advancing, SealWriter};
 pub use audit::{AuditReport, audit};
-pub use backfill::{Backfill, SignReport, sign};
+pub use backfill::{Backfill, SignReport, has_pins, sign};
 pub use columns::{Columns, Role};
+pub use delete::{DeleteReport, delete};
 pub use error::{BoxError, Error, RecordProblem};
 pub use export::{Exported, ExportedRows, export};
 pub use finding::{Fault, Finding, Findings};
@@ -69,8 +78,9 @@ pub use parts::{Merge, Part, Split};
 pub use policy::Policy;
 pub use read::{HitStream, Hits, OnBad, VERDICT_COLUMN, verify_query};
 pub use registry::{Driver, Opening, Registry, Serves};
-pub use rows::{sign_rows, verify_rows};
-pub use sealed::Sealed;
+pub use repair::{Failing, Quarantine, RestoreReport, Restoring, quarantine, restore};
+pub use rows::{shortfall, sign_rows, verify_rows};
+pub use sealed::{Fetch, Sealed};
 pub use sealing::{Changed, Changes, SealReport, Sealing, seal};
 pub use settings::read_settings;
 pub use signing::{Omitted, Signing};

@@ -7,10 +7,11 @@ use arrow_array::cast::AsArray;
 use arrow_array::types::UInt64Type;
 use arrow_array::{Array, ArrayRef, RecordBatch, StringArray, UInt64Array, new_null_array};
 use arrow_schema::{DataType, Field, Schema, SchemaRef};
-use arrow_select::{concat::concat_batches, interleave::interleave};
+use arrow_select::{concat::concat_batches, interleave::interleave, take::take_record_batch};
 use async_trait::async_trait;
 use futures::stream::{self, BoxStream, StreamExt, TryStreamExt};
 
+use crate::adapter::numbers_at;
 use crate::{Error, Page, Pages, Pins, Snapshot, Store, Write};
 
 /// One table in memory, for tests and small jobs. Clones share it.
@@ -105,6 +106,16 @@ struct MemorySnapshot {
     version: Version,
 }
 
+impl MemorySnapshot {
+    /// The rows of `current`, if addresses still lead to the same ones.
+    fn unchanged<'a>(&self, current: &'a Version) -> Result<&'a RecordBatch, Error> {
+        match current.number == self.version.number {
+            true => Ok(&current.rows),
+            false => Err(Error::conflict("the table was written meanwhile; run the job again")),
+        }
+    }
+}
+
 #[async_trait]
 impl Snapshot for MemorySnapshot {
     fn version(&self) -> Option<u64> {
@@ -135,10 +146,8 @@ impl Snapshot for MemorySnapshot {
         if batches.iter().all(|batch| batch.pins.is_empty()) {
             return Ok(0);
         }
-        self.store.update(|Version { number, rows }| {
-            if *number != self.version.number {
-                return Err(Error::conflict("the table was written meanwhile; run the job again"));
-            }
+        self.store.update(|current| {
+            let rows = self.unchanged(current)?;
             let old = strings(rows, column)?;
             let mut all = Vec::from_iter(&old);
             for Pins { addresses, pins, .. } in &batches {
@@ -152,6 +161,15 @@ impl Snapshot for MemorySnapshot {
             with_column(rows, field, Arc::new(StringArray::from(all)))
         })?;
         Ok(1)
+    }
+
+    async fn delete(&self, addresses: Vec<ArrayRef>) -> Result<(), Error> {
+        let gone = numbers_at(&addresses);
+        self.store.update(|current| {
+            let rows = self.unchanged(current)?;
+            let kept = (0..rows.num_rows() as u64).filter(|row| !gone.contains(row));
+            Ok(take_record_batch(rows, &UInt64Array::from_iter_values(kept))?)
+        })
     }
 }
 

@@ -1,5 +1,7 @@
 //! A plain nearest-neighbour search, for callers with no query of their own.
 
+use std::sync::Arc;
+
 use arrow_array::{RecordBatch, UInt64Array};
 use arrow_schema::DataType;
 use arrow_select::{concat::concat_batches, take::take_record_batch};
@@ -8,7 +10,12 @@ use pinproof_core::vector::Vector;
 
 use crate::adapter::{all_columns, to_hits};
 use crate::cells::{self, Vectors};
-use crate::{Batches, Error, HitStream, Hits, OnBad, Policy, Role, Snapshot, Store, verify_query};
+use crate::judge::Judge;
+use crate::read::verify_batches;
+use crate::walk::reopening;
+use crate::{
+    Batches, Error, Finding, HitStream, Hits, OnBad, Policy, Role, Snapshot, Store, parallel,
+};
 
 /// The column that holds each hit's distance from the query, as f32.
 pub const DISTANCE_COLUMN: &str = "_distance";
@@ -69,6 +76,18 @@ pub async fn search(
     on_bad: OnBad,
 ) -> Result<HitStream, Error> {
     Vector::F32(&query.vector).validate().map_err(Error::QueryVector)?;
+    let (own, is_inline) = (policy.clone(), policy.seal.is_none());
+    let policy = parallel::run_unless(is_inline, || own.at_checkpoint()).await?;
+    let hits = reopening(|| nearest_hits(store, &policy, query, on_bad)).await?;
+    Ok(stream::iter(hits).map(Ok).boxed())
+}
+
+async fn nearest_hits(
+    store: &dyn Store,
+    policy: &Policy,
+    query: &Nearest,
+    on_bad: OnBad,
+) -> Result<Vec<Hits>, Error> {
     let snapshot = store.snapshot().await?;
     let schema = snapshot.schema();
     let column = &Role::Vector.require(&schema, &policy.columns.vector)?.column;
@@ -79,26 +98,36 @@ pub async fn search(
     }
     let refill = query.refill.unwrap_or(if on_bad == OnBad::Drop { Nearest::REFILL } else { 0 });
     let (most, mut wider) = (query.k.saturating_add(refill), query.clone());
-    loop {
-        let run = async {
-            match snapshot.nearest(column, &wider).await? {
-                Some(batches) => Ok(batches),
-                None => scan_for_nearest(&*snapshot, column, &wider).await,
-            }
+    let (own, name, table) = (policy.clone(), store.name().to_owned(), schema.clone());
+    let judge = move || Judge::for_hits(own, &name, table).map(Arc::new);
+    let judge = parallel::run_unless(policy.seal.is_none(), judge).await?;
+    let (mut hits, found) = loop {
+        let batches = match snapshot.nearest(column, &wider).await? {
+            Some(batches) => batches,
+            None => scan_for_nearest(&*snapshot, column, &wider).await?,
         };
-        let hits = verify_query(store.name(), schema.clone(), policy, on_bad, run).await?;
-        if refill == 0 || on_bad == OnBad::Fail {
-            return Ok(hits);
-        }
-        let batches: Vec<Hits> = hits.try_collect().await?;
+        let batches: Vec<Hits> =
+            verify_batches(judge.clone(), on_bad, batches).try_collect().await?;
         let failed = batches.iter().map(|hits| hits.findings.len()).sum::<usize>();
         let rows = batches.iter().map(|hits| hits.ids.len()).sum::<usize>();
         let found = if on_bad == OnBad::Drop { rows + failed } else { rows };
         if found - failed >= query.k || found < wider.k || wider.k == most {
-            return Ok(stream::iter(first_good(batches, query.k, on_bad)).map(Ok).boxed());
+            break (first_good(batches, query.k, on_bad), found);
         }
         wider.k = wider.k.saturating_mul(4).min(most);
+    };
+    let (wanted, found) = (query.k as u64, found as u64);
+    if let Some(view) = judge.view().filter(|_| found < wanted && !snapshot.is_filtered()).cloned()
+        && let Some(fault) = parallel::run(move || view.shortfall(wanted, found)).await?
+    {
+        let finding = Finding::new(found, None, fault);
+        if on_bad == OnBad::Fail {
+            return Err(Error::BadHit(finding.into()));
+        }
+        let rows = RecordBatch::new_empty(hits.last().map_or(schema, |hits| hits.rows.schema()));
+        hits.push(Hits { rows, ids: Vec::new(), texts: Vec::new(), findings: vec![finding] });
     }
+    Ok(hits)
 }
 
 /// The hits up to the `k`th that verifies.

@@ -30,7 +30,7 @@ pub trait Observer: Send {
     /// This many more rows are done.
     fn advance(&mut self, _rows: u64) {}
 
-    /// A row has a fault. Findings come in the order of the rows, and those of the whole table last.
+    /// A row has a fault. Findings of the whole table come last.
     fn finding(&mut self, _finding: &Finding) {}
 
     /// The row `id` of a table that is being sealed differs from the last seal.

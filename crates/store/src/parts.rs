@@ -5,15 +5,18 @@ use std::collections::{BTreeMap, BTreeSet};
 use arrow_array::RecordBatch;
 use pinproof_core::UnixTime;
 use pinproof_core::encoding::Digest;
+use pinproof_core::seal::{Key, Seal};
 use pinproof_core::vector::RowHash;
 use serde::{Deserialize, Serialize};
 
-use crate::audit::{AuditReport, Summary, TableInfo, Tally};
+use crate::audit::{AuditReport, Comparison, Summary, TableInfo, Tally};
 use crate::cells::Ids;
 use crate::judge::Judge;
+use crate::sealed::files::Lock;
 use crate::sealing::SealBuilder;
+use crate::spill::Spill;
 use crate::unchecked::Unchecked;
-use crate::{Error, Fault, Observer, Policy, SealReport, Sealing};
+use crate::{Error, Fault, Observer, Policy, SealReport, Sealed, Sealing};
 
 /// One audit of one version of a table, in parts. Each worker and the merger make the same one.
 ///
@@ -24,35 +27,31 @@ use crate::{Error, Fault, Observer, Policy, SealReport, Sealing};
 pub struct Split {
     policy: Policy,
     table_info: TableInfo,
-    is_presuming: bool,
 }
 
 impl Split {
     /// The table `name` has `rows` rows at `version`.
     pub fn new(policy: Policy, name: &str, version: Option<u64>, rows: u64) -> Self {
         let table_info = TableInfo { name: name.into(), version, total: rows, gaps: Vec::new() };
-        Self { policy, table_info, is_presuming: false }
-    }
-
-    /// Lets the policy's seal stand in for the pins' signatures. Unless the table is intact, merging then
-    /// fails with [`Error::SignaturesNeeded`], and the audit has to be run again without this.
-    pub fn presuming(self) -> Self {
-        Self { is_presuming: self.policy.seal.is_some(), ..self }
+        Self { policy, table_info }
     }
 
     /// Judges `rows`, which start at the position `start` of the table.
+    ///
+    /// If the policy's seal has its row list, this loads that, and skips the signatures of the rows in it.
     pub fn part(&self, start: u64, rows: RecordBatch) -> Result<Part, Error> {
-        let policy = &self.policy;
-        let seal = policy.seal.as_ref().and_then(|sealed| sealed.seal().ok());
-        let mut judge = Judge::new(policy.clone(), &self.table_info.name, rows.schema())?
-            .hashing(seal.map_or(policy.checks_source, |seal| seal.covers_text()));
-        if let Some(seal) = seal.filter(|_| self.is_presuming) {
-            let collection = policy.collection_for(&self.table_info.name);
-            let seal = seal.clone().verify(&policy.verifier, collection);
-            judge = judge.presuming(seal.map_err(|_| Error::SignaturesNeeded)?);
-        }
+        let (policy, name) = (&self.policy, &self.table_info.name);
+        let judge = Judge::new(policy.clone(), name, rows.schema())?.hashing(self.hashes_text());
+        let verified = |(seal, rows): (Seal, _)| {
+            Some((seal.verify(&policy.verifier, policy.collection_for(name)).ok()?, rows))
+        };
+        let judge = match policy.seal.as_ref().and_then(Sealed::loaded).and_then(verified) {
+            Some((seal, rows)) => judge.presuming(seal, rows),
+            None => judge,
+        };
         let judged = judge.judge(rows)?;
-        let Summary { ids, faults, hashes, kids, uncovered, .. } = Summary::of(judged, &judge);
+        let Summary { ids, faults, hashes, kids, uncovered, has_presumed, .. } =
+            Summary::of(judged, &judge);
         let row = |(row, (fault, hash)): (_, (Option<Fault>, _))| Row {
             id: ids.get(row).map(String::from),
             hash,
@@ -63,43 +62,51 @@ impl Split {
             version: self.table_info.version,
             start,
             rows: faults.into_iter().zip(hashes).enumerate().map(row).collect(),
-            kids,
-            uncovered,
-            baseline_unchecked: Summary::baseline_unchecked(&judge),
+            totals: Totals {
+                kids,
+                uncovered,
+                has_presumed,
+                baseline_unchecked: Summary::baseline_unchecked(&judge),
+            },
         })
     }
 
     /// Starts to add up the parts of an audit.
     pub fn merge(&self) -> Result<Merge, Error> {
-        let tally = Tally::new(self.policy.clone(), self.table_info.clone())?;
-        let tally = if self.is_presuming { tally.presuming() } else { tally.with_row_list() };
-        Ok(self.merging(tally, None))
+        self.merging(None)
     }
 
-    /// Starts to add up parts into a new seal.
+    /// Starts to add up parts into a new seal. Writers of the last one wait until that has ended.
     pub fn merge_for_seal(&self, sealing: &Sealing, now: UnixTime) -> Result<Merge, Error> {
-        let seal_builder = SealBuilder::new(sealing, &self.policy, &self.table_info.name, now)?;
-        let tally = Tally::new(self.policy.clone(), self.table_info.clone())?.with_root();
-        Ok(self.merging(tally, Some(seal_builder)))
+        let lock = sealing.contested().map(Lock::wait_for).transpose()?;
+        let builder = SealBuilder::new(sealing, &self.policy, &self.table_info.name, now, lock)?;
+        self.merging(Some(builder.for_rows(self.table_info.total)))
     }
 
-    fn merging(&self, tally: Tally, seal_builder: Option<SealBuilder>) -> Merge {
-        Merge {
+    fn merging(&self, seal_builder: Option<SealBuilder>) -> Result<Merge, Error> {
+        let (policy, table) = (self.policy.clone(), self.table_info.clone());
+        let rows = Spill::new(table.total);
+        let seal = Comparison::new(&policy, &table.name, rows.first_prefix())?;
+        Ok(Merge {
             job: self.job(),
-            version: self.table_info.version,
-            tally,
+            tally: Tally::new(policy, table.clone(), seal)?,
+            table,
             seal_builder,
-            pending: BTreeMap::new(),
-        }
+            ranges: BTreeMap::new(),
+            rows,
+        })
+    }
+
+    fn hashes_text(&self) -> bool {
+        let seal = self.policy.seal.as_ref().and_then(|sealed| sealed.newest().ok());
+        seal.map_or(self.policy.checks_source, |seal| seal.covers_text())
     }
 
     /// A digest of everything that a verdict depends on, other than the rows.
     fn job(&self) -> Digest {
         let TableInfo { name, total, .. } = &self.table_info;
-        let seal =
-            self.policy.seal.as_ref().map(|sealed| sealed.seal().ok().map(|seal| seal.hash()));
         let policy = Policy { seal: None, ..self.policy.clone() };
-        let job = (env!("CARGO_PKG_VERSION"), name, total, policy, seal, self.is_presuming);
+        let job = (env!("CARGO_PKG_VERSION"), name, total, policy, self.hashes_text());
         Digest::of(format!("{job:?}").as_bytes())
     }
 }
@@ -111,9 +118,7 @@ pub struct Part {
     version: Option<u64>,
     start: u64,
     rows: Vec<Row>,
-    kids: BTreeSet<String>,
-    uncovered: Unchecked,
-    baseline_unchecked: Unchecked,
+    totals: Totals,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -124,62 +129,59 @@ struct Row {
     fault: Option<(String, String)>,
 }
 
-impl Part {
-    fn end(&self) -> u64 {
-        self.start.saturating_add(self.rows.len() as u64)
-    }
+/// What a part says of its rows as a whole.
+#[derive(Serialize, Deserialize)]
+struct Totals {
+    kids: BTreeSet<String>,
+    has_presumed: bool,
+    uncovered: Unchecked,
+    baseline_unchecked: Unchecked,
 }
 
 /// Adds up parts, in any order, to the report that a single run gives.
+///
+/// It sorts their rows into a temporary file, and holds only one shard of them in memory.
 pub struct Merge {
     job: Digest,
-    version: Option<u64>,
+    table: TableInfo,
     tally: Tally,
     seal_builder: Option<SealBuilder>,
-    /// The parts that arrived out of order, by their first row.
-    pending: BTreeMap<u64, Part>,
+    /// Where each part so far starts and ends.
+    ranges: BTreeMap<u64, u64>,
+    /// Each row with its position.
+    rows: Spill<(u64, Row)>,
 }
 
 impl Merge {
     /// Takes a part. One that repeats rows, or belongs to another audit, is an error.
     pub fn add(&mut self, part: Part, observer: &mut dyn Observer) -> Result<(), Error> {
-        let (start, end) = (part.start, part.end());
-        if part.version != self.version {
+        let Part { job, version, start, rows, totals } = part;
+        let end = start.saturating_add(rows.len() as u64);
+        if version != self.table.version {
             return Err(Error::Parts("a part was read from another version of the table".into()));
         }
-        if part.job != self.job {
+        if job != self.job {
             return Err(Error::Parts("a part is of another table, policy or key ring".into()));
         }
-        if end > self.tally.total() {
-            return Err(Error::RowCount { counted: self.tally.total(), scanned: end });
+        if end > self.table.total {
+            return Err(Error::RowCount { counted: self.table.total, scanned: end });
         }
-        if part.rows.is_empty() {
-            self.tally.add_baseline(part.baseline_unchecked);
-            return Ok(());
+        if !rows.is_empty() {
+            if self.ranges.range(..end).next_back().is_some_and(|(_, &other_end)| start < other_end)
+            {
+                return Err(Error::Parts(format!("the part from row {start} repeats rows")));
+            }
+            self.ranges.insert(start, end);
         }
-        let before = self.pending.range(..end).next_back();
-        if start < before.map_or(self.tally.done(), |(_, other)| other.end()) {
-            return Err(Error::Parts(format!("the part from row {start} repeats rows")));
+        for row in (start..).zip(rows) {
+            // A row with no id repeats none, so any shard will do.
+            let key = row.1.id.as_deref().map_or(Key(row.0.reverse_bits()), Key::of);
+            self.rows.push(key, &row)?;
         }
-        self.pending.insert(start, part);
-        while let Some(part) = self.pending.remove(&self.tally.done()) {
-            self.count(part, observer)?;
-        }
-        Ok(())
-    }
-
-    fn count(&mut self, part: Part, observer: &mut dyn Observer) -> Result<(), Error> {
-        let Part { rows, kids, uncovered, baseline_unchecked, .. } = part;
-        let ids = Ids::of(rows.iter().map(|row| row.id.as_deref()));
-        let hashes = rows.iter().map(|row| row.hash).collect();
-        let fault = |row: Row| row.fault.map(|(code, detail)| Fault::relayed(&code, detail));
-        let faults = rows.into_iter().map(fault).collect();
-        let summary = Summary::new(ids, faults, hashes, kids, uncovered);
-        self.seal_builder
-            .iter_mut()
-            .try_for_each(|seal_builder| seal_builder.add(&summary, observer))?;
+        let Totals { kids, has_presumed, uncovered, baseline_unchecked } = totals;
+        let totals = Summary::new(Ids::of([].into_iter()), Vec::new(), Vec::new(), kids, uncovered);
         self.tally.add_baseline(baseline_unchecked);
-        self.tally.add(summary, observer)
+        self.tally.add(Summary { has_presumed, ..totals }, [], observer)
     }
 
     /// The report, or an error if a part was lost.
@@ -199,11 +201,34 @@ impl Merge {
         self,
         observer: &mut dyn Observer,
     ) -> Result<(AuditReport, Option<SealBuilder>), Error> {
-        let (done, total) = (self.tally.done(), self.tally.total());
-        if done < total {
-            let last = self.pending.keys().next().unwrap_or(&total) - 1;
-            return Err(Error::Parts(format!("no part has the rows {done} to {last}")));
+        let Self { table, mut tally, mut seal_builder, ranges, rows, .. } = self;
+        let mut done = 0;
+        for (start, end) in ranges.into_iter().chain([(table.total, table.total)]) {
+            if done < start {
+                return Err(Error::Parts(format!("no part has the rows {done} to {}", start - 1)));
+            }
+            done = end;
         }
-        Ok((self.tally.finish(observer)?, self.seal_builder))
+        for (number, shard) in rows.into_shards().enumerate() {
+            let (prefix, mut rows) = shard?;
+            if number > 0 {
+                tally.begin_shard(prefix)?;
+            }
+            rows.sort_unstable_by_key(|&(position, _)| position);
+            let (positions, rows): (Vec<_>, _) = rows.into_iter().unzip();
+            let summary = summary_of(rows);
+            seal_builder.iter_mut().try_for_each(|builder| builder.add(&summary))?;
+            tally.add(summary, positions, observer)?;
+            tally.end_shard(observer)?;
+        }
+        Ok((tally.finish(observer), seal_builder))
     }
+}
+
+fn summary_of(rows: Vec<Row>) -> Summary {
+    let ids = Ids::of(rows.iter().map(|row| row.id.as_deref()));
+    let hashes = rows.iter().map(|row| row.hash).collect();
+    let fault = |row: Row| row.fault.map(|(code, detail)| Fault::relayed(&code, detail));
+    let faults = rows.into_iter().map(fault).collect();
+    Summary::new(ids, faults, hashes, BTreeSet::new(), Unchecked::default())
 }

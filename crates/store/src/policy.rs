@@ -1,6 +1,7 @@
-use pinproof_core::seal::{Rejection, VerifiedSeal};
+use pinproof_core::seal::{Rejection, Seal};
 use pinproof_core::vector::Verifier;
 
+use crate::sealed::SealView;
 use crate::{Columns, Error, Fault, Sealed};
 
 /// What an audit or a verified read demands of each row.
@@ -120,6 +121,12 @@ impl Policy {
         Self { allows_empty: true, ..self }
     }
 
+    /// The newest seal, once it is accepted for the table `name`. This blocks.
+    pub fn accepted_seal(&self, name: &str) -> Result<Option<Seal>, Error> {
+        let view = self.accept_seal(self.collection_for(name))?.transpose()?;
+        Ok(view.map(|view| view.seal.seal().clone()))
+    }
+
     /// Whether a row with this fault of its content is let through.
     pub(crate) fn tolerates(&self, fault: &Fault) -> bool {
         self.allows_unpinned && self.seal.is_none() && *fault == Fault::Unpinned
@@ -134,17 +141,20 @@ impl Policy {
     pub(crate) fn accept_seal(
         &self,
         collection: &str,
-    ) -> Result<Option<Result<VerifiedSeal, Rejection>>, Error> {
+    ) -> Result<Option<Result<SealView, Rejection>>, Error> {
         let Some(sealed) = &self.seal else { return Ok(None) };
-        match sealed.verify(&self.verifier, collection) {
+        match SealView::open(sealed, &self.verifier, collection) {
             Ok(_) if !self.checks_vector => Err(Error::SealCovers("vector")),
-            Ok(seal) if seal.seal().covers_text() && !self.checks_source => {
-                Err(Error::SealCovers("text"))
-            }
+            Ok(seal) if seal.covers_text() && !self.checks_source => Err(Error::SealCovers("text")),
             Ok(seal) => Ok(Some(Ok(seal))),
             Err(Error::Seal(why)) => Ok(Some(Err(why))),
             Err(error) => Err(error),
         }
+    }
+
+    /// This policy with a [checkpoint](Sealed::checkpoint) of its seal. This blocks.
+    pub(crate) fn at_checkpoint(self) -> Result<Self, Error> {
+        Ok(Self { seal: self.seal.as_ref().map(Sealed::checkpoint).transpose()?, ..self })
     }
 
     /// Verifiers skip the signatures of sealed rows, so the sealer must check them all.

@@ -45,7 +45,8 @@ pub struct Hits {
     pub ids: Vec<Option<String>>,
     /// The text of each of `rows`, from the place that was checked. `None` where none was.
     pub texts: Vec<Option<String>>,
-    /// One finding for each hit that was dropped or flagged.
+    /// One finding for each hit that was dropped or flagged. A [`search`](crate::search) that gets fewer hits
+    /// than its seal has rows for ends with one of the table, and no rows.
     pub findings: Vec<Finding>,
 }
 
@@ -66,9 +67,13 @@ pub async fn verify_query(
     let is_inline = policy.seal.is_none();
     let judge = move || Judge::for_hits(policy, &name, table);
     let judge = Arc::new(parallel::run_unless(is_inline, judge).await?);
-    let judged = judge_all(run.await?, judge.clone());
+    Ok(verify_batches(judge, on_bad, run.await?))
+}
+
+pub(crate) fn verify_batches(judge: Arc<Judge>, on_bad: OnBad, batches: Batches) -> HitStream {
+    let judged = judge_all(batches, judge.clone());
     let mut hit_filter = HitFilter::new(judge, on_bad);
-    Ok(until_error(judged.map(move |judged| hit_filter.apply(judged?)).boxed()))
+    until_error(judged.map(move |judged| hit_filter.apply(judged?)).boxed())
 }
 
 fn judge_all(
@@ -81,7 +86,8 @@ fn judge_all(
     };
     let start = move |batch: RecordBatch| {
         let judge = judge.clone();
-        parallel::run_unless(batch.num_rows() <= MAX_INLINE_HITS, move || judge.judge(batch))
+        let is_inline = batch.num_rows() <= MAX_INLINE_HITS && judge.view().is_none();
+        parallel::run_unless(is_inline, move || judge.judge(batch))
     };
     batches.map_ok(split).try_flatten().map_ok(start).try_buffered(parallel::in_flight()).boxed()
 }

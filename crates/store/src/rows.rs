@@ -11,7 +11,7 @@ use crate::cells::Cells;
 use crate::judge::Judge;
 use crate::read::HitFilter;
 use crate::signing::{Drafter, pin_json};
-use crate::{Error, Hits, OnBad, Policy, Signing};
+use crate::{Error, Fault, Hits, OnBad, Policy, Signing};
 
 /// Verifies rows that were read from the table `name`, as the hits of one query. They must have
 /// all the table's columns, and none that the query added.
@@ -23,6 +23,18 @@ pub fn verify_rows(
 ) -> Result<Hits, Error> {
     let judge = Arc::new(Judge::for_hits(policy.clone(), name, rows.schema())?);
     HitFilter::new(judge.clone(), on_bad).apply(judge.judge(rows)?)
+}
+
+/// What is wrong if a search of the whole table `name` for `wanted` rows has `found` fewer, and the policy's
+/// seal has more. Count the hits before any are dropped.
+pub fn shortfall(
+    name: &str,
+    policy: &Policy,
+    wanted: u64,
+    found: u64,
+) -> Result<Option<Fault>, Error> {
+    let view = policy.accept_seal(policy.collection_for(name))?.transpose()?;
+    view.map_or(Ok(None), |view| view.shortfall(wanted, found))
 }
 
 /// A pin for each of `rows`, which must be exactly what the table `name` will return.

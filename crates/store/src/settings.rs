@@ -19,7 +19,7 @@ enum Kind {
 }
 
 /// Each is named for the program's flag. None relaxes a check of the pins: that is for each run to ask.
-const SETTINGS: [(&str, Kind); 19] = [
+const SETTINGS: [(&str, Kind); 20] = [
     ("location", Kind::Path),
     ("table", Kind::Text),
     ("layout", Kind::Text),
@@ -39,6 +39,7 @@ const SETTINGS: [(&str, Kind); 19] = [
     ("private_key", Kind::Path),
     ("key_id", Kind::Text),
     ("seal", Kind::Path),
+    ("seal_key", Kind::Path),
 ];
 
 /// The settings in the TOML file at `path`, by name. Each is a string, a list of strings or a boolean.

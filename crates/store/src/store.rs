@@ -133,6 +133,17 @@ pub trait Snapshot: Send + Sync {
         None
     }
 
+    /// Whether later writes do not show in it. If they can, the addresses of its rows must be their ids in the
+    /// store, as text, and [`Self::read_back`] must take those.
+    fn is_isolated(&self) -> bool {
+        true
+    }
+
+    /// Whether a filter keeps rows from its scans and searches.
+    fn is_filtered(&self) -> bool {
+        false
+    }
+
     /// The columns, as a scan returns them.
     fn schema(&self) -> SchemaRef;
 
@@ -182,4 +193,9 @@ pub trait Snapshot: Send + Sync {
         column: &str,
         pins: BoxStream<'_, Result<Pins, Error>>,
     ) -> Result<u64, Error>;
+
+    /// Deletes the rows at some of [`Page::addresses`].
+    async fn delete(&self, _addresses: Vec<ArrayRef>) -> Result<(), Error> {
+        Err(Error::unsupported("this store cannot delete rows"))
+    }
 }

@@ -17,8 +17,11 @@ pub(crate) fn parse<T>(
     limit: usize,
     parse: impl FnOnce(&[u8]) -> Result<T, DocumentError>,
 ) -> Result<T, Error> {
-    let bytes = File::open(path).and_then(|file| contents(&file, limit)).map_err(at(path))?;
-    parse(&bytes).map_err(|cause| Error::Invalid { path: path.into(), cause })
+    parse(&read(path, limit)?).map_err(|cause| Error::Invalid { path: path.into(), cause })
+}
+
+pub(crate) fn read(path: &Path, limit: usize) -> Result<Vec<u8>, Error> {
+    File::open(path).and_then(|file| contents(&file, limit)).map_err(at(path))
 }
 
 fn contents(file: &File, limit: usize) -> io::Result<Vec<u8>> {

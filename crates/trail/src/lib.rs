@@ -66,9 +66,16 @@ pub enum Error {
 
 /// Reads the trail at `path`, with the withheld content that the file `openings` has.
 pub fn read(path: &Path, openings: Option<&Path>) -> Result<Trail, Error> {
+    read_with_bytes(path, openings).map(|(trail, _)| trail)
+}
+
+/// As [`read`], with the very bytes that were read, which a timestamp is held to.
+pub fn read_with_bytes(path: &Path, openings: Option<&Path>) -> Result<(Trail, Vec<u8>), Error> {
     let openings =
         openings.map(|path| files::parse(path, Trail::MAX_BYTES, Openings::parse)).transpose()?;
-    files::parse(path, Trail::MAX_BYTES, |file| Trail::read(file, &openings.unwrap_or_default()))
+    let file = files::read(path, Trail::MAX_BYTES)?;
+    let trail = Trail::read(&file, &openings.unwrap_or_default());
+    Ok((trail.map_err(|cause| Error::Invalid { path: path.into(), cause })?, file))
 }
 
 /// Reads a checkpoint's file.

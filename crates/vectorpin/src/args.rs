@@ -1,6 +1,7 @@
 //! The groups of arguments that several commands share.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
+use std::sync::{Arc, OnceLock};
 
 use anyhow::{Context, Result, ensure};
 use clap::builder::NonEmptyStringValueParser as NonEmpty;
@@ -8,12 +9,14 @@ use clap::{Args, ValueEnum};
 use pinproof_core::UnixTime;
 use pinproof_core::encoding::Digest;
 use pinproof_core::keys::KeyRing;
+use pinproof_core::seal::Author;
 use pinproof_core::vector::{Pinner, Verifier, Versions};
-use pinproof_store::{Columns, Framework, Metric, Policy, Precision, Sealed, Signing, Store};
+use pinproof_store::{Columns, Framework, Metric, Policy, Precision, Signing, Store};
 
 use crate::domain::DomainKeys;
+use crate::keys::{self, SharedKey};
 use crate::location::Location;
-use crate::{keys, memory};
+use crate::seal_args::SealFile;
 
 #[derive(Args)]
 #[command(next_help_heading = "Columns")]
@@ -164,6 +167,8 @@ pub struct Signer {
     /// Fields that may change, such as a count of hits. Each pin signs this list
     #[arg(long, value_name = "FIELDS", value_delimiter = ',', value_parser = NonEmpty::new())]
     exclude: Vec<String>,
+    #[arg(skip)]
+    opened: OnceLock<SharedKey>,
 }
 
 impl Signer {
@@ -171,9 +176,23 @@ impl Signer {
         Ok(self.private_key.key_id(self.key_id.as_deref())?)
     }
 
+    /// Signs seals with the key of the rows.
+    pub fn author(&self) -> Result<Author> {
+        Ok(Author::new(self.key()?, &self.kid()?))
+    }
+
+    /// It is opened once, since that may ask for a passphrase.
+    fn key(&self) -> Result<SharedKey> {
+        if let Some(key) = self.opened.get() {
+            return Ok(key.clone());
+        }
+        let key = SharedKey(Arc::new(self.private_key.ed25519()?));
+        Ok(self.opened.get_or_init(|| key).clone())
+    }
+
     pub fn pinner(&self) -> Result<Pinner> {
         let kid = self.kid()?;
-        let pinner = Pinner::new(self.private_key.ed25519()?, &kid, &self.model)?;
+        let pinner = Pinner::new(self.key()?, &kid, &self.model)?;
         Ok(match self.model_hash {
             Some(hash) => pinner.with_model_hash(hash),
             None => pinner,
@@ -237,9 +256,9 @@ impl Trust {
     }
 }
 
-/// The keys of the pins that a table has already, for a command that signs with another.
+/// The keys of the pins or the seal that a table has already, for a command that signs with another.
 #[derive(Args)]
-#[command(next_help_heading = "Existing pins")]
+#[command(next_help_heading = "Earlier keys")]
 pub struct OldKeys {
     /// The old public key
     #[arg(long, value_name = "FILE")]
@@ -258,66 +277,16 @@ pub struct OldKeys {
 }
 
 impl OldKeys {
-    pub async fn ring(&self, signer: &Signer) -> Result<Option<KeyRing>> {
+    /// `own` is the id of the key that the command signs with.
+    pub async fn ring(&self, own: &str) -> Result<Option<KeyRing>> {
         let (keyring, public_key) = (self.keyring.as_deref(), self.public_key.as_deref());
         let ring = keys::ring(keyring, public_key, self.old_key_id.as_deref())?;
-        Ok(ring.or(self.domain.ring_with(&signer.kid()?).await?))
+        Ok(ring.or(self.domain.ring_with(own).await?))
     }
 }
 
 pub fn verifier(ring: KeyRing, accepts_v1: bool) -> Verifier {
     Verifier::new(ring).accepting(if accepts_v1 { Versions::V1AndV2 } else { Versions::V2 })
-}
-
-#[derive(Args)]
-#[command(next_help_heading = "Seal")]
-pub struct SealFile {
-    /// Hold the rows to this seal. Its row list is FILE.rows
-    #[arg(long, value_name = "FILE")]
-    seal: Option<PathBuf>,
-    #[command(flatten)]
-    pub state: SealState,
-}
-
-impl SealFile {
-    pub fn is_given(&self) -> bool {
-        self.seal.is_some()
-    }
-
-    /// With no table's identity, the newest seal is remembered for the seal's own path.
-    pub fn open(&self, table: Option<&[String]>) -> Result<Option<Sealed>> {
-        let Some(path) = &self.seal else {
-            ensure!(self.state.seal_state.is_none(), "--seal-state needs --seal");
-            return Ok(None);
-        };
-        let own = [pinproof_io::state::identity_of(path)];
-        let (sealed, state) = (Sealed::open(path)?, self.state.file(table.unwrap_or(&own))?);
-        Ok(Some(state.into_iter().fold(sealed.without_state(), Sealed::state)))
-    }
-}
-
-#[derive(Args)]
-pub struct SealState {
-    /// Remember the newest seal in this file, and refuse an older one or another with its number
-    /// [default: a file for this table, or in verify-pin for this seal's path, in ~/.local/state/pinproof]
-    #[arg(long, value_name = "FILE")]
-    seal_state: Option<PathBuf>,
-    /// Remember no seal, so that an old table passes with its old seal
-    #[arg(long, conflicts_with = "seal_state")]
-    no_seal_state: bool,
-}
-
-impl SealState {
-    pub fn named(&self) -> Option<&Path> {
-        self.seal_state.as_deref()
-    }
-
-    pub fn file(&self, identity: &[String]) -> Result<Option<PathBuf>> {
-        match &self.seal_state {
-            None if !self.no_seal_state => Ok(Some(memory::seal_state(identity)?)),
-            named => Ok(named.clone()),
-        }
-    }
 }
 
 /// What `audit` and `search` demand of a row, and whom they trust.

@@ -2,6 +2,7 @@
 
 use pinproof_core::encoding::Printable;
 use pinproof_core::seal::Rejection;
+use pinproof_core::vector::Rejection::UnknownKey;
 use pinproof_store::{Error, Findings, Omitted, RecordProblem, Role};
 
 use crate::output::{count, note, say};
@@ -87,9 +88,9 @@ fn cause_for_some_rows(code: &str) -> &'static str {
             "signed by a revoked key; `sign --rotate --seal` moves the rows of an earlier seal to a new one"
         }
         "KEY_NOT_ALLOWED" => "the key is limited to other models or collections",
-        "ROW_MISSING" => "deleted since the seal",
-        "ROW_ADDED" => "added or repeated since the seal",
-        "ROW_REPLACED" => "edited, signed again or put back to an older state since the seal",
+        "ROW_MISSING" => "deleted, and not by a writer of the seal",
+        "ROW_ADDED" => "added or repeated, and not by a writer of the seal",
+        "ROW_REPLACED" => "edited, put back to an older state, or signed again without --seal",
         "KEY_EXPIRED" => "dated outside the key's validity window",
         "SIGNATURE_INVALID" => "the pin was edited, or made with another key under the same id",
         "SHAPE_MISMATCH" | "VECTOR_TAMPERED" => "the vector was changed after signing",
@@ -155,9 +156,15 @@ pub fn hint(error: &Error) -> Option<&'static str> {
             "restore its row list, or trust its key; --allow-unknown-changes seals the table as it is"
         }
         Error::NotNewest(_) => "--previous names the seal to follow",
-        Error::Seal(Rejection::Stale { .. } | Rejection::Forked { .. }) => {
+        Error::Seal(
+            Rejection::Stale { .. } | Rejection::Forked { .. } | Rejection::Unlinked { .. },
+        ) => {
             "`vectorpin audit --seal` names the state file; to use an older seal on purpose, give --no-seal-state"
         }
+        Error::Seal(Rejection::Untrusted { cause: UnknownKey { .. }, .. }) => {
+            "--keyring, --public-key or --trust gives the key that signed it"
+        }
+        Error::NothingVerifies => "`vectorpin audit` with the same flags says why they fail",
         Error::StateFolder(_) => {
             "--seal-state names another file, and --no-seal-state goes without"
         }

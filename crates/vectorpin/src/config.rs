@@ -8,9 +8,6 @@ use clap::parser::ValueSource;
 use clap::{Arg, Command};
 use serde_json::Value;
 
-/// The commands that hold rows to a seal. For `sign`, that flag asks for something else.
-const READERS: [&str; 3] = ["audit", "search", "copy"];
-
 /// `arguments`, and the settings that their command takes. A flag beats the setting of its name, and any that
 /// it cannot be used with.
 pub fn with_settings(program: Command, mut arguments: Vec<OsString>) -> Result<Vec<OsString>> {
@@ -34,7 +31,7 @@ pub fn with_settings(program: Command, mut arguments: Vec<OsString>) -> Result<V
         let is_beaten = set
             .iter()
             .any(|other| *other == flag || conflicts(flag, other) || conflicts(other, flag));
-        if is_beaten || (setting == "seal" && !READERS.contains(&name)) {
+        if is_beaten {
             continue;
         }
         set.push(flag);

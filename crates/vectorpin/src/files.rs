@@ -33,6 +33,7 @@ pub fn is_seal_file(path: &Path) -> bool {
         "\"pinproof_report_version",
         "\"pinproof_state_version",
         "\",\"hash\":\"sha256:",
+        "SQLite format 3\0",
     ];
     // A finding can quote anything, but has its quotation marks escaped.
     markers.iter().any(|marker| {

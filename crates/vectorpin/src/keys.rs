@@ -1,14 +1,29 @@
 //! Key files.
 
 use std::path::Path;
+use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 use pinproof_cli::files::{read, read_key};
 pub use pinproof_cli::vector_keys::{key_id, read_public};
 use pinproof_core::encoding::pem_block;
-use pinproof_core::keys::{KeyRing, PrivateKey, PublicKey};
+use pinproof_core::keys::{KeyRing, PrivateKey, PublicKey, Signer, SignerError};
 use pinproof_core::seal::Author;
 pub use pinproof_signer::KeySource;
+
+/// One key that signs both rows and seals.
+#[derive(Clone)]
+pub struct SharedKey(pub Arc<dyn Signer>);
+
+impl Signer for SharedKey {
+    fn public_key(&self) -> PublicKey {
+        self.0.public_key()
+    }
+
+    fn sign(&self, message: &[u8]) -> Result<[u8; 64], SignerError> {
+        self.0.sign(message)
+    }
+}
 
 /// The key that signs seals or reports.
 pub fn author(key: &KeySource, kid: Option<&str>) -> Result<Author> {

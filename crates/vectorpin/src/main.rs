@@ -12,6 +12,7 @@ mod location;
 mod memory;
 mod output;
 mod progress;
+mod seal_args;
 
 use std::panic::{self, AssertUnwindSafe};
 use std::process::ExitCode;
@@ -21,8 +22,8 @@ use clap::{CommandFactory, Parser, Subcommand};
 use pinproof_cli::{arguments, completions};
 
 use crate::commands::{
-    audit, copy, ingest, inspect, keygen, pin, prove, reference, seal, search, sign, verify_pin,
-    verify_report,
+    anchor, audit, copy, delete, ingest, inspect, keygen, pin, prove, quarantine, reference,
+    restore, seal, search, sign, verify_pin, verify_report,
 };
 
 /// Sign embeddings at ingest, and verify them on read.
@@ -38,10 +39,14 @@ enum Command {
     Keygen(keygen::Args),
     Ingest(ingest::Args),
     Sign(sign::Args),
+    Delete(delete::Args),
     Audit(audit::Args),
     Search(search::Args),
     Copy(copy::Args),
     Seal(seal::Args),
+    Anchor(anchor::Args),
+    Quarantine(quarantine::Args),
+    Restore(restore::Args),
     Prove(prove::Args),
     VerifyReport(verify_report::Args),
     Pin(pin::Args),
@@ -85,6 +90,10 @@ impl Command {
             Self::Inspect(args) => inspect::run(&args),
             Self::Ingest(args) => runtime()?.block_on(ingest::run(&args)),
             Self::Sign(args) => runtime()?.block_on(sign::run(&args)),
+            Self::Delete(args) => runtime()?.block_on(delete::run(&args)),
+            Self::Anchor(args) => runtime()?.block_on(anchor::run(&args)),
+            Self::Quarantine(args) => runtime()?.block_on(quarantine::run(&args)),
+            Self::Restore(args) => runtime()?.block_on(restore::run(&args)),
             Self::Audit(args) => runtime()?.block_on(audit::run(&args)),
             Self::Search(args) => runtime()?.block_on(search::run(&args)),
             Self::Copy(args) => runtime()?.block_on(copy::run(&args)),

@@ -92,6 +92,11 @@ impl Replacement {
         old.check()?;
         Ok(file.commit().map_err(|error| old.error(error))?)
     }
+
+    /// Gives it another name in the same folder, and leaves the old version where it is.
+    pub fn commit_as(self, path: &Path) -> Result<(), Error> {
+        Ok(self.file.commit_as(path).map_err(|error| self.old.error(error))?)
+    }
 }
 
 impl Write for Replacement {

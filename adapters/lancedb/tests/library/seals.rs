@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use pinproof_core::keys::{PublicKey, SignerError, TrustedKey};
-use pinproof_core::seal::{Author, Contents, Leaf, Seal, Tree};
+use pinproof_core::seal::{Author, Contents, Key, KeyedTree, Leaf, Seal};
 use pinproof_core::vector::{Pin, RowHash, Vector};
 use pinproof_store::{Error, Sealed, Sealing, Split, seal, sign_rows};
 
@@ -42,7 +42,8 @@ async fn a_sealers_word_replaces_signatures_only_for_rows_that_it_could_have_sig
     fixture.store.write(Write::Create { id_column: "id" }, forged).await.unwrap();
     let hash =
         RowHash::of(&Pin::parse(&pins[0]).unwrap(), Vector::F32(&[0.0, 1.0]), Some("chunk 0"), &[]);
-    let root = Tree::new(vec![Leaf::new("r0", hash)]).root();
+    let tree = KeyedTree::of(vec![(Key::of("r0"), Leaf::new("r0", hash))]);
+    let list = serde_json::json!({"id": "r0", "hash": hash}).to_string();
 
     let earlier = UnixTime::from_seconds(NOW.seconds() - 1);
     for (known_as_k, only_model, sealed_at, failing) in [
@@ -52,14 +53,14 @@ async fn a_sealers_word_replaces_signatures_only_for_rows_that_it_could_have_sig
         (8, None, NOW, Some("r0")),
     ] {
         let keys = &BTreeMap::from([("k".to_owned(), key(known_as_k).public_key())]);
-        let contents = Contents { collection: "docs", count: 1, root, covers_text: true, keys };
+        let contents = Contents { collection: "docs", tree, covers_text: true, keys };
         let seal = Seal::sign(&contents, None, &Author::new(key(9), "sealer"), sealed_at).unwrap();
         let mut sealer = TrustedKey::new("sealer", key(9).public_key());
         sealer.models = only_model.map(|model: &str| vec![model.into()]);
         let mut ring = KeyRing::of("k", key(7).public_key()).unwrap();
         ring.add(sealer).unwrap();
 
-        let sealed = Sealed::new(seal.to_json().to_string().as_bytes());
+        let sealed = Sealed::new(seal.to_json().to_string().as_bytes()).list(&*list);
         let policy = Policy::new(Verifier::new(ring)).sealed(sealed);
         let report = audit(&fixture.store, &policy, &mut ()).await.unwrap();
         let expected = Vec::from_iter(failing.map(|id| (id, "SIGNATURE_INVALID")));

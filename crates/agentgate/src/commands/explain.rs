@@ -18,10 +18,10 @@ pub struct Args {
 }
 
 pub async fn run(args: &Args) -> Result<()> {
-    let (trail, report) = args.trail_args.run().await?;
-    let timeline = pinproof_intent::timeline(&trail, &report);
-    terminal::explain(&timeline, &report)?;
+    let (trail, judgement) = args.trail_args.run().await?;
+    let timeline = pinproof_intent::timeline(&trail, &judgement.report);
+    terminal::explain(&timeline, &judgement)?;
     args.html
         .iter()
-        .try_for_each(|path| html::write(path, &args.trail_args.chain, &timeline, &report))
+        .try_for_each(|path| html::write(path, &args.trail_args.chain, &timeline, &judgement))
 }

@@ -1,3 +1,4 @@
+pub mod anchor;
 pub mod approvals;
 pub mod checkpoint;
 pub mod contract;

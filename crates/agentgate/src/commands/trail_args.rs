@@ -6,7 +6,7 @@ use anyhow::{Context, Result, ensure};
 use pinproof_cli::output::note;
 use pinproof_cli::policy::PolicyArgs;
 use pinproof_cli::sources::{DocumentArgs, SourceArgs};
-use pinproof_cli::{files, vector_keys};
+use pinproof_cli::{anchor, files, vector_keys};
 use pinproof_core::UnixTime;
 use pinproof_core::agent::{Audience, Domain, Issuers};
 use pinproof_core::encoding::{Printable, decode_text};
@@ -14,8 +14,11 @@ use pinproof_core::keys::{KeyRing, PublicKey};
 use pinproof_core::trail::{AUDIENCE, Trail};
 use pinproof_core::vector;
 use pinproof_discovery::{PinStore, Verifier};
-use pinproof_intent::{Delegation, Expected, Report};
+use pinproof_intent::{Delegation, Expected};
 use pinproof_io::now;
+
+use crate::anchors::Timestamps;
+use crate::judgement::Judgement;
 
 #[derive(clap::Args)]
 #[command(group = clap::ArgGroup::new("named").args(["agent", "allow_issuer"]))]
@@ -36,6 +39,9 @@ pub struct TrailArgs {
     /// Require the trail to have only grown since this checkpoint. It can be repeated
     #[arg(long, value_name = "FILE")]
     checkpoint: Vec<PathBuf>,
+    /// Require a timestamp in CHAIN.tsr that chains to a certificate in this file, and report its time
+    #[arg(long, value_name = "FILE")]
+    tsa_cert: Option<PathBuf>,
     /// Put withheld content back from this file
     #[arg(long, value_name = "FILE")]
     openings: Option<PathBuf>,
@@ -66,11 +72,17 @@ pub struct TrailArgs {
 }
 
 impl TrailArgs {
-    pub async fn run(&self) -> Result<(Trail, Report)> {
+    pub async fn run(&self) -> Result<(Trail, Judgement)> {
         let expected = self.expected()?;
-        let trail = pinproof_trail::read(&self.chain, self.openings.as_deref())?;
+        let timestamps = match &self.tsa_cert {
+            Some(path) => Some(Timestamps::read(&self.chain, &anchor::read_authorities(path)?)?),
+            None => None,
+        };
+        let (trail, file) = pinproof_trail::read_with_bytes(&self.chain, self.openings.as_deref())?;
+        let anchored = timestamps.map(|timestamps| timestamps.check(&file, trail.line_count()));
+        drop(file);
         let report = pinproof_intent::judge(&trail, &self.with_agent(expected, &trail).await?);
-        Ok((trail, report))
+        Ok((trail, Judgement { report, anchored }))
     }
 
     fn expected(&self) -> Result<Expected> {

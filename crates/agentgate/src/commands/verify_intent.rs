@@ -21,14 +21,14 @@ pub struct Args {
 }
 
 pub async fn run(args: &Args) -> Result<ExitCode> {
-    let (_, report) = args.trail_args.run().await?;
+    let (_, judgement) = args.trail_args.run().await?;
     if args.json {
-        say_json(&report.to_json())?;
-        report.warnings().iter().for_each(|warning| note(format_args!("warning: {warning}")));
+        say_json(&judgement.to_json())?;
+        judgement.warnings().for_each(|warning| note(format_args!("warning: {warning}")));
     } else {
-        terminal::verdict(&report)?;
+        terminal::verdict(&judgement)?;
     }
-    Ok(ExitCode::from(match report.verdict() {
+    Ok(ExitCode::from(match judgement.verdict() {
         Verdict::Verified => 0,
         Verdict::Failed => 2,
         Verdict::Inconclusive => 3,

@@ -10,19 +10,25 @@ use pinproof_intent::{IntentSource, Report, TimelineEntry};
 use pinproof_io::fs::Permissions;
 
 use super::Highlights;
+use crate::judgement::Judgement;
 
 const START: &str = "<!doctype html>";
 const HEAD: &str = r#"<html lang="en"><meta charset="utf-8">
 <meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
 <meta name="viewport" content="width=device-width, initial-scale=1">"#;
 
-pub fn write(path: &Path, trail: &Path, timeline: &[TimelineEntry], report: &Report) -> Result<()> {
+pub fn write(
+    path: &Path,
+    trail: &Path,
+    timeline: &[TimelineEntry],
+    judgement: &Judgement,
+) -> Result<()> {
     // The name of a trail or a key could be given by mistake.
     let can_overwrite =
         !path.is_file() || START.as_bytes().starts_with(&files::read(path, START.len() - 1)?);
     ensure!(can_overwrite, "{} exists and is not a page, so it is left alone", path.display());
     let (mut page, name) = (String::new(), trail.file_name().unwrap_or_default().to_string_lossy());
-    render(&mut page, &name, timeline, report)?;
+    render(&mut page, &name, timeline, judgement)?;
     files::replace(path, page.as_bytes(), Permissions::Private)
 }
 
@@ -30,13 +36,14 @@ fn render(
     out: &mut String,
     name: &str,
     timeline: &[TimelineEntry],
-    report: &Report,
+    judgement: &Judgement,
 ) -> fmt::Result {
-    let (highlights, verdict) = (Highlights::of(report), report.verdict());
+    let report = &judgement.report;
+    let (highlights, verdict) = (Highlights::of(report), judgement.verdict());
     writeln!(out, "{START}\n{HEAD}\n<title>{}: {verdict}</title>", Text(name))?;
     writeln!(out, "<style>\n{}</style>", include_str!("page.css"))?;
     writeln!(out, r#"<header class="{verdict}"><h1>{}: {verdict}</h1>"#, Text(name))?;
-    writeln!(out, "<p>{}</p><dl>", Text(&report.headline()))?;
+    writeln!(out, "<p>{}</p><dl>", Text(&judgement.headline()))?;
     if let (goal, IntentSource::Declaration | IntentSource::Extracted) = report.intent() {
         writeln!(out, "<dt>Intent</dt><dd>{}</dd>", Text(goal))?;
     }
@@ -44,7 +51,10 @@ fn render(
         .agent()
         .iter()
         .try_for_each(|agent| writeln!(out, "<dt>Agent</dt><dd>{}</dd>", Text(agent)))?;
-    for warning in report.doubts().iter().chain(report.warnings()) {
+    for anchor in judgement.anchors() {
+        writeln!(out, "<dt>Anchor</dt><dd>{}</dd>", Text(&anchor))?;
+    }
+    for warning in report.doubts().iter().chain(judgement.warnings()) {
         writeln!(out, "<dt>Warning</dt><dd>{}</dd>", Text(warning))?;
     }
     writeln!(out, "</dl></header>")?;

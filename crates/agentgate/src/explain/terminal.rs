@@ -2,19 +2,22 @@ use std::io;
 
 use pinproof_cli::output::say;
 use pinproof_core::encoding::Printable;
-use pinproof_intent::{IntentSource, Report, TimelineEntry};
+use pinproof_intent::{IntentSource, TimelineEntry};
 
 use super::Highlights;
+use crate::judgement::Judgement;
 
 const MAX_VIOLATIONS: usize = 100;
 
-pub fn verdict(report: &Report) -> io::Result<()> {
-    say(report.headline())?;
+pub fn verdict(judgement: &Judgement) -> io::Result<()> {
+    let report = &judgement.report;
+    say(judgement.headline())?;
     match report.intent() {
         (_, IntentSource::None) => {}
         (goal, source) => say(format_args!("  intent  {} ({source})", Printable::quoted(goal)))?,
     }
     report.agent().iter().try_for_each(|agent| say(format_args!("  agent   {agent}")))?;
+    judgement.anchors().iter().try_for_each(|anchor| say(format_args!("  anchor  {anchor}")))?;
     for violation in report.violations().iter().take(MAX_VIOLATIONS) {
         say(format_args!(
             "  step {} [{}, {}] {}",
@@ -24,13 +27,12 @@ pub fn verdict(report: &Report) -> io::Result<()> {
     if let Some(more @ 1..) = report.violations().len().checked_sub(MAX_VIOLATIONS) {
         say(format_args!("  and {more} more, which --json lists"))?;
     }
-    // With no violation, the headline has the first doubt.
-    let doubts = report.doubts().iter().skip(report.violations().is_empty().into());
-    doubts.chain(report.warnings()).try_for_each(|warning| say(format_args!("warning: {warning}")))
+    let mut warnings = judgement.other_doubts().chain(judgement.warnings());
+    warnings.try_for_each(|warning| say(format_args!("warning: {warning}")))
 }
 
-pub fn explain(timeline: &[TimelineEntry], report: &Report) -> io::Result<()> {
-    let (highlights, width) = (Highlights::of(report), timeline.len().to_string().len());
+pub fn explain(timeline: &[TimelineEntry], judgement: &Judgement) -> io::Result<()> {
+    let (highlights, width) = (Highlights::of(&judgement.report), timeline.len().to_string().len());
     say("Timeline")?;
     for (index, entry) in timeline.iter().enumerate() {
         let mark = if highlights.on_a_path.contains(&index) { '*' } else { ' ' };
@@ -48,5 +50,5 @@ pub fn explain(timeline: &[TimelineEntry], report: &Report) -> io::Result<()> {
         }
     }
     say("")?;
-    verdict(report)
+    verdict(judgement)
 }

@@ -181,11 +181,15 @@ impl<'a> Node<'a> {
 
     /// Checks the member `name`, which gives the version of one of our own formats.
     pub(crate) fn check_version(&self, name: &str) -> Result<(), DocumentError> {
+        self.version(name, 1).map(drop)
+    }
+
+    /// The member `name`, which is a version from 1 to `latest`.
+    pub(crate) fn version(&self, name: &str, latest: u8) -> Result<u8, DocumentError> {
         let version = self.get(name)?;
-        match version.integer(1, i64::MAX)? {
-            1 => Ok(()),
-            _ => Err(version.error("it was written by a later version of Pinproof")),
-        }
+        let known =
+            u8::try_from(version.integer(1, i64::MAX)?).ok().filter(|&found| found <= latest);
+        known.ok_or_else(|| version.error("it was written by a later version of Pinproof"))
     }
 
     fn path_to(&self, name: &str) -> String {

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde_json::{Value, json};
 
 use super::statement::{Kind, Statement};
-use super::{Author, Rejection, SignError};
+use super::{Author, KeyedTree, Rejection, RowChange, SignError, log};
 use crate::UnixTime;
 use crate::encoding::document::Node;
 use crate::encoding::{Digest, DocumentError};
@@ -14,24 +14,33 @@ use crate::vector::{self, Expected, Pin, Verifier};
 
 const SEAL: Kind = Kind {
     name: "seal",
-    context: "pinproof-seal-v1",
+    contexts: &["pinproof-seal-v1", "pinproof-seal-v2"],
     version: "pinproof_seal_version",
     max_bytes: Seal::MAX_BYTES,
 };
 
-/// What a new seal is to say. Every row must have been verified, signature included.
+/// What a full seal is to say. Every row must have been verified, signature included.
 #[derive(Clone, Debug)]
 pub struct Contents<'a> {
     /// The collection's name.
     pub collection: &'a str,
-    /// The number of leaves.
-    pub count: u64,
-    /// The [root](super::Tree::root) of their tree.
-    pub root: Digest,
+    /// The tree of its rows.
+    pub tree: KeyedTree,
     /// Whether the rows were hashed with their text.
     pub covers_text: bool,
     /// The keys under which the rows verified, by id.
     pub keys: &'a BTreeMap<String, PublicKey>,
+}
+
+/// How a writer moves a seal on.
+#[derive(Clone, Copy, Debug)]
+pub enum Step<'a> {
+    /// Announces changes before they are made, with the id and key that signed any new pins.
+    Intent(&'a [RowChange], Option<(&'a str, PublicKey)>),
+    /// Applies changes, which give this tree, and ends every intent.
+    Commit(&'a [RowChange], KeyedTree),
+    /// Follows a seal of version 1 with a full one, whose tree has the same rows.
+    Upgrade(KeyedTree),
 }
 
 /// A well-formed seal. It is only a claim until [`Seal::verify`] accepts it.
@@ -44,13 +53,17 @@ pub struct Seal {
     root: Digest,
     covers_text: bool,
     keys: BTreeMap<String, String>,
+    base: u64,
+    settled: u64,
+    changed: u64,
+    changes: Digest,
 }
 
 impl Seal {
     /// The largest seal.
     pub const MAX_BYTES: usize = 1 << 20;
 
-    /// Signs the seal that comes after `previous`, or else a first one.
+    /// Signs the full seal that comes after `previous`, or else a first one.
     pub fn sign(
         contents: &Contents<'_>,
         previous: Option<&Self>,
@@ -58,15 +71,53 @@ impl Seal {
         now: UnixTime,
     ) -> Result<Self, SignError> {
         let keys = contents.keys.iter().map(|(kid, key)| (kid, key.to_base64url()));
-        let members = json!({
-            "sequence": previous.map_or(1, |previous| previous.sequence + 1),
-            "previous": previous.map(Self::hash),
-            "count": contents.count,
-            "root": contents.root,
-            "covers_text": contents.covers_text,
-            "keys": keys.collect::<Value>(),
-        });
+        let members = Self::members(previous, contents.tree, contents.covers_text, keys.collect());
         Ok(Self::read(Statement::sign(&SEAL, members, contents.collection, author, now)?)?)
+    }
+
+    /// Those of a full seal.
+    fn members(previous: Option<&Self>, tree: KeyedTree, covers_text: bool, keys: Value) -> Value {
+        let sequence = previous.map_or(1, |previous| previous.sequence + 1);
+        json!({
+            "sequence": sequence,
+            "previous": previous.map(Self::hash),
+            "base": sequence,
+            "settled": sequence,
+            "count": tree.count,
+            "root": tree.root,
+            "changed": 0,
+            "changes": log::digest(&[]),
+            "covers_text": covers_text,
+            "keys": keys,
+        })
+    }
+
+    /// Signs the seal that `step` leads to. The new one vouches for all that this one says, so verify it first.
+    pub fn next(&self, step: Step<'_>, author: &Author, now: UnixTime) -> Result<Self, SignError> {
+        let (changes, tree) = match step {
+            Step::Intent(changes, _) => (Some(changes), self.tree()),
+            Step::Commit(changes, tree) => (Some(changes), tree),
+            Step::Upgrade(tree) => (None, tree),
+        };
+        // A key vouches for signatures that it has checked or seen made, and not for those that another key took
+        // in. That one may turn out to be stolen. So `keys` then stays empty until the next full seal.
+        let mut keys = self.keys.clone();
+        keys.retain(|_, _| author.kid() == self.kid());
+        if let Step::Intent(_, Some((kid, key))) = step
+            && (!keys.is_empty() || self.count == 0)
+        {
+            keys.entry(kid.into()).or_insert_with(|| key.to_base64url());
+        }
+        let mut members = Self::members(Some(self), tree, self.covers_text, json!(keys));
+        if let Some(changes) = changes {
+            members["base"] = self.base.into();
+            members["changed"] = changes.len().into();
+            members["changes"] = json!(log::digest(changes));
+        }
+        if let Step::Intent(..) = step {
+            members["settled"] = self.settled.into();
+        }
+        Ok(Self::read(Statement::sign(&SEAL, members, self.collection(), author, now)?)?)
     }
 
     /// Reads a seal's file.
@@ -81,9 +132,22 @@ impl Seal {
         if previous.is_none() != (sequence == 1) || !root.object()?.contains_key("previous") {
             return Err(root.error("previous is null in the first seal, and a hash in any other"));
         }
+        let (mut base, mut settled, mut changed) = (sequence, sequence, 0);
+        let mut changes = log::digest(&[]);
+        if statement.version > 1 {
+            (base, settled) = (root.get("base")?.count(1)?, root.get("settled")?.count(1)?);
+            (changed, changes) = (root.get("changed")?.count(0)?, root.get("changes")?.parsed()?);
+        }
+        if base > settled || settled > sequence || (base == sequence && changed > 0) {
+            return Err(root.error("base, settled, sequence and changed do not agree"));
+        }
         Ok(Self {
             sequence,
             previous,
+            base,
+            settled,
+            changed,
+            changes,
             count: root.get("count")?.count(0)?,
             root: root.get("root")?.parsed()?,
             covers_text: root.get("covers_text")?.flag()?,
@@ -139,6 +203,46 @@ impl Seal {
     /// The hash of the seal before it.
     pub fn previous(&self) -> Option<Digest> {
         self.previous
+    }
+
+    /// The version of its format.
+    pub fn version(&self) -> u8 {
+        self.statement.version
+    }
+
+    /// The number of the latest full seal, whose rows the row list has.
+    pub fn base(&self) -> u64 {
+        self.base
+    }
+
+    /// The number of the latest seal that left nothing unfinished. All after it are intents.
+    pub fn settled(&self) -> u64 {
+        self.settled
+    }
+
+    /// Whether it only announces its changes.
+    pub fn is_intent(&self) -> bool {
+        self.settled < self.sequence
+    }
+
+    /// The number of its changes.
+    pub fn changed(&self) -> u64 {
+        self.changed
+    }
+
+    /// Whether these are its changes.
+    pub fn has_changes(&self, changes: &[RowChange]) -> bool {
+        changes.len() as u64 == self.changed && log::digest(changes) == self.changes
+    }
+
+    /// Whether it knows another key than `key` by the id `kid`.
+    pub fn has_other_key(&self, kid: &str, key: PublicKey) -> bool {
+        self.keys.get(kid).is_some_and(|known| *known != key.to_base64url())
+    }
+
+    /// Its tree, unless it is of version 1, whose root is that of another kind.
+    pub fn tree(&self) -> KeyedTree {
+        KeyedTree { count: self.count, root: self.root }
     }
 
     /// The number of rows.

@@ -26,6 +26,10 @@ pub enum Rejection {
     Stale { sequence: u64, newest: u64 },
     #[error("this is seal {sequence}, from another line than the seal {newest} that has been seen")]
     Forked { sequence: u64, newest: u64 },
+    #[error(
+        "this is seal {sequence}, and its log does not lead back to the seal {newest} that has been seen"
+    )]
+    Unlinked { sequence: u64, newest: u64 },
 }
 
 impl Rejection {
@@ -38,7 +42,7 @@ impl Rejection {
             Self::Untrusted { cause, .. } => cause.code(),
             Self::OtherCollection { .. } => "COLLECTION_MISMATCH",
             Self::Stale { .. } => "SEAL_STALE",
-            Self::Forked { .. } => "SEAL_FORKED",
+            Self::Forked { .. } | Self::Unlinked { .. } => "SEAL_FORKED",
         }
     }
 }

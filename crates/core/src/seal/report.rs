@@ -9,7 +9,7 @@ use crate::keys::KeyRing;
 
 const REPORT: Kind = Kind {
     name: "report",
-    context: "pinproof-report-v1",
+    contexts: &["pinproof-report-v1"],
     version: "pinproof_report_version",
     max_bytes: Report::MAX_BYTES,
 };

@@ -2,7 +2,7 @@ use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 
-use super::{Rejection, VerifiedSeal};
+use super::{Rejection, Seal, VerifiedSeal};
 use crate::encoding::document::{self, Node};
 use crate::encoding::{Digest, DocumentError};
 
@@ -39,15 +39,24 @@ impl SealState {
     }
 
     /// Remembers `seal`, unless it is older than the newest one or forks from it.
-    pub fn admit(&mut self, seal: &VerifiedSeal) -> Result<(), Rejection> {
+    ///
+    /// `logged` gives the seal that the log has under a number. It need not be trusted.
+    pub fn admit(
+        &mut self,
+        seal: &VerifiedSeal,
+        logged: impl FnMut(u64) -> Option<Seal>,
+    ) -> Result<(), Rejection> {
         let (seal, sequence) = (seal.seal(), seal.seal().sequence());
         if let Some(&(newest, hash)) = self.0.get(seal.collection()) {
             let follows = match sequence.checked_sub(newest) {
                 None => return Err(Rejection::Stale { sequence, newest }),
                 Some(0) => seal.hash() == hash,
-                Some(1) => seal.previous() == Some(hash),
-                // A verifier need not see every seal.
-                Some(_) => true,
+                Some(_) => match ancestor_hash(seal, newest, logged) {
+                    Some(ancestor) => ancestor == hash,
+                    // A full seal starts afresh, so the log before it may have been cleared away.
+                    None if newest < seal.base() => true,
+                    None => return Err(Rejection::Unlinked { sequence, newest }),
+                },
             };
             if !follows {
                 return Err(Rejection::Forked { sequence, newest });
@@ -56,4 +65,15 @@ impl SealState {
         self.0.insert(seal.collection().into(), (sequence, seal.hash()));
         Ok(())
     }
+}
+
+/// The hash of the earlier seal `sequence` that `seal` descends from, if the log shows that.
+fn ancestor_hash(
+    seal: &Seal,
+    sequence: u64,
+    mut logged: impl FnMut(u64) -> Option<Seal>,
+) -> Option<Digest> {
+    (sequence + 1..seal.sequence()).rev().try_fold(seal.previous()?, |hash, number| {
+        logged(number).filter(|found| found.hash() == hash)?.previous()
+    })
 }

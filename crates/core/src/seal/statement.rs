@@ -58,14 +58,19 @@ pub enum SignError {
 /// One kind of statement.
 pub(super) struct Kind {
     pub(crate) name: &'static str,
-    pub(crate) context: &'static str,
+    /// The context of each version, from 1. New statements have the last.
+    pub(crate) contexts: &'static [&'static str],
     pub(crate) version: &'static str,
     pub(crate) max_bytes: usize,
 }
 
 impl Kind {
-    fn message(&self, json: &Value) -> Result<Vec<u8>, DocumentError> {
-        Ok(frame(self.context, &[canonical::exact(json)?]))
+    fn latest(&self) -> u8 {
+        self.contexts.len() as u8
+    }
+
+    fn message(&self, json: &Value, version: u8) -> Result<Vec<u8>, DocumentError> {
+        Ok(frame(self.contexts[usize::from(version) - 1], &[canonical::exact(json)?]))
     }
 }
 
@@ -73,6 +78,7 @@ impl Kind {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(super) struct Statement {
     pub(crate) json: Value,
+    pub(crate) version: u8,
     pub(crate) collection: String,
     pub(crate) signed_at: UnixTime,
     pub(crate) kid: String,
@@ -84,7 +90,7 @@ impl Statement {
     pub(crate) fn parse(kind: &Kind, file: &[u8]) -> Result<Self, DocumentError> {
         let json = document::parse_file(file, kind.max_bytes)?;
         let root = Node::root(&json);
-        root.check_version(kind.version)?;
+        let version = root.version(kind.version, kind.latest())?;
         let (time, signature) = (root.get("signed_at")?, root.get("signature")?);
         let decoded = URL_SAFE_NO_PAD.decode(signature.text()?).unwrap_or_default();
         Ok(Self {
@@ -94,7 +100,8 @@ impl Statement {
             kid: root.get("kid")?.name()?,
             signature: (decoded.try_into())
                 .map_err(|_| signature.error("not 64 bytes in base64url without padding"))?,
-            message: kind.message(&json)?,
+            message: kind.message(&json, version)?,
+            version,
             json,
         })
     }
@@ -107,11 +114,12 @@ impl Statement {
         author: &Author,
         now: UnixTime,
     ) -> Result<Self, SignError> {
-        json[kind.version] = 1.into();
+        json[kind.version] = kind.latest().into();
         json["collection"] = collection.into();
         json["signed_at"] = now.to_string().into();
         json["kid"] = author.kid().into();
-        let signature = author.signer.sign(&kind.message(&json)?).map_err(SignError::Signer)?;
+        let signature =
+            author.signer.sign(&kind.message(&json, kind.latest())?).map_err(SignError::Signer)?;
         json["signature"] = URL_SAFE_NO_PAD.encode(signature).into();
         // Nothing is handed out that a verifier would not read.
         Ok(Self::parse(kind, format!("{json:#}\n").as_bytes())?)

@@ -1,4 +1,4 @@
-//! The Merkle tree of RFC 6962 §2.1.
+//! The Merkle tree of RFC 6962 §2.1, which trails and seals of version 1 use.
 
 use sha2::{Digest as _, Sha256};
 
@@ -6,9 +6,7 @@ use crate::encoding::Digest;
 use crate::encoding::canonical::frame;
 use crate::vector::RowHash;
 
-const SUBTREE_LEAVES: usize = 1 << 10;
-
-/// One row's part in a [`Tree`].
+/// One row's part in a tree.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Leaf(pub(super) Digest);
 
@@ -19,7 +17,7 @@ impl Leaf {
     }
 
     pub(super) fn of(data: &[u8]) -> Self {
-        Self(Digest(Sha256::new_with_prefix([0]).chain_update(data).finalize().into()))
+        Self(Digest::of(&[&[0], data].concat()))
     }
 }
 
@@ -42,17 +40,6 @@ impl Tree {
     /// Computes the root.
     pub fn root(&self) -> Digest {
         root(&self.0)
-    }
-
-    /// As [`Self::root`], with `map` free to compute the roots of subtrees on several threads.
-    #[doc(hidden)]
-    pub fn root_by(
-        &self,
-        map: impl FnOnce(Vec<&[Leaf]>, fn(&[Leaf]) -> Digest) -> Vec<Digest>,
-    ) -> Digest {
-        // Runs whose length is a power of two are subtrees, and their roots are the leaves of the rest.
-        let subtrees = map(self.0.chunks(SUBTREE_LEAVES).collect(), root);
-        root(&Vec::from_iter(subtrees.into_iter().map(Leaf)))
     }
 
     /// The position of `leaf`, and its audit path.
@@ -134,18 +121,6 @@ mod tests {
         assert_eq!(root(&all), node(k, l));
         let paths = [0, 3, 4, 6].map(|index| path(&all, index));
         assert_eq!(paths, [vec![b, h, l], vec![c, g, l], vec![f, j, k], vec![i, k]]);
-    }
-
-    #[test]
-    fn subtrees_make_the_same_root() {
-        for count in [0, 1, 1023, 1024, 1025, 2048, 3072, 5121, 7000_u32] {
-            let tree =
-                Tree::new((0..count).map(|number| Leaf::of(&number.to_le_bytes())).collect());
-            assert_eq!(
-                tree.root_by(|runs, root| runs.into_iter().map(root).collect()),
-                tree.root()
-            );
-        }
     }
 
     #[test]

@@ -17,7 +17,10 @@ pub use background::in_background;
 pub use intake::{Intake, Plan, within_rounding};
 pub use numbers::{Numbers, numbers, would_round};
 pub use point_id::PointId;
-pub use records::{ID, Record, VECTOR, ids_of, pins_by_id, records_of, to_batch, to_hits, to_page};
+pub use records::{
+    ID, Record, VECTOR, ids_at, ids_of, numbers_at, pins_by_id, records_of, to_batch, to_hits,
+    to_page,
+};
 pub(crate) use route::columns_of;
 pub use route::{NAMED_VECTOR, Route, all_columns, join_path, split_path};
 pub use scaling::Scaling;

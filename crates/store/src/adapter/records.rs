@@ -1,9 +1,11 @@
 //! Between Arrow batches and the records of a store with no fixed columns.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use arrow_array::builder::{Float32Builder, ListBuilder};
 use arrow_array::cast::AsArray;
+use arrow_array::types::UInt64Type;
 use arrow_array::{ArrayRef, Float32Array, RecordBatch, StringArray};
 use arrow_cast::cast;
 use arrow_schema::{Field, Schema};
@@ -127,6 +129,17 @@ pub fn records_of(rows: &RecordBatch) -> Result<Vec<Record>, Error> {
 pub fn ids_of(rows: &RecordBatch, id_column: &str) -> Result<Vec<Option<String>>, Error> {
     let ids = Ids::read(&cells::column(rows, rows.schema_ref(), Role::Id, id_column)?)?;
     Ok((0..rows.num_rows()).map(|row| ids.get(row).map(String::from)).collect())
+}
+
+/// The ids, for addresses that [`to_page`] made.
+pub fn ids_at(addresses: &[ArrayRef]) -> Vec<&str> {
+    addresses.iter().filter_map(|page| page.as_string_opt::<i32>()).flatten().flatten().collect()
+}
+
+/// The numbers, for addresses that are numbers.
+pub fn numbers_at(addresses: &[ArrayRef]) -> BTreeSet<u64> {
+    let pages = addresses.iter().filter_map(|page| page.as_primitive_opt::<UInt64Type>());
+    pages.flatten().flatten().collect()
 }
 
 /// Each id and pin, for addresses that [`to_page`] made.

@@ -1,19 +1,24 @@
 //! A verdict for every row of a table.
 
+mod comparison;
+mod recheck;
 mod report;
 mod summary;
 mod tally;
 
 use std::sync::Arc;
 
+use pinproof_core::seal::Prefix;
+
+pub(crate) use self::comparison::Comparison;
 pub use self::report::AuditReport;
 pub(crate) use self::summary::Summary;
 pub(crate) use self::tally::{TableInfo, Tally};
 use crate::judge::Judge;
-use crate::walk::Walk;
-use crate::{Error, Observer, Policy, Snapshot, Stage, Store, parallel};
+use crate::walk::{Walk, reopening};
+use crate::{Error, Observer, Policy, Stage, Store, parallel};
 
-/// Gives every row of one version of the table a verdict, whatever the other rows hold.
+/// Gives every row of the table a verdict, whatever the other rows hold. Writers can go on meanwhile.
 ///
 /// An error means that the table could not be checked. Faulty rows are in the report, and so is a
 /// [seal](Policy::sealed) that is refused or does not match.
@@ -22,45 +27,58 @@ pub async fn audit(
     policy: &Policy,
     observer: &mut dyn Observer,
 ) -> Result<AuditReport, Error> {
-    let snapshot = store.snapshot().await?;
-    let judge = Judge::new(policy.clone(), store.name(), snapshot.schema())?;
-    let (table_info, policy) = (TableInfo::of(store.name(), &*snapshot).await?, policy.clone());
-    let tally = parallel::run(move || Tally::new(policy, table_info)).await?;
-    let judge = match tally.seal() {
-        Some(seal) => judge.hashing(seal.seal().covers_text()),
-        None => judge,
-    };
-    if let Some(seal) = tally.seal() {
-        let judge = judge.clone().presuming(seal.clone());
-        match scan(&snapshot, judge, tally.presuming(), observer, |_, _| Ok(())).await {
-            // Only real signatures can tell a forged row from an honest one that was not sealed.
-            Err(Error::SignaturesNeeded) => {}
-            outcome => return outcome,
-        }
-    }
-    let tally = parallel::run(move || Ok(tally.with_row_list())).await?;
-    scan(&snapshot, judge, tally, observer, |_, _| Ok(())).await
+    // The seal comes before the snapshot, so that its log has every change that the snapshot can show.
+    let (own, name) = (policy.clone(), store.name().to_owned());
+    let seal = parallel::run(move || Comparison::new(&own, &name, Prefix::ALL)).await?;
+    let equip = |judge| seal.iter().flatten().fold(judge, |judge, seal| seal.equip(judge));
+    let mut scan = Scan::start(store, policy, equip).await?;
+    let mut tally =
+        Tally::new(policy.clone(), scan.table.clone(), seal)?.doubting(scan.is_isolated);
+    scan.run(&mut tally, observer, |_| Ok(())).await?;
+    recheck::recheck(store, &scan.judge, &mut tally).await?;
+    Ok(tally.finish(observer))
 }
 
-/// One pass over the table. `visit` sees each page before it is counted.
-pub(crate) async fn scan(
-    snapshot: &Arc<dyn Snapshot>,
-    judge: Judge,
-    mut tally: Tally,
-    observer: &mut dyn Observer,
-    mut visit: impl FnMut(&Summary, &mut dyn Observer) -> Result<(), Error>,
-) -> Result<AuditReport, Error> {
-    let (judge, total) = (Arc::new(judge), tally.total());
-    observer.stage(Stage::Auditing, Some(total));
-    tally.add_baseline(Summary::baseline_unchecked(&judge));
-    let summarise = {
-        let judge = judge.clone();
-        move |judged, _| Ok(Summary::of(judged, &judge))
-    };
-    let mut walk = Walk::start(&**snapshot, total, judge, summarise).await?;
-    while let Some((_, summary)) = walk.next().await? {
-        visit(&summary, observer)?;
-        tally.add(summary, observer)?;
+/// One pass over the table.
+pub(crate) struct Scan {
+    pub table: TableInfo,
+    is_isolated: bool,
+    judge: Arc<Judge>,
+    walk: Walk<Summary>,
+}
+
+impl Scan {
+    pub async fn start(
+        store: &dyn Store,
+        policy: &Policy,
+        equip: impl Fn(Judge) -> Judge,
+    ) -> Result<Self, Error> {
+        reopening(|| async {
+            let snapshot = store.snapshot().await?;
+            let judge =
+                Arc::new(equip(Judge::new(policy.clone(), store.name(), snapshot.schema())?));
+            let (table, own) = (TableInfo::of(store.name(), &*snapshot).await?, judge.clone());
+            let summarise = move |judged, _| Ok(Summary::of(judged, &own));
+            let walk = Walk::start(&snapshot, table.total, judge.clone(), summarise).await?;
+            Ok(Self { table, is_isolated: snapshot.is_isolated(), judge, walk })
+        })
+        .await
     }
-    tally.finish(observer)
+
+    /// `visit` sees each page before it is counted.
+    pub async fn run(
+        &mut self,
+        tally: &mut Tally,
+        observer: &mut dyn Observer,
+        mut visit: impl FnMut(&Summary) -> Result<(), Error>,
+    ) -> Result<(), Error> {
+        observer.stage(Stage::Auditing, Some(self.table.total));
+        tally.reserve(self.table.total);
+        tally.add_baseline(Summary::baseline_unchecked(&self.judge));
+        while let Some((start, summary)) = self.walk.next().await? {
+            visit(&summary)?;
+            tally.add(summary, start.., observer)?;
+        }
+        tally.end_shard(observer)
+    }
 }

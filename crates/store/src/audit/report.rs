@@ -5,7 +5,7 @@ use pinproof_core::keys::PublicKey;
 use pinproof_core::seal::Seal;
 use serde_json::{Value, json};
 
-use crate::Findings;
+use crate::{Fault, Finding, Findings};
 
 /// What an audit found. `total` is `verified + failed + unpinned`.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -30,7 +30,7 @@ pub struct AuditReport {
     pub ambiguous_ids: u64,
     /// The keys under which pins verified, by id.
     pub keys: BTreeMap<String, PublicKey>,
-    /// Whether the seal stood in for the pins' signatures, so that they are valid on its signer's word.
+    /// Whether the seal stood in for the signatures of the rows that it has, so that they are valid on its signer's word.
     pub signatures_presumed: bool,
     /// The model that pins had to name, if any.
     pub model: Option<String>,
@@ -38,7 +38,7 @@ pub struct AuditReport {
     pub tenant: Option<String>,
     /// The seal that the rows were compared with, if there was one and it was accepted.
     pub seal: Option<Seal>,
-    /// The root over the rows as they were read, if a seal was checked or made and each has a leaf.
+    /// The root over the rows as they were read, if they were sealed or are exactly those of the seal.
     pub root: Option<Digest>,
     /// The columns and fields that were not checked in every verified row: the first 200.
     pub unchecked_columns: Vec<String>,
@@ -55,6 +55,11 @@ impl AuditReport {
     /// Whether the table meets the policy.
     pub fn is_intact(&self) -> bool {
         self.findings.count() == 0
+    }
+
+    /// Adds a fault that a check of your own has found in the table as a whole.
+    pub fn add_fault(&mut self, fault: Fault) {
+        self.findings.record(Finding::new(0, None, fault), &mut ());
     }
 
     /// The report as `vectorpin audit --json` prints it, and as a

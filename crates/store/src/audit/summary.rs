@@ -1,7 +1,6 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use arrow_array::RecordBatch;
-use pinproof_core::seal::Leaf;
 use pinproof_core::vector::RowHash;
 
 use crate::Fault;
@@ -19,10 +18,12 @@ pub(crate) struct Summary {
     /// The keys of the pins that verified.
     pub kids: BTreeSet<String>,
     pub uncovered: Unchecked,
-    /// What follows from `ids` and `hashes`, worked out here so that counting stays light.
+    /// The key of each id, worked out here so that counting stays light.
     pub id_keys: Vec<Option<IdKey>>,
-    /// `None` if a row has no leaf.
-    pub leaves: Option<Vec<Leaf>>,
+    /// Which rows the judge has found in the seal. It may be empty.
+    pub is_sealed: Vec<bool>,
+    /// Whether a seal stood in for any signature.
+    pub has_presumed: bool,
 }
 
 impl Summary {
@@ -34,12 +35,22 @@ impl Summary {
         uncovered: Unchecked,
     ) -> Self {
         let id_keys = (0..faults.len()).map(|row| ids.get(row).map(IdKey::of)).collect();
-        let leaf = |row| Some(Leaf::new(ids.get(row)?, (*hashes.get(row)?)?));
-        let leaves = (0..faults.len()).map(leaf).collect();
-        Self { ids, faults, hashes, kids, uncovered, id_keys, leaves }
+        Self {
+            ids,
+            faults,
+            hashes,
+            kids,
+            uncovered,
+            id_keys,
+            is_sealed: Vec::new(),
+            has_presumed: false,
+        }
     }
 
-    pub fn of(JudgedBatch { cells, verdicts, hashes }: JudgedBatch, judge: &Judge) -> Self {
+    pub fn of(
+        JudgedBatch { cells, verdicts, hashes, is_sealed }: JudgedBatch,
+        judge: &Judge,
+    ) -> Self {
         let mut rows_by_cover: BTreeMap<Vec<&str>, Vec<usize>> = BTreeMap::new();
         let (mut kids, mut excluded) = (BTreeSet::new(), BTreeSet::new());
         for (row, verdict) in verdicts.iter().enumerate() {
@@ -59,7 +70,8 @@ impl Summary {
         }
         let kids = kids.into_iter().map(String::from).collect();
         let faults = verdicts.into_iter().map(Result::err).collect();
-        Self::new(cells.ids, faults, hashes, kids, uncovered)
+        let has_presumed = is_sealed.contains(&true);
+        Self { is_sealed, has_presumed, ..Self::new(cells.ids, faults, hashes, kids, uncovered) }
     }
 
     /// The columns that are unchecked if no row verifies.

@@ -1,18 +1,19 @@
-//! Adds up judged rows, in order, and compares the whole with a seal.
+//! Adds up judged rows into a report.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::thread;
 
-use pinproof_core::encoding::{Digest, Printable};
-use pinproof_core::seal::{self, Leaf, Tree, VerifiedSeal};
-use rayon::ThreadPoolBuilder;
-use rayon::prelude::*;
+use pinproof_core::encoding::Printable;
+use pinproof_core::seal::{Prefix, Rejection};
 
-use super::{AuditReport, Summary};
+use super::{AuditReport, Comparison, Summary};
 use crate::finding::SeenIds;
-use crate::sealed::RowIndex;
+use crate::sealed::SealView;
 use crate::unchecked::Unchecked;
 use crate::{Error, Fault, Finding, Observer, Policy, Snapshot};
+
+/// More failing rows than this are not the work of a writer who was caught half way.
+const MAX_DOUBTS: usize = 100_000;
 
 /// The table as a whole.
 #[derive(Clone, Debug)]
@@ -30,161 +31,196 @@ impl TableInfo {
     }
 }
 
-#[derive(Clone)]
+/// What is wrong with one row, or with the lack of one.
+struct Faults {
+    /// `None` for a row that is missing.
+    position: Option<u64>,
+    content: Option<Fault>,
+    identity: Option<Fault>,
+    sealed: Option<Fault>,
+}
+
+/// Rows come in shards, each of which has all the rows of its ids. A single run has one.
 pub(crate) struct Tally {
     policy: Policy,
     report: AuditReport,
-    seal: Option<Result<VerifiedSeal, seal::Rejection>>,
-    /// The seal's row list, or why there is none, once rows are to be named.
-    list: Option<Result<Arc<RowIndex>, String>>,
-    /// Whether signatures are being skipped, in which case only a clean report is reliable.
-    is_presuming: bool,
-    /// `None` if no root is needed, or once a row has had no leaf.
-    leaves: Option<Vec<Leaf>>,
+    seal: Option<Result<Comparison, Rejection>>,
+    /// Whether any row was not allowed by the seal.
+    breaks_seal: bool,
     seen: SeenIds,
+    /// The rows that fail and are to be read again, by id. `None` if that will not be done.
+    doubts: Option<BTreeMap<String, Vec<Faults>>>,
+    is_isolated: bool,
     unchecked: Unchecked,
     baseline_unchecked: Unchecked,
-    done: u64,
 }
 
 impl Tally {
-    /// This blocks while a seal is held against its state file.
     pub fn new(
         policy: Policy,
         TableInfo { name, version, total, gaps }: TableInfo,
+        seal: Option<Result<Comparison, Rejection>>,
     ) -> Result<Self, Error> {
-        let collection = policy.collection_for(&name).to_owned();
-        let seal = policy.accept_seal(&collection)?;
         // With a seal, an emptied table is a finding.
         if total == 0 && !policy.allows_empty && seal.is_none() {
             return Err(Error::EmptyTable);
         }
-        let (model, tenant) = (policy.model.clone(), policy.tenant.clone());
         let report = AuditReport {
+            collection: policy.collection_for(&name).into(),
             table: name,
-            collection,
             version,
-            total,
             gaps,
-            model,
-            tenant,
+            model: policy.model.clone(),
+            tenant: policy.tenant.clone(),
             ..AuditReport::default()
         };
         Ok(Self {
-            leaves: matches!(seal, Some(Ok(_))).then(Vec::new),
             policy,
             report,
             seal,
-            list: None,
-            is_presuming: false,
+            breaks_seal: false,
             seen: SeenIds::default(),
+            doubts: None,
+            is_isolated: true,
             unchecked: Unchecked::default(),
             baseline_unchecked: Unchecked::default(),
-            done: 0,
         })
     }
 
-    pub fn total(&self) -> u64 {
-        self.report.total
-    }
-
-    /// The position of the next row.
-    pub fn done(&self) -> u64 {
-        self.done
+    /// Holds back the findings of rows that a writer may have been changing, until [`Self::finish`].
+    pub fn doubting(self, is_isolated: bool) -> Self {
+        Self { doubts: Some(BTreeMap::new()), is_isolated, ..self }
     }
 
     /// The policy's seal, if it was accepted.
-    pub fn seal(&self) -> Option<&VerifiedSeal> {
-        self.seal.as_ref()?.as_ref().ok()
-    }
-
-    /// A copy for rows whose signatures are skipped. Any finding ends it with
-    /// [`Error::SignaturesNeeded`].
-    pub fn presuming(&self) -> Self {
-        Self { is_presuming: true, ..self.clone() }
-    }
-
-    /// Reads the seal's row list, which blocks.
-    pub fn with_row_list(self) -> Self {
-        let sealed = self.policy.seal.as_ref().filter(|_| self.seal().is_some());
-        Self { list: sealed.map(|sealed| sealed.index()), ..self }
-    }
-
-    /// Also computes the root, for a new seal.
-    pub fn with_root(self) -> Self {
-        Self { leaves: Some(Vec::new()), ..self }
+    pub fn view(&self) -> Option<Arc<SealView>> {
+        Some(self.seal.as_ref()?.as_ref().ok()?.view.clone())
     }
 
     pub fn add_baseline(&mut self, baseline_unchecked: Unchecked) {
         self.baseline_unchecked.merge(baseline_unchecked);
     }
 
-    pub fn add(&mut self, mut page: Summary, observer: &mut dyn Observer) -> Result<(), Error> {
-        if self.done == 0 {
-            self.seen = SeenIds::with_capacity(self.report.total);
-        }
+    /// Makes room for a shard of this many rows.
+    pub fn reserve(&mut self, rows: u64) {
+        self.seen = SeenIds::with_capacity(rows);
+    }
+
+    /// Moves on from the shard that the comparison was made for.
+    pub fn begin_shard(&mut self, prefix: Prefix) -> Result<(), Error> {
+        self.seal.iter_mut().flatten().try_for_each(|seal| seal.begin_shard(prefix))
+    }
+
+    pub fn add(
+        &mut self,
+        mut page: Summary,
+        positions: impl IntoIterator<Item = u64>,
+        observer: &mut dyn Observer,
+    ) -> Result<(), Error> {
         observer.advance(page.faults.len() as u64);
-        match (&mut self.leaves, &page.leaves) {
-            (Some(leaves), Some(more)) => leaves.extend_from_slice(more),
-            _ => self.leaves = None,
-        }
         // In a loop of their own, so that the processor can wait for several cache misses at once.
         let identities = Vec::from_iter(page.id_keys.iter().map(|&id| self.seen.insert_key(id)));
+        let seal = self.seal.as_mut().and_then(|seal| seal.as_mut().ok());
+        let differences = seal.map(|seal| seal.page(&page, &identities)).transpose()?;
+        let mut differences = differences.into_iter().flatten();
         let faults = std::mem::take(&mut page.faults).into_iter().zip(identities);
-        for (row, (content, identity)) in faults.enumerate() {
-            let (id, hash) = page.row(row);
-            let sealed = match (&self.list, &identity) {
-                (Some(Ok(_)), Some(_)) => Some(Fault::RowAdded),
-                (Some(Ok(list)), None) => list.fault(id, hash),
-                _ => None,
+        for (row, ((content, identity), position)) in faults.zip(positions).enumerate() {
+            let (sealed, is_changing) = differences
+                .next()
+                .flatten()
+                .map_or((None, false), |one| (one.fault, one.is_changing));
+            // With no seal to say which rows are being written, any may be.
+            let may_be_torn = self.seal.is_none() && !self.is_isolated && identity.is_none();
+            let is_in_doubt = match &content {
+                Some(fault) if may_be_torn => !self.policy.tolerates(fault),
+                _ => is_changing && sealed.is_some(),
             };
-            for fault in self.count(content, identity, sealed) {
-                self.record(Finding::new(self.done, id, fault), observer)?;
-            }
-            self.done += 1;
+            let faults = Faults { position: Some(position), content, identity, sealed };
+            self.doubt_or_count(page.ids.get(row), faults, is_in_doubt, observer);
         }
         let keys = page.kids.iter().filter_map(|kid| self.policy.verifier.ring().get(kid));
         self.report.keys.extend(keys.map(|entry| (entry.kid.clone(), entry.key)));
+        self.report.signatures_presumed |= page.has_presumed;
         self.unchecked.merge(page.uncovered);
         Ok(())
     }
 
-    /// Counts one row, and returns those of its faults that the policy does not allow.
-    fn count(
+    /// Finds the sealed rows that the shard lacked.
+    pub fn end_shard(&mut self, observer: &mut dyn Observer) -> Result<(), Error> {
+        let (seen, mut seal) = (std::mem::take(&mut self.seen), self.seal.take());
+        let missing = |id: String, is_changing| {
+            let sealed = Some(Fault::RowMissing);
+            let faults = Faults { position: None, content: None, identity: None, sealed };
+            self.doubt_or_count(Some(&id), faults, is_changing, observer);
+        };
+        let outcome = seal.iter_mut().flatten().next().map(|seal| seal.missing(&seen, missing));
+        self.seal = seal;
+        outcome.unwrap_or(Ok(()))
+    }
+
+    fn doubt_or_count(
         &mut self,
-        content: Option<Fault>,
-        identity: Option<Fault>,
-        sealed: Option<Fault>,
-    ) -> impl Iterator<Item = Fault> + use<> {
-        let Self { policy, report, .. } = self;
+        id: Option<&str>,
+        faults: Faults,
+        is_in_doubt: bool,
+        observer: &mut dyn Observer,
+    ) {
+        match (&mut self.doubts, id) {
+            (Some(doubts), Some(id)) if is_in_doubt && doubts.len() < MAX_DOUBTS => {
+                doubts.entry(id.into()).or_default().push(faults);
+            }
+            _ => self.count(id, faults, observer),
+        }
+    }
+
+    pub fn doubted(&self) -> Vec<String> {
+        self.doubts.iter().flat_map(BTreeMap::keys).cloned().collect()
+    }
+
+    /// Drops the findings of `id`, under which the store now has one good row, or rightly none.
+    pub fn clear(&mut self, id: &str, has_row: bool) {
+        let doubts = self.doubts.as_mut().and_then(|doubts| doubts.remove(id)).unwrap_or_default();
+        // If only repeats were in doubt, the first row has been counted.
+        if has_row && doubts.iter().any(|faults| faults.identity.is_none()) {
+            self.report.total += 1;
+            self.report.verified += 1;
+        }
+    }
+
+    /// Counts one row, and records those of its faults that the policy does not allow.
+    fn count(&mut self, id: Option<&str>, faults: Faults, observer: &mut dyn Observer) {
+        let (Self { policy, report, .. }, Faults { position, content, identity, sealed }) =
+            (&mut *self, faults);
+        report.total += u64::from(position.is_some());
         report.ambiguous_ids += u64::from(identity.is_some());
         let identity = identity
             .filter(|fault| !policy.allows_ambiguous_ids && Some(fault) != content.as_ref());
         match (&content, &identity, &sealed) {
+            _ if position.is_none() => {}
             (Some(Fault::Unpinned), ..) => report.unpinned += 1,
             (None, None, None) => report.verified += 1,
             _ => report.failed += 1,
         }
-        let content = content.filter(|fault| !policy.tolerates(fault));
-        [content, identity, sealed].into_iter().flatten()
+        let (content, breaks_seal) =
+            (content.filter(|fault| !policy.tolerates(fault)), sealed.is_some());
+        for fault in [content, identity, sealed].into_iter().flatten() {
+            report.findings.record(Finding::new(position.unwrap_or(u64::MAX), id, fault), observer);
+        }
+        self.breaks_seal |= breaks_seal;
     }
 
-    fn record(&mut self, finding: Finding, observer: &mut dyn Observer) -> Result<(), Error> {
-        if self.is_presuming {
-            return Err(Error::SignaturesNeeded);
+    /// The last shard must have been ended.
+    pub fn finish(mut self, observer: &mut dyn Observer) -> AuditReport {
+        for (id, rows) in self.doubts.take().unwrap_or_default() {
+            rows.into_iter().for_each(|faults| self.count(Some(&id), faults, observer));
         }
-        self.report.findings.record(finding, observer);
-        Ok(())
-    }
-
-    pub fn finish(mut self, observer: &mut dyn Observer) -> Result<AuditReport, Error> {
-        self.report.root = self.leaves.take().map(root);
-        match self.seal.take() {
-            Some(Ok(seal)) => self.compare(&seal, observer)?,
-            Some(Err(why)) => self.record(Finding::new(0, None, Fault::Seal(why)), observer)?,
-            None => {}
+        let of_table = match self.seal.take() {
+            Some(Ok(comparison)) => self.compare(comparison),
+            refused => refused.and_then(Result::err).map(Fault::Seal),
+        };
+        if let Some(fault) = of_table {
+            self.report.findings.record(Finding::new(0, None, fault), observer);
         }
-        self.report.signatures_presumed = self.is_presuming;
         let not_checked = self.skipped_checks();
         let Self { mut report, mut unchecked, baseline_unchecked, .. } = self;
         if report.verified == 0 {
@@ -195,29 +231,16 @@ impl Tally {
         let columns = report.unchecked_columns.iter().map(column);
         report.not_checked =
             not_checked.chain(report.gaps.iter().cloned()).chain(columns).collect();
-        Ok(report)
+        report
     }
 
-    fn compare(&mut self, seal: &VerifiedSeal, observer: &mut dyn Observer) -> Result<(), Error> {
-        let (seal, found) = (seal.seal(), self.report.total);
-        self.report.seal = Some(seal.clone());
-        if found == seal.count() && self.report.root == Some(seal.root()) {
-            return Ok(());
-        }
-        let unnamed = match self.list.take() {
-            Some(Ok(list)) => {
-                let Self { seen, report, .. } = self;
-                let mut missing = |id: &str| {
-                    let finding = Finding::new(found, Some(id), Fault::RowMissing);
-                    report.findings.record(finding, observer);
-                };
-                list.missing_ids(seen, &mut missing).err()
-            }
-            other => other.and_then(Result::err),
-        };
-        let (sequence, sealed) = (seal.sequence(), seal.count());
-        let fault = Fault::SealMismatch { sequence, sealed, found, unnamed };
-        self.record(Finding::new(0, None, fault), observer)
+    fn compare(&mut self, comparison: Comparison) -> Option<Fault> {
+        let seal = self.report.seal.insert(comparison.view.seal.seal().clone());
+        let (sequence, sealed, found) = (seal.sequence(), seal.count(), self.report.total);
+        let unnamed;
+        (self.report.root, unnamed) = comparison.finish();
+        let differs = self.breaks_seal || unnamed.is_some();
+        differs.then_some(Fault::SealMismatch { sequence, sealed, found, unnamed })
     }
 
     fn skipped_checks(&self) -> impl Iterator<Item = String> + use<> {
@@ -238,18 +261,4 @@ impl Tally {
         ];
         gaps.into_iter().filter(|&(is_skipped, _)| is_skipped).map(|(_, name)| name.into())
     }
-}
-
-/// On threads of its own: this also runs in processes that have forked, where a standing pool would hang.
-fn root(mut leaves: Vec<Leaf>) -> Digest {
-    let threads = thread::available_parallelism().map_or(1, usize::from).min(leaves.len() >> 16);
-    let Some(pool) =
-        (threads > 1).then(|| ThreadPoolBuilder::new().num_threads(threads).build().ok()).flatten()
-    else {
-        return Tree::new(leaves).root();
-    };
-    pool.install(|| {
-        leaves.par_sort_unstable();
-        Tree::new(leaves).root_by(|runs, root| runs.into_par_iter().map(root).collect())
-    })
 }

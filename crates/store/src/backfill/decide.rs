@@ -12,7 +12,9 @@ use super::Backfill;
 use super::rotate::Rotation;
 use crate::adapter::json::{self, Editable};
 use crate::adapter::{Intake, Route};
+use crate::advancing::{RowState, new_state};
 use crate::cells::{Cells, Ids, Texts, Value};
+use crate::finding::IdKey;
 use crate::judge::{JudgedBatch, Verdict};
 use crate::sealed::RowIndex;
 use crate::signing::{Drafter, pin_json, with_pin};
@@ -33,6 +35,8 @@ pub(super) struct Decided {
     pub ids: Ids,
     pub actions: Vec<Action>,
     pub pins: Pins,
+    /// What a seal that advances is to hold of the rows that got pins.
+    pub states: Vec<RowState>,
 }
 
 pub(super) struct Decider {
@@ -47,7 +51,7 @@ pub(super) struct Decider {
 }
 
 pub(super) struct SealedRows {
-    pub index: Arc<RowIndex>,
+    pub index: RowIndex,
     pub with_text: bool,
 }
 
@@ -92,6 +96,8 @@ impl Decider {
         let (to_sign, coverage) =
             (settled.as_ref().unwrap_or(&cells), self.signing.coverage(cells.table())?);
         let drafter = Drafter::new(&self.signing, &self.table, to_sign, coverage);
+        let (mut states, advancing) =
+            (Vec::new(), self.signing.seal.as_ref().and(self.sealed.as_ref()));
         for (row, verdict) in verdicts.into_iter().enumerate() {
             let (action, pin) = match self.row([&cells, to_sign], &drafter, row, verdict) {
                 Ok(outcome) => outcome,
@@ -101,6 +107,8 @@ impl Decider {
             actions.push(action);
             signed.push(pin.is_some());
             if let Some(pin) = pin {
+                let state = |sealed: &SealedRows| new_state(to_sign, row, &pin, sealed.with_text);
+                states.extend(advancing.map(state).transpose()?);
                 pins.append_value(pin);
             }
         }
@@ -111,6 +119,7 @@ impl Decider {
         Ok(Decided {
             ids: cells.ids,
             actions,
+            states,
             pins: Pins { addresses, pins: pins.finish(), settled },
         })
     }
@@ -161,6 +170,7 @@ impl Decider {
         let backfill = &self.backfill;
         let (action, old) = match verdict {
             Ok(pin) => (Action::Rotate, Some(pin)),
+            Err(Fault::Unpinned) if self.may_add(cells.ids.get(row)) => (Action::Pin, None),
             Err(fault) if self.sealed.is_some() => return Err(fault.into()),
             // Whoever has the key could have made any of these rows.
             Err(fault @ Fault::Rejected(Rejection::KeyRevoked { .. })) => return Err(fault.into()),
@@ -190,7 +200,9 @@ impl Decider {
                 return Ok((if is_same { Action::Keep } else { Action::KeepDiffering }, None));
             }
             if let Some(SealedRows { index, with_text }) = &self.sealed {
-                index.fault(Some(id), cells.hash(row, old, *with_text)).map_or(Ok(()), Err)?;
+                index
+                    .fault(Some(IdKey::of(id)), cells.hash(row, old, *with_text))
+                    .map_or(Ok(()), Err)?;
             }
             extra = rotation.carry_over(extra, &coverage)?;
             if coverage != drafter.records.coverage {
@@ -209,6 +221,16 @@ impl Decider {
         let pin = pin_json(pinner, (drafter.text(row)?, vector), extra, self.now)??;
         self.check_pin_fits(cells, row, &pin).map_err(Fault::NoRoom)?;
         Ok((action, Some(pin)))
+    }
+
+    /// Whether a row with no pin may join the seal. One that it has already has had its pin stripped. And a
+    /// rotation may be a recovery from a stolen key, in which only the seal is trusted.
+    fn may_add(&self, id: Option<&str>) -> bool {
+        let is_new =
+            |sealed: &SealedRows| id.is_some_and(|id| sealed.index.get(IdKey::of(id)).is_none());
+        self.signing.seal.is_some()
+            && !self.backfill.rotates
+            && self.sealed.as_ref().is_some_and(is_new)
     }
 
     fn check_pin_fits(&self, cells: &Cells, row: usize, pin: &str) -> Result<(), String> {

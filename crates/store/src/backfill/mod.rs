@@ -7,15 +7,19 @@ pub(crate) mod survey;
 use std::sync::Arc;
 
 use arrow_schema::{DataType, Field};
+use futures::future::OptionFuture;
 use futures::{StreamExt, TryStreamExt, stream};
 use pinproof_core::UnixTime;
 use pinproof_core::keys::KeyRing;
+use pinproof_core::seal::{Prefix, Seal};
 use pinproof_core::vector::{Verifier, Versions};
 
 use self::decide::{Action, Decided, Decider, SealedRows};
 use crate::adapter::Route;
+use crate::advancing::Turn;
 use crate::finding::SeenIds;
 use crate::judge::Judge;
+use crate::sealed::SealView;
 use crate::signing::with_own_key;
 use crate::walk::Walk;
 use crate::{Columns, Error, Finding, Findings, Observer, Omitted, Pins, Policy, Precision, Role};
@@ -50,6 +54,7 @@ impl Backfill {
 
     /// Signs only rows that are in this seal, which one of the keys must have signed. These may be
     /// [rotated](Self::rotate) even if the key of their pins is revoked; no other row of such a key ever is.
+    /// The seal stays as it is. A seal that [advances](Signing::advancing) does the same, and takes its place.
     pub fn sealed(self, seal: Sealed) -> Self {
         Self { seal: Some(seal), ..self }
     }
@@ -124,6 +129,8 @@ pub struct SignReport {
     pub commits: u64,
     /// The refused rows, and repeated ids.
     pub findings: Findings,
+    /// The seal afterwards, if one was [advanced](Signing::advancing).
+    pub seal: Option<Seal>,
 }
 
 /// Pins the rows of an existing table, adding the pin column if need be.
@@ -137,6 +144,7 @@ pub async fn sign(
     now: UnixTime,
     observer: &mut dyn Observer,
 ) -> Result<SignReport, Error> {
+    let turn = if backfill.is_dry_run { None } else { signing.take_turn(store).await? };
     let (policy, sealed) = {
         let (signing, backfill, table) =
             (signing.clone(), backfill.clone(), store.name().to_owned());
@@ -152,7 +160,7 @@ pub async fn sign(
     if may_have_had_pins && !backfill.trusts_unpinned {
         let (version, total) = (snapshot.version(), snapshot.count().await?);
         observer.stage(Stage::Checking, Some(total));
-        if survey::has_lost_pins(&*snapshot, columns, signing.was_signed, observer).await? {
+        if survey::has_lost_pins((&snapshot, total), columns, signing.was_signed, observer).await? {
             let findings = survey::unpinned(&*snapshot, columns, observer).await?;
             let (refused, stopped) = (findings.count(), true);
             return Ok(SignReport {
@@ -176,7 +184,7 @@ pub async fn sign(
     let judge = Arc::new(Judge::new(policy, store.name(), schema.clone())?);
     let total = snapshot.count().await?;
     let (version, omitted) = (snapshot.version(), signing.omitted(&*snapshot).await?);
-    let mut report = SignReport { version, total, omitted, ..SignReport::default() };
+    let mut report = SignReport { version, omitted, ..SignReport::default() };
     survey::check_covered(&*snapshot, signing).await?;
 
     observer.stage(Stage::Signing, Some(total));
@@ -195,9 +203,13 @@ pub async fn sign(
         sealed,
     };
     let decide = move |judged, addresses| decider.page(judged, &addresses);
-    let walk = Walk::start(&*snapshot, total, judge, decide).await?;
+    let walk = Walk::start(&snapshot, total, judge, decide).await?;
     let pages = stream::try_unfold(walk, |mut walk| async {
-        Ok::<_, Error>(walk.next().await?.map(|page| (page, walk)))
+        let Some((start, mut page)) = walk.next().await? else { return Ok::<_, Error>(None) };
+        if let Some(turn) = &turn {
+            turn.announce(std::mem::take(&mut page.states)).await?;
+        }
+        Ok(Some(((start, page), walk)))
     });
     let mut seen = SeenIds::with_capacity(total);
     let mut pins =
@@ -209,7 +221,13 @@ pub async fn sign(
     } else {
         snapshot.write_pins(&columns.pin, pins).await?
     };
-    Ok(SignReport { commits, ..report })
+    let seal = OptionFuture::from(turn.map(Turn::commit)).await.transpose()?;
+    Ok(SignReport { commits, seal, ..report })
+}
+
+/// Whether any row of the table has a pin.
+pub async fn has_pins(store: &dyn Store, columns: &Columns) -> Result<bool, Error> {
+    survey::has_pins(&*store.snapshot().await?, columns).await
 }
 
 /// How existing pins are judged. What they must have in order to be rotated is decided later.
@@ -223,11 +241,19 @@ fn policy(
     let (ring, own) = (backfill.old_keys.clone(), (pinner.kid(), pinner.public_key()));
     let mut ring =
         with_own_key(ring.unwrap_or_default(), own, collection, Some(pinner.model()), now)?;
+    let view = match (&signing.seal, &backfill.seal) {
+        (Some(own), _) => {
+            Some(SealView::open(&own.sealed, &own.verifier(collection)?, collection)?)
+        }
+        (_, Some(sealed)) => {
+            Some(SealView::open(sealed, &Verifier::new(ring.clone()), collection)?)
+        }
+        _ => None,
+    };
     let mut rows = None;
-    if let Some(sealed) = &backfill.seal {
-        let seal = sealed.verify(&Verifier::new(ring.clone()), collection)?;
-        rows =
-            Some(SealedRows { index: sealed.rows(&seal)?, with_text: seal.seal().covers_text() });
+    if let Some(view) = view {
+        let index = view.rows().and_then(|rows| rows.load(Prefix::ALL)).map_err(Error::RowList)?;
+        rows = Some(SealedRows { index, with_text: view.covers_text() });
         // The seal, whose own key is not revoked, now says which of their rows are honest.
         ring = ring.with_revocations(|_| None);
     }
@@ -246,11 +272,12 @@ impl SignReport {
     fn count(
         &mut self,
         start: u64,
-        Decided { ids, actions, pins }: Decided,
+        Decided { ids, actions, pins, .. }: Decided,
         seen: &mut SeenIds,
         observer: &mut dyn Observer,
     ) -> Pins {
         observer.advance(actions.len() as u64);
+        self.total += actions.len() as u64;
         for (row, action) in actions.into_iter().enumerate() {
             let (id, mut refusal) = (ids.get(row), None);
             match action {

@@ -1,10 +1,13 @@
 //! The scans that check a table before any row is signed.
 
+use std::sync::Arc;
+
 use futures::TryStreamExt;
 
 use crate::adapter::columns_of;
 use crate::cells::{self, Ids, RawPins, RouteReader};
 use crate::unchecked::Unchecked;
+use crate::walk::every_row;
 use crate::{Columns, Error, Fault, Finding, Findings, Observer, Role, Signing, Snapshot};
 
 /// In JSON any name leads somewhere, so a misspelt one would pass silently. Some row must therefore have it.
@@ -57,7 +60,7 @@ pub(crate) async fn has_pins(snapshot: &dyn Snapshot, columns: &Columns) -> Resu
 
 /// Whether a row lacks a pin, although another has one or the table `was_signed`.
 pub(super) async fn has_lost_pins(
-    snapshot: &dyn Snapshot,
+    (snapshot, total): (&Arc<dyn Snapshot>, u64),
     columns: &Columns,
     was_signed: bool,
     observer: &mut dyn Observer,
@@ -65,9 +68,10 @@ pub(super) async fn has_lost_pins(
     let (schema, mut rows, mut pinned) = (snapshot.schema(), 0, 0);
     let routes = &columns.pin_routes(&schema)?;
     if routes.is_empty() {
-        return Ok(was_signed && snapshot.count().await? > 0);
+        return Ok(was_signed && total > 0);
     }
-    let mut pages = snapshot.scan(&columns_of(routes)).await?;
+    // The rows that a short scan missed could be the ones with pins.
+    let mut pages = every_row(snapshot, total, columns_of(routes)).await?;
     while let Some(page) = pages.try_next().await? {
         let pins = RawPins::read(&page.rows, &schema, routes)?;
         rows += page.rows.num_rows();
@@ -77,11 +81,7 @@ pub(super) async fn has_lost_pins(
         }
         observer.advance(page.rows.num_rows() as u64);
     }
-    // The rows that a short scan missed could be the ones with pins.
-    match snapshot.count().await? {
-        counted if counted == rows as u64 => Ok(false),
-        counted => Err(Error::RowCount { counted, scanned: rows as u64 }),
-    }
+    Ok(false)
 }
 
 /// A finding for each row with no pin.

@@ -12,6 +12,7 @@ use pinproof_core::vector::{Extra, Pin, Vector};
 use super::input_changed;
 use super::job::{Job, Signed};
 use crate::adapter::{Intake, all_columns, ids_of};
+use crate::advancing::{Turn, new_state};
 use crate::cells::{self, Cells, Vectors};
 use crate::signing::{Drafter, pin_json};
 use crate::{Error, Fault, Pins, Role, Snapshot, Store};
@@ -36,7 +37,12 @@ enum ReadBack {
 }
 
 /// Waits until `store` serves every row of `group` as it was signed.
-pub(super) async fn confirm(store: &dyn Store, job: &Job, group: &[Signed]) -> Result<(), Error> {
+pub(super) async fn confirm(
+    store: &dyn Store,
+    job: &Job,
+    group: &[Signed],
+    turn: Option<&Turn>,
+) -> Result<(), Error> {
     let Some(intake) = job.layout.intake.as_deref() else { return Ok(()) };
     let key_column = job.key_column();
     let mut pending = HashMap::new();
@@ -48,7 +54,7 @@ pub(super) async fn confirm(store: &dyn Store, job: &Job, group: &[Signed]) -> R
     }
     let (mut wait, mut waited) = (FIRST_WAIT, Duration::ZERO);
     loop {
-        read(&*store.snapshot().await?, job, intake, key_column, &mut pending).await?;
+        read(&*store.snapshot().await?, job, intake, key_column, &mut pending, turn).await?;
         let Some((id, row)) = pending.iter().min_by_key(|(id, _)| **id) else { return Ok(()) };
         if waited >= intake.max_read_lag() {
             return Err(Error::NotConfirmed { id: (*id).into(), found: row.found.clone() });
@@ -66,12 +72,13 @@ async fn read(
     intake: &dyn Intake,
     key_column: &str,
     pending: &mut HashMap<&str, Pending<'_>>,
+    turn: Option<&Turn>,
 ) -> Result<(), Error> {
     let (schema, signing) = (snapshot.schema(), &job.signing);
     let wanted = all_columns(&schema);
     let keys = pending.values().map(|row| row.key.clone()).collect();
     let mut pages = snapshot.read_back(key_column, keys, &wanted).await?;
-    let mut replacements = Vec::new();
+    let (mut replacements, mut states) = (Vec::new(), Vec::new());
     while let Some(page) = pages.try_next().await? {
         let stored = Cells::read(page.rows, &schema, &signing.columns, signing.signs_source)?;
         let drafter = job.drafter(&stored);
@@ -81,7 +88,11 @@ async fn read(
             let Some(row) = pending.get_mut(id) else { continue };
             match row.compare(job, intake, (&stored, &drafter), stored_row)? {
                 ReadBack::AsSigned => {}
-                ReadBack::Completed => *new_pin = Some(row.sign_again(job, &drafter, stored_row)?),
+                ReadBack::Completed => {
+                    let pin = new_pin.insert(row.sign_again(job, &drafter, stored_row)?);
+                    let state = |turn: &Turn| new_state(&stored, stored_row, pin, turn.covers_text);
+                    states.extend(turn.map(state).transpose()?);
+                }
                 ReadBack::Mismatch(found) => {
                     row.found = found;
                     continue;
@@ -93,6 +104,9 @@ async fn read(
     }
     // Only now, since a transaction's one connection has been busy with the scan.
     if !replacements.is_empty() {
+        if let Some(turn) = turn {
+            turn.announce(states).await?;
+        }
         let pins = stream::iter(replacements).map(Ok).boxed();
         snapshot.write_pins(&signing.columns.pin, pins).await?;
     }

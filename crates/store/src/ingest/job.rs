@@ -13,6 +13,7 @@ use super::layout::Layout;
 use super::source::{Absent, InputBatch};
 use super::{BadRecord, BatchError, BatchResult, vectors};
 use crate::adapter::{ID, Intake, marks};
+use crate::advancing::{RowState, new_state};
 use crate::cells::{Cells, Ids, Texts, path_of};
 use crate::signing::{Drafter, pin_json};
 use crate::{Error, RecordProblem, Role, Signing};
@@ -53,6 +54,14 @@ pub(super) struct Signed {
     pub held: Cells,
     pub drafts: Vec<Draft>,
     pub pins: StringArray,
+}
+
+impl Signed {
+    /// What a seal is to hold of each row.
+    pub fn states(&self, with_text: bool) -> impl Iterator<Item = Result<RowState, Error>> {
+        let state = move |row| new_state(&self.held, row, self.pins.value(row), with_text);
+        (0..self.held.len()).map(state)
+    }
 }
 
 impl Job {

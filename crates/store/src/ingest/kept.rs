@@ -18,8 +18,9 @@ use super::existing::{Place, places, with_members};
 use super::job::{Draft, Job, Prepared};
 use super::source::Absent;
 use crate::adapter::{Numbers, Route, all_columns, columns_of, ids_of, marks};
-use crate::cells::{RawPins, Texts, name_of};
-use crate::judge::{Judge, Verdict};
+use crate::cells::{Cells, RawPins, Texts, name_of};
+use crate::judge::{Judge, Verdict, hold_to_seal};
+use crate::sealed::SealView;
 use crate::signing::with_own_key;
 use crate::{Error, Fault, Policy, RecordProblem, Role, Snapshot, parallel};
 
@@ -31,6 +32,7 @@ pub(super) async fn cover(
     job: &Arc<Job>,
     group: &mut [Prepared],
     is_unsigned: bool,
+    sealed: Option<Arc<SealView>>,
 ) -> Result<u64, Error> {
     let (schema, key_column) = (table.schema(), job.key_column());
     let places = places(group.iter().map(|batch| &batch.sent), key_column)?;
@@ -43,7 +45,7 @@ pub(super) async fn cover(
     let judge = is_checked.then(|| Judge::new(policy(job)?, &job.table, schema)).transpose()?;
     let given =
         group.iter().map(|batch| (batch.start, batch.held.batch.clone(), batch.absent.clone()));
-    let merger = Merger { job: job.clone(), judge, places, given: given.collect() };
+    let merger = Merger { job: job.clone(), judge, sealed, places, given: given.collect() };
 
     let mut pages = parallel::map(pages, move |page| merger.page(&page.rows));
     let mut found = HashSet::new();
@@ -74,6 +76,8 @@ struct Merger {
     job: Arc<Job>,
     /// `None` if stored values are trusted.
     judge: Option<Judge>,
+    /// A row that was put back to an older state has a good pin, and must not lend the new one its values.
+    sealed: Option<Arc<SealView>>,
     places: HashMap<String, Place>,
     /// For each batch of the input: the position of its first row, its rows, and what they lack.
     given: Vec<(u64, RecordBatch, Absent)>,
@@ -161,6 +165,19 @@ impl Merger {
         Ok((RecordBatch::try_new(Arc::new(Schema::new(fields)), columns)?, patches))
     }
 
+    fn verdicts(&self, judge: &Judge, stored: &RecordBatch) -> Result<Vec<Verdict>, Error> {
+        let mut verdicts = judge.judge(stored.clone())?.verdicts;
+        if let Some(view) = &self.sealed {
+            let (columns, with_text) = (&self.job.signing.columns, view.covers_text());
+            let cells = Cells::read(stored.clone(), stored.schema_ref(), columns, with_text)?;
+            // Going by the pin for the vector lets a job repair a row that it had half written.
+            hold_to_seal(view, &cells, &mut verdicts, |row, pin| {
+                cells.hash_matching(row, pin, with_text)
+            })?;
+        }
+        Ok(verdicts)
+    }
+
     /// A new draft for each row that keeps a value, or the lack of one.
     fn draft(
         &self,
@@ -198,9 +215,9 @@ impl Merger {
             if let Some(judge) = &self.judge {
                 let old = match &mut judged {
                     Some(old) => old,
-                    none => none.insert(judge.judge(stored.clone())?),
+                    none => none.insert(self.verdicts(judge, &stored)?),
                 };
-                let fault = vouches(&old.verdicts[row], pin.as_ref(), &kept, &draft).err();
+                let fault = vouches(&old[row], pin.as_ref(), &kept, &draft).err();
                 if let Some(fault) = fault.filter(|fault| !kept.is_empty() || fault.is_of_record())
                 {
                     return Err(refuse(RecordProblem::Unvouched {

@@ -16,14 +16,17 @@ use std::sync::Arc;
 
 use arrow_array::Array;
 use arrow_schema::{ArrowError, SchemaRef};
+use futures::future::OptionFuture;
 use futures::stream::{self, BoxStream, StreamExt, TryStreamExt};
 use pinproof_core::UnixTime;
+use pinproof_core::seal::Seal;
 
 use self::job::{Job, Prepared, Signed};
 use self::layout::Layout;
 pub use self::source::{Rows, Source};
 pub use self::vectors::Precision;
 use crate::adapter::NAMED_VECTOR;
+use crate::advancing::Turn;
 use crate::backfill::survey;
 use crate::cells::Ids;
 use crate::finding::IdKey;
@@ -48,6 +51,8 @@ pub struct IngestReport {
     pub version: Option<u64>,
     /// What earlier pins in the table say and these do not, which may be an oversight.
     pub omitted: Vec<Omitted>,
+    /// The seal afterwards, if one was [advanced](Signing::advancing).
+    pub seal: Option<Seal>,
 }
 
 /// A record of a batch that cannot be stored or signed.
@@ -137,33 +142,41 @@ pub async fn ingest(
     drop(numbers);
 
     observer.stage(Stage::Signing, Some(written));
-    if !job.layout.added.is_empty() {
-        store.add_columns(job.layout.added.clone()).await?;
-    }
     let (preparer, created) = (job.clone(), before.table.is_none());
     let mut prepared = parallel::map(source::read(source)?, move |batch| preparer.prepare(batch));
-    let (mut left, mut added) = (written, written);
+    let (mut left, mut added, mut seal) = (written, written, None);
     while let Some(mut group) = next_commit(&mut prepared).await? {
-        let creates = created && left == written;
+        // One turn for each commit, so that a long job lets other writers in.
+        let (turn, is_first) = (job.signing.take_turn(store).await?, left == written);
+        if is_first && !job.layout.added.is_empty() {
+            store.add_columns(job.layout.added.clone()).await?;
+        }
         let rows: usize = group.iter().map(|batch| batch.sent.num_rows()).sum();
         left = left.checked_sub(rows as u64).ok_or_else(input_changed)?;
         let transaction = store.begin().await?;
         let store: &dyn Store = transaction.as_deref().map_or(store, |within| within);
         if before.has_rows {
-            added -= kept::cover(&*store.snapshot().await?, &job, &mut group, is_unsigned).await?;
+            let sealed = OptionFuture::from(turn.as_ref().map(Turn::view)).await.transpose()?;
+            let table = store.snapshot().await?;
+            added -= kept::cover(&*table, &job, &mut group, is_unsigned, sealed).await?;
         }
         let mut group = sign(&job, group, observer).await?;
-        write(store, &job, &mut group, creates).await?;
-        confirm::confirm(store, &job, &group).await?;
+        if let Some(turn) = &turn {
+            let states = group.iter().flat_map(|signed| signed.states(turn.covers_text));
+            turn.announce(states.collect::<Result<_, _>>()?).await?;
+        }
+        write(store, &job, &mut group, created && is_first).await?;
+        confirm::confirm(store, &job, &group, turn.as_ref()).await?;
         if let Some(transaction) = transaction {
             transaction.commit().await?;
         }
+        seal = OptionFuture::from(turn.map(Turn::commit)).await.transpose()?;
     }
     if left > 0 {
         return Err(input_changed());
     }
     let version = store.snapshot().await?.version();
-    Ok(IngestReport { written, added, created, version, omitted: before.omitted })
+    Ok(IngestReport { written, added, created, version, omitted: before.omitted, seal })
 }
 
 /// The table as the job finds it.

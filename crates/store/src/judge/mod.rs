@@ -12,7 +12,8 @@ use pinproof_core::vector::{Binding, Expected, Extra, Pin, Rejection, RowHash, S
 use self::fields::FieldCheck;
 use crate::adapter::{Route, marks};
 use crate::cells::Cells;
-use crate::sealed::RowIndex;
+use crate::finding::IdKey;
+use crate::sealed::{Found, RowIndex, SealView};
 use crate::{Error, Fault, Policy, Role};
 
 /// Whether a row is what its pin says. Whether its id is unique is checked separately.
@@ -24,6 +25,8 @@ pub(crate) struct JudgedBatch {
     pub verdicts: Vec<Verdict>,
     /// Empty unless the judge is [hashing](Judge::hashing).
     pub hashes: Vec<Option<RowHash>>,
+    /// Which rows passed on a seal's word.
+    pub is_sealed: Vec<bool>,
 }
 
 /// A policy applied to one table.
@@ -45,17 +48,14 @@ pub(crate) struct Judge {
 #[derive(Clone)]
 enum SealMode {
     Ignore,
-    /// Refuses a row that is not among `rows`.
-    Membership {
-        rows: Arc<RowIndex>,
-        with_text: bool,
-    },
-    /// Hashes every row, for a comparison of the whole. That must follow if `presumed` stands in for
-    /// signatures.
+    /// Refuses a row that the seal does not allow.
+    Membership(Arc<SealView>),
+    /// Hashes every row, for a comparison of the whole.
     Hashing {
         with_text: bool,
-        presumed: Option<Box<VerifiedSeal>>,
     },
+    /// Does so too, and takes the seal's word for the signatures of these rows of it.
+    Presuming(Box<VerifiedSeal>, Arc<RowIndex>),
 }
 
 impl Judge {
@@ -86,21 +86,24 @@ impl Judge {
     /// A judge of single rows, each of which must be in the policy's seal, if it has one. This then blocks.
     pub fn for_hits(policy: Policy, table_name: &str, table: SchemaRef) -> Result<Self, Error> {
         let mut judge = Self::new(policy, table_name, table)?;
-        let seal = judge.policy.accept_seal(&judge.collection)?.transpose()?;
-        if let Some((sealed, seal)) = judge.policy.seal.as_ref().zip(seal) {
-            let (rows, with_text) = (sealed.rows(&seal)?, seal.seal().covers_text());
-            judge.seal = SealMode::Membership { rows, with_text };
+        if let Some(view) = judge.policy.accept_seal(&judge.collection)?.transpose()? {
+            view.proved()?;
+            judge.seal = SealMode::Membership(view.into());
         }
         Ok(judge)
     }
 
-    pub fn hashing(self, with_text: bool) -> Self {
-        Self { seal: SealMode::Hashing { with_text, presumed: None }, ..self }
+    /// The seal of a judge [of hits](Self::for_hits).
+    pub fn view(&self) -> Option<&Arc<SealView>> {
+        if let SealMode::Membership(view) = &self.seal { Some(view) } else { None }
     }
 
-    pub fn presuming(self, seal: VerifiedSeal) -> Self {
-        let with_text = seal.seal().covers_text();
-        Self { seal: SealMode::Hashing { with_text, presumed: Some(Box::new(seal)) }, ..self }
+    pub fn hashing(self, with_text: bool) -> Self {
+        Self { seal: SealMode::Hashing { with_text }, ..self }
+    }
+
+    pub fn presuming(self, seal: VerifiedSeal, rows: Arc<RowIndex>) -> Self {
+        Self { seal: SealMode::Presuming(seal.into(), rows), ..self }
     }
 
     /// `batch` has every column of the table.
@@ -111,42 +114,50 @@ impl Judge {
         }
         let Policy { columns, checks_source, .. } = &self.policy;
         let cells = Cells::read(batch, &self.table, columns, *checks_source)?;
-        let rows = 0..cells.len();
-        let presumed = match &self.seal {
-            SealMode::Hashing { presumed, .. } => presumed.as_ref(),
-            _ => None,
-        };
-        let pins =
-            rows.clone().filter(|_| presumed.is_none()).filter_map(|row| cells.pins.get(row));
-        let mut authentic = self.policy.verifier.authenticate(pins).into_iter();
         let mut fields = FieldCheck::new(&self.policy, &cells);
-        let verdict = |row| {
-            let stored = cells.pins.get(row).ok_or(Fault::Unpinned)?;
-            let pin = if let Some(seal) = presumed {
-                let pin = seal.presume(stored).ok_or(Fault::Unproved)?;
-                self.check_content(&cells, row, |expected| pin.check(expected))?
-            } else {
-                let pin = authentic.next().ok_or(Fault::Unpinned)??;
-                self.check_content(&cells, row, |expected| {
-                    pin.check(expected).map(Verified::into_pin)
-                })?
-            };
+        let mut check_rest = |row, pin: Pin| {
             self.check_bindings(pin.extra(), &cells, row)?;
             fields.row(&pin, row)?;
-            self.check_fallback_texts(pin.extra(), &cells, row)?;
-            match &self.seal {
-                SealMode::Membership { rows, with_text } => rows
-                    .fault(cells.ids.get(row), self.hash_passed(&cells, row, &pin, *with_text))
-                    .map_or(Ok(pin), Err),
-                _ => Ok(pin),
-            }
+            self.check_fallback_texts(pin.extra(), &cells, row).map(|()| pin)
         };
-        let verdicts: Vec<_> = rows.map(verdict).collect();
-        let hashes = match self.seal {
-            SealMode::Hashing { with_text, .. } => self.hashes(&cells, &verdicts, with_text),
-            _ => Vec::new(),
+        let mut presume = |row| {
+            let SealMode::Presuming(seal, sealed) = &self.seal else { return None };
+            let (pin, id) = (seal.presume(cells.pins.get(row)?)?, IdKey::of(cells.ids.get(row)?));
+            let pin = self.check_content(&cells, row, |expected| pin.check(expected));
+            let pin = pin.and_then(|pin| check_rest(row, pin)).ok()?;
+            let hash = self.hash_passed(&cells, row, &pin, seal.seal().covers_text())?;
+            (sealed.get(id) == Some(hash)).then_some((pin, hash))
         };
-        Ok(JudgedBatch { cells, verdicts, hashes })
+        let presumed = Vec::from_iter((0..cells.len()).map(&mut presume));
+        let others = (0..cells.len()).filter(|&row| presumed[row].is_none());
+        let pins = others.filter_map(|row| cells.pins.get(row));
+        let mut authentic = self.policy.verifier.authenticate(pins).into_iter();
+        let mut verify = |row| {
+            let pin =
+                cells.pins.get(row).and_then(|_| authentic.next()).ok_or(Fault::Unpinned)??;
+            let check = |expected: &Expected<'_>| pin.check(expected).map(Verified::into_pin);
+            check_rest(row, self.check_content(&cells, row, check)?)
+        };
+        let with_text = match &self.seal {
+            SealMode::Hashing { with_text } => Some(*with_text),
+            SealMode::Presuming(seal, _) => Some(seal.seal().covers_text()),
+            _ => None,
+        };
+        let (mut verdicts, mut hashes) = (Vec::with_capacity(cells.len()), Vec::new());
+        let is_sealed = presumed.iter().map(Option::is_some).collect();
+        for (row, presumed) in presumed.into_iter().enumerate() {
+            let (pin, hash) = presumed.unzip();
+            let verdict = pin.map_or_else(|| verify(row), Ok);
+            let hash = |with_text| hash.or_else(|| self.hash(&cells, row, &verdict, with_text));
+            hashes.extend(with_text.map(hash));
+            verdicts.push(verdict);
+        }
+        if let Some(view) = self.view() {
+            hold_to_seal(view, &cells, &mut verdicts, |row, pin| {
+                self.hash_passed(&cells, row, pin, view.covers_text())
+            })?;
+        }
+        Ok(JudgedBatch { cells, verdicts, hashes, is_sealed })
     }
 
     /// `check` compares the row's pin with what is expected of it.
@@ -236,8 +247,14 @@ impl Judge {
     }
 
     /// A row that fails is hashed too: one whose key has since been revoked is still the row that was sealed.
-    fn hashes(&self, cells: &Cells, verdicts: &[Verdict], with_text: bool) -> Vec<Option<RowHash>> {
-        let hash = |(row, verdict): (usize, &Verdict)| match verdict {
+    fn hash(
+        &self,
+        cells: &Cells,
+        row: usize,
+        verdict: &Verdict,
+        with_text: bool,
+    ) -> Option<RowHash> {
+        match verdict {
             Ok(pin) => self.hash_passed(cells, row, pin, with_text),
             Err(fault) => {
                 let pin = Pin::parse(cells.pins.get(row)?).ok()?;
@@ -247,7 +264,27 @@ impl Judge {
                 }
                 cells.hash(row, &pin, with_text)
             }
-        };
-        verdicts.iter().enumerate().map(hash).collect()
+        }
     }
+}
+
+/// Fails each row that has passed so far, and whose `hash` the seal does not allow.
+pub(crate) fn hold_to_seal(
+    view: &SealView,
+    cells: &Cells,
+    verdicts: &mut [Verdict],
+    hash: impl Fn(usize, &Pin) -> Option<RowHash>,
+) -> Result<(), Error> {
+    // No seal has the empty id.
+    let found = |(row, verdict): (usize, &Verdict)| {
+        Some((
+            cells.ids.get(row).unwrap_or_default(),
+            Found::Row(hash(row, verdict.as_ref().ok()?)),
+        ))
+    };
+    let faults = view.faults(&Vec::from_iter(verdicts.iter().enumerate().filter_map(found)))?;
+    for (verdict, fault) in verdicts.iter_mut().filter(|verdict| verdict.is_ok()).zip(faults) {
+        fault.into_iter().for_each(|fault| *verdict = Err(fault));
+    }
+    Ok(())
 }

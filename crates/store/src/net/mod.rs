@@ -7,6 +7,7 @@ mod http;
 mod legacy;
 mod paging;
 mod retry;
+pub(crate) mod seal;
 mod tls;
 
 pub use address::Address;

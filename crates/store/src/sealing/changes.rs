@@ -1,15 +1,16 @@
 //! How a table differs from its last seal.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
-use pinproof_core::seal::Rejection;
+use pinproof_core::seal::{Key, Prefix, Rejection};
 use pinproof_core::vector::Rejection::{KeyExpired, KeyRevoked, UnknownKey};
-use pinproof_core::vector::{RowHash, Verifier};
+use pinproof_core::vector::Verifier;
 use serde::Serialize;
 
-use crate::finding::SeenIds;
-use crate::sealed::RowIndex;
-use crate::{Change, Error, Fault, Findings, Observer, Sealed};
+use crate::advancing::RowState;
+use crate::sealed::{SealView, SealedRows};
+use crate::{Change, Error, Findings, Observer, Sealed};
 
 /// What became of the rows between one seal and the next.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
@@ -49,13 +50,12 @@ impl Changes {
 }
 
 /// The previous seal's rows, and how those met so far differ from them.
-pub(super) struct Comparison {
-    before: Arc<RowIndex>,
-    seen: SeenIds,
-    changes: Changes,
+pub(super) struct Differences {
+    before: Arc<SealedRows>,
+    pub changes: Changes,
 }
 
-impl Comparison {
+impl Differences {
     /// An error if `previous` may not be followed. One whose key has since been retired keeps its place in
     /// the line, but says nothing about the rows.
     pub fn since(
@@ -64,42 +64,43 @@ impl Comparison {
         collection: &str,
         covers_text: bool,
     ) -> Result<Result<Self, String>, Error> {
-        Ok(match previous.verify(verifier, collection) {
-            Ok(seal) if seal.seal().covers_text() != covers_text => {
+        Ok(match SealView::open(previous, verifier, collection) {
+            Ok(view) if view.covers_text() != covers_text => {
                 Err("only one of the two seals covers the text".into())
             }
-            Ok(seal) => previous.index().map(|before| {
-                let seen = SeenIds::with_capacity(seal.seal().count());
-                Self { before, seen, changes: Changes::default() }
+            Ok(view) => view.rows().and_then(|before| {
+                // So that a list that is lost shows before the scan.
+                before.tree.visit(&mut before.nodes(), |_| false, |_, _| {})?;
+                Ok(Self { before, changes: Changes::default() })
             }),
             Err(Error::Seal(Rejection::Untrusted {
                 cause: cause @ (KeyRevoked { .. } | KeyExpired { .. } | UnknownKey { .. }),
                 ..
-            })) if previous.seal()?.collection() == collection => {
+            })) if previous.newest()?.collection() == collection => {
                 Err(format!("that seal is not trusted: {cause}"))
             }
             Err(error) => return Err(error),
         })
     }
 
-    pub fn add_row(
+    /// `rows` are all those of the table whose keys start with `prefix`.
+    pub fn add_shard(
         &mut self,
-        id: Option<&str>,
-        hash: Option<RowHash>,
+        prefix: Prefix,
+        rows: &[RowState],
         observer: &mut dyn Observer,
-    ) {
-        let (Some(name), None) = (id, self.seen.insert(id)) else { return };
-        match self.before.fault(id, hash) {
-            Some(Fault::RowReplaced) => self.changes.record(Change::Replaced, name, observer),
-            Some(_) => self.changes.record(Change::Added, name, observer),
-            None => {}
+    ) -> Result<(), String> {
+        let (Self { before, changes }, mut unmet) = (self, HashMap::new());
+        rows.iter().for_each(|(id, hash)| _ = unmet.entry(&**id).or_insert(*hash));
+        let compare = |id: String, sealed| match unmet.remove(&*id) {
+            Some(hash) if hash != Some(sealed) => changes.record(Change::Replaced, &id, observer),
+            None if prefix.contains(Key::of(&id)) => changes.record(Change::Removed, &id, observer),
+            _ => {}
+        };
+        before.tree.visit(&mut before.nodes(), |other| other.overlaps(prefix), compare)?;
+        for (id, _) in rows.iter().filter(|(id, _)| unmet.remove(&**id).is_some()) {
+            changes.record(Change::Added, id, observer);
         }
-    }
-
-    pub fn finish(self, observer: &mut dyn Observer) -> Result<Changes, String> {
-        let Self { before, seen, mut changes } = self;
-        before
-            .missing_ids(&seen, |id| changes.record(Change::Removed, id, observer))
-            .map(|()| changes)
+        Ok(())
     }
 }

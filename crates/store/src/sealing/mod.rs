@@ -1,23 +1,21 @@
 //! Making a seal.
 
+mod builder;
 mod changes;
 
-use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use pinproof_core::UnixTime;
-use pinproof_core::keys::TrustedKey;
-use pinproof_core::seal::{Author, Contents, Seal};
+use pinproof_core::keys::KeyRing;
+use pinproof_core::seal::{Author, Seal};
 use pinproof_core::vector::Verifier;
-use pinproof_io::fs::{AtomicFile, Permissions, is_same};
+use pinproof_io::fs::is_same;
 use serde_json::{Value, json};
 
-use self::changes::Comparison;
+pub(crate) use self::builder::SealBuilder;
 pub use self::changes::{Changed, Changes};
-use crate::audit::{self, Summary, TableInfo, Tally};
-use crate::judge::Judge;
-use crate::sealed::{files, list};
-use crate::signing::with_own_key;
+use crate::audit::{Scan, Tally};
+use crate::sealed::files::{self, Lock};
 use crate::{AuditReport, Error, Observer, Policy, Sealed, Store, parallel};
 
 /// Who signs a new seal, and where it goes.
@@ -34,7 +32,7 @@ pub struct Sealing {
 }
 
 impl Sealing {
-    /// Writes the seal to `output`, and its row list to `output.rows`. If a seal is there already, the new
+    /// Writes the seal to `output`, and its other files beside it. If a seal is there already, the new
     /// one follows it and takes its place.
     pub fn new(author: Author, output: impl Into<PathBuf>) -> Self {
         Self {
@@ -76,19 +74,44 @@ impl Sealing {
         Self { is_dry_run: true, ..self }
     }
 
+    /// Writes a first seal of no rows, for writers to [advance](crate::Advancing). No store is looked at. This
+    /// blocks.
+    pub fn start(&self, collection: &str, covers_text: bool, now: UnixTime) -> Result<Seal, Error> {
+        let lock = Lock::wait_for(&self.output)?;
+        if files::is_present(&self.output) {
+            return Err(files::error_at(&self.output)(std::io::ErrorKind::AlreadyExists.into()));
+        }
+        let policy =
+            Policy { checks_source: covers_text, ..Policy::new(Verifier::new(KeyRing::default())) };
+        let audit = AuditReport { collection: collection.into(), ..AuditReport::default() };
+        let builder = SealBuilder::new(self, &policy, collection, now, Some(lock))?;
+        builder.finish(audit, &mut ())?.seal.ok_or(Error::Unsealable("a dry run starts no seal"))
+    }
+
+    /// The output, if there is a seal there that writers may be advancing.
+    pub(crate) fn contested(&self) -> Option<&Path> {
+        Some(&*self.output).filter(|output| !self.is_dry_run && output.is_file())
+    }
+
     /// The seal to follow. No other file is ever written over.
-    fn previous(&self) -> Result<Option<Sealed>, Error> {
+    fn previous(&self) -> Result<Option<(Seal, Sealed)>, Error> {
         let open = |path: &Path| {
             let sealed = Sealed::open(path)?.without_state();
-            sealed.seal().map_err(files::invalid).map_err(files::error_at(path))?;
-            Ok::<_, Error>(sealed)
+            match sealed.newest() {
+                Err(Error::Seal(why)) => Err(files::error_at(path)(files::invalid(why))),
+                newest => Ok((newest?, sealed)),
+            }
         };
         let present = files::is_present(&self.output).then(|| open(&self.output)).transpose()?;
-        let list = files::list_path(&self.output);
-        if present.is_none() && files::is_present(&list) {
-            return Err(files::error_at(&list)(files::invalid("it exists, and is beside no seal")));
+        let written =
+            [files::list_path, files::log_path, files::index_path].map(|path| path(&self.output));
+        if let Some(other) =
+            written.iter().find(|path| present.is_none() && files::is_present(path))
+        {
+            return Err(files::error_at(other)(files::invalid("it exists, and is beside no seal")));
         }
-        let written = [&self.output, &list, &files::staged_list_path(&self.output)];
+        let written =
+            [&written[..], &[self.output.clone(), files::staged_list_path(&self.output)]].concat();
         let is_written = |state| written.iter().any(|path| is_same(state, path));
         if self.state.as_deref().is_some_and(is_written) {
             return Err(Error::Unsealable("the state needs a file of its own"));
@@ -96,12 +119,12 @@ impl Sealing {
         match (self.previous.as_deref().map(open).transpose()?, present) {
             // This very job was stopped after it had written the seal.
             (Some(named), Some(present))
-                if present.seal()?.previous() == Some(named.seal()?.hash())
-                    && present.staged_list(&self.output).is_some() =>
+                if present.0.previous() == Some(named.0.hash())
+                    && files::is_present(&files::staged_list_path(&self.output)) =>
             {
                 Ok(Some(present))
             }
-            (Some(named), Some(present)) if named.seal != present.seal => {
+            (Some(named), Some(present)) if named.0 != present.0 => {
                 Err(Error::Unsealable("the output holds another seal than the one to follow"))
             }
             (named, present) => Ok(named.or(present)),
@@ -147,7 +170,8 @@ impl SealReport {
     }
 }
 
-/// Verifies every row of one version of the table and, if all pass, signs one commitment to them.
+/// Verifies every row of the table and, if all pass, signs one commitment to them. This takes the store's word
+/// for which rows there are. Writers that [advance](crate::Advancing) the last seal wait meanwhile.
 ///
 /// If the rows differ from the last seal's, it only reports how, unless [`Sealing::accept_changes`] is set.
 pub async fn seal(
@@ -157,128 +181,16 @@ pub async fn seal(
     now: UnixTime,
     observer: &mut dyn Observer,
 ) -> Result<SealReport, Error> {
+    let lock = match sealing.contested() {
+        Some(output) => Some(Lock::take(output).await?),
+        None => None,
+    };
     let (owned, name) = ((sealing.clone(), policy.clone()), store.name().to_owned());
-    let mut seal_builder =
-        parallel::run(move || SealBuilder::new(&owned.0, &owned.1, &name, now)).await?;
-    let snapshot = store.snapshot().await?;
-    let judge = Judge::new(policy.clone(), store.name(), snapshot.schema())?;
-    let tally = Tally::new(policy.clone(), TableInfo::of(store.name(), &*snapshot).await?)?;
-    let (judge, tally) = (judge.hashing(policy.checks_source), tally.with_root());
-    let report = audit::scan(&snapshot, judge, tally, observer, |page, observer| {
-        seal_builder.add(page, observer)
-    })
-    .await?;
-    seal_builder.finish(report, observer)
-}
-
-/// A seal while its rows come in.
-pub(crate) struct SealBuilder {
-    sealing: Sealing,
-    /// The policy's keys, and the sealer's.
-    verifier: Verifier,
-    now: UnixTime,
-    covers_text: bool,
-    previous: Option<Seal>,
-    changes: Result<Comparison, String>,
-    list: AtomicFile,
-}
-
-impl SealBuilder {
-    /// Fails now on whatever would keep the seal from being written or accepted. This blocks.
-    pub fn new(
-        sealing: &Sealing,
-        policy: &Policy,
-        table: &str,
-        now: UnixTime,
-    ) -> Result<Self, Error> {
-        policy.check_can_seal()?;
-        let (author, collection) = (&sealing.author, policy.collection_for(table));
-        let ring = policy.verifier.ring().clone();
-        let ring = with_own_key(ring, (author.kid(), author.public_key()), collection, None, now)?;
-        ring.get(author.kid())
-            .map_or(Ok(()), TrustedKey::may_seal)
-            .map_err(Error::KeyMayNotSign)?;
-        let (verifier, covers_text) = (Verifier::new(ring), policy.checks_source);
-        let sealed = sealing.previous()?;
-        let previous = sealed.as_ref().and_then(|sealed| sealed.seal.clone().ok());
-        if let Some(path) = &sealing.state
-            && let Some((newest, hash)) =
-                files::update_state(path, |state| state.newest(collection))?
-            // A sealer that was stopped may have written the next seal, and not yet noted it.
-            && previous.as_ref().is_none_or(|seal| seal.hash() != hash && seal.previous() != Some(hash))
-        {
-            return Err(Error::NotNewest(newest));
-        }
-        let changes = match &sealed {
-            Some(sealed) => Comparison::since(sealed, &verifier, collection, covers_text)?,
-            None => Err("this is the first seal".into()),
-        };
-        sealing.check_known(previous.as_ref(), changes.as_ref().err())?;
-        if let Some((sealed, path)) =
-            sealed.zip(sealing.state.as_ref()).filter(|_| !sealing.is_dry_run)
-        {
-            // Record it if trusted, or a second interruption would leave the state two seals behind.
-            let _ = sealed.state(path).verify(&verifier, collection);
-        }
-        let list =
-            AtomicFile::create(&files::staged_list_path(&sealing.output), Permissions::Inherited)
-                .map_err(files::error_at(&sealing.output))?;
-        Ok(Self { sealing: sealing.clone(), verifier, now, covers_text, previous, changes, list })
-    }
-
-    pub fn add(&mut self, page: &Summary, observer: &mut dyn Observer) -> Result<(), Error> {
-        for (id, hash) in (0..page.faults.len()).map(|row| page.row(row)) {
-            if let Some((id, hash)) = id.zip(hash) {
-                writeln!(self.list, "{}", list::line(id, hash)?)
-                    .map_err(files::error_at(&self.sealing.output))?;
-            }
-            self.changes.iter_mut().for_each(|changes| changes.add_row(id, hash, observer));
-        }
-        Ok(())
-    }
-
-    /// Writes the files if `audit` is clean. This blocks.
-    pub fn finish(
-        self,
-        audit: AuditReport,
-        observer: &mut dyn Observer,
-    ) -> Result<SealReport, Error> {
-        let Self { sealing, verifier, now, covers_text, previous, changes, mut list } = self;
-        let changes = changes.and_then(|changes| changes.finish(observer));
-        sealing.check_known(previous.as_ref(), changes.as_ref().err())?;
-        let has_changes = changes.as_ref().is_ok_and(|changes| *changes != Changes::default());
-        let stopped = has_changes && !sealing.accepts_changes && !sealing.is_dry_run;
-        let may_seal = audit.is_intact() && !stopped && !sealing.is_dry_run;
-        let Some(root) = audit.root.filter(|_| may_seal) else {
-            return Ok(SealReport { audit, seal: None, stopped, changes });
-        };
-        let (collection, count, keys) = (&*audit.collection, audit.total, &audit.keys);
-        let contents = Contents { collection, count, root, covers_text, keys };
-        let seal = Seal::sign(&contents, previous.as_ref(), &sealing.author, now)?;
-        let verified = seal.clone().verify(&verifier, collection)?;
-        let failed = files::error_at(&sealing.output);
-        let mut file =
-            AtomicFile::create(&sealing.output, Permissions::Inherited).map_err(&failed)?;
-        writeln!(file, "{:#}", seal.to_json()).map_err(&failed)?;
-        file.sync().and_then(|()| list.sync()).map_err(&failed)?;
-        // Wherever this stops, the seal that is there has its list, in place or waiting.
-        let (output, last) = (&sealing.output, Sealed::open(&sealing.output).ok());
-        let commit = || {
-            if last.is_some_and(|last| last.staged_list(output).is_some()) {
-                files::promote_list(output)?;
-            }
-            list.commit().and_then(|()| file.commit()).map_err(&failed)?;
-            files::promote_list(output)
-        };
-        match &sealing.state {
-            // Under the lock, so that of two sealers that follow one seal only the first writes.
-            Some(path) => files::update_state(path, |state| {
-                let mut next = state.clone();
-                next.admit(&verified)?;
-                commit().map(|()| *state = next)
-            })??,
-            None => commit()?,
-        }
-        Ok(SealReport { audit, seal: Some(seal), stopped, changes })
-    }
+    let builder =
+        parallel::run(move || SealBuilder::new(&owned.0, &owned.1, &name, now, lock)).await?;
+    let mut scan = Scan::start(store, policy, |judge| judge.hashing(policy.checks_source)).await?;
+    let mut builder = builder.for_rows(scan.table.total);
+    let mut tally = Tally::new(policy.clone(), scan.table.clone(), None)?;
+    scan.run(&mut tally, observer, |page| builder.add(page)).await?;
+    builder.finish(tally.finish(observer), observer)
 }

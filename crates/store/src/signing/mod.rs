@@ -9,8 +9,9 @@ use pinproof_core::vector::{Coverage, Extra, FieldPath, Pinner, Record, Scope, S
 pub(crate) use self::draft::{Drafter, pin_json};
 pub use self::earlier::Omitted;
 use crate::adapter::{Intake, Plan, Route, json, split_path};
+use crate::advancing::Turn;
 use crate::cells::{name_of, path_of};
-use crate::{Columns, Error, Exported, Metric, Precision, Role};
+use crate::{Advancing, Columns, Error, Exported, Metric, Precision, Role, Store};
 
 /// How [`ingest`](crate::ingest) and [`sign`](crate::sign) make pins.
 ///
@@ -27,6 +28,7 @@ pub struct Signing {
     pub(crate) trusts_stored: bool,
     pub(crate) was_signed: bool,
     pub(crate) keeps_nothing: bool,
+    pub(crate) seal: Option<Advancing>,
     exclude: Vec<String>,
     source_metric: Option<Metric>,
     metric: Option<Metric>,
@@ -47,6 +49,7 @@ impl Signing {
             trusts_stored: false,
             was_signed: false,
             keeps_nothing: false,
+            seal: None,
             exclude: Vec::new(),
             source_metric: None,
             metric: None,
@@ -99,6 +102,22 @@ impl Signing {
     pub fn copying(self, exported: &Exported) -> Self {
         let source_metric = Some(exported.metric);
         Self { keeps_nothing: true, source_metric, ..self }.exclude(&exported.excluded)
+    }
+
+    /// Advances this seal with each write. Values that a row keeps, and rows that are rotated, must be in it.
+    pub fn advancing(self, seal: Advancing) -> Self {
+        Self { seal: Some(seal), ..self }
+    }
+
+    /// Waits for a turn at the seal, if there is one.
+    pub(crate) async fn take_turn(&self, store: &dyn Store) -> Result<Option<Turn>, Error> {
+        let Some(seal) = &self.seal else { return Ok(None) };
+        let collection = self.collection.as_deref().unwrap_or(store.name());
+        let turn = Turn::take(seal, (store, &self.columns), collection, Some(&self.pinner)).await?;
+        match turn.covers_text && !self.signs_source {
+            true => Err(Error::SealCovers("text")),
+            false => Ok(Some(turn)),
+        }
     }
 
     /// Says that the table has had pins. If none is left, they were stripped, and its rows are not trusted.

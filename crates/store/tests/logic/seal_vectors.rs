@@ -1,5 +1,7 @@
-//! `test-vectors/seals.jsonl`, which Python, Node.js and Go run too.
+//! `seals.jsonl` and `live-seals.jsonl` of `test-vectors`, which Python, Node.js and Go run too.
 
+use std::fs;
+use std::path::Path;
 use std::sync::Arc;
 
 use arrow_array::types::Float32Type;
@@ -28,10 +30,10 @@ fn table(rows: &[Value]) -> RecordBatch {
 }
 
 /// Each row is a part of its own, and the last comes first.
-fn audit(split: &Split, rows: &RecordBatch) -> Result<AuditReport, Error> {
-    let mut merge = split.merge()?;
+fn audit(merger: &Split, worker: &Split, rows: &RecordBatch) -> Result<AuditReport, Error> {
+    let mut merge = merger.merge()?;
     for row in (0..rows.num_rows()).rev() {
-        merge.add(split.part(row as u64, rows.slice(row, 1))?, &mut ())?;
+        merge.add(worker.part(row as u64, rows.slice(row, 1))?, &mut ())?;
     }
     merge.finish(&mut ())
 }
@@ -43,58 +45,65 @@ fn codes_and_ids(findings: &[Finding]) -> Vec<(&'static str, String)> {
         .collect()
 }
 
+/// The case's seal in files, which is how its log is read.
+fn opened(case: &Value, folder: &Path) -> Sealed {
+    let write = |name: &str, value: &Value| {
+        bytes(value).map(|file| fs::write(folder.join(name), file).unwrap())
+    };
+    write("seal", &case["seal"]);
+    write("seal.rows", &case["list"]);
+    write("state", &case["state"]);
+    fs::create_dir(folder.join("seal.log")).unwrap();
+    for (sequence, entry) in case["log"].as_object().into_iter().flatten() {
+        write(&format!("seal.log/{sequence}.jsonl"), entry);
+    }
+    let sealed = Sealed::open(folder.join("seal")).unwrap().state(folder.join("state"));
+    bytes(&case["proof"]).into_iter().fold(sealed, Sealed::proof)
+}
+
 fn findings(case: &Value) -> Vec<(&'static str, String)> {
     let (name, rows) =
         (case["collection"].as_str().unwrap(), table(case["rows"].as_array().unwrap()));
     let folder = tempfile::tempdir().unwrap();
-    let state = folder.path().join("state");
-    std::fs::write(&state, bytes(&case["state"]).unwrap_or_default()).unwrap();
-    let sealed = Sealed::new(bytes(&case["seal"]).unwrap()).state(state);
-    let sealed = bytes(&case["list"]).into_iter().fold(sealed, Sealed::list);
-    let sealed = bytes(&case["proof"]).into_iter().fold(sealed, Sealed::proof);
-    let signed = sealed.seal().ok().map(|seal| hex::encode(seal.signed_bytes()));
+    let sealed = opened(case, folder.path());
+    let signed = sealed.newest().ok().map(|seal| hex::encode(seal.signed_bytes()));
     assert_eq!(json!(signed), case["signed_hex"]);
 
     let policy =
         Policy::new(Verifier::new(KeyRing::from_jwks(bytes(&case["ring"]).unwrap()).unwrap()))
             .allow_uncovered();
-    let waives_text = sealed.seal().is_ok_and(|seal| !seal.covers_text());
-    let policy = if waives_text { policy.without_source() } else { policy }.sealed(sealed);
+    let waives_text = sealed.newest().is_ok_and(|seal| !seal.covers_text());
+    let policy = if waives_text { policy.without_source() } else { policy };
     if case["proof"].is_string() {
-        return match verify_rows(name, rows, &policy, OnBad::Flag) {
+        return match verify_rows(name, rows, &policy.sealed(sealed), OnBad::Flag) {
             Err(Error::Seal(rejection)) => vec![(rejection.code(), String::new())],
             hits => codes_and_ids(&hits.unwrap().findings),
         };
     }
-    let split = Split::new(policy, name, None, rows.num_rows() as u64);
-    let report = audit(&split, &rows).unwrap();
-    if report.seal.is_some() {
-        assert_eq!(json!(report.root), case["root"]);
-    }
-    // Skipping the signatures passes only what is intact.
-    match audit(&split.presuming(), &rows) {
-        Err(Error::SignaturesNeeded) => {}
-        presumed => {
-            let mut presumed = presumed.unwrap();
-            assert!(report.is_intact() && std::mem::take(&mut presumed.signatures_presumed));
-            assert_eq!(presumed, report);
-        }
-    }
+    let split =
+        |sealed| Split::new(policy.clone().sealed(sealed), name, None, rows.num_rows() as u64);
+    let (merger, worker) = (split(sealed), split(Sealed::new(bytes(&case["seal"]).unwrap())));
+    let report = audit(&merger, &worker, &rows).unwrap();
+    assert!(report.root.is_none_or(|root| json!(root) == case["root"]));
+    // A worker that has the sealed rows skips their signatures, and comes to the same verdicts.
+    let mut presumed = audit(&merger, &merger, &rows).unwrap();
+    presumed.signatures_presumed = report.signatures_presumed;
+    assert_eq!(presumed, report);
     codes_and_ids(report.findings.first())
 }
 
 #[test]
 fn every_vector_gets_its_findings() {
-    let path = concat!(env!("CARGO_MANIFEST_DIR"), "/../../test-vectors/seals.jsonl");
-    let mut ran = 0;
-    for line in std::fs::read_to_string(path).unwrap().lines() {
+    let (folder, mut ran) = (Path::new(env!("CARGO_MANIFEST_DIR")).join("../../test-vectors"), 0);
+    let files = ["seals.jsonl", "live-seals.jsonl"]
+        .map(|name| fs::read_to_string(folder.join(name)).unwrap());
+    for line in files.iter().flat_map(|file| file.lines()) {
         let case: Value = serde_json::from_str(line).unwrap();
-        eprintln!("{}", case["name"]);
-        let mut found = findings(&case);
-        assert_eq!(found.first().map_or("OK", |&(code, _)| code), case["expect"]);
+        let (name, mut found) = (&case["name"], findings(&case));
+        assert_eq!(found.first().map_or("OK", |&(code, _)| code), case["expect"], "{name}");
         found.sort();
-        assert_eq!(json!(found), case["findings"]);
+        assert_eq!(json!(found), case["findings"], "{name}");
         ran += 1;
     }
-    assert_eq!(ran, 58);
+    assert_eq!(ran, 58 + 108);
 }

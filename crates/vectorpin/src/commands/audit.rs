@@ -6,6 +6,7 @@ use pinproof_core::seal::{Author, Report};
 use pinproof_io::fs::Permissions;
 use pinproof_store::{AuditReport, audit};
 
+use super::anchor;
 use crate::location::Location;
 use crate::output::{count, escape_json, say, say_json};
 use crate::progress::Progress;
@@ -40,6 +41,8 @@ pub struct Args {
     allow_empty: bool,
     #[command(flatten)]
     checks: args::Checks,
+    #[command(flatten)]
+    anchor: anchor::Check,
 }
 
 impl Args {
@@ -59,7 +62,7 @@ impl Args {
 }
 
 pub async fn run(args: &Args) -> Result<Outcome> {
-    if args.checks.seal.is_given() {
+    if args.checks.seal.path().is_some() {
         args.location.check_unfiltered()?;
     }
     let written = [&args.findings, &args.report].map(Option::as_deref);
@@ -68,13 +71,21 @@ pub async fn run(args: &Args) -> Result<Outcome> {
     let policy = args.checks.policy(&args.location, &*store).await?;
     let policy = if args.allow_empty { policy.allow_empty() } else { policy };
     let mut progress = Progress::new(args.findings.as_deref())?;
-    let report = audit(&*store, &policy, &mut progress).await?;
+    let mut report = audit(&*store, &policy, &mut progress).await?;
     progress.finish()?;
+    let anchored = args.anchor.run(&args.checks.seal, report.seal.as_ref())?;
+    let anchored =
+        anchored.and_then(|outcome| outcome.map_err(|fault| report.add_fault(fault)).ok());
+    let mut json = report.to_json();
+    if args.anchor.is_asked() {
+        json["anchored"] = serde_json::to_value(anchored)?;
+    }
 
     if args.json {
-        say_json(&report.to_json())?;
+        say_json(&json)?;
     } else {
         summarise(&report)?;
+        anchored.iter().try_for_each(|anchored| say(format_args!("Anchored: {anchored}.")))?;
         let is_remembered = |code| report.findings.codes().contains_key(code);
         if ["SEAL_STALE", "SEAL_FORKED"].into_iter().any(is_remembered)
             && let Some(state) = args.checks.seal.state.file(&args.location.identity(&*store))?
@@ -86,8 +97,7 @@ pub async fn run(args: &Args) -> Result<Outcome> {
         }
     }
     if let Some((author, path)) = reporter {
-        let signed =
-            Report::sign(&report.to_json(), &report.collection, &author, pinproof_io::now())?;
+        let signed = Report::sign(&json, &report.collection, &author, pinproof_io::now())?;
         let text = format!("{}\n", escape_json(&format!("{:#}", signed.to_json())));
         files::write_new(path, text.as_bytes(), Permissions::Public)?;
     }

@@ -10,6 +10,7 @@ use super::ingest::Target;
 use crate::location::Location;
 use crate::output::{say, say_json};
 use crate::progress::Progress;
+use crate::seal_args::SealFile;
 use crate::{Outcome, args};
 
 /// Verify a table, and sign its rows into another store
@@ -31,7 +32,7 @@ pub struct Args {
     #[command(flatten)]
     checks: args::RowChecks,
     #[command(flatten)]
-    seal: args::SealFile,
+    seal: SealFile,
     #[command(flatten)]
     shape: args::Shape,
 }
@@ -65,7 +66,7 @@ struct Destination {
 impl Args {
     /// The old keys, or else the signer's own.
     async fn ring(&self) -> Result<KeyRing> {
-        if let Some(ring) = self.keys.ring(&self.signer).await? {
+        if let Some(ring) = self.keys.ring(&self.signer.kid()?).await? {
             return Ok(ring);
         }
         let (pinner, mut ring) = (self.signer.pinner()?, KeyRing::default());
@@ -76,7 +77,7 @@ impl Args {
 
 pub async fn run(args: &Args) -> Result<Outcome> {
     let (from, to, own) = (&args.location, &args.destination, &args.checks.columns);
-    if args.seal.is_given() {
+    if args.seal.path().is_some() {
         from.check_unfiltered()?;
     }
     let table = to.to_table.clone().or(from.table.clone());

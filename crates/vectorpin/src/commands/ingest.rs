@@ -3,13 +3,14 @@ use std::path::PathBuf;
 use anyhow::{Result, ensure};
 use pinproof_core::UnixTime;
 use pinproof_files::ChunkFile;
-use pinproof_store::{Columns, Signing, Source, Store, ingest};
+use pinproof_store::{Advancing, Columns, Error, Signing, Source, Store, ingest};
 use serde_json::json;
 
 use crate::location::Location;
 use crate::memory::{self, SignedMark};
 use crate::output::{count, say, say_json};
 use crate::progress::Progress;
+use crate::seal_args::{WrittenSeal, advancing};
 use crate::{Outcome, args, causes};
 
 /// Sign rows from a file and write them to a table
@@ -41,6 +42,33 @@ pub struct Args {
     columns: args::ColumnNames,
     #[command(flatten)]
     shape: args::Shape,
+    #[command(flatten)]
+    seal: WrittenSeal,
+    #[command(flatten)]
+    keys: args::OldKeys,
+}
+
+impl Args {
+    /// The seal to advance, if one is named. A table with no rows yet gets its first.
+    async fn advancing(&self, store: &dyn Store) -> Result<Option<Advancing>> {
+        let (seal, identity) = (&self.seal, self.location.identity(store));
+        let author = seal.is_given().then(|| seal.author(|| self.signer.author())).transpose()?;
+        if let Some(author) = author.clone().filter(|_| seal.is_absent()) {
+            let has_rows = match store.snapshot().await {
+                Err(Error::NoTable { .. }) => false,
+                table => !table?.is_empty().await?,
+            };
+            ensure!(
+                !has_rows || !seal.is_absent(),
+                "there is no such seal, and the table has rows; `vectorpin seal` makes its first seal"
+            );
+            let collection = self.bindings.collection_id.as_deref().unwrap_or(store.name());
+            seal.start(author, &identity, collection, &self.columns)?;
+        }
+        let Some((sealed, author)) = seal.open(&identity)?.zip(author) else { return Ok(None) };
+        let trusted = self.keys.ring(author.kid()).await?;
+        Ok(Some(advancing(sealed, author, trusted)))
+    }
 }
 
 pub async fn run(args: &Args) -> Result<Outcome> {
@@ -66,6 +94,7 @@ pub async fn run(args: &Args) -> Result<Outcome> {
     if let Some(path) = &args.vectors {
         chunks = chunks.with_vectors(path)?;
     }
+    let signing = args.advancing(&*store).await?.into_iter().fold(signing, Signing::advancing);
     target.ingest(signing, &chunks, args.signer.now(), args.json).await?;
     Ok(Outcome::Success)
 }
@@ -100,18 +129,23 @@ impl<'a> Target<'a> {
 
         let (table, written, added) = (self.store.name(), report.written, report.added);
         let (rows, replaced) = (count(written, "row"), written - added);
-        Ok(if as_json {
-            say_json(&json!({
+        if as_json {
+            let mut summary = json!({
                 "table": table,
                 "table_version": report.version,
                 "created": report.created,
                 "written": written,
                 "added": added,
-            }))
-        } else if report.created {
-            say(format_args!("Signed {rows} into the new table {table}."))
-        } else {
-            say(format_args!("Signed {rows} into {table}: {added} added, {replaced} replaced."))
-        }?)
+            });
+            report.seal.iter().for_each(|seal| summary["seal"] = seal.sequence().into());
+            return Ok(say_json(&summary)?);
+        }
+        match report.created {
+            true => say(format_args!("Signed {rows} into the new table {table}."))?,
+            false => say(format_args!(
+                "Signed {rows} into {table}: {added} added, {replaced} replaced."
+            ))?,
+        }
+        Ok(report.seal.iter().try_for_each(super::seal::say_advanced)?)
     }
 }

@@ -1,14 +1,14 @@
 use std::path::PathBuf;
 
 use anyhow::Result;
-use pinproof_store::{Error, Sealed};
+use pinproof_store::Error;
 
 use crate::Outcome;
 use crate::output::{note, say_json};
 
 /// Print a proof that one row is in a seal, for `verify-pin --seal --proof`
 ///
-/// It reads the seal's row list, and shows nothing of the other rows. Exits 0, or 1 if the seal does not
+/// It reads the seal's index, and shows nothing of the other rows. Exits 0, or 1 if the seal does not
 /// have the row, and 2 on an error.
 #[derive(clap::Args)]
 pub struct Args {
@@ -21,7 +21,7 @@ pub struct Args {
 }
 
 pub fn run(args: &Args) -> Result<Outcome> {
-    match Sealed::open(&args.seal)?.prove(&args.record_id) {
+    match crate::seal_args::open(&args.seal)?.prove(&args.record_id) {
         Err(absent @ Error::NotSealed(_)) => {
             note(format_args!("FAIL {absent}"));
             Ok(Outcome::Findings)

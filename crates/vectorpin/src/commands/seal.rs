@@ -4,6 +4,7 @@ use anyhow::Result;
 use pinproof_core::UnixTime;
 use pinproof_core::encoding::Printable;
 use pinproof_core::keys::{KeyRing, TrustedKey};
+use pinproof_core::seal::Seal;
 use pinproof_store::{Changes, Error, SealReport, Sealing, seal};
 
 use super::audit::{LISTED_FINDINGS, summarise};
@@ -11,17 +12,19 @@ use crate::domain::DomainKeys;
 use crate::location::Location;
 use crate::output::{count, note, say, say_json};
 use crate::progress::Progress;
+use crate::seal_args::SealState;
 use crate::{Outcome, args, files, keys, memory};
 
 /// Verify every row, then sign one commitment to the whole table
 ///
-/// `audit --seal` then also catches rows that were deleted, added, repeated or rolled back. Exits 0 when
+/// `audit --seal` then also catches rows that were deleted, added, repeated or rolled back. This takes the
+/// store's word for which rows there are; from then on, give --seal to the commands that write. Exits 0 when
 /// sealed, 1 on findings or on changes that were not accepted, and 2 if it could not check.
 #[derive(clap::Args)]
 pub struct Args {
     #[command(flatten)]
     location: Location,
-    /// Where to write the seal; its row list goes to FILE.rows. A seal that is there already is followed
+    /// Where to write the seal; its other files go beside it. A seal that is there already is followed
     /// and replaced
     #[arg(short, long, value_name = "FILE")]
     output: PathBuf,
@@ -29,7 +32,7 @@ pub struct Args {
     #[arg(long, value_name = "FILE")]
     previous: Option<PathBuf>,
     #[command(flatten)]
-    state: args::SealState,
+    state: SealState,
     /// Seal the table although rows were added, replaced or removed since the last seal
     #[arg(long)]
     accept_changes: bool,
@@ -93,9 +96,12 @@ impl Args {
 
 pub async fn run(args: &Args) -> Result<Outcome> {
     args.location.check_unfiltered()?;
-    let list = args.output.with_added_extension("rows");
+    let [list, index] = ["rows", "index"].map(|ending| args.output.with_added_extension(ending));
     let logs = [&args.findings, &args.changes].map(Option::as_deref);
-    files::check_distinct(&logs, &[Some(&args.output), Some(&list), args.state.named()])?;
+    files::check_distinct(
+        &logs,
+        &[Some(&args.output), Some(&list), Some(&index), args.state.named()],
+    )?;
     let author = keys::author(&args.private_key, args.key_id.as_deref())?;
     let ring = args.ring(TrustedKey::new(author.kid(), author.public_key())).await?;
     let store = args.location.existing().await?;
@@ -161,6 +167,15 @@ fn describe(
         say(format_args!("Not sealed, since pins do not cover them: {names}."))?;
     }
     Ok(())
+}
+
+/// Says where a write has left the seal.
+pub fn say_advanced(seal: &Seal) -> std::io::Result<()> {
+    say(format_args!(
+        "The seal is now number {}, with {}.",
+        seal.sequence(),
+        count(seal.count(), "row")
+    ))
 }
 
 fn list_changes(changes: &Changes) -> Result<()> {

@@ -14,13 +14,14 @@ use pinproof_store::{DISTANCE_COLUMN, Error, Hits, Nearest, OnBad, VERDICT_COLUM
 use serde::Serialize;
 use serde_json::json;
 
+use super::anchor;
 use crate::location::Location;
 use crate::output::{note, say, say_json};
 use crate::{Outcome, args};
 
 /// Find the rows nearest to a vector, each with its verdict
 ///
-/// Exits 0 when every hit verifies, 1 if one does not or the seal is refused, and 2 if it could not check.
+/// Exits 0 when every hit verifies, 1 if one does not, if the seal is refused or if it has rows for more hits, and 2 if it could not check.
 #[derive(clap::Args)]
 pub struct Args {
     #[command(flatten)]
@@ -45,6 +46,8 @@ pub struct Args {
     json: bool,
     #[command(flatten)]
     checks: args::Checks,
+    #[command(flatten)]
+    anchor: anchor::Check,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
@@ -81,21 +84,38 @@ pub async fn run(args: &Args) -> Result<Outcome> {
         }
         batches => batches?,
     };
+    let accepted = if args.anchor.is_asked() { policy.accepted_seal(store.name())? } else { None };
+    let anchored = match args.anchor.run(&args.checks.seal, accepted.as_ref())?.transpose() {
+        Ok(anchored) => anchored,
+        Err(fault) => {
+            note(format_args!("FAIL [{}] {fault}", fault.code()));
+            return Ok(Outcome::Findings);
+        }
+    };
     let (mut hits, mut findings) = (Vec::new(), Vec::new());
     while let Some(batch) = batches.try_next().await? {
-        append(&batch, &mut hits)?;
+        if !batch.ids.is_empty() {
+            append(&batch, &mut hits)?;
+        }
         findings.extend(batch.findings);
     }
     if args.on_bad != Action::Flag && !findings.is_empty() {
         findings.iter().for_each(|finding| note(format_args!("FAIL {finding}")));
         hits.retain(|hit| args.on_bad == Action::Drop && hit.detail.is_none());
+    } else if let Some(short) = findings.last().filter(|finding| finding.fault.is_of_table()) {
+        note(format_args!("FAIL {short}"));
     }
     if args.json {
-        say_json(&json!({"table": store.name(), "hits": hits, "findings": findings}))?;
-    } else if hits.is_empty() {
-        note("No hits.");
+        let mut json = json!({"table": store.name(), "hits": hits, "findings": findings});
+        anchored.iter().for_each(|anchored| json["anchored"] = json!(anchored));
+        say_json(&json)?;
     } else {
-        show(&hits)?;
+        if hits.is_empty() {
+            note("No hits.")
+        } else {
+            show(&hits)?
+        }
+        anchored.iter().for_each(|anchored| note(format_args!("Anchored: {anchored}.")));
     }
     Ok(Outcome::success_if(findings.is_empty()))
 }

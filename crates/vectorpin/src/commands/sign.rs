@@ -1,13 +1,16 @@
 use std::path::PathBuf;
 
-use anyhow::Result;
-use pinproof_store::{Backfill, Findings, SignReport, sign};
+use anyhow::{Result, ensure};
+use pinproof_core::keys::KeyRing;
+use pinproof_core::seal::Seal;
+use pinproof_store::{Backfill, Findings, SignReport, Signing, Store, has_pins, sign};
 use serde_json::json;
 
 use crate::location::Location;
 use crate::memory::SignedMark;
-use crate::output::{count, say, say_json};
+use crate::output::{count, note, say, say_json};
 use crate::progress::Progress;
+use crate::seal_args::{WrittenSeal, advancing};
 use crate::{Outcome, args, causes};
 
 /// Pin the rows that a table already holds
@@ -58,11 +61,11 @@ struct Existing {
     #[command(flatten)]
     keys: args::OldKeys,
     #[command(flatten)]
-    seal: args::SealFile,
+    seal: WrittenSeal,
 }
 
 impl Args {
-    async fn backfill(&self, identity: &[String]) -> Result<Backfill> {
+    fn backfill(&self, old_keys: Option<KeyRing>) -> Backfill {
         let old = &self.existing;
         let options = [
             (self.dry_run, Backfill::dry_run as fn(_) -> _),
@@ -73,28 +76,62 @@ impl Args {
             (old.allow_uncovered, Backfill::allow_uncovered),
             (old.resign_failing, Backfill::resign_failing),
         ];
-        let backfill = old
-            .keys
-            .ring(&self.signer)
-            .await?
-            .into_iter()
-            .fold(Backfill::new(), Backfill::old_keys);
-        let backfill = old.seal.open(Some(identity))?.into_iter().fold(backfill, Backfill::sealed);
-        Ok(options
+        let backfill = old_keys.into_iter().fold(Backfill::new(), Backfill::old_keys);
+        options
             .into_iter()
             .filter(|(is_on, _)| *is_on)
-            .fold(backfill, |backfill, (_, set)| set(backfill)))
+            .fold(backfill, |backfill, (_, set)| set(backfill))
+    }
+
+    /// The job, held to any seal. It advances that seal too, unless it is a recovery from an old one.
+    async fn job(
+        &self,
+        store: &dyn Store,
+        signing: Signing,
+        identity: &[String],
+    ) -> Result<(Signing, Backfill)> {
+        let (seal, ring) =
+            (&self.existing.seal, self.existing.keys.ring(&self.signer.kid()?).await?);
+        let backfill = self.backfill(ring.clone());
+        let author = seal.is_given().then(|| seal.author(|| self.signer.author())).transpose()?;
+        if let Some(author) = author.clone().filter(|_| seal.is_absent()) {
+            self.location.check_unfiltered()?;
+            ensure!(
+                !has_pins(store, &self.columns.in_store(store).await?).await?,
+                "there is no such seal, and the table has pins; `vectorpin seal` makes its first seal"
+            );
+            if self.dry_run {
+                return Ok((signing, backfill));
+            }
+            let collection = self.bindings.collection_id.as_deref().unwrap_or(store.name());
+            seal.start(author, identity, collection, &self.columns)?;
+        }
+        let Some((sealed, author)) = seal.open(identity)?.zip(author) else {
+            return Ok((signing, backfill));
+        };
+        let listed = ring.as_ref().and_then(|ring| ring.get(author.kid()));
+        let may_seal = seal.has_own_key() || listed.is_none_or(|key| key.may_seal().is_ok());
+        if self.existing.rotate && !(may_seal && seal.state.is_kept()) {
+            let why = if may_seal {
+                "--no-seal-state is given"
+            } else {
+                "this key may not seal; see --seal-key"
+            };
+            note(format_args!("note: the seal stays as it is, since {why}"));
+            return Ok((signing, backfill.sealed(sealed)));
+        }
+        Ok((signing.advancing(advancing(sealed, author, ring)), backfill))
     }
 }
 
 pub async fn run(args: &Args) -> Result<Outcome> {
     let store = args.location.existing().await?;
     let identity = args.location.identity(&*store);
-    let backfill = args.backfill(&identity).await?;
     let columns = args.columns.in_store(&*store).await?;
-    let mark = SignedMark::of(identity, &columns.pin);
+    let mark = SignedMark::of(identity.clone(), &columns.pin);
     let signing =
         mark.recall(args.signer.signing(columns, &args.bindings, args.columns.no_source)?);
+    let (signing, backfill) = args.job(&*store, signing, &identity).await?;
     let mut progress = Progress::new(args.findings.as_deref())?;
     let report = sign(&*store, &signing, &backfill, args.signer.now(), &mut progress).await?;
     progress.finish()?;
@@ -120,17 +157,19 @@ pub async fn run(args: &Args) -> Result<Outcome> {
             "unchecked": report.unchecked,
             "refused": report.refused,
             "commits": report.commits,
+            "seal": report.seal.as_ref().map(Seal::sequence),
             "overwritten_findings": report.overwritten.first(),
             "codes": report.findings.codes(),
             "findings": report.findings.first(),
         }))?;
         if signed_unverified_rows(&report) {
-            crate::output::note(TRUST_NOTICE);
+            note(TRUST_NOTICE);
         }
     } else if report.stopped {
         explain_stop(&report, store.name())?;
     } else {
         summarise(&report, store.name(), args.dry_run)?;
+        report.seal.iter().try_for_each(super::seal::say_advanced)?;
     }
     Ok(Outcome::success_if(report.findings.count() == 0))
 }

@@ -8,8 +8,10 @@ use pinproof_core::vector::{Binding, Dtype, Expected, Pin, RowHash, Scope, Vecto
 use pinproof_files::VectorFile;
 use pinproof_store::{Error, Fault};
 
+use super::anchor;
 use super::pin::Ids;
 use crate::output::{note, say};
+use crate::seal_args::SealFile;
 use crate::{Outcome, args, files};
 
 /// Check one pin
@@ -33,7 +35,9 @@ pub struct Args {
     #[arg(long, value_name = "FILE", requires_all = ["seal", "vector"])]
     proof: Option<PathBuf>,
     #[command(flatten)]
-    seal: args::SealFile,
+    seal: SealFile,
+    #[command(flatten)]
+    anchor: anchor::Check,
     #[command(flatten)]
     trust: args::Trust,
     #[command(flatten)]
@@ -92,9 +96,10 @@ impl Args {
         let (proof, vector) = self.proof.as_deref().zip(vector).context("--seal needs --proof")?;
         let given = |scope| self.ids.given().find(|&(other, _)| other == scope).map(|(_, id)| id);
         let collection = given(Scope::Collection).or(pin.extra().binding(Scope::Collection));
-        let check = |proof: &[u8]| {
+        let mut accepted = None;
+        let mut check = |proof: &[u8]| {
             let seal =
-                sealed.verify(verifier, collection.unwrap_or(sealed.seal()?.collection()))?;
+                sealed.verify(verifier, collection.unwrap_or(sealed.newest()?.collection()))?;
             let (proof, covers_text) = (Proof::parse(proof)?, seal.seal().covers_text());
             let (id, sealed) = proof.verify(&seal)?;
             let text = covers_text.then(|| text.ok_or(Error::SealCovers("source"))).transpose()?;
@@ -113,11 +118,15 @@ impl Args {
                 "; its other fields were not checked"
             };
             note(format_args!("note: this is the row {id} of seal {sequence}{unchecked}"));
+            accepted = Some(seal.seal().clone());
             Ok(None)
         };
-        match check(&read(proof, Proof::MAX_BYTES)?) {
-            Err(Error::Seal(rejection)) => Ok(Some(Fault::Seal(rejection))),
-            outcome => Ok(outcome?),
-        }
+        let fault = match check(&read(proof, Proof::MAX_BYTES)?) {
+            Err(Error::Seal(rejection)) => Some(Fault::Seal(rejection)),
+            outcome => outcome?,
+        };
+        let anchored = self.anchor.run(&self.seal, accepted.as_ref())?;
+        anchored.iter().flatten().for_each(|anchored| note(format_args!("note: {anchored}")));
+        Ok(fault.or(anchored.and_then(Result::err)))
     }
 }

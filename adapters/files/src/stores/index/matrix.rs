@@ -1,6 +1,6 @@
 //! The vectors of a `.npy` file or a FAISS index.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io::{Read, Seek, Write};
 use std::sync::Arc;
 
@@ -82,11 +82,13 @@ pub(super) struct Revision {
     pub rows: u64,
     /// The little-endian bytes of the rows that change. Every row after the old ones is here.
     pub changes: BTreeMap<u64, Vec<u8>>,
+    /// The old rows that go. `rows` does not count them.
+    pub removed: BTreeSet<u64>,
 }
 
 impl Revision {
     pub fn write(self, version: &FileVersion) -> Result<Replacement, Error> {
-        let Self { mut old, faiss, element, dimensions, rows, changes } = self;
+        let Self { mut old, faiss, element, dimensions, rows, changes, removed } = self;
         let (mut replacement, row_bytes) = (version.replacement()?, dimensions * element.size());
         let mut vectors = |out: &mut Replacement| {
             let (kept, step) =
@@ -95,10 +97,12 @@ impl Revision {
                 let range = start..kept.min(start + step as u64);
                 let Some(old) = &mut old else { break };
                 let mut bytes = old.read_bytes(range.clone())?;
-                for (row, new) in changes.range(range) {
+                for (row, new) in changes.range(range.clone()) {
                     bytes[(row - start) as usize * row_bytes..][..row_bytes].copy_from_slice(new);
                 }
-                out.write_all(&bytes)?;
+                let mut kept =
+                    range.zip(bytes.chunks(row_bytes)).filter(|(row, _)| !removed.contains(row));
+                kept.try_for_each(|(_, row)| out.write_all(row))?;
             }
             Ok(changes.range(kept..).try_for_each(|(_, new)| out.write_all(new))?)
         };

@@ -2,6 +2,7 @@
 
 mod faiss;
 mod matrix;
+mod pair;
 mod side;
 mod snapshot;
 mod upsert;
@@ -56,6 +57,7 @@ impl IndexStore {
     }
 
     fn versions(&self) -> Result<(FileVersion, FileVersion), Error> {
+        let _lock = pair::lock(&self.vectors);
         Ok((FileVersion::of(&self.vectors)?, FileVersion::of(&self.side)?))
     }
 }
@@ -154,6 +156,11 @@ impl Store for IndexStore {
             return Err(Error::Metric(format!("{metric:?}")));
         }
         Ok(Some(Arc::new(IndexIntake { new_table: None, has_labels: faiss.labels.is_some() })))
+    }
+
+    async fn lock(&self) -> Result<Box<dyn Send>, Error> {
+        let (vectors, side) = self.versions()?;
+        blocking(move || pair::recover(&vectors, &side)).await.map(|()| Box::new(()) as _)
     }
 
     async fn write(&self, mode: Write<'_>, rows: Vec<RecordBatch>) -> Result<(), Error> {

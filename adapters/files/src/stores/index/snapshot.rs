@@ -1,3 +1,4 @@
+use std::collections::BTreeSet;
 use std::io::Write;
 use std::sync::Arc;
 
@@ -5,12 +6,13 @@ use arrow_array::{ArrayRef, RecordBatch, StringArray, UInt64Array};
 use arrow_schema::SchemaRef;
 use async_trait::async_trait;
 use futures::stream::BoxStream;
-use pinproof_store::adapter::{PAGE_BYTES, Route, VECTOR, in_background, json};
+use pinproof_store::adapter::{PAGE_BYTES, Route, VECTOR, in_background, json, numbers_at};
 use pinproof_store::{Error, Metric, Page, Pages, Pins, Snapshot};
 
-use super::matrix::Matrix;
+use super::matrix::{Matrix, Revision};
 use super::side::{self, Matcher};
-use super::{RECORD, schema};
+use super::{RECORD, pair, schema};
+use crate::stores::blocking;
 use crate::stores::pins::{PinQueue, copy_with_pins};
 use crate::stores::replace::{FileVersion, Replacement};
 
@@ -31,6 +33,13 @@ struct Row {
     number: Option<u64>,
     position: Option<u64>,
     record: String,
+}
+
+impl Row {
+    /// Vectors that have no record come after all the records.
+    fn address(&self) -> u64 {
+        self.number.unwrap_or_else(|| 1 << 63 | self.position.unwrap_or_default())
+    }
 }
 
 impl IndexSnapshot {
@@ -58,8 +67,42 @@ impl IndexSnapshot {
         arrays.push(Arc::new(StringArray::from_iter_values(rows.iter().map(to_json))));
         Ok(Page {
             rows: RecordBatch::try_new(Arc::new(self.schema.project(&wanted)?), arrays)?,
-            addresses: Arc::new(rows.iter().map(|row| row.number).collect::<UInt64Array>()),
+            addresses: Arc::new(UInt64Array::from_iter_values(rows.iter().map(Row::address))),
         })
+    }
+
+    fn without(&self, addresses: &BTreeSet<u64>) -> Result<(), Error> {
+        let matrix = Matrix::open(&self.vectors)?;
+        if matrix.faiss.as_ref().is_some_and(|faiss| faiss.is_read_only) {
+            return Err(Error::unsupported(
+                "only FAISS can delete from this index, which is not a plain flat one",
+            ));
+        }
+        let (mut new_side, mut removed) = (self.side.replacement()?, BTreeSet::new());
+        for row in rows(&matrix, &self.side)? {
+            let row = row?;
+            if addresses.contains(&row.address()) {
+                removed.extend(row.position);
+            } else if row.number.is_some() {
+                let moves = matrix.labels().is_none() && !removed.is_empty();
+                if moves && json::member(&row.record, "id") == Some("null") {
+                    return Err(Error::unsupported(
+                        "a record with no id is known by its position, which a deletion would change",
+                    ));
+                }
+                writeln!(new_side, "{}", row.record).map_err(|error| self.side.error(error))?;
+            }
+        }
+        let Matrix { vectors, mut faiss, .. } = matrix;
+        if let Some(labels) = faiss.as_mut().and_then(|faiss| faiss.labels.as_mut()) {
+            let kept = (0..).zip(&*labels).filter(|(position, _)| !removed.contains(position));
+            *labels = kept.map(|(_, &label)| label).collect();
+        }
+        let (element, dimensions) = (vectors.element, vectors.dimensions);
+        let (rows, changes) = (vectors.rows - removed.len() as u64, Default::default());
+        let revision =
+            Revision { old: Some(vectors), faiss, element, dimensions, rows, changes, removed };
+        pair::replace_both((&self.vectors, revision.write(&self.vectors)?), (&self.side, new_side))
     }
 
     fn with_pins(&self, route: &Route, mut pins: PinQueue) -> Result<Replacement, Error> {
@@ -130,6 +173,11 @@ impl Snapshot for IndexSnapshot {
             (!page.is_empty()).then(|| this.page(&mut matrix, &page, &columns)).transpose()
         };
         in_background(std::iter::from_fn(move || next_page().transpose()))
+    }
+
+    async fn delete(&self, addresses: Vec<ArrayRef>) -> Result<(), Error> {
+        let this = self.clone();
+        blocking(move || this.without(&numbers_at(&addresses))).await
     }
 
     async fn write_pins(

@@ -1,6 +1,6 @@
 //! Writes rows to both files.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{HashMap, HashSet};
 use std::io::Write;
 use std::sync::Arc;
 
@@ -13,7 +13,7 @@ use pinproof_store::{Error, Metric};
 use super::faiss::Faiss;
 use super::matrix::{Matrix, Revision, is_named_npy};
 use super::side::{self, Matcher};
-use super::{IS_DOT, RECORD};
+use super::{IS_DOT, RECORD, pair};
 use crate::npy::Element;
 use crate::stores::replace::FileVersion;
 
@@ -111,8 +111,8 @@ pub(super) fn upsert(
     if let Some(label) = revision.repeated_label() {
         return Err(mismatch(format!("would give the index's id {label} to two vectors")));
     }
-    let vectors = revision.write(vectors)?;
-    replacement.commit().and_then(|()| vectors.commit())
+    let (new_vectors, _lock) = (revision.write(vectors)?, pair::lock(&vectors.path));
+    replacement.commit().and_then(|()| new_vectors.commit())
 }
 
 fn start(
@@ -120,10 +120,18 @@ fn start(
     version: &FileVersion,
     rows: &RecordBatch,
 ) -> Result<Revision, Error> {
-    let changes = BTreeMap::new();
+    let (changes, removed) = Default::default();
     if let Some(Matrix { vectors, faiss, .. }) = old {
         let (element, dimensions, rows) = (vectors.element, vectors.dimensions, vectors.rows);
-        return Ok(Revision { old: Some(vectors), faiss, element, dimensions, rows, changes });
+        return Ok(Revision {
+            old: Some(vectors),
+            faiss,
+            element,
+            dimensions,
+            rows,
+            changes,
+            removed,
+        });
     }
     let field = rows.schema_ref().field_with_name(VECTOR)?;
     let DataType::FixedSizeList(item, size) = field.data_type() else {
@@ -132,7 +140,15 @@ fn start(
     let metric = if field.metadata().contains_key(IS_DOT) { Metric::Dot } else { Metric::L2 };
     let faiss = (!is_named_npy(version)).then(|| Faiss::flat(metric));
     let element = Element::for_floats(item.data_type());
-    Ok(Revision { old: None, faiss, element, dimensions: *size as usize, rows: 0, changes })
+    Ok(Revision {
+        old: None,
+        faiss,
+        element,
+        dimensions: *size as usize,
+        rows: 0,
+        changes,
+        removed,
+    })
 }
 
 impl Revision {

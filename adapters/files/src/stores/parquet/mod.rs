@@ -5,13 +5,13 @@ mod rewrite;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use arrow_array::{RecordBatch, UInt64Array};
+use arrow_array::{ArrayRef, RecordBatch, UInt64Array};
 use arrow_schema::{Field, SchemaRef};
 use async_trait::async_trait;
 use futures::stream::BoxStream;
 use parquet::arrow::ProjectionMask;
 use parquet::file::metadata::ParquetMetaData;
-use pinproof_store::adapter::{Intake, Plan, in_background, marks};
+use pinproof_store::adapter::{Intake, Plan, in_background, marks, numbers_at};
 use pinproof_store::{Error, Page, Pages, Pins, Snapshot, Store, Write};
 
 use super::blocking;
@@ -141,6 +141,11 @@ impl Snapshot for Table {
             let addresses = UInt64Array::from_iter_values(positions.by_ref().take(rows.num_rows()));
             Ok(Page { rows, addresses: Arc::new(addresses) })
         }))
+    }
+
+    async fn delete(&self, addresses: Vec<ArrayRef>) -> Result<(), Error> {
+        let table = self.clone();
+        blocking(move || table.without(&numbers_at(&addresses))).await
     }
 
     async fn write_pins(

@@ -4,7 +4,7 @@
 //! that does not change is copied as bytes, and the file's own schemas are kept.
 
 use std::cell::Cell;
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::iter;
 use std::sync::Arc;
 
@@ -279,15 +279,29 @@ impl Table {
             let unused: BooleanArray = unused.iter().map(|flag| Some(flag.get())).collect();
             Ok(padded(&filter_record_batch(batch, &unused)?, &self.schema))
         });
+        self.rewrite(self.read(None, None)?.map(replace).chain(added))
+    }
+
+    /// Writes the file again without the rows at `positions`.
+    pub(super) fn without(&self, positions: &BTreeSet<u64>) -> Result<(), Error> {
+        self.check_rewritable()?;
+        let mut numbers = 0..;
+        self.rewrite(self.read(None, None)?.map(|rows| {
+            let rows = rows?;
+            let is_kept = |number| Some(!positions.contains(&number));
+            let kept: BooleanArray = numbers.by_ref().take(rows.num_rows()).map(is_kept).collect();
+            Ok(filter_record_batch(&rows, &kept)?.into_parts().1)
+        }))
+    }
+
+    fn rewrite(
+        &self,
+        batches: impl Iterator<Item = Result<Vec<ArrayRef>, Error>>,
+    ) -> Result<(), Error> {
         let options = ArrowWriterOptions::new().with_properties(self.properties(self.entries()));
         let options =
             options.with_parquet_schema(self.stored().clone()).with_skip_arrow_metadata(true);
-        encode(
-            &self.version,
-            &self.schema,
-            options,
-            self.read(None, None)?.map(replace).chain(added),
-        )
+        encode(&self.version, &self.schema, options, batches)
     }
 }
 
