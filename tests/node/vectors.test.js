@@ -81,7 +81,7 @@ async function sealFindings({ name, ring, collection, rows, list, proof, ...give
   }
   const withoutSource = given.signed_hex !== null && !seal.document.covers_text;
   const report = await seals.audit(table(rows), { ...options, withoutSource });
-  if (report.seal) assert.equal(report.root, given.root);
+  if (report.intact) assert.equal(report.root, given.root);
   return report.findings;
 }
 

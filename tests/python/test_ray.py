@@ -75,14 +75,16 @@ def test_the_report_and_the_root_are_those_of_a_single_run(bench, tmp_path):
     assert (made.seal["root"], made.audit.json) == (single["seal"]["root"], single["audit"])
 
     sealed, version = replace(guard, seal=Seal.open(tmp_path / "docs.seal")), bench.table().version
-    intact = bench.audit("--seal", "docs.seal", *CHECKS)
+    # Workers have none of the seal's rows, so they check every signature.
+    checked = {"signatures_presumed": False}
+    intact = bench.audit("--seal", "docs.seal", *CHECKS) | checked
     table = bench.table()
     table.delete("id = 'r5'")
     table.update("id = 'r2000'", {"url": "evil"})
     table.add(table.to_arrow().slice(0, 1))
     report = stages.audit_table(sealed, bench.uri, **PARTS)
     assert len(report.findings) == 6
-    assert report.json == bench.audit("--seal", "docs.seal", *CHECKS, code=1)
+    assert report.json == bench.audit("--seal", "docs.seal", *CHECKS, code=1) | checked
     assert stages.audit_table(sealed, bench.uri, version=version, **PARTS).json == intact
 
 

@@ -56,6 +56,8 @@ def test_a_sealed_guard_seals_again_with_the_flags_of_the_program(bench, tmp_pat
     trial = again(dry_run=True)
     assert not trial and trial.audit and trial.changes["removed"]["ids"] == ["r0"]
     (tmp_path / "docs.seal.rows").unlink()
+    assert again(dry_run=True).changes == trial.changes
+    (tmp_path / "docs.seal.index").unlink()
     with refused("CHANGES_UNKNOWN"):
         again()
     assert again(allow_unknown_changes=True, state=tmp_path / "state").seal["sequence"] == 2
@@ -93,16 +95,19 @@ def test_a_wrapper_refuses_a_hit_that_is_not_in_the_seal(bench, tmp_path):
         nearest(Seal(json.dumps(seal.document)))
     with refused("has no row"):
         seal.prove("late")
+    document, listed = (tmp_path / name for name in ("docs.seal", "docs.seal.rows"))
+    old = Seal(document.read_bytes(), rows=listed.read_bytes(), state=tmp_path / "state")
     bench.seal("--seal-state", "state", "--accept-changes")
+    assert sorted(nearest(seal)) == ["late", "r0"]
     with refused("SEAL_STALE"):
-        nearest(seal)
+        nearest(old)
 
 
 def test_changes_wait_to_be_accepted_and_an_older_seal_at_that_path_is_refused(bench, tmp_path):
     guard, path = guard_for(bench), tmp_path / "docs.seal"
     old_rows = bench.table().to_arrow()
     assert seals.seal(guard, "docs", old_rows, path)
-    old = {file: file.read_bytes() for file in tmp_path.glob("docs.seal*")}
+    old = {file: file.read_bytes() for file in (path, tmp_path / "docs.seal.rows")}
 
     def audit(rows, **options):
         return seals.audit(guard_for(bench, seal=Seal.open(path, **options)), "docs", rows)

@@ -55,7 +55,7 @@ def seal_findings(case, state):
     report = seals.audit(
         guard, case["collection"], table, pin_column="pin", without_source=waives_text
     )
-    assert not report.json["seal"] or report.json["root"] == case["root"]
+    assert not report or report.json["root"] == case["root"]
     return [[finding["code"], finding["id"] or ""] for finding in report.findings]
 
 

@@ -1,7 +1,7 @@
 import type { Seal } from "./seals.js";
 import type { Verifier } from "./vectorpin.js";
 
-/** A hit that failed, by its position among the hits. */
+/** A hit that failed, by its position among the hits. `SEARCH_SHORT` is about the search, and has no id. */
 export interface Finding {
   row: number;
   id: string | null;
@@ -13,7 +13,7 @@ export interface Finding {
 
 export interface ReadOptions {
   verifier: Verifier;
-  /** A hit that this seal does not have fails. */
+  /** A hit that this seal does not have fails. With one from `Seal.open`, the table moves to its newest version. */
   seal?: Seal;
   /** What to do with a hit that fails. By default it is dropped. */
   onBad?: "drop" | "throw";
@@ -47,7 +47,13 @@ export interface ReadOptions {
 export function verified<Row = Record<string, unknown>>(
   table: { readonly name: string; schema(): Promise<unknown> },
   query: { toArrow(): Promise<unknown>; outputSchema(): Promise<unknown> },
-  options: ReadOptions,
+  options: ReadOptions & {
+    /**
+     * Says that this is a vector search for so many rows, which nothing else narrows. With a seal, fewer hits
+     * than it could have are `SEARCH_SHORT`. A search that uses no vector index need not say so.
+     */
+    limit?: number;
+  },
 ): Promise<{ rows: Row[]; findings: Finding[] }>;
 
 /** The options for the settings in a file of `vectorpin --config`, which must name the keys to trust. */

@@ -73,13 +73,33 @@ async function selectAll(stored, query) {
 /** With an offset, a refilled page would overlap the next. @param {any} query */
 const hasOffset = async (query) => /\bskip=[1-9]/.test(await query.explainPlan());
 
+/**
+ * The limit of a vector search that nothing narrows. A query shows itself only in its plan, and the plan of
+ * one that uses an index leaves out any range of distances.
+ * @param {any} query
+ */
+async function plainLimit(query) {
+  const isByVector = typeof query.distanceRange === "function";
+  const plan = isByVector ? await query.explainPlan(true) : "";
+  const narrows = /FilterExec: (?!_distance@\d+ IS NOT NULL$)|full_filter=(?!--)|ANNSubIndex|UnionExec/m;
+  if (!plan.includes("KNNVectorDistance") || narrows.test(plan)) return 0;
+  return Number(/GlobalLimitExec: skip=0, fetch=(\d+)/.exec(plan)?.[1] ?? 0);
+}
+
 /** @param {any} table @param {any} query @param {any} settings */
 async function verified(table, query, settings) {
-  const { verifier, seal, onBad = "drop", refill = REFILL, ...rest } = plainObject(settings);
-  const [keys, sealed] = [natives.verifier(verifier), natives.optionalSeal(seal)];
+  const { verifier, seal, onBad = "drop", refill = REFILL, limit, ...rest } = plainObject(settings);
+  const [keys, newest] = [natives.verifier(verifier), natives.optionalSeal(seal)];
   if (onBad !== "drop" && onBad !== "throw") throw invalid('onBad is "drop" or "throw"');
   if (!Number.isSafeInteger(refill) || refill < 0) throw invalid("refill is a number of rows");
+  if (limit !== undefined && !(Number.isSafeInteger(limit) && limit >= 0)) {
+    throw invalid("limit is a number of rows");
+  }
   const policy = call(() => options({ ...rest, collectionId: rest.collectionId ?? table.name }));
+  // Before the query, so that a row that is written meanwhile passes in either state.
+  const sealed = newest && (await callAsync(() => newest.checkpoint()));
+  // A handle stays at the version that it last saw, while the seal moves on.
+  if (natives.following.has(seal)) await table.checkoutLatest();
   const stored = namesOf(await table.schema());
   const asked = await selectAll(stored, query);
 
@@ -103,6 +123,9 @@ async function verified(table, query, settings) {
 
   let { count, rows, findings } = await attempt();
   const wanted = count;
+  const sought = sealed ? (limit ?? (await plainLimit(query))) : 0;
+  const detail = count < sought && (await callAsync(() => sealed.shortfall(keys, policy, sought, count)));
+  if (detail && onBad === "throw") throw new PinproofError("SEARCH_SHORT", `the search: ${detail}`);
   const isShort = rows.length < wanted && refill > 0;
   if (isShort && !asked.includes("query_index") && !(await hasOffset(query))) {
     const most = wanted + refill;
@@ -112,6 +135,7 @@ async function verified(table, query, settings) {
       ({ count, rows, findings } = await attempt().finally(() => query.limit(wanted)));
     }
   }
+  if (detail) findings.push({ row: wanted, id: null, code: "SEARCH_SHORT", detail });
   return { rows: rows.slice(0, wanted), findings };
 }
 

@@ -7,6 +7,8 @@ import type { Signer } from "./vectorpin.js";
 export interface StoreOptions extends ReadOptions {
   /** Writing needs it, and `model`. */
   signer?: Signer;
+  /** The key with which each write advances `seal`. By default `signer`. */
+  sealer?: Signer;
   /** Keys of the metadata that may change after signing. */
   exclude?: string[];
   /** Called for each row that fails. By default it emits a warning. */
@@ -25,6 +27,8 @@ export class PinnedVectorStore extends VectorStore {
     documents: DocumentInterface[],
     options?: { ids?: string[] },
   ): Promise<string[]>;
+  /** Deletes the rows with these ids. */
+  delete(params: { ids: string[] }): Promise<void>;
   /** Each score is LanceDB's distance. */
   similaritySearchVectorWithScore(
     vector: number[],

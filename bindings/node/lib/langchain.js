@@ -7,18 +7,29 @@ const { randomUUID } = require("node:crypto");
 const { connect, makeArrowTable } = require("@lancedb/lancedb");
 const { Document } = require("@langchain/core/documents");
 const { VectorStore } = require("@langchain/core/vectorstores");
-const { Field, Schema, Utf8 } = require("apache-arrow");
+const { DataType, Field, Schema, Utf8 } = require("apache-arrow");
 
 const { verified } = require("./lancedb.js");
-const { invalid, call, callAsync, ipc, options, plainObject } = require("./native.js");
+const { invalid, call, options, plainObject, rejectUnknown } = require("./native.js");
 const natives = require("./natives.js");
+const { writing } = require("./writing.js");
 
 const PIN = "vectorpin";
 
 /** @param {any} finding */
 function warn({ served, id, code, detail }) {
   const action = served ? "served" : "dropped";
-  process.emitWarning(`${action} the row ${JSON.stringify(id)}: ${detail}`, { code });
+  const message = code === "SEARCH_SHORT" ? detail : `${action} the row ${JSON.stringify(id)}: ${detail}`;
+  process.emitWarning(message, { code });
+}
+
+/** The condition for the rows with `ids`. @param {any} table @param {string} column @param {string[]} ids */
+async function among(table, column, ids) {
+  const field = (await table.schema()).fields.find((/** @type {any} */ field) => field.name === column);
+  const literals = DataType.isInt(field?.type)
+    ? ids.filter((id) => /^(0|-?[1-9]\d*)$/.test(id))
+    : ids.map((id) => `'${id.replaceAll("'", "''")}'`);
+  return literals.length > 0 ? `\`${column.replaceAll("`", "``")}\` IN (${literals.join(", ")})` : "false";
 }
 
 /** Arrow's lists and structs as arrays and objects. @param {any} value @returns {any} */
@@ -33,6 +44,7 @@ function plain(value) {
 class PinnedVectorStore extends VectorStore {
   #store;
   #signer;
+  #sealer;
   #signing;
   #reading;
   #onFinding;
@@ -41,9 +53,11 @@ class PinnedVectorStore extends VectorStore {
   constructor(store, settings) {
     if (store?._vectorstoreType?.() !== "lancedb") throw invalid("store is a LanceDB of LangChain");
     super(store.embeddings, {});
-    const { signer, exclude = [], onFinding = warn, ...reading } = plainObject(settings);
+    const { signer, sealer, exclude = [], onFinding = warn, ...reading } = plainObject(settings);
     this.#store = store;
-    this.#signer = signer && natives.signer(signer);
+    for (const key of [signer, sealer]) if (key) natives.signer(key);
+    this.#signer = signer;
+    this.#sealer = sealer;
     this.#onFinding = onFinding;
     this.#reading = { idColumn: "id", textColumn: store.textKey, ...reading };
     const shared = ["model", "collectionId", "tenantId", "tenantColumn", "idColumn", "textColumn"];
@@ -77,27 +91,70 @@ class PinnedVectorStore extends VectorStore {
     });
     const written = rows.map((row) => String(row[idColumn]));
     if (new Set(written).size < rows.length) throw invalid("two documents have the same id");
-    await this.#write(rows);
+    await this.#writing((write) => this.#write(write, rows));
     return written;
   }
 
-  /** @param {any[]} rows */
-  async #write(rows) {
+  /** @param {any} [params] */
+  async delete(params = {}) {
+    const { ids, ...unknown } = plainObject(params);
+    rejectUnknown(unknown);
+    if (!Array.isArray(ids) || ids.some((id) => typeof id !== "string" || !id.isWellFormed())) {
+      throw invalid("ids is a list of strings");
+    }
+    if (ids.length === 0) return;
+    await this.#writing(async (write) => {
+      const table = await this.#existing();
+      const condition = table && (await among(table, this.#reading.idColumn, ids));
+      await write.delete(ids);
+      await table?.delete(condition);
+    });
+  }
+
+  /** @param {(write: any) => Promise<unknown>} work */
+  #writing(work) {
+    const { table, tableName } = this.#store;
+    const { seal, verifier, idColumn } = this.#reading;
+    const policy = call(() => options({ collectionId: table?.name ?? tableName, ...this.#signing }));
+    /** @param {string[]} ids */
+    const fetch = async (ids) => {
+      const table = await this.#existing();
+      await table?.checkoutLatest();
+      return table?.query().where(await among(table, idColumn, ids)).toArrow();
+    };
+    const settings = { seal, signer: this.#signer, sealer: this.#sealer, verifier, policy, fetch };
+    return writing(settings, async (write) => {
+      if (seal) await this.#store.table?.checkoutLatest();
+      return work(write);
+    });
+  }
+
+  /** The store's table, or else the one of its name that another writer has made. */
+  async #existing() {
+    const { table, uri, tableName } = this.#store;
+    if (table) return table;
+    const connection = await connect(uri);
+    return (await connection.tableNames()).includes(tableName) ? connection.openTable(tableName) : undefined;
+  }
+
+  /** @param {any} write @param {any[]} rows */
+  async #write(write, rows) {
     const { table, uri, tableName, mode } = this.#store;
     const stored = table ? await table.schema() : makeArrowTable(rows).schema;
     const hasPins = stored.fields.some((/** @type {any} */ field) => field.name === PIN);
     /** @type {any} */
     const schema = hasPins ? stored : new Schema([...stored.fields, new Field(PIN, new Utf8(), true)]);
-    const policy = call(() => options({ collectionId: table?.name ?? tableName, ...this.#signing }));
     /** @param {string[]} pins */
     const withPins = (pins) =>
       makeArrowTable(
         rows.map((row, at) => ({ ...row, [PIN]: pins[at] ?? null })),
         { schema },
       );
-    const pins = await callAsync(async () => this.#signer.signRows(await ipc(withPins([])), policy));
-    const signed = withPins(pins.split("\n"));
+    const overwrites = !table && mode === "overwrite" && (await this.#existing()) !== undefined;
+    const signed = withPins(await write.sign(withPins([]), overwrites));
     if (!table) {
+      // Another mode may open a table that is there, and write nothing.
+      write.isConditional = mode !== "overwrite";
       this.#store.table = await (await connect(uri)).createTable(tableName, signed, { mode });
       return;
     }
@@ -114,7 +171,8 @@ class PinnedVectorStore extends VectorStore {
     const { table } = this.#store;
     if (!table) return [];
     const query = table.query().nearestTo(vector).limit(k);
-    const { rows, findings } = await verified(table, filter ? query.where(filter) : query, this.#reading);
+    const reading = filter ? this.#reading : { ...this.#reading, limit: k };
+    const { rows, findings } = await verified(table, filter ? query.where(filter) : query, reading);
     for (const finding of findings) this.#onFinding(finding);
     const { idColumn, textColumn } = this.#reading;
     const others = ["vector", "_distance", PIN, idColumn, textColumn];

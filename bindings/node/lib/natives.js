@@ -17,11 +17,15 @@ const finder =
 
 const seal = finder("Seal", "seals");
 
+/** The seals that follow a file or a URL. @type {WeakSet<object>} */
+const following = new WeakSet();
+
 module.exports = {
   set: (/** @type {object} */ ours, /** @type {unknown} */ native) => all.set(ours, native),
   signer: finder("Signer", "vectorpin"),
   verifier: finder("Verifier", "vectorpin"),
   agentVerifier: finder("Verifier", "agentpin", "AgentVerifier"),
   seal,
+  following,
   optionalSeal: (/** @type {unknown} */ ours) => (ours === undefined ? null : seal(ours)),
 };

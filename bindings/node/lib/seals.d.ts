@@ -11,11 +11,24 @@ export class Seal {
     options?: { rows?: Uint8Array | string; proofs?: (Uint8Array | string)[]; state?: string },
   );
   /**
-   * The seal in a file, with the row list beside it. With no `state`, the user's state folder remembers the
-   * newest seal that was verified at this path. With `state: false`, nothing does.
+   * The seal in a file or at an `https://` URL, which is followed as writers advance it. With no `state`, the
+   * user's state folder remembers the newest seal that was verified at this path.
+   * With `state: false`, nothing does.
    */
   static open(path: string, options?: { state?: string | false }): Seal;
-  /** What the seal says, unverified. */
+  /** Writes the first seal of a collection with no rows, and opens it. `path` must be new. */
+  static create(
+    path: string,
+    signer: Signer,
+    collection: string,
+    options?: { withoutSource?: boolean; state?: string | false },
+  ): Seal;
+  /**
+   * This seal, for rows that you are about to read from a store that is being written. A row that an honest
+   * writer changes from now on passes it in either state.
+   */
+  checkpoint(): Promise<Seal>;
+  /** What the newest seal says, unverified. */
   readonly document: SealDocument;
   /** A proof that the seal has this row, which shows nothing of the others. */
   prove(recordId: RecordId): Promise<string>;
@@ -58,7 +71,7 @@ export interface Parts {
   /** How many rows the table has. */
   rows: number;
   version?: number;
-  /** What `judge` gave for each part, in any order. With a seal, it can be called twice. */
+  /** What `judge` gave for each part, in any order. */
   run(job: Job): AsyncIterable<Uint8Array> | Iterable<Uint8Array | Promise<Uint8Array>>;
 }
 

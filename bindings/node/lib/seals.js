@@ -17,6 +17,9 @@ const { Verifier } = require("./vectorpin.js");
 
 const PART_ROWS = 2048;
 
+/** The merger's own judge of each job. It has the seal's rows, whose signatures it can skip. */
+const local = new WeakMap();
+
 class Seal {
   /** @param {Uint8Array | string} document @param {any} [settings] */
   constructor(document, settings = {}) {
@@ -33,10 +36,22 @@ class Seal {
     return call(() => {
       const { state, ...unknown } = settings;
       rejectUnknown(unknown);
-      const seal = new Seal("");
-      natives.set(seal, addon.Seal.open(path, state === false ? null : state, state !== false));
-      return seal;
+      return wrapped(addon.Seal.open(path, state === false ? null : state, state !== false), true);
     });
+  }
+
+  /** @param {string} path @param {unknown} signer @param {string} collection @param {any} [settings] */
+  static create(path, signer, collection, settings = {}) {
+    return call(() => {
+      const { withoutSource = false, state, ...unknown } = settings;
+      rejectUnknown(unknown);
+      addon.Seal.create(path, natives.signer(signer), collection, !withoutSource);
+      return Seal.open(path, { state });
+    });
+  }
+
+  checkpoint() {
+    return callAsync(async () => wrapped(await natives.seal(this).checkpoint(), natives.following.has(this)));
   }
 
   get document() {
@@ -49,12 +64,21 @@ class Seal {
   }
 }
 
+/** @param {unknown} native @param {boolean} follows */
+function wrapped(native, follows) {
+  const seal = new Seal("");
+  natives.set(seal, native);
+  if (follows) natives.following.add(seal);
+  return seal;
+}
+
 /**
  * Judges rows for a job, which is plain data that can be sent to a worker.
  * @param {any} job @param {number} start @param {any} rows
  */
 function judge(job, start, rows) {
   return callAsync(async () => {
+    if (local.has(job)) return local.get(job).judge(start, await ipc(rows));
     const seal = job.seal === null ? null : new addon.Seal(bytes(job.seal), null, [], null);
     return parts(job, seal).judge(start, await ipc(rows));
   });
@@ -90,10 +114,10 @@ function tableSource(table) {
 }
 
 /**
- * @param {any} source @param {any} settings @param {boolean} presume
+ * @param {any} source @param {any} settings
  * @param {[any, string]} [sealing] the sealer and its options
  */
-async function merge(source, { verifier, seal, ...policy }, presume, sealing = [null, ""]) {
+async function merge(source, { verifier, seal, ...policy }, sealing = [null, ""]) {
   const { rows, version, run } = "run" in source ? source : tableSource(source);
   const [keys, sealed] = [natives.verifier(verifier), natives.optionalSeal(seal)];
   const job = {
@@ -101,23 +125,16 @@ async function merge(source, { verifier, seal, ...policy }, presume, sealing = [
     acceptV1: keys.acceptsV1(),
     seal: documentOf(sealed),
     policy: options(policy),
-    table: options({ rows, version, areRecords: false, presume }),
+    table: options({ rows, version, areRecords: false }),
   };
-  const merging = await parts(job, sealed).merge(...sealing);
+  local.set(job, parts(job, sealed));
+  const merging = await local.get(job).merge(...sealing);
   for await (const part of await run(job)) await merging.add(bytes(part));
   return JSON.parse(await merging.finish());
 }
 
 /** @param {any} source @param {any} settings */
-async function audit(source, settings) {
-  const attempt = (/** @type {boolean} */ presume) =>
-    callAsync(() => merge(source, settings, presume));
-  if (settings?.seal === undefined) return attempt(false);
-  return attempt(true).catch((error) => {
-    if (error.code !== "SIGNATURES_NEEDED") throw error;
-    return attempt(false);
-  });
-}
+const audit = (source, settings) => callAsync(() => merge(source, settings));
 
 /** @param {any} source @param {any} settings */
 function seal(source, settings) {
@@ -135,7 +152,7 @@ function seal(source, settings) {
     const sealer = natives.signer(signer);
     const keys = verifier ?? new Verifier({ [signer.keyId]: signer.publicKeyBytes() });
     await natives.verifier(keys).checkPublished(signer.keyId);
-    return merge(source, { ...policy, verifier: keys }, false, [sealer, sealing]);
+    return merge(source, { ...policy, verifier: keys }, [sealer, sealing]);
   });
 }
 

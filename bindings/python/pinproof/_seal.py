@@ -1,15 +1,23 @@
+import copy
 import json
 import os
 from collections.abc import Sequence
-from typing import Any, Literal, Self
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 from pinproof import _columns, _native
+
+if TYPE_CHECKING:
+    from pinproof.vectorpin import Signer
 
 Path = str | os.PathLike[str]
 
 
 def path_to_str(path: Path | None) -> str | None:
     return None if path is None else os.fspath(path)
+
+
+def id_text(id: object) -> str:
+    return id if isinstance(id, str) else _columns.id_to_str(id)
 
 
 class Seal:
@@ -28,10 +36,11 @@ class Seal:
         state: Path | None = None,
     ) -> None:
         self._native = _native.Seal(document, rows, proofs, path_to_str(state))
+        self._follows = False
 
     @classmethod
     def open(cls, path: Path, *, state: Path | Literal[False] | None = None) -> Self:
-        """The seal in a file, with the row list beside it.
+        """The seal in a file or at an `https://` URL, which is followed as writers advance it.
 
         With no `state`, the user's state folder remembers the newest seal that was verified at
         this path. With `state=False`, nothing does, and an old table passes with its old seal.
@@ -39,14 +48,37 @@ class Seal:
         file = None if state is False else path_to_str(state)
         seal = cls.__new__(cls)
         seal._native = _native.Seal.open(os.fspath(path), file, state is not False)
+        seal._follows = True
+        return seal
+
+    @classmethod
+    def create(
+        cls,
+        path: Path,
+        signer: "Signer",
+        collection: str,
+        *,
+        without_source: bool = False,
+        state: Path | Literal[False] | None = None,
+    ) -> Self:
+        """Writes the first seal of a collection with no rows, and opens it. `path` must be new."""
+        _native.Seal.create(os.fspath(path), signer._native, collection, not without_source)
+        return cls.open(path, state=state)
+
+    def checkpoint(self) -> Self:
+        """This seal, for rows that you are about to read from a store that is being written.
+
+        A row that an honest writer changes from now on passes it in either state.
+        """
+        seal = copy.copy(self)
+        seal._native = self._native.checkpoint()
         return seal
 
     @property
     def document(self) -> dict[str, Any]:
-        """What the seal says, unverified."""
+        """What the newest seal says, unverified."""
         return dict(json.loads(self._native.document()))
 
     def prove(self, record_id: object) -> str:
         """A proof that the seal has this row, which shows nothing of the others."""
-        id = record_id if isinstance(record_id, str) else _columns.id_to_str(record_id)
-        return self._native.prove(id)
+        return self._native.prove(id_text(record_id))

@@ -216,6 +216,7 @@ def audit_table(
     **names: Any,
 ) -> Report:
     """As `vectorpin audit`, with the guard's seal if it has one. Workers get only public keys."""
+    guard = guard._checkpoint()
     parts, run = _in_parts(guard, _Table.at(uri, version, storage_options), part_rows, names)
     return parts.audit(run)
 

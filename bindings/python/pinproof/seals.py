@@ -8,7 +8,7 @@ import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from datetime import datetime
 from typing import Any
 
@@ -97,11 +97,18 @@ class Job:
     _seal: str | None = field(repr=False)
     _policy: str
     _table: str
+    # Only in the process that merges. It has the seal's rows, whose signatures it can skip.
+    _local: _native.Parts | None = field(default=None, repr=False, compare=False)
 
     def judge(self, start: int, rows: Any) -> bytes:
         """The part for `rows`, which begin at the position `start` of the table."""
+        if self._local is not None:
+            return self._local.judge(start, encode(rows))
         seal = None if self._seal is None else _native.Seal(self._seal, None, [], None)
         return self._parts(seal).judge(start, encode(rows))
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_local": None}
 
     def _parts(self, seal: _native.Seal | None) -> _native.Parts:
         keys = _native.Verifier(self._ring, [], self._accepts_v1)
@@ -138,18 +145,12 @@ class Parts:
         self._table = {"rows": rows, "version": version, "are_records": records}
 
     def audit(self, run: Run) -> Report:
-        """With a seal, `run` first skips the signatures, and is called again unless all is well."""
-        if self._guard.seal is not None:
-            try:
-                return Report(self._merge(run, presume=True))
-            except PinproofError as error:
-                if error.code != "SIGNATURES_NEEDED":
-                    raise
+        """If the table is being written, give the guard a `Seal.checkpoint` taken first."""
         return Report(self._merge(run))
 
     def seal(self, run: Run, output: Path, options: SealOptions | None = None) -> SealReport:
-        """As `vectorpin seal`, with the guard's signer, which stays in this process."""
-        signer, options = self._guard.signer, options or SealOptions()
+        """As `vectorpin seal`, with the guard's sealer or signer, which stays in this process."""
+        signer, options = self._guard.sealer or self._guard.signer, options or SealOptions()
         if signer is None:
             raise PinproofError("INVALID_ARGUMENT", "sealing needs a guard with a signer")
         self._verifier._native.check_published(signer.key_id)
@@ -160,19 +161,14 @@ class Parts:
         return SealReport(audit=Report(report.pop("audit")), **report)
 
     def _merge(
-        self,
-        run: Run,
-        *,
-        presume: bool = False,
-        sealer: _native.Signer | None = None,
-        sealing: str = "",
+        self, run: Run, *, sealer: _native.Signer | None = None, sealing: str = ""
     ) -> dict[str, Any]:
         # A new seal is of the rows as they are, and not as the guard's seal has them.
         seal = None if sealer or self._guard.seal is None else self._guard.seal._native
-        table = json.dumps(self._table | {"presume": presume})
-        job = Job(*self._keys, _document(seal), self._policy, table)
-        merge = job._parts(seal).merge(sealer, sealing)
-        for part in run(job):
+        job = Job(*self._keys, _document(seal), self._policy, json.dumps(self._table))
+        parts = job._parts(seal)
+        merge = parts.merge(sealer, sealing)
+        for part in run(replace(job, _local=parts)):
             merge.add(part)
         return dict(json.loads(merge.finish()))
 

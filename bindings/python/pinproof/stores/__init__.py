@@ -6,5 +6,6 @@ extra of its name. Rows get the verdicts that the `vectorpin` program would give
 
 from pinproof.stores._guard import BadRow, Finding, Guard
 from pinproof.stores._records import Record
+from pinproof.stores._write import Changes
 
-__all__ = ["BadRow", "Finding", "Guard", "Record"]
+__all__ = ["BadRow", "Changes", "Finding", "Guard", "Record"]

@@ -18,6 +18,7 @@ VERIFIED_PIN = "_pinproof_pin"
 # What the program calls a Chroma record's document and URI.
 _DOCUMENT, _URI = "document", "chroma:uri"
 CHROMA_PARTS = ("embeddings", "documents", "metadatas", "uris")
+_PAGE = 256
 
 
 def is_from(store: object, package: str) -> bool:
@@ -86,6 +87,15 @@ class Qdrant:
         points = await call(self.client.retrieve, self.given, valid, with_vectors=True)
         return [self.record(point) for point in points]
 
+    async def matching(self, condition: Any) -> list[Record]:
+        points, offset = [], None
+        while True:
+            options = {"limit": _PAGE, "offset": offset, "with_vectors": True}
+            page, offset = await call(self.client.scroll, self.given, condition, **options)
+            points += page
+            if offset is None:
+                return [*map(self.record, points)]
+
     def record(self, point: Any) -> Record:
         """A point, whose text is still among its fields."""
         pinned, others = self._split(point.vector)
@@ -127,6 +137,11 @@ class Chroma:
         if not (valid := [id for id in dict.fromkeys(ids) if id and _is_text(id)]):
             return []
         return chroma_records(await call(self.collection.get, valid, include=list(CHROMA_PARTS)))
+
+    async def matching(self, condition: Mapping[str, Any]) -> list[Record]:
+        """`condition` has arguments of the collection's `get`."""
+        found = await call(self.collection.get, **condition, include=list(CHROMA_PARTS))
+        return chroma_records(found)
 
     async def with_kept(self, guard: Guard, records: Sequence[Record]) -> list[Record]:
         """`records` as an upsert will leave them, since Chroma keeps what the new row lacks."""

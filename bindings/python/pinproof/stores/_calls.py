@@ -8,8 +8,10 @@ import asyncio
 import functools
 import inspect
 import threading
+import time
 from collections.abc import AsyncIterator, Callable, Coroutine, Iterator
-from contextlib import asynccontextmanager, contextmanager
+from contextlib import asynccontextmanager, contextmanager, suppress
+from contextvars import ContextVar
 from typing import Any, ParamSpec, TypeVar
 
 from pinproof._errors import PinproofError
@@ -17,6 +19,7 @@ from pinproof._errors import PinproofError
 _P = ParamSpec("_P")
 _T = TypeVar("_T")
 _thread = threading.local()
+_is_uninterrupted = ContextVar("is_uninterrupted", default=False)
 
 
 def is_blocking() -> bool:
@@ -47,10 +50,39 @@ async def call(function: Callable[..., Any], /, *args: Any, **options: Any) -> A
             result.close()
             raise _needs_async()
         return result
+    if not _is_uninterrupted.get():
+        return await _on_loop(function, args, options)
+    task = asyncio.ensure_future(_on_loop(function, args, options))
+    try:
+        return await asyncio.shield(task)
+    finally:
+        while not task.done():
+            with suppress(asyncio.CancelledError):
+                await asyncio.wait([task])
+
+
+async def _on_loop(function: Callable[..., Any], args: Any, options: Any) -> Any:
     if inspect.iscoroutinefunction(function):
         return await function(*args, **options)
     result = await asyncio.to_thread(function, *args, **options)
     return await result if inspect.isawaitable(result) else result
+
+
+@contextmanager
+def uninterrupted(is_on: bool) -> Iterator[None]:
+    """Within it, a task that is cancelled first waits for the `call` that it has begun."""
+    token = _is_uninterrupted.set(is_on)
+    try:
+        yield
+    finally:
+        _is_uninterrupted.reset(token)
+
+
+async def pause(seconds: float) -> None:
+    if is_blocking():
+        time.sleep(seconds)
+    else:
+        await asyncio.sleep(seconds)
 
 
 @asynccontextmanager

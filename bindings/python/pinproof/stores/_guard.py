@@ -3,14 +3,18 @@ import logging
 import os
 import pathlib
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any, Literal, Self
 
 from pinproof import _native
 from pinproof._errors import PinproofError
 from pinproof._seal import Path, Seal
+from pinproof.stores._calls import call
 from pinproof.stores._records import encode
 from pinproof.stores._telemetry import count_finding, measured
+from pinproof.stores._write import Changes, Write, changing
 from pinproof.vectorpin import Signer, Verifier
 
 _log = logging.getLogger("pinproof")
@@ -19,12 +23,15 @@ _log = logging.getLogger("pinproof")
 _SETTINGS = ("model", "collection_id", "tenant_id", "tenant_column", "cover", "exclude")
 _COLUMNS = {"id_column": "id", "vector_column": "vector", "source_column": "text"}
 
+SEARCH_SHORT = "SEARCH_SHORT"
+
 
 @dataclass(frozen=True)
 class Finding:
     """A row that failed, by its position among those that were read.
 
-    It is `served` all the same if it has no pin and the guard has `allow_unpinned`.
+    It is `served` all the same if it has no pin and the guard has `allow_unpinned`. One with the
+    code `SEARCH_SHORT` is about a search as a whole, and has no id.
     """
 
     row: int
@@ -38,7 +45,8 @@ class BadRow(PinproofError):
     """What `on_bad="raise"` raises."""
 
     def __init__(self, finding: Finding) -> None:
-        super().__init__(finding.code, f"the row {finding.id!r}: {finding.detail}")
+        subject = "the search" if finding.code == SEARCH_SHORT else f"the row {finding.id!r}"
+        super().__init__(finding.code, f"{subject}: {finding.detail}")
         self.finding, self.args = finding, (finding,)
 
 
@@ -47,6 +55,9 @@ def kept_of(rows: int, findings: Sequence[Finding]) -> list[int]:
 
 
 def _warn(finding: Finding) -> None:
+    if finding.code == SEARCH_SHORT:
+        _log.warning("[%s] %s", finding.code, finding.detail)
+        return
     action = "served" if finding.served else "dropped"
     _log.warning("%s the row %r: [%s] %s", action, finding.id, finding.code, finding.detail)
 
@@ -60,6 +71,7 @@ class Guard:
     another. They cover every field but those in `exclude`, and a pin that leaves out one in `cover`
     fails. A row that fails is handed to `on_finding`, which by default logs it, and dropped; with
     `on_bad="raise"` it fails the read. With `seal`, so does a row that the seal does not have.
+    Each write advances that seal, which `sealer` signs, or else `signer`.
     A search looks at up to `refill` more rows, to make up for those that it dropped.
     """
 
@@ -77,6 +89,7 @@ class Guard:
     allow_unpinned: bool = False
     columns: Mapping[str, str] = field(default_factory=dict)
     seal: Seal | None = None
+    sealer: Signer | None = None
     refill: int = 100
     on_bad: Literal["drop", "raise"] = "drop"
     on_finding: Callable[[Finding], object] = _warn
@@ -90,8 +103,8 @@ class Guard:
             raise PinproofError("INVALID_ARGUMENT", "refill is a number of rows")
         if self.allow_unpinned and self.seal is not None:
             raise PinproofError("INVALID_ARGUMENT", "with a seal, every row needs a pin")
-        if self.verifier is None and self.signer is not None:
-            own = Verifier({self.signer.key_id: self.signer.public_key_bytes()})
+        if self.verifier is None and (keys := [*filter(None, (self.sealer, self.signer))]):
+            own = Verifier({key.key_id: key.public_key_bytes() for key in keys})
             object.__setattr__(self, "verifier", own)
 
     @classmethod
@@ -115,7 +128,7 @@ class Guard:
             if "private_key" not in given:
                 raise PinproofError("INVALID_ARGUMENT", "signing needs the setting private_key")
             settings["signer"] = Signer.load(given["private_key"], given.get("key_id"))
-        if "seal" in given and "seal" not in options and not signs:
+        if "seal" in given and "seal" not in options:
             settings["seal"] = Seal.open(given["seal"])
         return cls(**settings | options)
 
@@ -129,6 +142,23 @@ class Guard:
             raise PinproofError("INVALID_ARGUMENT", "writing needs a guard with a signer")
         with measured("sign", self._name(collection), len(rows)):
             return self.signer._native.sign_rows(encode(rows), self._options(collection, names))
+
+    def writing(
+        self,
+        collection: str | None,
+        fetch: Callable[[list[str]], Any],
+        *,
+        conditional: bool = False,
+        **names: Any,
+    ) -> AbstractContextManager[Changes]:
+        """Advances the seal for a write that you make with your own client, within the block.
+
+        `fetch(ids)` returns every stored row that has one of `ids`, as for `check`. It is called
+        to settle a write that failed, and after a `conditional` one, which may skip rows.
+        """
+        write = Write(self, collection, partial(call, fetch), names)
+        write.is_conditional = conditional
+        return changing(write)
 
     def check(
         self, collection: str | None, rows: Any, *, without_vector: bool = False, **names: Any
@@ -150,6 +180,9 @@ class Guard:
         findings = self.check(collection, rows, without_vector=without_vector, **names)
         self._report(collection, findings)
         return kept_of(len(rows), findings)
+
+    def _checkpoint(self) -> Self:
+        return self if self.seal is None else replace(self, seal=self.seal.checkpoint())
 
     def _report(self, collection: str | None, findings: Sequence[Finding]) -> None:
         for finding in findings:

@@ -1,16 +1,20 @@
 """Signing and reading the rows of a LanceDB table, blocking or asynchronous."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import AsyncIterator, Iterable, Sequence
+from contextlib import asynccontextmanager
 from dataclasses import dataclass, replace
 from typing import Any
+from uuid import UUID
 
 import pyarrow as pa
 import pyarrow.compute as pc
 from lancedb.table import AsyncTable, _sanitize_data
 
+from pinproof._errors import PinproofError
 from pinproof.stores._calls import call
 from pinproof.stores._guard import BadRow, Guard
 from pinproof.stores._wrapping import PIN, invalid_argument, require_distinct
+from pinproof.stores._write import Write, writing
 
 
 @dataclass(frozen=True)
@@ -35,13 +39,53 @@ class Lance:
         query = query if columns is None else query.select(columns)
         return await call(query.to_arrow, blob_mode="bytes")
 
+    async def refresh(self) -> None:
+        """A handle stays at the version that it last saw, while the seal moves on."""
+        if self.guard.seal is not None and self.guard.seal._follows:
+            await call(self.table.checkout_latest)
+
+    @asynccontextmanager
+    async def writing(self) -> AsyncIterator[Write]:
+        async with writing(self.guard, self.table.name, self.newest, **self.names) as write:
+            await self.refresh()
+            yield write
+
+    async def newest(self, ids: Sequence[str]) -> pa.Table:
+        """The rows that now have `ids`, which are text as in a seal."""
+        await self.refresh()
+        kind = (await self.schema()).field(self.id_column).type
+        return await self.with_ids([_id_from_text(id, kind) for id in ids])
+
+    async def announce_delete(self, write: Write, ids: Sequence[Any]) -> None:
+        kind = (await self.schema()).field(self.id_column).type
+        await write.delete(_id_to_text(id, kind) for id in ids)
+
+    def among(self, ids: Sequence[Any]) -> str:
+        """The condition for the rows with `ids`."""
+        known = [literal(id) for id in ids if id is not None]
+        return f"{quoted(self.id_column)} IN ({', '.join(known)})" if known else "false"
+
     async def with_ids(self, ids: Sequence[Any]) -> pa.Table:
-        if not (known := [_literal(id) for id in ids if id is not None]):
+        if all(id is None for id in ids):
             return (await self.schema()).empty_table()
-        return await self.select(f"{quoted(self.id_column)} IN ({', '.join(known)})")
+        return await self.select(self.among(ids))
+
+    async def deletable(self, write: Write, where: Any, but: Sequence[Any] = ()) -> list[Any]:
+        """The ids of the sealed rows that match `where`, other than those in `but`."""
+        rows = await self.select(where)
+        spared = pa.array(but, rows[self.id_column].type)
+        rows = rows.filter(pc.invert(pc.is_in(rows[self.id_column], spared)))
+        return await write.deletable(rows, rows[self.id_column].to_pylist())
+
+    async def require_new(self, rows: pa.Table) -> None:
+        """A seal has one row for each id, so a second would put the first out of it."""
+        ids = rows[self.id_column].to_pylist() if self.id_column in rows.column_names else []
+        for id in (await self.with_ids(ids))[self.id_column].to_pylist():
+            raise PinproofError("DUPLICATE_ID", f"the table has the id {id!r}; use merge_insert")
 
     async def converted(self, data: Any, on_bad_vectors: str, fill_value: float) -> pa.Table:
         """LanceDB's own conversion, so that its casts and embeddings come before signing."""
+        await self.refresh()
         schema = await self.schema()
         options = (schema, schema.metadata, on_bad_vectors, fill_value)
         rows = await call(lambda: _sanitize_data(data, *options, allow_subschema=True).read_all())
@@ -60,13 +104,15 @@ class Lance:
 
     async def vouched(self, stored: pa.Table) -> pa.Table:
         """`stored`, if it all verifies. New pins would otherwise sign what a writer had planted."""
-        guard = replace(self.guard, seal=None, allow_unpinned=False)
+        guard = replace(self.guard, allow_unpinned=False)
         findings = await call(guard.check, self.table.name, stored, **self.names) if stored else []
         for finding in findings:
             raise BadRow(finding)
         return stored
 
-    async def signed(self, rows: pa.Table, kept: pa.Table | None = None) -> pa.Table:
+    async def signed(
+        self, write: Write, rows: pa.Table, kept: pa.Table | None = None, overwrites: bool = False
+    ) -> pa.Table:
         """`rows` with their pins. Their other columns will be as in `kept`, or else null."""
         schema, stored = await self.schema(), rows
         for at, field in enumerate(rows.schema):
@@ -75,9 +121,9 @@ class Lance:
         for field in (field for field in schema if field.name not in rows.column_names):
             other = pa.nulls(len(rows), field.type) if kept is None else kept[field.name]
             stored = stored.append_column(field.name, other)
-        pins = await call(self.guard.sign, self.table.name, stored, **self.names)
         if self.id_column in rows.column_names:
             require_distinct(rows[self.id_column].to_pylist())
+        pins = await write.sign(stored, overwrites=overwrites)
         if PIN not in schema.names:
             await call(self.table.add_columns, pa.field(PIN, pa.string()))
         return rows.append_column(PIN, pa.array(pins, pa.string()))
@@ -87,7 +133,28 @@ def quoted(column: str) -> str:
     return "`" + column.replace("`", "``") + "`"
 
 
-def _literal(id: object) -> str:
+def _id_to_text(id: object, kind: pa.DataType) -> str:
+    """As the program spells it."""
+    if isinstance(id, bytes):
+        return str(UUID(bytes=id)) if kind == pa.binary(16) else id.hex()
+    return str(id)
+
+
+def _id_from_text(text: str, kind: pa.DataType) -> object:
+    """None if no row can have that id."""
+    try:
+        if kind in (pa.binary(), pa.large_binary(), pa.uuid()) or pa.types.is_fixed_size_binary(
+            kind
+        ):
+            return bytes.fromhex(text.replace("-", ""))
+        return int(text) if pa.types.is_integer(kind) else text
+    except ValueError:
+        return None
+
+
+def literal(id: object) -> str:
+    if isinstance(id, UUID):
+        id = id.bytes
     if isinstance(id, bytes):
         return f"X'{id.hex()}'"
     return str(id) if isinstance(id, int) else "'" + str(id).replace("'", "''") + "'"

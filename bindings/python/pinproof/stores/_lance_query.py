@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any, Self, TypeVar
 
 import pyarrow as pa
+from lancedb.query import AsyncVectorQuery, LanceVectorQueryBuilder
 
 from pinproof.stores._calls import blocking, call
 from pinproof.stores._lance import Lance, has_blobs
@@ -12,6 +13,7 @@ from pinproof.stores._wrapping import invalid_argument
 
 _Q = TypeVar("_Q", bound="_Query")
 _QUERY_INDEX = "query_index"
+_DEFAULT_LIMIT = 10
 
 
 def _chained(name: str) -> Callable[..., Any]:
@@ -69,13 +71,18 @@ class _Query:
         offsets = (
             [*args, *given.values()] for name, args, given in self._steps if name == "offset"
         )
-        read = Read(self._table.guard, refills=not any(map(any, offsets)))
+        guard = self._table.guard
+        limit = None if guard.seal is None else self._plain_limit()
+        read = await Read.begin(guard, refills=not any(map(any, offsets)), limit=limit)
+        await self._table.refresh()
         builder, schema = self._builder, await self._table.schema()
         # This mode slows a query down even where there is no blob.
         options |= {"blob_mode": "bytes"} if has_blobs(schema) else {}
         while True:
             hits = await call(builder.to_arrow, **options)
             answers = await self._answers(hits, schema, read)
+            fewest = min((count for count, _ in answers), default=0)
+            await read.report_short(self._table.table.name, fewest)
             if not read.widens(*((count, len(kept)) for count, kept in answers)):
                 break
             builder = await call(self._start)
@@ -89,6 +96,21 @@ class _Query:
             return hits
         known = {*schema.names, *self._columns}
         return hits.select([*self._columns, *(n for n in hits.column_names if n not in known)])
+
+    def _plain_limit(self) -> int | None:
+        """The limit, if this is a search among all the pinned vectors that nothing narrows."""
+        is_reranked = any(name == "rerank" for name, _, _ in self._steps)
+        if is_reranked or not isinstance(self._builder, LanceVectorQueryBuilder | AsyncVectorQuery):
+            return None
+        query = self._builder.to_query_object()
+        if (
+            any(part is not None for part in (query.filter, query.lower_bound, query.upper_bound))
+            or query.offset
+            or query.fast_search
+            or query.vector_column not in (None, self._table.names["vector_column"])
+        ):
+            return None
+        return int(query.limit or _DEFAULT_LIMIT)
 
     async def _to_list(self, **options: Any) -> list[dict[str, Any]]:
         return list((await self._to_arrow(**options)).to_pylist())

@@ -53,6 +53,10 @@ class Table:
         )
         return f"ARRAY[{', '.join(cells)}]"
 
+    def array_of(self, column: str, texts: str) -> str:
+        """The SQL that makes values for `column` of `texts`, with no length to cut them to."""
+        return f"CAST(CAST({texts} AS text[]) AS {quoted(self.types[column])}[])"
+
     def cells(self, rows: Sequence[Mapping[str, str | None]]) -> Cells:
         """`rows` have the cells of `texts`, by column."""
         return Cells(

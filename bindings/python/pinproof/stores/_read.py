@@ -1,9 +1,9 @@
 """One read, which asks its store again for more rows while some fail."""
 
-from typing import Any
+from typing import Any, Self
 
 from pinproof.stores._calls import call
-from pinproof.stores._guard import Guard, kept_of
+from pinproof.stores._guard import SEARCH_SHORT, Finding, Guard, kept_of
 
 
 class Read:
@@ -12,12 +12,33 @@ class Read:
     The caller gets the first `wanted` good ones, which is as many as the store first gave.
     """
 
-    def __init__(self, guard: Guard, *, refills: bool = True) -> None:
+    def __init__(self, guard: Guard, *, refills: bool = True, limit: int | None = None) -> None:
+        """`limit` is given for a vector search that nothing else narrows."""
         self.size: int | None = None
         self.wanted = 0
-        self._guard, self._refill = guard, guard.refill if refills else 0
+        self._guard, self._refill, self._limit = guard, guard.refill if refills else 0, limit
         self._reported: set[tuple[str | None, str]] = set()
         self._found: set[tuple[str | None, str]] = set()
+
+    @classmethod
+    async def begin(cls, guard: Guard, *, refills: bool = True, limit: int | None = None) -> Self:
+        """Call it before the query. A row that is written meanwhile then passes in either state."""
+        if guard.seal is not None:
+            guard = await call(guard._checkpoint)
+        return cls(guard, refills=refills, limit=limit)
+
+    def is_short(self, hits: int) -> bool:
+        return self._guard.seal is not None and self.size is None and hits < (self._limit or 0)
+
+    async def report_short(self, collection: str | None, hits: int) -> None:
+        """Reports a first query that gave fewer `hits` than the seal says that it could have."""
+        guard, seal, verifier = self._guard, self._guard.seal, self._guard.verifier
+        if not (seal and verifier and self.is_short(hits)):
+            return
+        options = guard._options(collection, {})
+        if why := await call(seal._native.shortfall, verifier._native, options, self._limit, hits):
+            self._limit = None
+            guard._report(collection, [Finding(hits, None, SEARCH_SHORT, why)])
 
     async def keep(self, collection: str | None, rows: Any, **names: Any) -> list[int]:
         """As `Guard.keep`, but what an earlier query of this read has found is not reported."""

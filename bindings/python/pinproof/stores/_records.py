@@ -9,6 +9,7 @@ from typing import Any, Literal
 import numpy as np
 
 from pinproof import _columns, _native
+from pinproof._seal import id_text
 
 Scaling = Literal["qdrant-cosine", "chroma-cosine"] | None
 Store = Literal["chroma", "postgres", "qdrant"]
@@ -89,7 +90,7 @@ def encode(rows: Any) -> Any:
         return stream.getvalue().to_pybytes()
     # A store can hold anything, so what is of the wrong type counts as absent.
     return (
-        [_or_none(_id, row.id) for row in rows],
+        [_or_none(id_text, row.id) for row in rows],
         [row.text if isinstance(row.text, str) else None for row in rows],
         [_fields(_own_fields(row)) for row in rows],
         [_fields(row.others) for row in rows],
@@ -114,10 +115,6 @@ def _or_none(convert: Callable[[Any], Any], value: object) -> Any:
         return None
 
 
-def _id(id: object) -> str:
-    return id if isinstance(id, str) else _columns.id_to_str(id)
-
-
 def _float32(vector: Any) -> Any:
     """Clients give float32 as Python's floats, some by way of the shortest decimal."""
     with np.errstate(over="ignore"):
@@ -132,7 +129,7 @@ def _to_jsonable(value: Any) -> object:
         # The clients and the frameworks all turn dates, decimals and the like into JSON with it.
         from pydantic_core import to_jsonable_python
     except ImportError:
-        return _id(value)
+        return id_text(value)
     return to_jsonable_python(value)
 
 

@@ -55,9 +55,9 @@ def split_text(guard: Guard, fields: Mapping[str, Any], key: str) -> tuple[objec
     return None if guard.without_source else others.pop(key, None), others
 
 
-def excluding(guard: Guard, names: Iterable[str]) -> Guard:
-    """`guard`, whose pins also leave out these parts, which are outside a row's fields."""
-    return replace(guard, exclude=[*guard.exclude, *(f"/{name}" for name in names)])
+def excluding(guard: Guard, names: Iterable[str]) -> list[str]:
+    """What `guard` leaves out of pins, and these parts, which are outside a row's fields."""
+    return [*guard.exclude, *(f"/{name}" for name in names)]
 
 
 def require_vouched(
@@ -66,9 +66,10 @@ def require_vouched(
     """Raises unless the pin of the one `stored` row vouches for its values at the paths `kept`.
 
     A new pin is about to cover them, and would otherwise sign whatever a writer had planted.
+    With a seal, the whole row must be the sealed one, or an older state would be signed again.
     """
-    demanding = replace(guard, cover=kept, seal=None, model=None, allow_unpinned=False)
-    for finding in demanding.check(collection, stored, without_vector=True, **names):
+    demanding = replace(guard, cover=kept, model=None, allow_unpinned=False)
+    for finding in demanding.check(collection, stored, without_vector=guard.seal is None, **names):
         why = f"it would keep its values for {', '.join(kept)}, and {finding.detail}"
         raise BadRow(replace(finding, detail=why))
 

@@ -1,6 +1,7 @@
 """A Chroma collection that signs what is written and verifies what is read."""
 
 from collections.abc import Sequence
+from contextlib import AbstractAsyncContextManager
 from copy import deepcopy
 from dataclasses import replace
 from typing import Any
@@ -15,10 +16,13 @@ from pinproof.stores._guard import Guard
 from pinproof.stores._read import Read
 from pinproof.stores._records import Record
 from pinproof.stores._wrapping import PIN, confirm, invalid_argument, prepared, prepared_fields
+from pinproof.stores._write import Write, writing
 
 __all__ = ["AsyncPinnedCollection", "PinnedCollection"]
 
 _PARTS = (*CHROMA_PARTS, "distances")
+_FILTERS = ("where", "where_document")
+_DEFAULT_LIMIT = 10
 
 
 class _Wrapper:
@@ -34,11 +38,7 @@ class _Wrapper:
         images: Any = None,
         uris: Any = None,
     ) -> None:
-        signed = await self._signed(
-            (ids, embeddings, metadatas, documents, images, uris), merges=False
-        )
-        await call(self._collection.add, **signed)
-        await self._confirm(signed["ids"])
+        await self._write((ids, embeddings, metadatas, documents, images, uris), merges=False)
 
     async def _upsert(
         self,
@@ -49,11 +49,24 @@ class _Wrapper:
         images: Any = None,
         uris: Any = None,
     ) -> None:
-        signed = await self._signed(
-            (ids, embeddings, metadatas, documents, images, uris), merges=True
+        await self._write((ids, embeddings, metadatas, documents, images, uris), merges=True)
+
+    async def _delete(self, *args: Any, **options: Any) -> Any:
+        """Under a seal, a row that matches a filter and does not verify is reported, and stays."""
+        collection = self._collection
+        if self._guard.seal is None:
+            return await call(collection.delete, *args, **options)
+        options |= by_name(collection.delete, args)
+        request = collection._validate_and_prepare_delete_request(
+            **dict.fromkeys(("ids", *_FILTERS)) | options
         )
-        await call(self._collection.upsert, **signed)
-        await self._confirm(signed["ids"])
+        async with self._writing() as write:
+            ids = request["ids"]
+            if any(request[name] for name in _FILTERS):
+                found = self._as_signed(await Chroma(collection).matching(request))
+                ids = await write.deletable(found, [record.id for record in found])
+            await write.delete(ids)
+            return await call(collection.delete, ids) if ids else {"deleted": 0}
 
     async def _query(
         self,
@@ -62,12 +75,16 @@ class _Wrapper:
         **options: Any,
     ) -> QueryResult:
         options |= by_name(self._collection.query, args) | {"include": _with_required(include)}
-        names, read = ["ids", *(name for name in _PARTS if name in include)], Read(self._guard)
+        names = ["ids", *(name for name in _PARTS if name in include)]
+        is_plain = all(options.get(name) is None for name in ("ids", *_FILTERS))
+        limit = options.get("n_results", _DEFAULT_LIMIT) if is_plain else None
+        read = await Read.begin(self._guard, limit=limit)
         while True:
             found, each = await call(self._collection.query, **options), []
             for at in range(len(found["ids"])):
                 hits = {name: found[name][at] for name in {*names, *CHROMA_PARTS}}
                 each.append(await self._verified(hits, names, read))
+            await read.report_short(self._collection.name, min(map(len, found["ids"]), default=0))
             pairs = zip(found["ids"], each, strict=True)
             if not read.widens(*((len(ids), len(good["ids"])) for ids, good in pairs)):
                 break
@@ -78,11 +95,15 @@ class _Wrapper:
     async def _get(
         self, *args: Any, include: Sequence[str] = ("metadatas", "documents"), **options: Any
     ) -> GetResult:
+        read = await Read.begin(self._guard)
         found = await call(self._collection.get, *args, include=_with_required(include), **options)
-        kept = await self._verified(found, ["ids", *include], Read(self._guard))
+        kept = await self._verified(found, ["ids", *include], read)
         return _result(kept, include, CHROMA_PARTS)
 
-    async def _signed(self, given: tuple[Any, ...], *, merges: bool) -> dict[str, Any]:
+    def _writing(self) -> AbstractAsyncContextManager[Write]:
+        return writing(self._guard, self._collection.name, self._fetch)
+
+    async def _write(self, given: tuple[Any, ...], *, merges: bool) -> None:
         # Chroma's own preparation is the only way to the embedding function that it would choose.
         ids, embeddings, metadatas, *others = given
         rows = await call(
@@ -99,20 +120,24 @@ class _Wrapper:
             fields = prepared_fields(record.id, record.fields, "chroma")
             vectors.append(sent)
             records.append(as_signed(self._guard, replace(record, vector=held, fields=fields)))
-        whole = await backend.with_kept(self._guard, records) if merges else records
-        pins = await call(self._guard.sign, self._collection.name, whole)
-        pinned = [{**record.fields, PIN: pin} for record, pin in zip(records, pins, strict=True)]
-        return {**rows, "embeddings": np.array(vectors, "f4"), "metadatas": pinned}
+        async with self._writing() as write:
+            # Chroma's `add` skips a row whose id is there.
+            write.is_conditional = not merges
+            whole = await backend.with_kept(self._guard, records) if merges else records
+            pairs = zip(records, await write.sign(whole), strict=True)
+            pinned = [{**record.fields, PIN: pin} for record, pin in pairs]
+            signed = {**rows, "embeddings": np.array(vectors, "f4"), "metadatas": pinned}
+            await call(self._collection.upsert if merges else self._collection.add, **signed)
+            confirm(self._guard, backend.name, rows["ids"], await self._fetch(rows["ids"]))
 
-    async def _confirm(self, ids: list[str]) -> None:
-        stored = await call(self._collection.get, ids, include=list(CHROMA_PARTS))
-        confirm(self._guard, self._collection.name, ids, self._records(stored))
+    async def _fetch(self, ids: list[str]) -> list[Record]:
+        return self._as_signed(await Chroma(self._collection).rows(ids))
 
-    def _records(self, hits: Any) -> list[Record]:
-        return [as_signed(self._guard, record) for record in chroma_records(hits)]
+    def _as_signed(self, records: Sequence[Record]) -> list[Record]:
+        return [as_signed(self._guard, record) for record in records]
 
     async def _verified(self, hits: Any, names: list[str], read: Read) -> dict[str, Any]:
-        kept = await read.keep(self._collection.name, self._records(hits))
+        kept = await read.keep(self._collection.name, self._as_signed(chroma_records(hits)))
 
         def taken(part: Any) -> Any:
             return part[kept] if isinstance(part, np.ndarray) else [part[at] for at in kept]
@@ -125,6 +150,7 @@ class PinnedCollection(_Wrapper):
 
     add = blocking(_Wrapper._add)
     upsert = blocking(_Wrapper._upsert)
+    delete = blocking(_Wrapper._delete)
     query = blocking(_Wrapper._query)
     get = blocking(_Wrapper._get)
 
@@ -134,6 +160,7 @@ class AsyncPinnedCollection(_Wrapper):
 
     add = _Wrapper._add
     upsert = _Wrapper._upsert
+    delete = _Wrapper._delete
     query = _Wrapper._query
     get = _Wrapper._get
 

@@ -19,6 +19,7 @@ from pinproof.stores._guard import Guard
 from pinproof.stores._read import Read
 from pinproof.stores._records import Record
 from pinproof.stores._wrapping import PIN, invalid_argument, lossy, prepared, split_text
+from pinproof.stores._write import writing
 
 __all__ = ["PinnedIndex"]
 
@@ -31,6 +32,8 @@ class PinnedIndex:
 
     An index has no name, so the guard needs a `collection_id`. The `vectorpin` program expects
     the stem of the file that the index is saved in.
+
+    A seal is of the saved files, so `save` advances it. Until then, new rows go by their pins.
     """
 
     def __init__(self, index: faiss.Index, guard: Guard) -> None:
@@ -43,11 +46,18 @@ class PinnedIndex:
         self._records: list[dict[str, Any]] = []
         self._by_label: dict[int | None, dict[str, Any]] = {}
         self._ids: set[str] = set()
+        # The rows that the seal is yet to be told of, with their pins.
+        self._unsaved: dict[str, tuple[Record, str]] = {}
+        # The index and side file that were last read or written, and the state of the side file.
+        self._files: tuple[Path, Path] | None = None
+        self._stamp: object = None
 
     @classmethod
     def load(cls, path: _Path, guard: Guard, *, side_file: _Path | None = None) -> Self:
         """Reads an index and its side file. Rows are verified when a search finds them."""
-        guard = replace(guard, collection_id=guard.collection_id or Path(path).stem)
+        guard = replace(guard, collection_id=guard.collection_id or Path(path).stem)._checkpoint()
+        side = _side(path, side_file)
+        stamp = _stamp(side)
         try:
             index = faiss.read_index(os.fspath(path))
         except RuntimeError as error:
@@ -55,7 +65,7 @@ class PinnedIndex:
                 f"cannot read {os.fspath(path)!r} as a FAISS index: {error}"
             ) from error
         pinned = cls(index, guard)
-        side = _side(path, side_file)
+        pinned._files, pinned._stamp = (Path(path).resolve(), side.resolve()), stamp
         with side.open("rb") as lines:
             for number, line in enumerate(lines, 1):
                 if line.strip():
@@ -64,7 +74,36 @@ class PinnedIndex:
 
     def save(self, path: _Path, *, side_file: _Path | None = None) -> None:
         """Writes both files in full before either replaces an old one."""
-        path, side = Path(path), _side(path, side_file)
+        finish(self._save(Path(path), _side(path, side_file)))
+
+    async def _save(self, path: Path, side: Path) -> None:
+        files = path.resolve(), side.resolve()
+
+        async def fetch(ids: list[str]) -> list[Record]:
+            index, records = self._files or files
+            if not (index.exists() and records.exists()):
+                return []
+            return self.load(index, self._guard, side_file=records)._with_ids({*ids})
+
+        # A copy of what was loaded changes no row, and so needs no key.
+        is_copy = self._files is not None and not self._unsaved
+        guard = replace(self._guard, seal=None) if is_copy else self._guard
+        async with writing(guard, None, fetch) as write:
+            if self._guard.seal and self._files == files and self._stamp != _stamp(side):
+                raise invalid_argument(
+                    f"{side} has changed since it was loaded, and saving would undo sealed changes;"
+                    " load it again"
+                )
+            if self._files is None and path.exists():
+                await write.clear()
+            unsaved = self._unsaved.values()
+            await write.announce([row for row, _ in unsaved], [pin for _, pin in unsaved])
+            self._replace_files(path, side)
+            self._files, self._stamp = files, _stamp(side)
+            self._guard = self._guard if is_copy else self._guard._checkpoint()
+        self._unsaved.clear()
+
+    def _replace_files(self, path: Path, side: Path) -> None:
         with TemporaryDirectory(dir=path.parent) as one, TemporaryDirectory(dir=side.parent) as two:
             new_index, new_side = Path(one, "index"), Path(two, "side")
             faiss.write_index(self._index, str(new_index))
@@ -116,16 +155,27 @@ class PinnedIndex:
             self._index.add_with_ids(vectors, np.array(labels, "i8"))
         for record, pin in zip(copies, pins, strict=True):
             self._remember(record | {PIN: json.loads(pin)})
+        if self._guard.seal is not None:
+            self._unsaved |= {str(row.id): (row, pin) for row, pin in zip(rows, pins, strict=True)}
 
     def search(self, vector: Any, k: int = 10) -> list[dict[str, Any]]:
         """The records of the `k` nearest vectors that verify, each with `_distance`."""
         query = np.asarray(vector, "f4")
         if query.shape != (self._index.d,):
             raise invalid_argument(f"the query must be one vector of {self._index.d} numbers")
-        read = Read(self._guard)
+        # The store was read when it was loaded, so the seal's checkpoint is from then.
+        read = Read(self._guard, limit=k if self._files else None)
+        unsealed = Read(replace(self._guard, seal=None)) if self._unsaved else read
         while True:
             rows, hits = self._nearest(query, read.size or k)
-            kept = finish(read.keep(None, rows))
+            kept = []
+            for own, is_unsaved in ((read, False), (unsealed, True)):
+                ats = [
+                    i for i, row in enumerate(rows) if (str(row.id) in self._unsaved) == is_unsaved
+                ]
+                kept += [ats[at] for at in finish(own.keep(None, [rows[at] for at in ats]))]
+            kept.sort()
+            finish(read.report_short(None, len(rows)))
             if not read.widens((len(rows), len(kept))):
                 return [deepcopy(hits[at]) for at in kept[:k]]
 
@@ -136,12 +186,19 @@ class PinnedIndex:
         rows, hits = [], []
         for distance, position in zip(distances.tolist(), positions.tolist(), strict=True):
             if position >= 0:
-                label = position if self._map is None else self._map.id_map.at(position)
-                record = self._by_label.get(label, {})
-                id, held = _id(record, label), self._inner.reconstruct(position)
-                rows.append(self._row(id, held, record))
-                hits.append(record | {"id": id, "_distance": distance})
+                row, record = self._at(position)
+                rows.append(row)
+                hits.append(record | {"id": row.id, "_distance": distance})
         return rows, hits
+
+    def _with_ids(self, ids: set[str]) -> list[Record]:
+        rows = (self._at(position)[0] for position in range(self._index.ntotal))
+        return [row for row in rows if str(row.id) in ids]
+
+    def _at(self, position: int) -> tuple[Record, dict[str, Any]]:
+        label = position if self._map is None else self._map.id_map.at(position)
+        record = self._by_label.get(label, {})
+        return self._row(_id(record, label), self._inner.reconstruct(position), record), record
 
     def _row(self, id: object, vector: Any, record: Mapping[str, Any]) -> Record:
         text, fields = split_text(self._guard, record, "text")
@@ -172,6 +229,12 @@ def _is_half(index: Any) -> bool:
 
 def _side(path: _Path, given: _Path | None) -> Path:
     return Path(path).with_suffix(".jsonl") if given is None else Path(given)
+
+
+def _stamp(file: Path) -> object:
+    """It differs once the file has been replaced or written."""
+    status = file.stat() if file.exists() else None
+    return status and (status.st_ino, status.st_size, status.st_mtime_ns)
 
 
 def _id(record: Mapping[str, Any], label: int | None) -> object:

@@ -12,6 +12,7 @@ from pinproof.stores._guard import Guard
 from pinproof.stores._lance import Lance, quoted
 from pinproof.stores._lance_query import AsyncPinnedQuery, PinnedQuery
 from pinproof.stores._wrapping import PIN, invalid_argument
+from pinproof.stores._write import Write
 
 __all__ = ["AsyncPinnedQuery", "AsyncPinnedTable", "PinnedQuery", "PinnedTable"]
 
@@ -22,17 +23,21 @@ class _Merge:
     def __init__(self, table: Lance, on: str | Iterable[str]) -> None:
         self._table, self._on = table, [on] if isinstance(on, str) else list(on)
         self._builder, self._updates = table.table.merge_insert(self._on), False
+        self._updates_all = self._inserts = self._deletes = False
+        self._delete_condition: Any = None
 
     def when_matched_update_all(self, **options: Any) -> Self:
         self._builder, self._updates = self._builder.when_matched_update_all(**options), True
+        self._updates_all = options.get("where") is None
         return self
 
     def when_not_matched_insert_all(self) -> Self:
-        self._builder = self._builder.when_not_matched_insert_all()
+        self._builder, self._inserts = self._builder.when_not_matched_insert_all(), True
         return self
 
     def when_not_matched_by_source_delete(self, condition: Any = None) -> Self:
         self._builder = self._builder.when_not_matched_by_source_delete(condition)
+        self._deletes, self._delete_condition = True, condition
         return self
 
     def use_index(self, use_index: bool) -> Self:
@@ -42,9 +47,23 @@ class _Merge:
     async def _execute(
         self, new_data: Any, on_bad_vectors: str = "error", fill_value: float = 0.0, **options: Any
     ) -> Any:
-        rows = await self._table.converted(new_data, on_bad_vectors, fill_value)
-        kept = await self._table.kept_by_merge(rows, self._on) if self._updates else None
-        return await call(self._builder.execute, await self._table.signed(rows, kept), **options)
+        lance, is_sealed = self._table, self._table.guard.seal is not None
+        if is_sealed and self._on != [lance.id_column]:
+            raise invalid_argument(
+                f"under a seal, merge on {lance.id_column!r}: another key could change a row's id"
+            )
+        rows = await lance.converted(new_data, on_bad_vectors, fill_value)
+        async with lance.writing() as write:
+            write.is_conditional = not (self._updates_all and self._inserts)
+            kept = await lance.kept_by_merge(rows, self._on) if self._updates else None
+            doomed = []
+            if is_sealed and self._deletes:
+                given = rows[lance.id_column].to_pylist()
+                doomed = await lance.deletable(write, self._delete_condition, but=given)
+                self._builder = self._builder.when_not_matched_by_source_delete(lance.among(doomed))
+            signed = await lance.signed(write, rows, kept)
+            await lance.announce_delete(write, doomed)
+            return await call(self._builder.execute, signed, **options)
 
 
 class PinnedMerge(_Merge):
@@ -83,17 +102,38 @@ class _Wrapper:
         **options: Any,
     ) -> Any:
         """A table with no column for pins gets one."""
-        rows = await self._lance.converted(data, on_bad_vectors, fill_value)
-        return await call(self._table.add, await self._lance.signed(rows), mode=mode, **options)
+        lance, overwrites = self._lance, mode == "overwrite"
+        rows = await lance.converted(data, on_bad_vectors, fill_value)
+        async with lance.writing() as write:
+            if lance.guard.seal is not None and not overwrites:
+                await lance.require_new(rows)
+            signed = await lance.signed(write, rows, overwrites=overwrites)
+            return await call(self._table.add, signed, mode=mode, **options)
 
     async def _delete(self, where: Any) -> Any:
-        return await call(self._table.delete, where)
+        """Under a seal, a row that matches and does not verify is reported, and stays."""
+        if self._lance.guard.seal is None:
+            return await call(self._table.delete, where)
+        if where is None or (isinstance(where, str) and not where.strip()):
+            raise invalid_argument("delete needs a condition")
+        async with self._lance.writing() as write:
+            ids = await self._lance.deletable(write, where)
+            await self._lance.announce_delete(write, ids)
+            return await call(self._table.delete, self._lance.among(ids))
 
     async def _update(
         self, where: Any, values: Mapping[str, Any] | None, sql: Mapping[str, str] | None
     ) -> Any:
+        async with self._lance.writing() as write:
+            rows = await self._updated(write, where, values or {}, sql or {})
+            merge = self._table.merge_insert(self._lance.id_column).when_matched_update_all()
+            return await call(merge.execute, rows)
+
+    async def _updated(
+        self, write: Write, where: Any, values: Mapping[str, Any], sql: Mapping[str, str]
+    ) -> pa.Table:
         """Signs the rows anew. One read gives the old values and the new, so both are verified."""
-        lance, values, sql = self._lance, values or {}, sql or {}
+        lance = self._lance
         schema = await lance.schema()
         for name in (*values, *sql):
             if name in (PIN, lance.id_column) or name not in schema.names:
@@ -110,8 +150,7 @@ class _Wrapper:
             new = found[computed[name]] if name in sql else pa.array([values[name]] * len(rows))
             at = rows.schema.get_field_index(name)
             rows = rows.set_column(at, rows.field(at), new.cast(rows.field(at).type))
-        merge = self._table.merge_insert(lance.id_column).when_matched_update_all()
-        return await call(merge.execute, await lance.signed(rows, stored))
+        return await lance.signed(write, rows, stored)
 
 
 class PinnedTable(_Wrapper):

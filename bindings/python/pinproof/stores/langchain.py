@@ -3,6 +3,7 @@
 import copy
 import uuid
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial
 from typing import Any, NoReturn
 
 from langchain_core.documents import Document
@@ -13,7 +14,13 @@ from pinproof.stores._backends import VERIFIED_PIN
 from pinproof.stores._calls import blocking, by_name, call, is_blocking
 from pinproof.stores._guard import Guard
 from pinproof.stores._layouts.base import Caught, Layout, Reader, Row
-from pinproof.stores._layouts.langchain import catching, layout_of
+from pinproof.stores._layouts.langchain import (
+    catching,
+    clears,
+    delete_condition,
+    layout_of,
+    plain_limit,
+)
 from pinproof.stores._layouts.records import QdrantLayout
 from pinproof.stores._records import Scaling, without_nulls
 from pinproof.stores._wrapping import PIN, invalid_argument, prepared_fields, require_distinct
@@ -115,11 +122,25 @@ class PinnedVectorStore(VectorStore):  # type: ignore[misc]
                 await call(_method(writer, "add_texts"), texts, pinned, ids=new_ids, **kwargs)
 
         rows = zip(new_ids, texts, metadatas, map(vectors.get, texts), strict=True)
-        await layout.write(self._guard, [Row(*parts) for parts in rows], add)
+        async with layout.writing(self._guard) as write:
+            await layout.write(write, [Row(*parts) for parts in rows], add)
         return [str(id) for id in new_ids]
 
     async def adelete(self, ids: list[str] | None = None, **kwargs: Any) -> Any:
-        return await call(_method(self._store, "delete"), ids, **kwargs)
+        """Under a seal, a row that matches a filter and does not verify is reported, and stays."""
+        delete = partial(call, _method(self._store, "delete"))
+        if self._guard.seal is None:
+            return await delete(ids, **kwargs)
+        if isinstance(ids, str):
+            raise invalid_argument("delete takes a list of ids")
+        options = {name: value for name, value in kwargs.items() if value}
+        if clears(self._store, ids, options):
+            async with self._layout().writing(self._guard) as write:
+                await write.clear()
+                return await delete(ids, **options)
+        condition = delete_condition(self._store, ids, options)
+        remove = partial(delete, **options) if condition is None else delete
+        return await self._layout().delete(self._guard, ids, condition, remove)
 
     async def aget_by_ids(self, ids: Sequence[str], /) -> list[Document]:
         reader = self._reader()
@@ -178,7 +199,8 @@ class PinnedVectorStore(VectorStore):  # type: ignore[misc]
             pairs = (hit if isinstance(hit, tuple) else (hit, None) for hit in hits)
             return [(caught.hit(one.metadata) or _hit(one), score) for one, score in pairs]
 
-        served = await reader.search(find)
+        limit = None if self._guard.seal is None else plain_limit(self._store, name, options)
+        served = await reader.search(find, limit=limit)
         return [(self._document(reader.layout, row), score) for row, score in served]
 
     def _layout(self) -> Layout:

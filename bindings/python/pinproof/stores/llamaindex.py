@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from dataclasses import replace
+from functools import partial
 from typing import Any, NoReturn
 
 from llama_index.core.bridge.pydantic import PrivateAttr
@@ -23,7 +24,16 @@ from pinproof.stores._backends import point_id
 from pinproof.stores._calls import blocking, call, is_blocking
 from pinproof.stores._guard import Guard
 from pinproof.stores._layouts.base import Caught, Layout, Reader, Row
-from pinproof.stores._layouts.llamaindex import NODE, TEXT, catching, connect, is_kind, layout_of
+from pinproof.stores._layouts.llamaindex import (
+    NODE,
+    TEXT,
+    catching,
+    connect,
+    is_kind,
+    layout_of,
+    of_document,
+    of_filters,
+)
 from pinproof.stores._records import Scaling, without_nulls
 from pinproof.stores._wrapping import PIN, invalid_argument, prepared_fields, require_distinct
 
@@ -85,14 +95,40 @@ class PinnedVectorStore(BasePydanticVectorStore):  # type: ignore[misc]
     def persist(self, *args: Any, **kwargs: Any) -> None:
         self._store.persist(*args, **kwargs)
 
-    async def adelete(self, *args: Any, **kwargs: Any) -> None:
-        await call(self._method(self._store, "delete"), *args, **kwargs)
+    async def adelete(self, ref_doc_id: str, **kwargs: Any) -> None:
+        """Under a seal, a node of the document that does not verify is reported, and stays."""
+        if self._guard.seal is None:
+            await call(self._method(self._store, "delete"), ref_doc_id, **kwargs)
+        else:
+            await self._delete_sealed(None, of_document(self._store, ref_doc_id), kwargs)
 
     async def adelete_nodes(self, *args: Any, **kwargs: Any) -> None:
-        await call(self._method(self._store, "delete_nodes"), *args, **kwargs)
+        if self._guard.seal is None:
+            await call(self._method(self._store, "delete_nodes"), *args, **kwargs)
+            return
+        kwargs |= zip(("node_ids", "filters"), args, strict=False)
+        ids, filters = kwargs.pop("node_ids", None), kwargs.pop("filters", None)
+        has_filters = filters is not None and filters.filters
+        if not has_filters and (ids is None or isinstance(ids, str)):
+            raise invalid_argument("give a list of node_ids, or filters")
+        condition = of_filters(self._store, ids, filters) if has_filters else None
+        await self._delete_sealed(ids, condition, kwargs)
+
+    async def _delete_sealed(self, ids: Any, condition: Any, others: dict[str, Any]) -> None:
+        if given := [name for name, value in others.items() if value is not None]:
+            raise invalid_argument(f"under a seal, a delete cannot take {given[0]!r}")
+        remove = partial(call, self._method(self._store, "delete_nodes"))
+        await self._layout().delete(self._guard, ids, condition, remove)
 
     async def aclear(self) -> None:
-        await call(self._method(self._store, "clear"))
+        clear = self._method(self._store, "clear")
+        # A store that cannot clear raises, and must not leave every row's removal announced.
+        if self._guard.seal is None or type(self._store).clear is BasePydanticVectorStore.clear:
+            await call(clear)
+            return
+        async with self._layout().writing(self._guard) as write:
+            await write.clear()
+            await call(clear)
 
     async def async_add(self, nodes: Sequence[BaseNode], **kwargs: Any) -> list[str]:
         if not nodes:
@@ -113,7 +149,8 @@ class PinnedVectorStore(BasePydanticVectorStore):  # type: ignore[misc]
                     whole = {NODE: node_to_metadata_dict(node, True)[NODE], TEXT: node.text}
                     self._store.data.metadata_dict[node.node_id] |= whole
 
-        await layout.write(self._guard, rows, add)
+        async with layout.writing(self._guard) as write:
+            await layout.write(write, rows, add)
         return [node.node_id for node in nodes]
 
     async def aquery(self, query: VectorStoreQuery, **kwargs: Any) -> VectorStoreQueryResult:
@@ -130,9 +167,11 @@ class PinnedVectorStore(BasePydanticVectorStore):  # type: ignore[misc]
             return list(zip(hits, found.similarities or [None] * len(ids), strict=True))
 
         await connect(self._store)
-        served = await reader.search(
-            find, query.query_embedding if query.mode == "default" else None
-        )
+        vector = query.query_embedding if query.mode == "default" else None
+        is_narrowed = query.filters or query.doc_ids or query.node_ids or kwargs
+        is_plain = vector is not None and getattr(self._store, "query_type", "vector") == "vector"
+        limit = query.similarity_top_k if is_plain and not is_narrowed else None
+        served = await reader.search(find, vector, limit=limit)
         nodes, scores = [_node(reader.layout, row) for row, _ in served], [one for _, one in served]
         ids = [node.node_id for node in nodes]
         return VectorStoreQueryResult(nodes, None if None in scores else scores, ids)

@@ -3,20 +3,22 @@
 import asyncio
 import csv
 import threading
-import time
 from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
-from contextlib import asynccontextmanager, suppress
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
 from typing import Any, Literal
 
 import numpy as np
 from psycopg import AsyncConnection, AsyncCursor, Connection, Cursor, errors, sql
+from psycopg.pq import TransactionStatus
 from psycopg.rows import dict_row
 from psycopg.types.json import Jsonb
 
-from pinproof.stores._calls import blocking, call, entered
+from pinproof._seal import id_text
+from pinproof.stores._calls import blocking, call, entered, pause
 from pinproof.stores._guard import BadRow, Finding, Guard
 from pinproof.stores._postgres import COLUMNS, Table, quoted
 from pinproof.stores._read import Read
+from pinproof.stores._records import Cells
 from pinproof.stores._wrapping import (
     PIN,
     invalid_argument,
@@ -24,6 +26,7 @@ from pinproof.stores._wrapping import (
     require_distinct,
     require_vouched,
 )
+from pinproof.stores._write import Write, writing
 
 __all__ = ["AsyncPinnedPostgres", "PinnedPostgres"]
 
@@ -32,6 +35,7 @@ _OPERATORS = {"l2": sql.SQL("<->"), "cosine": sql.SQL("<=>"), "dot": sql.SQL("<#
 _CELLS = "_pinproof_cells"
 
 _ALTER_ATTEMPTS = 30
+_IN_TRANSACTION = (TransactionStatus.INTRANS, TransactionStatus.INERROR)
 
 _Row = dict[str, Any]
 _Cursor = Any
@@ -69,8 +73,7 @@ class _Wrapper:
 
         A table with no column for pins gets one.
         """
-        await self._add_pin_column()
-        async with self._transaction() as cursor:
+        async with self._writing(await self._add_pin_column()) as write, self._changing() as cursor:
             table, rows = await self._describe(cursor), list(rows)
             ids = await self._as_returned(cursor, table, [row.get(self._id) for row in rows])
             require_distinct(ids)
@@ -81,7 +84,41 @@ class _Wrapper:
             present = {old[self._id] for old in stored}
             for row in rows:
                 await self._write(cursor, table, row, exists=row[self._id] in present)
-            await self._sign(cursor, table, given)
+            await self._sign(write, cursor, table, given)
+
+    async def _delete(self, ids: Iterable[object]) -> int:
+        """Deletes the rows with `ids`, and returns how many there were."""
+        if isinstance(ids, str):
+            raise invalid_argument("delete takes a list of ids")
+        async with self._changing() as cursor:
+            table = await self._describe(cursor)
+        async with self._writing(table) as write, self._changing() as cursor:
+            # The server respells some ids, such as a UUID in capitals.
+            spell = sql.SQL("SELECT unnest({})::text AS id").format(self._id_array(table))
+            texts = [row["id"] for row in await _rows(cursor, spell, [[*map(id_text, ids)]])]
+            delete = sql.SQL("DELETE FROM {} WHERE {} = ANY({})")
+            parts = _raw(table.sql), _name(self._id), self._id_array(table)
+            await _run(cursor, delete.format(*parts), [texts])
+            await write.delete(texts)
+            return int(cursor.rowcount)
+
+    def _writing(self, table: Table) -> AbstractAsyncContextManager[Write]:
+        """Enter it before the transaction, so that the seal commits after that has."""
+        if self._guard.seal is not None and table.types[self._id] == "bytea":
+            raise invalid_argument("under a seal, the wrapper cannot write rows whose id is bytea")
+        return writing(self._guard, table.name, self._fetch, **self._names)
+
+    async def _fetch(self, ids: list[str]) -> Cells:
+        """It locks the rows, and so waits for the transaction of a writer that has just died."""
+        async with self._changing() as cursor:
+            table = await self._describe(cursor)
+            rest = sql.SQL(" FROM {} t WHERE {} = ANY({}) FOR SHARE")
+            parts = _raw(table.sql), _name(self._id), self._id_array(table)
+            rows = await self._select(cursor, table, rest.format(*parts), [ids])
+        return table.cells([row[_CELLS] for row in rows])
+
+    def _id_array(self, table: Table) -> sql.SQL:
+        return sql.SQL(table.array_of(self._id, "%s"))
 
     async def _search(
         self,
@@ -100,7 +137,8 @@ class _Wrapper:
             raise invalid_argument('metric is "l2", "cosine" or "dot"')
         if not isinstance(where, sql.Composable | None):
             raise invalid_argument("where is built with psycopg.sql, and its values go in params")
-        query, read = str(np.asarray(vector, "f4").tolist()), Read(self._guard)
+        query = str(np.asarray(vector, "f4").tolist())
+        read = await Read.begin(self._guard, limit=limit if where is None else None)
         while True:
             async with self._transaction() as cursor:
                 table = await self._describe(cursor)
@@ -117,6 +155,7 @@ class _Wrapper:
                 )
             cells = table.cells([hit.pop(_CELLS) for hit in hits])
             kept = await read.keep(table.name, cells, **self._names)
+            await read.report_short(table.name, len(hits))
             if not read.widens((len(hits), len(kept))):
                 return [hits[at] for at in kept[:limit]]
 
@@ -133,11 +172,19 @@ class _Wrapper:
                 hits = await self._select(cursor, table, rest, params)
         return hits
 
+    def _changing(self) -> AbstractAsyncContextManager[_Cursor]:
+        return self._transaction(must_commit=self._guard.seal is not None)
+
     @asynccontextmanager
-    async def _transaction(self) -> AsyncIterator[_Cursor]:
+    async def _transaction(self, *, must_commit: bool = False) -> AsyncIterator[_Cursor]:
         is_pool = not isinstance(self._source, Connection | AsyncConnection)
         async with entered(self._source.connection() if is_pool else self._turn) as lent:
             connection = lent if is_pool else self._source
+            if must_commit and connection.info.transaction_status in _IN_TRANSACTION:
+                raise invalid_argument(
+                    "the connection is in a transaction, which could be rolled back after the seal"
+                    " has advanced; commit it first"
+                )
             # Not the connection's factories, which may give other rows or other placeholders.
             kind = AsyncCursor if isinstance(connection, AsyncConnection) else Cursor
             async with (
@@ -146,21 +193,21 @@ class _Wrapper:
             ):
                 yield cursor
 
-    async def _add_pin_column(self) -> None:
+    async def _add_pin_column(self) -> Table:
         """New readers queue behind an ALTER that waits, so it waits only briefly each time."""
         for _ in range(_ALTER_ATTEMPTS):
             with suppress(errors.LockNotAvailable):
-                async with self._transaction() as cursor:
+                async with self._changing() as cursor:
                     if PIN in (table := await self._describe(cursor)).types:
-                        return
+                        return table
                     [shown] = await _rows(cursor, "SHOW lock_timeout")
                     limit = "SELECT set_config('lock_timeout', %s, true)"
                     await _run(cursor, limit, ["100ms"])
                     add = sql.SQL("ALTER TABLE {} ADD COLUMN IF NOT EXISTS {} text")
                     await _run(cursor, add.format(_raw(table.sql), _name(PIN)))
                     await _run(cursor, limit, [shown["lock_timeout"]])
-                    return
-            await call(time.sleep, 0.9)
+                    return table
+            await pause(0.9)
         raise invalid_argument("a long transaction keeps the table from getting a column for pins")
 
     async def _describe(self, cursor: _Cursor) -> Table:
@@ -204,7 +251,10 @@ class _Wrapper:
 
     def _check_kept(self, table: Table, old: _Row, new: _Row) -> None:
         settled = {PIN, *new, *self._guard.exclude}
-        kept = [name for name in table.types if name not in settled and old[name] is not None]
+        kept = [name for name in table.types if name not in settled]
+        # Only a seal can tell a null from the null of an older state that was put back.
+        if self._guard.seal is None:
+            kept = [name for name in kept if old[name] is not None]
         if kept:
             require_vouched(
                 self._guard, table.name, table.cells([old[_CELLS]]), kept, **self._names
@@ -230,7 +280,9 @@ class _Wrapper:
         )
         await _run(cursor, update, [*values.values(), id])
 
-    async def _sign(self, cursor: _Cursor, table: Table, given: dict[Any, _Row]) -> None:
+    async def _sign(
+        self, write: Write, cursor: _Cursor, table: Table, given: dict[Any, _Row]
+    ) -> None:
         """Signs the rows as the server has them, with its defaults and in its own spelling."""
         written = await self._lock(cursor, table, [*given])
         if missing := given.keys() - {row[self._id] for row in written}:
@@ -239,12 +291,7 @@ class _Wrapper:
             )
         for at, row in enumerate(written):
             self._check_written(table, at, row, given[row[self._id]])
-        pins = await call(
-            self._guard.sign,
-            table.name,
-            table.cells([row[_CELLS] for row in written]),
-            **self._names,
-        )
+        pins = await write.sign(table.cells([row[_CELLS] for row in written]))
         for row, pin in zip(written, pins, strict=True):
             await self._update(cursor, table, row[self._id], {PIN: self._as_pin(table, pin)})
         signed = table.cells([row[_CELLS] for row in await self._lock(cursor, table, [*given])])
@@ -286,10 +333,12 @@ class _Wrapper:
 class PinnedPostgres(_Wrapper):
     """Wraps a `Connection` or a `ConnectionPool`, for one table.
 
-    Each call is a transaction, or a savepoint if the connection is already in one.
+    Each call is a transaction, or a savepoint if the connection is already in one. Under a seal,
+    a write in such a transaction is refused.
     """
 
     upsert = blocking(_Wrapper._upsert)
+    delete = blocking(_Wrapper._delete)
     search = blocking(_Wrapper._search)
 
 
@@ -302,6 +351,7 @@ class AsyncPinnedPostgres(_Wrapper):
         super().__init__(connection, *args, **options)
 
     upsert = _Wrapper._upsert
+    delete = _Wrapper._delete
     search = _Wrapper._search
 
 

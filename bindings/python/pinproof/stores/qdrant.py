@@ -2,9 +2,12 @@
 
 import json
 from collections.abc import Sequence
+from contextlib import AbstractAsyncContextManager
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
+import numpy as np
 from qdrant_client import AsyncQdrantClient, QdrantClient
 from qdrant_client.http import models
 
@@ -23,8 +26,13 @@ from pinproof.stores._wrapping import (
     require_distinct,
     split_text,
 )
+from pinproof.stores._write import Write, writing
 
 __all__ = ["AsyncPinnedQdrant", "PinnedQdrant"]
+
+_DEFAULT_LIMIT = 10
+# The arguments with which a search may rightly give fewer points than its limit.
+_NARROWING = ("prefetch", "query_filter", "score_threshold", "shard_key_selector")
 
 
 class _Wrapper:
@@ -62,24 +70,45 @@ class _Wrapper:
             sending.append((id, vector, payload))
             records.append(self._with_text(Record(id, held, None, payload, root="payload")))
         require_distinct(ids)
-        # The server may compute or rescale a point's other vectors.
-        name = await backend.name()
-        pins = await call(excluding(self._guard, backend.other_vectors(params)).sign, name, records)
-        signed = [
-            models.PointStruct(id=id, vector=vector, payload=payload | {PIN: json.loads(pin)})
-            for (id, vector, payload), pin in zip(sending, pins, strict=True)
-        ]
-        result = await call(self._client.upsert, collection_name, signed, wait=True, **options)
-        stored = await call(
-            self._client.retrieve,
-            collection_name,
-            ids,
-            shard_key_selector=options.get("shard_key_selector"),
-            with_vectors=True,
-        )
-        may_skip = options.get("update_mode") == "update_only"
-        confirm(self._guard, name, [] if may_skip else ids, self._records(backend, stored))
-        return result
+        name, mode = await backend.name(), options.get("update_mode") or "upsert"
+        async with self._writing(backend, name) as write:
+            write.is_conditional = mode != "upsert" or options.get("update_filter") is not None
+            # The server may compute or rescale a point's other vectors.
+            exclude = excluding(self._guard, backend.other_vectors(params))
+            pins = await write.sign(records, exclude=exclude)
+            signed = [
+                models.PointStruct(id=id, vector=vector, payload=payload | {PIN: json.loads(pin)})
+                for (id, vector, payload), pin in zip(sending, pins, strict=True)
+            ]
+            result = await call(self._client.upsert, collection_name, signed, wait=True, **options)
+            stored = await call(
+                self._client.retrieve,
+                collection_name,
+                ids,
+                shard_key_selector=options.get("shard_key_selector"),
+                with_vectors=True,
+            )
+            expected = [] if mode == "update_only" else ids
+            confirm(self._guard, name, expected, self._records(backend, stored))
+            return result
+
+    async def _delete(
+        self, collection_name: str, points_selector: Any, wait: bool = True, **options: Any
+    ) -> models.UpdateResult:
+        """Under a seal it always waits, and a point that matches a filter and fails stays."""
+        delete = partial(self._client.delete, collection_name, **options)
+        if self._guard.seal is None:
+            return await call(delete, points_selector, wait)
+        shard_key = getattr(points_selector, "shard_key", None)
+        if shard_key is not None or options.get("shard_key_selector") is not None:
+            raise invalid_argument("a seal is of a whole collection, so delete with no shard key")
+        backend, selector = self._backend(collection_name), _selector(points_selector)
+        async with self._writing(backend, await backend.name()) as write:
+            if isinstance(selector, models.Filter):
+                found = [*map(self._with_text, await backend.matching(selector))]
+                selector = await write.deletable(found, [record.id for record in found])
+            await write.delete(selector)
+            return await call(delete, models.PointIdsList(points=selector), True)
 
     async def _query_points(
         self,
@@ -92,7 +121,8 @@ class _Wrapper:
         query = self._client.query_points
         options |= by_name(query, (collection_name, *args)) | await self._reading(collection_name)
         # With an offset, a refilled page would overlap the next.
-        read = Read(self._guard, refills=not options.get("offset"))
+        refills, limit = not options.get("offset"), self._plain_limit(options)
+        read = await Read.begin(self._guard, refills=refills, limit=limit)
         while True:
             points = (await call(query, **options)).points
             kept = await self._verified(collection_name, points, (with_payload, with_vectors), read)
@@ -110,8 +140,9 @@ class _Wrapper:
     ) -> tuple[list[models.Record], Any]:
         """A page can be empty and yet not the last: go on until the offset is `None`."""
         options |= await self._reading(collection_name)
+        read, asked = await Read.begin(self._guard), (with_payload, with_vectors)
         points, offset = await call(self._client.scroll, collection_name, *args, **options)
-        return await self._verified(collection_name, points, (with_payload, with_vectors)), offset
+        return await self._verified(collection_name, points, asked, read), offset
 
     async def _retrieve(
         self,
@@ -122,8 +153,26 @@ class _Wrapper:
         **options: Any,
     ) -> list[models.Record]:
         options |= await self._reading(collection_name)
+        read = await Read.begin(self._guard)
         points = await call(self._client.retrieve, collection_name, ids, **options)
-        return await self._verified(collection_name, points, (with_payload, with_vectors))
+        return await self._verified(collection_name, points, (with_payload, with_vectors), read)
+
+    def _writing(self, backend: Qdrant, name: str) -> AbstractAsyncContextManager[Write]:
+        async def fetch(ids: list[str]) -> list[Record]:
+            return [*map(self._with_text, await backend.rows(ids))]
+
+        return writing(self._guard, name, fetch)
+
+    def _plain_limit(self, options: dict[str, Any]) -> int | None:
+        """The limit, if this is a search among all the pinned vectors that nothing narrows."""
+        is_plain = (
+            isinstance(options.get("query"), list | np.ndarray)
+            and (options.get("using") or "") == self._vector_name
+            and all(options.get(name) is None for name in _NARROWING)
+            and not options.get("offset")
+            and not getattr(options.get("search_params"), "indexed_only", False)
+        )
+        return options.get("limit", _DEFAULT_LIMIT) if is_plain else None
 
     def _storage(self, backend: Qdrant, settings: Any) -> tuple[Scaling, bool]:
         vectors = settings.vectors
@@ -161,7 +210,7 @@ class _Wrapper:
         collection: str,
         points: Sequence[Any],
         asked: tuple[Any, Any],
-        read: Read | None = None,
+        read: Read,
     ) -> list[Any]:
         payload, vectors = asked
 
@@ -173,8 +222,9 @@ class _Wrapper:
             return point.model_copy(update=changes)
 
         backend = self._backend(collection)
-        read = read or Read(self._guard)
-        kept = await read.keep(await backend.name(), self._records(backend, points))
+        name = await backend.name()
+        kept = await read.keep(name, self._records(backend, points))
+        await read.report_short(name, len(points))
         return [as_asked(points[at]) for at in kept]
 
 
@@ -182,6 +232,7 @@ class PinnedQdrant(_Wrapper):
     """Wraps a `QdrantClient`, for any of its collections. Each method is as the client's."""
 
     upsert = blocking(_Wrapper._upsert)
+    delete = blocking(_Wrapper._delete)
     query_points = blocking(_Wrapper._query_points)
     scroll = blocking(_Wrapper._scroll)
     retrieve = blocking(_Wrapper._retrieve)
@@ -191,6 +242,7 @@ class AsyncPinnedQdrant(_Wrapper):
     """Wraps an `AsyncQdrantClient` in the same way."""
 
     upsert = _Wrapper._upsert
+    delete = _Wrapper._delete
     query_points = _Wrapper._query_points
     scroll = _Wrapper._scroll
     retrieve = _Wrapper._retrieve
@@ -214,6 +266,15 @@ def _as_returned(id: object) -> int | str:
     if point is None:
         raise invalid_argument(f"the id {id!r} is neither an unsigned integer nor a UUID")
     return point
+
+
+def _selector(given: Any) -> Any:
+    """A filter, or a list of ids."""
+    if isinstance(given, models.Filter | models.FilterSelector):
+        return getattr(given, "filter", given)
+    if isinstance(given, list | models.PointIdsList):
+        return [*map(_as_returned, getattr(given, "points", given))]
+    raise invalid_argument("under a seal, delete by a list of ids or by a models.Filter")
 
 
 def _selected(payload: dict[str, Any], selector: Any) -> Any:

@@ -2,7 +2,8 @@
 
 from abc import ABC, abstractmethod
 from collections import defaultdict
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
+from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Self
 
@@ -13,6 +14,7 @@ from pinproof.stores._guard import BadRow, Guard
 from pinproof.stores._read import Read
 from pinproof.stores._records import Store
 from pinproof.stores._wrapping import invalid_argument, require_present
+from pinproof.stores._write import Write, writing
 
 
 @dataclass(frozen=True)
@@ -63,6 +65,8 @@ class Caught:
 
 # Has the framework's own store write the rows, with these vectors and pins.
 Add = Callable[[Sequence[list[float]], Sequence[str]], Awaitable[Any]]
+# Has it delete the rows with these ids.
+Remove = Callable[[list[Any]], Awaitable[Any]]
 
 
 class Layout(ABC):
@@ -99,8 +103,52 @@ class Layout(ABC):
         """Every stored row that has the id of one of `hits`."""
 
     @abstractmethod
-    async def write(self, guard: Guard, rows: Sequence[Row], add: Add) -> None:
+    async def matching(self, condition: Any) -> Stored:
+        """The rows that match `condition`, which is in the store's own terms."""
+
+    @abstractmethod
+    async def target(self) -> tuple[str | None, dict[str, Any]]:
+        """The collection's name, and `names` with whatever else its rows are signed with."""
+
+    @abstractmethod
+    async def write(self, write: Write, rows: Sequence[Row], add: Add) -> None:
         """Signs `rows` as the store will return them, and has them written."""
+
+    async def refresh(self) -> None:  # noqa: B027
+        """Brings a client that keeps to one version of the store up to the seal."""
+
+    async def stored_ids(self, ids: Sequence[Any]) -> list[Any]:
+        """Those of `ids` that a row could have, as the store spells them."""
+        return [row.id for row in map(self.sought, ids) if row.id is not None]
+
+    async def with_ids(self, ids: list[str]) -> Any:
+        """The whole rows that have `ids`, of which there are none before the first write."""
+        return (await self.fetch([*map(self.sought, ids)])).whole
+
+    async def remove(self, ids: list[Any], remove: Remove) -> Any:
+        return await remove(ids)
+
+    @asynccontextmanager
+    async def writing(self, guard: Guard) -> AsyncIterator[Write]:
+        if self.is_opaque and guard.seal is not None:
+            raise invalid_argument(
+                "a seal needs the stored vectors, which this store does not give"
+            )
+        collection, names = await self.target()
+        async with writing(guard, collection, self.with_ids, **names) as write:
+            await self.refresh()
+            yield write
+
+    async def delete(self, guard: Guard, ids: Any, condition: Any, remove: Remove) -> Any:
+        """Under a seal, deletes the sealed rows that match any `condition`, or else `ids`."""
+        async with self.writing(guard) as write:
+            if condition is None:
+                ids = await self.stored_ids(ids)
+            else:
+                found = await self.matching(condition)
+                ids = await write.deletable(found.whole, [row.id for row in found.rows])
+            await write.delete(ids)
+            return await self.remove(ids, remove) if ids else None
 
     async def confirm(self, guard: Guard, rows: Sequence[Row]) -> None:
         """Raises unless `rows` are in the store and verify."""
@@ -128,7 +176,7 @@ class Reader:
 
     async def by_id(self, hits: Sequence[Row]) -> list[Row]:
         """The verified row for each of `hits` that has one."""
-        stored, kept = await self._judged(hits, Read(self.guard))
+        stored, kept = await self._judged(hits, await self._begin())
         good = {str(stored.rows[at].id): stored.rows[at] for at in kept}
         return [good[id] for id in dict.fromkeys(str(hit.id) for hit in hits) if id in good]
 
@@ -138,22 +186,30 @@ class Reader:
         query: Sequence[float] | None = None,
         *,
         refills: bool = True,
+        limit: int | None = None,
     ) -> list[tuple[Row, Any]]:
         """The verified rows of the hits that `find` gives, with their scores.
 
         It is called with None, and for a refill with a number of hits. `query` is the vector, if
-        the hits are ranked by their nearness to one.
+        the hits are ranked by their nearness to one. `limit` is as for `Read`.
         """
-        read = Read(self.guard, refills=refills)
+        read = await self._begin(refills=refills, limit=limit)
         while True:
             hits = await find(read.size)
             stored, kept = await self._judged([hit for hit, _ in hits], read)
+            if read.is_short(len(hits)):
+                await read.report_short((await self.layout.target())[0], len(hits))
             if stored.are_hits:
                 served = [(stored.rows[at], hits[at][1]) for at in kept]
             else:
                 served = self._matched(hits, stored.rows, kept, query)
             if not read.widens((len(hits), len(served))):
                 return served[: read.wanted]
+
+    async def _begin(self, **options: Any) -> Read:
+        read = await Read.begin(self.guard, **options)
+        await self.layout.refresh()
+        return read
 
     async def _judged(self, hits: Sequence[Row], read: Read) -> tuple[Stored, list[int]]:
         if not hits:

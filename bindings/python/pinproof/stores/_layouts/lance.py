@@ -8,8 +8,9 @@ import pyarrow as pa
 from pinproof.stores._calls import call
 from pinproof.stores._guard import Guard
 from pinproof.stores._lance import Lance
-from pinproof.stores._layouts.base import Add, Layout, Row, Stored
+from pinproof.stores._layouts.base import Add, Layout, Remove, Row, Stored
 from pinproof.stores._wrapping import PIN, invalid_argument, prepared
+from pinproof.stores._write import Write
 
 _METADATA = "metadata"
 
@@ -36,13 +37,38 @@ class LanceLayout(Layout):
         names = super().names
         return names | {"layout": names["layout"] | {"is_struct": True}}
 
+    async def target(self) -> tuple[str | None, dict[str, Any]]:
+        return self._name, self.names
+
+    async def refresh(self) -> None:
+        if self._guard.seal is not None and (lance := await self._lance()):
+            await lance.refresh()
+
+    async def with_ids(self, ids: list[str]) -> Any:
+        return await lance.newest(ids) if (lance := await self._lance()) else None
+
+    async def remove(self, ids: list[Any], remove: Remove) -> Any:
+        """LlamaIndex would put the ids in its condition unescaped."""
+        if lance := await self._lance():
+            await call(lance.table.delete, lance.among(ids))
+
+    async def matching(self, condition: Any) -> Stored:
+        lance = await self._lance()
+        return self._stored(await lance.select(condition)) if lance else Stored(self._name, [], [])
+
     async def fetch(self, hits: Sequence[Row]) -> Stored:
         if source := hits[0].source:
             whole = source[0].take([hit.source[1] for hit in hits if hit.source])
-        elif (table := await call(self._open)) is not None:
-            whole = await Lance(table, self._guard, self.names).with_ids([hit.id for hit in hits])
-        else:
-            return Stored(self._name, [], [])
+            return self._stored(whole, are_hits=True)
+        if lance := await self._lance():
+            return self._stored(await lance.with_ids([hit.id for hit in hits]))
+        return Stored(self._name, [], [])
+
+    async def _lance(self) -> Lance | None:
+        table = await call(self._open)
+        return None if table is None else Lance(table, self._guard, self.names)
+
+    def _stored(self, whole: pa.Table, *, are_hits: bool = False) -> Stored:
         # LangChain serves no vector, and they are slow to convert.
         served = whole if self.is_text_in_node else whole.drop_columns(self._vector)
         rows = [
@@ -55,9 +81,9 @@ class LanceLayout(Layout):
             )
             for row in served.to_pylist()
         ]
-        return Stored(self._name, whole, rows, are_hits=source is not None)
+        return Stored(self._name, whole, rows, are_hits=are_hits)
 
-    async def write(self, guard: Guard, rows: Sequence[Row], add: Add) -> None:
+    async def write(self, write: Write, rows: Sequence[Row], add: Add) -> None:
         """The frameworks would add a second row with an id, so only a first write is theirs."""
         vectors = [prepared(row.id, row.vector)[0] for row in rows]
         data = [
@@ -65,16 +91,16 @@ class LanceLayout(Layout):
             | {_METADATA: {**row.metadata, PIN: None}}
             for row, vector in zip(rows, vectors, strict=True)
         ]
-        if (table := await call(self._open)) is None:
+        if (lance := await self._lance()) is None:
             whole = pa.table({name: [row[name] for row in data] for name in data[0]})
             floats = pa.array(vectors, pa.list_(pa.float32(), len(vectors[0])))
             whole = whole.set_column(whole.column_names.index(self._vector), self._vector, floats)
-            await add(vectors, await call(guard.sign, self._name, whole, **self.names))
+            await add(vectors, await write.sign(whole))
         else:
-            await self._merge(Lance(table, guard, self.names), data)
-        await self.confirm(guard, rows)
+            await self._merge(write, lance, data)
+        await self.confirm(write.guard, rows)
 
-    async def _merge(self, lance: Lance, data: list[dict[str, Any]]) -> None:
+    async def _merge(self, write: Write, lance: Lance, data: list[dict[str, Any]]) -> None:
         schema = await lance.schema()
         known = {field.name for field in schema.field(_METADATA).type}
         for row in data:
@@ -82,6 +108,6 @@ class LanceLayout(Layout):
             if unknown := given - known:
                 raise invalid_argument(f"the table's metadata has no field {min(unknown)!r}")
         columns = pa.schema(field for field in schema if field.name != PIN)
-        signed = await lance.signed(pa.Table.from_pylist(data, columns))
+        signed = await lance.signed(write, pa.Table.from_pylist(data, columns))
         merge = lance.table.merge_insert(self._id).when_matched_update_all()
         await call(merge.when_not_matched_insert_all().execute, signed)

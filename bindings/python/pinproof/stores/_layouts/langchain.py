@@ -1,7 +1,8 @@
 """Which layout a LangChain store has, and how its hits name their rows."""
 
 import copy
-from collections.abc import Callable
+import inspect
+from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
 
@@ -15,6 +16,7 @@ from pinproof.stores._layouts.base import Caught, Layout, Row
 from pinproof.stores._layouts.records import ChromaLayout, OtherLayout, QdrantLayout
 from pinproof.stores._postgres import quoted
 from pinproof.stores._records import Scaling
+from pinproof.stores._wrapping import invalid_argument
 
 _NAME = "langchain"
 _LANCE = "langchain_community.vectorstores.lancedb"
@@ -82,6 +84,49 @@ def _of_pgvectorstore(store: Any) -> Layout:
         filled=[inner.hybrid_search_config.tsv_column] if inner.hybrid_search_config else [],
     )
     return PostgresLayout(_NAME, run, place)
+
+
+def plain_limit(store: Any, method: str, options: Mapping[str, Any]) -> int | None:
+    """The limit of a search by `method`, if it is by vector alone and nothing narrows it."""
+    inner = getattr(store, _ASYNC_STORE, store)
+    given = {name for name, value in options.items() if value is not None}
+    if (
+        not method.startswith("similarity_search")
+        or not given <= {"query", "embedding", "k"}
+        or getattr(store, "retrieval_mode", "dense") != "dense"
+        or getattr(inner, "hybrid_search_config", None)
+    ):
+        return None
+    k = inspect.signature(getattr(store, method)).parameters.get("k")
+    limits = options.get("k"), k and k.default, getattr(inner, "k", None)
+    return next((one for one in (*limits, getattr(store, "limit", None)) if type(one) is int), None)
+
+
+def clears(store: Any, ids: Any, options: Mapping[str, Any]) -> bool:
+    return is_from(store, _LANCE) and not ids and options == {"delete_all": True}
+
+
+def delete_condition(store: Any, ids: Any, options: Mapping[str, Any]) -> Any:
+    """What a delete with `options` selects, for `Layout.matching`. None if it goes by `ids`."""
+    if ids is not None and options.keys() <= {"collection_only"}:
+        return None
+    if is_from(store, "langchain_chroma") and {*options} & {"where", "where_document"}:
+        return {"ids": ids, **options}
+    if options.keys() == {"filter"} and is_from(store, _LANCE):
+        return options["filter"]
+    if options.keys() == {"filter"} and is_from(store, "langchain_postgres.v2"):
+        from sqlalchemy import text
+
+        inner = getattr(store, _ASYNC_STORE, store)
+        clause, values = inner._create_filter_clause(options["filter"])
+        id, table = quoted(inner.id_column), quoted(inner.schema_name, inner.table_name)
+        if ids:
+            clause = f"({clause}) AND CAST({id} AS text) = ANY(:_ids)"
+            values = {**values, "_ids": [*map(str, ids)]}
+        return text(f"SELECT {id} FROM {table} WHERE {clause}").bindparams(**values)
+    raise invalid_argument(
+        f"under a seal, delete by ids: it cannot tell which rows {sorted(options)} would remove"
+    )
 
 
 def catching(store: Any, caught: Caught) -> Any:

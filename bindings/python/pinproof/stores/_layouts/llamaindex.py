@@ -8,8 +8,13 @@ from functools import partial
 from typing import Any
 
 from llama_index.core.schema import MetadataMode, TextNode
-from llama_index.core.vector_stores import SimpleVectorStore, VectorStoreQueryResult
-from llama_index.core.vector_stores.utils import node_to_metadata_dict
+from llama_index.core.vector_stores import (
+    MetadataFilter,
+    MetadataFilters,
+    SimpleVectorStore,
+    VectorStoreQueryResult,
+)
+from llama_index.core.vector_stores.utils import build_metadata_filter_fn, node_to_metadata_dict
 
 from pinproof.stores._backends import Qdrant, is_from
 from pinproof.stores._calls import call, is_blocking
@@ -42,11 +47,18 @@ def layout_of(store: Any, guard: Guard, storage: tuple[Scaling, bool], docstore:
         from pinproof.stores._layouts.lance import LanceLayout
 
         columns = "id", store.text_key, store.vector_column_name
-        return LanceLayout(_NAME, guard, store._table_name, lambda: store._table, columns)
+        return LanceLayout(_NAME, guard, store._table_name, partial(_table, store), columns)
     if is_kind(store, "postgres"):
         return _of_postgres(store)
     look_up = partial(_in_memory, store, docstore) if isinstance(store, SimpleVectorStore) else None
     return OtherLayout(_NAME, None, storage, look_up)
+
+
+def _table(store: Any) -> Any:
+    """The store would overwrite a table that another writer has made since it was opened."""
+    if store._table is None and store._table_exists():
+        store._table = store._connection.open_table(store._table_name)
+    return store._table
 
 
 def _in_memory(store: Any, docstore: Any, id: str) -> Row | None:
@@ -83,6 +95,47 @@ def _of_postgres(store: Any) -> Layout:
         serial="id",
     )
     return PostgresLayout(_NAME, run, place)
+
+
+def of_document(store: Any, ref_doc_id: str) -> Any:
+    """The nodes that `store.delete` removes, for `Layout.matching`."""
+    if is_kind(store, "lancedb"):
+        from pinproof.stores import _lance
+
+        return f"{_lance.quoted(store.doc_id_key)} = {_lance.literal(ref_doc_id)}"
+    if is_kind(store, "postgres"):
+        return _select_ids(store, store._table_class.metadata_["ref_doc_id"].astext == ref_doc_id)
+    key = "doc_id" if is_kind(store, "qdrant") else "document_id"
+    filters = MetadataFilters(filters=[MetadataFilter(key=key, value=ref_doc_id)])
+    return of_filters(store, None, filters)
+
+
+def of_filters(store: Any, node_ids: Any, filters: MetadataFilters) -> Any:
+    """The nodes that `store.delete_nodes` removes, for `Layout.matching`."""
+    if is_kind(store, "qdrant"):
+        from qdrant_client.models import HasIdCondition
+
+        condition = store._build_subfilter(filters)
+        if node_ids is not None:
+            condition.should = [*(condition.should or []), HasIdCondition(has_id=node_ids)]
+        return condition
+    if is_kind(store, "chroma"):
+        from llama_index.vector_stores.chroma.base import _to_chroma_filter
+
+        return {"ids": node_ids or None, "where": _to_chroma_filter(filters)}
+    if is_kind(store, "postgres"):
+        return _select_ids(store, *_conditions(store, node_ids, filters))
+    if isinstance(store, SimpleVectorStore):
+        matches = build_metadata_filter_fn(lambda id: store.data.metadata_dict.get(id, {}), filters)
+        stored = store.data.embedding_dict
+        return lambda: [*filter(matches, stored if node_ids is None else node_ids)]
+    raise invalid_argument(f"under a seal, a {type(store).__name__} deletes nodes only by id")
+
+
+def _select_ids(store: Any, *conditions: Any) -> Any:
+    from sqlalchemy import select
+
+    return select(store._table_class.node_id).where(*conditions)
 
 
 @contextmanager
@@ -180,12 +233,15 @@ def _of_rows(caught: Caught, rows: list[Any]) -> VectorStoreQueryResult:
     return VectorStoreQueryResult(nodes, scores, [node.node_id for node in nodes])
 
 
+def _conditions(store: Any, node_ids: Any, filters: Any) -> list[Any]:
+    conditions = [store._table_class.node_id.in_(node_ids)] if node_ids else []
+    return conditions + ([store._recursively_apply_filters(filters)] if filters else [])
+
+
 def _filter_rows(store: Any, caught: Caught, node_ids: Any, filters: Any) -> list[TextNode]:
     if node_ids is None and filters is None:
         raise invalid_argument("give node_ids or filters")
-    table = store._table_class
-    conditions = [table.node_id.in_(node_ids)] if node_ids else []
-    conditions += [store._recursively_apply_filters(filters)] if filters else []
+    table, conditions = store._table_class, _conditions(store, node_ids, filters)
     with store._session() as session:
         rows = session.query(table.node_id, table.text, table.metadata_).filter(*conditions).all()
     return [_caught_node(caught, *row) for row in rows]

@@ -14,6 +14,7 @@ from pinproof.stores._layouts.base import Add, Layout, Row, Stored
 from pinproof.stores._postgres import COLUMNS, Table, quoted
 from pinproof.stores._records import Cells, to_json
 from pinproof.stores._wrapping import PIN, invalid_argument, prepared
+from pinproof.stores._write import Write
 
 # Runs a function of a blocking connection or session, and commits.
 Run = Callable[[Callable[[Any], Any]], Awaitable[Any]]
@@ -55,13 +56,35 @@ class PostgresLayout(Layout):
         stored: Stored = await self._run(partial(self._select, [str(hit.id) for hit in hits]))
         return stored
 
-    async def write(self, guard: Guard, rows: Sequence[Row], add: Add) -> None:
-        table, vectors, cells = await self._run(partial(self._foresee, guard, rows))
-        names = self.names | self._own_columns(table)
-        await add(vectors, await call(guard.sign, self._collection(table), cells, **names))
+    async def matching(self, condition: Any) -> Stored:
+        """`condition` is a query for the ids."""
+
+        def select(connection: Any) -> Stored:
+            # The rows that are verified must be the ones that matched.
+            connection.execute(text("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ"))
+            return self._select([*map(str, connection.execute(condition).scalars())], connection)
+
+        stored: Stored = await self._run(select)
+        return stored
+
+    async def stored_ids(self, ids: Sequence[Any]) -> list[Any]:
+        def spell(connection: Any) -> list[str]:
+            array = self._describe(connection).array_of(self._place.id, ":ids")
+            query = text(f"SELECT CAST(unnest({array}) AS text)")
+            return [*connection.execute(query, {"ids": [*map(str, ids)]}).scalars()]
+
+        return list(await self._run(spell))
+
+    async def target(self) -> tuple[str | None, dict[str, Any]]:
+        table = await self._run(self._describe)
+        return self._collection(table), self.names | self._own_columns(table)
+
+    async def write(self, write: Write, rows: Sequence[Row], add: Add) -> None:
+        vectors, cells = await self._run(partial(self._foresee, write.guard, rows))
+        await add(vectors, await write.sign(cells))
         if self._place.serial:
             await self._run(partial(self._delete_older, [row.id for row in rows]))
-        await self.confirm(guard, rows)
+        await self.confirm(write.guard, rows)
 
     def _describe(self, connection: Any) -> Table:
         found = connection.execute(text(COLUMNS.format(":name")), {"name": self._place.table})
@@ -110,8 +133,8 @@ class PostgresLayout(Layout):
 
     def _foresee(
         self, guard: Guard, rows: Sequence[Row], connection: Any
-    ) -> tuple[Table, list[Any], Cells]:
-        """The table, the vectors to send, and `rows` as the server will spell them."""
+    ) -> tuple[list[Any], Cells]:
+        """The vectors to send, and `rows` as the server will spell them."""
         table, place = self._describe(connection), self._place
         if place.container is None and PIN not in place.typed:
             raise invalid_argument(f"pins need a column of JSON, or {PIN!r} in metadata_columns")
@@ -124,11 +147,8 @@ class PostgresLayout(Layout):
         query = _escaped(f"SELECT {table.texts()} FROM json_populate_recordset(NULL::{table.sql}, ")
         query += "CAST(CAST(:rows AS text) AS json)) t"
         found = connection.execute(text(query), {"rows": to_json(records)}).scalars()
-        return (
-            table,
-            vectors,
-            table.cells([dict(zip(table.types, one, strict=True)) for one in found]),
-        )
+        cells = [dict(zip(table.types, one, strict=True)) for one in found]
+        return vectors, table.cells(cells)
 
     def _record(self, row: Row, vector: list[float]) -> dict[str, Any]:
         place, rest = self._place, dict(row.metadata)

@@ -11,6 +11,7 @@ from pinproof.stores._guard import Guard
 from pinproof.stores._layouts.base import Add, Layout, Row, Stored
 from pinproof.stores._records import Record, Scaling, path
 from pinproof.stores._wrapping import PIN, excluding, invalid_argument, prepared
+from pinproof.stores._write import Write
 
 # How LlamaIndex makes a collection at the first write, unless it is told otherwise.
 _DEFAULT_PARAMS = SimpleNamespace(distance="Cosine", datatype=None)
@@ -55,12 +56,27 @@ class QdrantLayout(Layout):
         return Row(point_id(id))
 
     async def fetch(self, hits: Sequence[Row]) -> Stored:
-        records = await self._backend.rows([hit.id for hit in hits])
+        return await self._stored(await self._backend.rows([hit.id for hit in hits]))
+
+    async def matching(self, condition: Any) -> Stored:
+        records = await self._backend.matching(condition) if await self._exists() else []
+        return await self._stored(records)
+
+    async def with_ids(self, ids: list[str]) -> Any:
+        return await self._backend.rows(ids) if await self._exists() else None
+
+    async def target(self) -> tuple[str | None, dict[str, Any]]:
+        return await self._backend.name(), self.names
+
+    async def _exists(self) -> bool:
+        return bool(await call(self._backend.client.collection_exists, await self._backend.name()))
+
+    async def _stored(self, records: list[Record]) -> Stored:
         return Stored(await self._backend.name(), records, [*map(self._row, records)])
 
-    async def write(self, guard: Guard, rows: Sequence[Row], add: Add) -> None:
+    async def write(self, write: Write, rows: Sequence[Row], add: Add) -> None:
         backend, (dense, sparse) = self._backend, self._planned
-        if await call(backend.client.collection_exists, name := await backend.name()):
+        if await call(backend.client.collection_exists, write.collection):
             params = await backend.params()
             storage, others = backend.storage(params), backend.other_vectors(params)
         else:
@@ -69,8 +85,8 @@ class QdrantLayout(Layout):
         sent, held = _vectors(rows, *storage)
         records = [self._record(*pair) for pair in zip(rows, held, strict=True)]
         # The store itself computes a hybrid collection's sparse vectors.
-        await add(sent, await call(excluding(guard, others).sign, name, records, **self.names))
-        await self.confirm(guard, rows)
+        await add(sent, await write.sign(records, exclude=excluding(write.guard, others)))
+        await self.confirm(write.guard, rows)
 
     def _record(self, row: Row, vector: Any) -> Record:
         parts = dict(zip(self._keys, (row.text, row.metadata), strict=True)) if self._keys else None
@@ -93,11 +109,20 @@ class ChromaLayout(Layout):
         self._backend, self._guard = Chroma(collection), guard
 
     async def fetch(self, hits: Sequence[Row]) -> Stored:
-        records = await self._backend.rows([hit.id for hit in hits])
+        return self._stored(await self._backend.rows([hit.id for hit in hits]))
+
+    async def matching(self, condition: Any) -> Stored:
+        return self._stored(await self._backend.matching(condition))
+
+    async def target(self) -> tuple[str | None, dict[str, Any]]:
+        return self._backend.name, self.names
+
+    def _stored(self, records: list[Record]) -> Stored:
         rows = [Row(record.id, record.text, record.fields, record.vector) for record in records]
         return Stored(self._backend.name, [as_signed(self._guard, one) for one in records], rows)
 
-    async def write(self, guard: Guard, rows: Sequence[Row], add: Add) -> None:
+    async def write(self, write: Write, rows: Sequence[Row], add: Add) -> None:
+        guard = write.guard
         sent, held = _vectors(rows, self._backend.scaling(), is_half=False)
         records = [
             as_signed(guard, Record(row.id, vector, row.text, row.metadata, root="metadata"))
@@ -105,7 +130,7 @@ class ChromaLayout(Layout):
         ]
         if self.framework == "langchain":
             records = await self._backend.with_kept(guard, records)
-        await add(sent, await call(guard.sign, self._backend.name, records, **self.names))
+        await add(sent, await write.sign(records))
         await self.confirm(guard, rows)
 
 
@@ -130,11 +155,18 @@ class OtherLayout(Layout):
             rows = [row for row in found if row is not None]
         return Stored(self._collection, [*map(self._record, rows)], rows, are_hits=self.is_opaque)
 
-    async def write(self, guard: Guard, rows: Sequence[Row], add: Add) -> None:
+    async def matching(self, condition: Any) -> Stored:
+        """`condition` gives the ids."""
+        return await self.fetch([*map(Row, condition())])
+
+    async def target(self) -> tuple[str | None, dict[str, Any]]:
+        return self._collection, self.names
+
+    async def write(self, write: Write, rows: Sequence[Row], add: Add) -> None:
         sent, held = _vectors(rows, *self._storage)
         pairs = zip(rows, held, strict=True)
         records = [self._record(replace(row, vector=vector)) for row, vector in pairs]
-        await add(sent, await call(guard.sign, self._collection, records, **self.names))
+        await add(sent, await write.sign(records))
 
     def _record(self, row: Row) -> Record:
         fields = {self.container: row.metadata} if self.container else row.metadata
