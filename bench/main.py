@@ -8,6 +8,7 @@ from tempfile import TemporaryDirectory
 import calls
 import frameworks
 import gating
+import live
 import package
 import ratios
 import search
@@ -20,6 +21,7 @@ COMPARISONS = {
     "pins": calls.pins,
     "tables": tables.audits,
     "records": tables.records,
+    "live": live.seals,
     "search": search.searches,
     "frameworks": frameworks.searches,
     "credentials": calls.credentials,

@@ -18,6 +18,7 @@ Command = list[str | Path]
 class Run:
     seconds: float
     megabytes: float
+    cpu_seconds: float = 0.0
 
 
 def program(name: str) -> Path:
@@ -37,11 +38,12 @@ def measure(
     """Runs `command` on so many cores. Its JSON must show that it dealt with all `rows`."""
     launcher: Command = [sys.executable, "-S", Path(__file__).resolve(), str(cores)]
     printed, _, usage = output([*launcher, *command], folder).rpartition("\0")
-    status, seconds, megabytes = json.loads(usage)
+    status, *costs = json.loads(usage)
     counts = json.loads(printed or "{}")
-    if status != code or counts.get("audit", counts).get(counter) != rows:
+    done = counts.get("audit", counts).get(counter)
+    if status != code or (len(done) if isinstance(done, list) else done) != rows:
         sys.exit(f"{command} exited with {status}, and did not do {rows} rows: {printed[:500]!r}")
-    return Run(seconds, megabytes)
+    return Run(*costs)
 
 
 if __name__ == "__main__":
@@ -49,4 +51,5 @@ if __name__ == "__main__":
     start = time.perf_counter()
     _, status, usage = os.wait4(os.posix_spawn(sys.argv[2], sys.argv[2:], os.environ), 0)
     seconds, megabytes = time.perf_counter() - start, usage.ru_maxrss * 1024 / 1e6
-    print("\0" + json.dumps([os.waitstatus_to_exitcode(status), seconds, megabytes]))
+    code, cpu_seconds = os.waitstatus_to_exitcode(status), usage.ru_utime + usage.ru_stime
+    print("\0" + json.dumps([code, seconds, megabytes, cpu_seconds]))

@@ -162,7 +162,7 @@ def test_a_failing_sealed_audit_scans_once(store, front, rows):
     store.delete(rows[1]["id"])
     front.calls.clear()
     assert len(store.audit(*SEAL, code=1)["findings"]) == 4
-    assert (front.calls.count("Scroll"), front.calls.count("Get")) == (1, 0)
+    assert front.calls[front.calls.index("Scroll") :] == ["Scroll"]
 
 
 @on(["Chroma"])

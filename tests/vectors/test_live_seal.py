@@ -51,7 +51,7 @@ def test_the_index_is_only_a_cache(live, damage):
         forge = "UPDATE nodes SET node = CAST(x'02' AS BLOB) WHERE substr(node, 1, 1) = x'02'"
         endless = """DROP TABLE nodes; CREATE VIEW nodes AS WITH RECURSIVE n(hash, node) AS
             (SELECT 1, 1 UNION ALL SELECT hash + 1, 1 FROM n) SELECT * FROM n"""
-        with closing(sqlite3.connect(index, autocommit=True)) as database:
+        with closing(sqlite3.connect(index)) as database:
             database.executescript(forge if damage == "forged" else endless)
     for _ in range(2):
         live.search(QUERY, *SEAL)

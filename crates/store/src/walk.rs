@@ -132,7 +132,7 @@ impl Scan {
     }
 
     /// The rows that a second listing has and the scan did not. A writer explains why the scan and the count
-    /// differ. A table whose count stands still, and stays apart from its listing, has none.
+    /// differ. A table that lists the same rows twice, while its count stands still at more, has none.
     async fn the_rest(&mut self) -> Result<Pages, Error> {
         let (mut listing, mut listed) = (self.snapshot.scan(&[ID.into()]).await?, 0);
         let (seen, mut unseen) = (self.seen.get_or_insert_default(), Vec::new());
@@ -141,7 +141,8 @@ impl Scan {
             unseen.extend(ids(&page).filter(|id| !seen.contains(IdKey::of(id))).map(String::from));
         }
         let (counted, mut recounts) = (self.counted, 0..RECOUNTS);
-        while listed != counted && self.snapshot.count().await? == counted {
+        let is_short = listed < counted && listed == self.scanned && unseen.is_empty();
+        while is_short && self.snapshot.count().await? == counted {
             recounts.next().ok_or(Error::RowCount { counted, scanned: self.scanned })?;
             Delay::new(RECOUNT_WAIT).await;
         }
