@@ -8,7 +8,7 @@ from functools import cache
 
 import pytest
 
-from guides import gate_scenes, pages, trail_scenes  # noqa: F401 (they add their scenes)
+from guides import gate_scenes, pages, timestamp_scenes, trail_scenes  # noqa: F401 (for scenes)
 from guides.desk import Desk, template
 from guides.pages import PAGES, Example
 from guides.scenes import SCENES
