@@ -42,7 +42,7 @@ def test_an_unfinished_change_allows_two_states_until_the_next_write_and_then_on
     assert commit.returncode == -9 and new != old
     for row, code in [(old, 0), (oldest, 1), (new, 0)]:
         store.put([row])
-        store.audit(*SEAL, code=code)
+        assert "unfinished write" in store.audit(*SEAL, code=code)["not_checked"][-1]
     store.ingest(ROWS[2:3], *SEAL)
     store.put([old])
     assert missing(store) == [old["id"]]
@@ -58,6 +58,8 @@ def test_a_deletion_that_stops_between_two_files_is_finished_by_the_next_job(sto
     store.ingest(ROWS, *SEAL)
     job = ["delete", *store.place(), "--id", ROWS[1]["id"], "--private-key", "k.priv", *SEAL]
     for _ in strikes(store.folder, [PROGRAM, *job], "kill", lambda step: "seal" not in str(step.path)):
+        store.sign(*SEAL)
+        store.audit(*SEAL)
         store.run(*job)
         check_finished(store, ROWS[:1] + ROWS[2:])
         store.audit(*SEAL)

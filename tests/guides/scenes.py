@@ -530,6 +530,27 @@ def _(desk):
     docs.restore(sealed)
 
 
+@scene("docs/seals.md", "vectorpin ingest")
+def _(desk):
+    new = [{"id": f"draft-{at}", "text": "A draft.", "vector": VECTORS[at].tolist()} for at in (1, 2)]
+    Bench(desk.path).jsonl(new, "new.jsonl")
+    yield
+
+
+@scene("docs/seals.md", "vectorpin quarantine")
+def _(desk):
+    desk.sh("cp -r db backup")
+    table().update("id = 'en-bread-0'", {"text": "edited"})
+    yield
+
+
+@scene("docs/seals.md", "vectorpin restore")
+def _(desk):
+    yield
+    audit = "vectorpin audit db --table docs --keyring ring.json --seal docs.seal --json"
+    assert desk.json(audit)["verified_ok"] == len(CHUNKS) + 1
+
+
 @scene("docs/seals.md", "vectorpin verify-pin")
 def _(desk):
     [row] = table().search().where("id = 'en-bread-0'").to_list()
@@ -549,8 +570,7 @@ def _(desk):
     desk.sh(SERVE)
     yield
     assert desk.json("vectorpin audit db --table docs --trust example.com --json")["intact"]
-    sealer = "--private-key keys/sealer.priv --trust example.com --output docs.seal"
-    desk.sh(f"vectorpin seal db --table docs {sealer} --accept-changes")
+    desk.sh("vectorpin audit db --table docs --trust example.com --seal docs.seal")
 
 
 @scene("docs/seals.md", "from pinproof import seals")

@@ -1,7 +1,7 @@
 // The generated vectors in test-vectors/, through the Node.js package.
 
 import assert from "node:assert/strict";
-import { mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import test, { after } from "node:test";
@@ -61,14 +61,24 @@ function table(rows) {
   });
 }
 
-async function sealFindings({ name, ring, collection, rows, list, proof, ...given }) {
+/** A log can only be read from files. */
+function opened({ name, seal, list, proof, log = {}, ...given }) {
   const state = join(folder, name);
   writeFileSync(state, given.state ?? "");
-  const seal = new seals.Seal(given.seal, {
-    rows: list ?? undefined,
-    proofs: proof ? [proof] : [],
-    state,
-  });
+  if (proof || Object.keys(log).length === 0) {
+    return new seals.Seal(seal, { rows: list ?? undefined, proofs: proof ? [proof] : [], state });
+  }
+  const path = `${state}.seal`;
+  writeFileSync(path, seal);
+  if (list !== null) writeFileSync(`${path}.rows`, list);
+  mkdirSync(`${path}.log`);
+  for (const [number, entry] of Object.entries(log)) writeFileSync(`${path}.log/${number}.jsonl`, entry);
+  return seals.Seal.open(path, { state });
+}
+
+async function sealFindings(given) {
+  const { ring, collection, rows, proof } = given;
+  const seal = opened(given);
   const verifier = vectorpin.Verifier.fromJwks(ring);
   const options = { verifier, collectionId: collection, seal, allowUncovered: true };
   if (proof) {
@@ -81,7 +91,7 @@ async function sealFindings({ name, ring, collection, rows, list, proof, ...give
   }
   const withoutSource = given.signed_hex !== null && !seal.document.covers_text;
   const report = await seals.audit(table(rows), { ...options, withoutSource });
-  if (report.intact) assert.equal(report.root, given.root);
+  if (report.root !== null) assert.equal(report.root, given.root);
   return report.findings;
 }
 
@@ -108,6 +118,7 @@ for (const [name, count, verdict] of [
   ["pins", 69, pinVerdict],
   ["key-rings", 32, pinVerdict],
   ["seals", 58, sealVerdict],
+  ["live-seals", 108, sealVerdict],
   ["reports", 13, reportVerdict],
   ["domain-keys", 29, domainVerdict],
   ["credentials", 48, credentialVerdict],

@@ -2,6 +2,7 @@
 
 import json
 from datetime import datetime
+from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -35,15 +36,28 @@ def credential_verdict(case, _):
     return "OK"
 
 
-def seal_findings(case, state):
+def opened(case, state):
+    """A log can only be read from files."""
     state.write_text(case["state"] or "")
-    proofs = [case["proof"]] if case["proof"] else []
-    seal = seals.Seal(case["seal"], rows=case["list"], proofs=proofs, state=state)
+    if case["proof"] or not case.get("log"):
+        proofs = [case["proof"]] if case["proof"] else []
+        return seals.Seal(case["seal"], rows=case["list"], proofs=proofs, state=state)
+    state.with_suffix(".seal.log").mkdir()
+    entries = {f".log/{number}.jsonl": entry for number, entry in case["log"].items()}
+    for suffix, text in {"": case["seal"], ".rows": case["list"], **entries}.items():
+        if text is not None:
+            Path(f"{state}.seal{suffix}").write_bytes(text.encode())
+    return seals.Seal.open(f"{state}.seal", state=state)
+
+
+def seal_findings(case, state):
+    seal = opened(case, state)
     guard = Guard(verifier=Verifier.from_jwks(case["ring"]), seal=seal, allow_uncovered=True)
     vectors = [np.frombuffer(bytes.fromhex(row["vector"]), "<f4") for row in case["rows"]]
-    table = pa.Table.from_pylist(case["rows"]).drop_columns("vector")
-    table = table.append_column("vector", pa.array(vectors))
-    if proofs:
+    texts = pa.schema((name, pa.string()) for name in ("id", "text", "url", "pin"))
+    table = pa.Table.from_pylist(case["rows"], texts)
+    table = table.append_column("vector", pa.array(vectors, pa.list_(pa.float32())))
+    if case["proof"]:
         try:
             return [
                 [finding.code, finding.id]
@@ -55,7 +69,7 @@ def seal_findings(case, state):
     report = seals.audit(
         guard, case["collection"], table, pin_column="pin", without_source=waives_text
     )
-    assert not report or report.json["root"] == case["root"]
+    assert report.json["root"] in (None, case["root"])
     return [[finding["code"], finding["id"] or ""] for finding in report.findings]
 
 
@@ -93,6 +107,7 @@ def domain_verdict(case, pins):
         ("pins", 69, pin_verdict),
         ("key-rings", 32, pin_verdict),
         ("seals", 58, seal_verdict),
+        ("live-seals", 108, seal_verdict),
         ("records", 58, record_verdict),
         ("reports", 13, report_verdict),
         ("domain-keys", 29, domain_verdict),

@@ -77,11 +77,14 @@ def test_a_deletion_cannot_slide_a_record_past_the_scan(store, front):
     def hook(request, proceed):
         if request.body and request.json().get("offset") == 299:
             store.collection().delete([rows[0]["id"]])
-            store.put([rows[0]])
+            store.collection().delete([rows[1]["id"]])
+            store.put(signed)
         return proceed()
 
-    front.hook = hook
-    assert "deleted during the scan" in store.audit_text(code=2).stderr
+    signed, front.hook = [store.by_id()[row["id"]] for row in rows[:2]], hook
+    # Without a step back, the scan would pass over the record that takes its place.
+    store.set_field(rows[300]["id"], "url", "https://evil.test")
+    assert found(store.audit(code=1)) == [(rows[300]["id"], "FIELD_MISMATCH")]
 
 
 def test_cut_and_refused_answers_are_retried_and_short_ones_are_no_pass(store, front):

@@ -3,7 +3,9 @@
 import json
 import shutil
 
+import pyarrow.parquet as pq
 import pytest
+from qdrant_client import models
 
 from stores import kinds
 from stores.samples import EACH, id_for, on, small
@@ -103,3 +105,38 @@ def test_a_mistake_in_the_flags_moves_no_row(store, ids):
     assert "never overwritten" in refused("k.priv", "--public-key", "k.pub")
     assert "cannot write" in refused("absent/bad.jsonl", "--public-key", "k.pub")
     assert len(store.rows()) == 6 and not (store.folder / "bad.jsonl").exists()
+
+
+@on(["Lance"])
+def test_a_planted_repeat_does_not_get_a_good_row_rolled_back(store, ids):
+    backup = copied(store)
+    store.ingest([small(1)[0] | {"text": "corrected"}])
+    row = store.by_id()[ids[0]]
+    store.put([row | {"text": "poison"}, row])
+    assert "quarantine" in run(store, "restore", *backup, code=1)["unrestored"][0]["detail"]
+    assert row in store.rows()
+
+
+@on(["Parquet"])
+def test_a_copy_may_spell_its_types_in_another_way(store):
+    store.ingest(rows := small(3))
+    backup = copied(store)
+    store.edit(rows[0]["id"], text="poison")
+    assert pq.read_table(store.path).schema != pq.read_table(store.folder / backup[1]).schema
+    assert run(store, "restore", *backup)["restored"] == [rows[0]["id"]]
+
+
+@on(["Qdrant"])
+def test_a_sparse_vector_is_not_lost(store):
+    sparse, row = {"words": models.SparseVectorParams()}, small(1)[0]
+    vectors = {"": row["vector"], "words": models.SparseVector(indices=[1], values=[2.0])}
+    for name in (store.name, "copy"):
+        store.client.create_collection(name, store.params(4), sparse_vectors_config=sparse)
+    store.client.upsert(store.name, [models.PointStruct(id=1, vector=vectors, payload={"text": "a"})])
+    store.sign()
+    [point] = store.points()
+    store.client.upsert("copy", [models.PointStruct(id=1, vector=vectors, payload=point.payload)])
+    store.set_field(1, "text", "poison")
+    flags = ["--public-key", "k.pub", "--from", store.location, "--from-table", "copy"]
+    assert "own client" in store.run("restore", *store.place(), *flags, code=2).stderr
+    assert store.points()[0].vector == point.vector

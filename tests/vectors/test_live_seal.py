@@ -110,6 +110,31 @@ def test_a_first_seal_is_started_only_for_a_new_table(live):
     assert not (live.folder / "typo").exists() and not (live.folder / "db").exists()
 
 
+def test_a_job_that_is_refused_starts_no_seal(bench):
+    bare = [{"id": row["id"], "vector": row["vector"]} for row in rows(2)]
+    bench.ingest(bare, *SEAL, code=2)
+    assert not list(bench.folder.glob("docs.seal*"))
+    bench.ingest(bare, *SEAL, "--no-source")
+    assert bench.audit(*SEAL, "--no-source")["verified_ok"] == 2
+
+
+def test_a_seal_shows_that_a_table_with_no_pins_was_signed(bench):
+    bench.ingest([row | {"url": "good"} for row in rows(2)], *SEAL)
+    planted = [*bench.rows(), rows(3)[2]]
+    bench.rewrite([row | {"url": "evil", "vectorpin": None} for row in planted])
+    bench.environment["XDG_STATE_HOME"] = str(bench.folder / "another")
+    before = (bench.folder / "docs.seal").read_bytes()
+    assert "no pin" in bench.ingest(rows(1), *SEAL, code=2).stderr
+    assert bench.sign_json(*SEAL, code=1)["stopped"]
+    assert (bench.folder / "docs.seal").read_bytes() == before
+
+
+def test_a_lock_that_is_a_pipe_is_an_error(live):
+    (live.folder / "docs.seal.lock").unlink()
+    os.mkfifo(live.folder / "docs.seal.lock")
+    assert "not a regular file" in live.unseal("r0", code=2).stderr
+
+
 def test_rows_and_seal_can_have_keys_of_their_own(bench):
     bench.key("sealer")
     keys, sealer = ring(bench, k={"seals": False}, sealer={}), ["--seal-key", "sealer.priv"]
@@ -154,6 +179,8 @@ def test_a_reader_follows_over_http_and_fetches_the_list_once(live):
         assert live.audit("--seal", url)["verified_ok"] == 38
         assert [request.path for request in web.requests].count("/docs.seal.rows") == 1
         assert "from a file" in live.ingest(rows(1), "--seal", url, code=2).stderr
+        trust = ["--public-key", "k.pub", "--seal", url, "--dry-run"]
+        assert "can lag" in live.run("quarantine", *live.place(), *trust, code=2).stderr
         refusal = live.audit_text("--seal", url.replace("docs", "other"), code=2).stderr
         assert "no seal there" in refusal and "hunter2" not in refusal
 
@@ -174,7 +201,13 @@ def test_a_released_seal_becomes_version_2_in_one_step(tmp_path, step):
     bench.run(*audit)
     first = json.loads((tmp_path / "covered.seal.rows").read_text().splitlines()[0])["id"]
     flags = {"seal": ["--allow-uncovered", "--output"], "delete": ["--id", first, "--seal"]}[step]
-    bench.run(step, *place, "--private-key", "old.priv", *flags, seal.name)
+    upgrade = [step, *place, "--private-key", "old.priv", *flags, seal.name]
+    for name in ("covered.seal.index", "covered.seal.log"):
+        bench.write(name, "mine")
+        assert "needs this name" in bench.run(*upgrade, code=2).stderr
+        assert (tmp_path / name).read_text() == "mine"
+        (tmp_path / name).unlink()
+    bench.run(*upgrade)
     new = json.loads(seal.read_text())
     assert (new["pinproof_seal_version"], new["count"]) == (2, old["count"] - (step == "delete"))
     bench.run(*audit)

@@ -8,7 +8,7 @@ import pytest
 from support import Bench, found, rows
 
 SEAL = ["--seal", "docs.seal"]
-SEALED = ["db", "docs.seal", "docs.seal.rows"]
+SEALED = ["db", "docs.seal", "docs.seal.rows", "docs.seal.index", "docs.seal.log"]
 
 
 def move(names, source, target):
@@ -48,8 +48,9 @@ def test_another_spelling_of_the_place_or_a_link_there_forgets_nothing(rolled_ba
 
 
 def test_a_deleted_seal_is_not_begun_again_until_its_state_is_deleted_too(rolled_back):
-    for name in SEALED[1:]:
+    for name in SEALED[1:-1]:
         (rolled_back.folder / name).unlink()
+    shutil.rmtree(rolled_back.folder / SEALED[-1])
     flags = ["--private-key", "k.priv", "--output", "docs.seal"]
     refusal = rolled_back.run("seal", *rolled_back.place(), *flags, code=2).stderr
     state = rolled_back.folder / refusal.split("remembered in ")[1].split(". If")[0]

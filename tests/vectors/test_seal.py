@@ -101,6 +101,7 @@ def test_a_dry_run_lists_every_change_and_seals_nothing(bench):
     report = bench.seal("--dry-run", "--changes", "changes.jsonl")
     assert (report["seal"], report["changes"]["removed"]["count"]) == (None, 1199)
     changes = [json.loads(line) for line in read(bench, "changes.jsonl").splitlines()]
+    changes.sort(key=lambda change: int(change["id"][1:]))
     assert changes == [{"id": f"r{row}", "change": "removed"} for row in range(1, 1200)]
     assert read(bench, "docs.seal") == before
 
@@ -111,6 +112,7 @@ def test_no_seal_follows_blindly_unless_it_is_told_to(bench, sealed, lost):
     bench.key("old")
     if lost == "list":
         (bench.folder / "docs.seal.rows").unlink()
+        (bench.folder / "docs.seal.index").unlink()
     else:
         bench.seal(*ring(bench, k={}), ACCEPT, key="old")
     flags = ring(bench, old={"revoked": True})
@@ -172,6 +174,7 @@ def test_a_damaged_state_is_an_error_and_is_kept(bench, sealed):
 
 @pytest.mark.parametrize("damage", ["absent", "pipe", "forged", "broken"])
 def test_a_row_list_counts_only_if_it_gives_the_root(bench, sealed, damage):
+    (bench.folder / "docs.seal.index").unlink()
     lines = read(bench, "docs.seal.rows").splitlines(keepends=True)
     bench.write("docs.seal.rows", b"".join(lines[1:]) if damage == "forged" else b"[")
     if damage in ("absent", "pipe"):
@@ -233,6 +236,7 @@ def test_rows_of_a_stolen_key_are_signed_again_only_if_a_seal_holds_them(bench):
     bench.ingest(rows(4))
     bench.key("sealer"), bench.key("new")
     bench.seal(*ring(bench, k={}), key="sealer")
+    old = [*copy_seal(bench, "old.seal"), NO_STATE]
     bench.ingest([rows(5)[4], rows(5)[0] | {"text": "the thief's"}])
     keys = ring(bench, k={"revoked": True}, sealer={}, new={})
     for flags in ([], ["--resign-failing"]):
@@ -242,8 +246,19 @@ def test_rows_of_a_stolen_key_are_signed_again_only_if_a_seal_holds_them(bench):
         report = bench.sign_json("--rotate", *keys, *SEAL, key="new", code=1)
         assert (report["rotated"], report["kept"]) == (rotated, kept)
         assert found(report) == [("r0", "ROW_REPLACED"), ("r4", "ROW_ADDED")]
+    assert bench.audit(*SEAL, *keys, key=None, code=1)["verified_ok"] == 3
     keys = ring(bench, k={"revoked": True}, sealer={"revoked": True})
-    assert "KEY_REVOKED" in bench.sign("--rotate", *keys, *SEAL, key="new", code=2).stderr
+    assert "KEY_REVOKED" in bench.sign("--rotate", *keys, *old, key="new", code=2).stderr
+
+
+@pytest.mark.parametrize("why", ["an old copy", "a key that may not seal"])
+def test_a_recovery_that_cannot_advance_the_seal_leaves_it_as_it_is(bench, sealed, why):
+    bench.key("new")
+    is_copy, before = why == "an old copy", read(bench, "docs.seal")
+    flags = [*ring(bench, k={}, new={"seals": is_copy}), *SEAL, *[NO_STATE] * is_copy]
+    done = bench.sign("--rotate", *flags, key="new")
+    assert "Signed 5 rows" in done.stdout and "the seal stays as it is" in done.stderr
+    assert read(bench, "docs.seal") == before
 
 
 def test_one_row_is_proved_without_the_others(bench, sealed):
@@ -260,7 +275,7 @@ def test_one_row_is_proved_without_the_others(bench, sealed):
     stored = {row["id"]: row for row in bench.rows()}
     assert 'the row "r2" of seal 1' in verify(stored["r2"], proof, 0)
     assert "[seal_mismatch]" in verify(stored["r3"], proof, 2)
-    assert "[proof_invalid]" in verify(stored["r2"], proof | {"index": proof["index"] ^ 1}, 2)
+    assert "[proof_invalid]" in verify(stored["r2"], proof | {"leaves": proof["leaves"][::-1]}, 2)
     bench.ingest([rows(5)[2] | {"text": "later"}])
     [later] = [row for row in bench.rows() if row["id"] == "r2"]
     assert "[row_replaced]" in verify(later, proof, 2)

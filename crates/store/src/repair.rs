@@ -1,9 +1,11 @@
 //! What an operator does after a finding: takes the failing rows out, and puts good copies back.
 
-use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 
 use arrow_array::{ArrayRef, BooleanArray, RecordBatch};
+use arrow_cast::{CastOptions, cast_with_options};
+use arrow_schema::{FieldRef, Schema};
 use arrow_select::filter::{filter, filter_record_batch};
 use futures::TryStreamExt;
 use futures::stream::BoxStream;
@@ -133,13 +135,18 @@ pub async fn restore(
             "the copy has the column {other:?}, and the table does not; it must be of the same kind of store"
         )));
     }
-    let wanted = still_failing(&*table, name, policy, wanted).await?;
-    let absent = |id: &Option<String>| (id.clone(), "the copy does not have it".into());
+    let Verdicts { mut failing, with_good_row } = verdicts(&*table, name, policy, wanted).await?;
+    let reason = |id: &Option<String>| match with_good_row.contains(id) {
+        // The copy's may be older.
+        true => (id.clone(), "one of its rows verifies; quarantine removes the others".into()),
+        false => (id.clone(), "the copy does not have it".into()),
+    };
     let mut report =
-        RestoreReport { unrestored: wanted.0.iter().map(absent).collect(), restored: Vec::new() };
-    let (mut pages, mut good) = (judged(&*copy, name, policy, wanted).await?, Vec::new());
+        RestoreReport { unrestored: failing.0.iter().map(reason).collect(), restored: Vec::new() };
+    failing.0.retain(|id| !with_good_row.contains(id));
+    let (mut pages, mut good) = (judged(&*copy, name, policy, failing).await?, Vec::new());
     while let Some(page) = pages.try_next().await? {
-        good.push(page.select(Option::is_none)?.rows);
+        good.push(as_stored(&page.select(Option::is_none)?.rows, &table.schema())?);
         for (id, fault) in page.verdicts {
             match (fault, report.unrestored.get_mut(&id)) {
                 (Some(fault), Some(why)) => {
@@ -159,7 +166,7 @@ pub async fn restore(
     drop(table);
     good.retain(|rows| rows.num_rows() > 0);
     store.write(Write::Upsert { id_column: &policy.columns.id }, good).await?;
-    let failing = still_failing(&*store.snapshot().await?, name, policy, restored).await?.0;
+    let failing = verdicts(&*store.snapshot().await?, name, policy, restored).await?.failing.0;
     report.restored.retain(|id| !failing.contains(&Some(id.clone())));
     let changed =
         |id| (id, "the store does not return it as it was written; ingest it again".into());
@@ -181,23 +188,48 @@ async fn make_room(table: &dyn Snapshot, policy: &Policy, wanted: Wanted) -> Res
     if addresses.is_empty() { Ok(()) } else { table.delete(addresses).await }
 }
 
-/// Those of the ids under which the table has anything but one good row.
-async fn still_failing(
+/// `rows` in the types of `table`, if all that they hold can be written to it.
+fn as_stored(rows: &RecordBatch, table: &Schema) -> Result<RecordBatch, Error> {
+    let convert = |(own, values): (&FieldRef, &ArrayRef)| {
+        let field = table.field_with_name(own.name())?.clone();
+        let is_beside_fields =
+            marks::rest_column(table).is_some_and(|rest| rest.name() != own.name());
+        if is_beside_fields && marks::is_json(&field) && values.null_count() < values.len() {
+            return Err(Error::unsupported(format!(
+                "a row has a value for {:?}, which only the store's own client can write back",
+                own.name()
+            )));
+        }
+        let options = CastOptions { safe: false, ..CastOptions::default() };
+        Ok((cast_with_options(values, field.data_type(), &options)?, field))
+    };
+    let columns = rows.schema_ref().fields().iter().zip(rows.columns()).map(convert);
+    let (columns, fields): (_, Vec<_>) = columns.collect::<Result<_, Error>>()?;
+    Ok(RecordBatch::try_new(Schema::new(fields).into(), columns)?)
+}
+
+/// What a table has under some ids.
+struct Verdicts {
+    /// The ids with anything but one good row.
+    failing: Wanted,
+    with_good_row: HashSet<Option<String>>,
+}
+
+async fn verdicts(
     table: &dyn Snapshot,
     name: &str,
     policy: &Policy,
     mut wanted: Wanted,
-) -> Result<Wanted, Error> {
-    let (mut pages, mut failing) =
-        (judged(table, name, policy, wanted.clone()).await?, BTreeSet::new());
+) -> Result<Verdicts, Error> {
+    let mut pages = judged(table, name, policy, wanted.clone()).await?;
+    let (mut with_good_row, mut with_bad_row) = (HashSet::new(), HashSet::new());
     while let Some(page) = pages.try_next().await? {
         for (id, fault) in page.verdicts {
-            wanted.0.remove(&id);
-            failing.extend(fault.map(|_| id));
+            if fault.is_some() { &mut with_bad_row } else { &mut with_good_row }.insert(id);
         }
     }
-    wanted.0.extend(failing);
-    Ok(wanted)
+    wanted.0.retain(|id| with_bad_row.contains(id) || !with_good_row.contains(id));
+    Ok(Verdicts { failing: wanted, with_good_row })
 }
 
 /// An audit, and the id of every row with a finding.
@@ -223,6 +255,11 @@ async fn failing_ids(
         }
     }
 
+    if policy.seal.as_ref().is_some_and(|sealed| sealed.path().is_none()) {
+        return Err(Error::unsupported(
+            "a copy of a seal can lag, and honest rows would then fail; give the writer's own file",
+        ));
+    }
     let mut collector = Collector(observer, Wanted::default());
     let report = audit(store, &policy.clone().allow_empty(), &mut collector).await?;
     match report.findings.first().first().map(|finding| &finding.fault) {

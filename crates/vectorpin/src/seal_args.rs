@@ -6,10 +6,9 @@ use anyhow::{Result, ensure};
 use clap::Args;
 use pinproof_core::keys::KeyRing;
 use pinproof_core::seal::Author;
-use pinproof_store::{Advancing, Error, Sealed, Sealing};
+use pinproof_store::{Advancing, Error, Sealed};
 
-use crate::output::note;
-use crate::{args, keys, memory};
+use crate::{keys, memory};
 
 #[derive(Args)]
 #[command(next_help_heading = "Seal")]
@@ -63,13 +62,16 @@ impl SealState {
             ensure!(self.seal_state.is_none(), "--seal-state needs --seal");
             return Ok(None);
         };
-        let sealed = open(place)?;
-        Ok(Some(match (table, &self.seal_state) {
+        self.apply(open(place)?, table).map(Some)
+    }
+
+    fn apply(&self, sealed: Sealed, table: Option<&[String]>) -> Result<Sealed> {
+        Ok(match (table, &self.seal_state) {
             _ if self.no_seal_state => sealed.without_state(),
             (_, Some(named)) => sealed.state(named),
             (Some(table), None) => sealed.state(memory::seal_state(table)?),
             (None, None) => sealed,
-        }))
+        })
     }
 
     pub fn is_kept(&self) -> bool {
@@ -123,33 +125,19 @@ impl WrittenSeal {
         self.seal_key.is_some()
     }
 
-    /// Writes a first seal of no rows for the table with this identity.
-    pub fn start(
-        &self,
-        author: Author,
-        table: &[String],
-        collection: &str,
-        columns: &args::ColumnNames,
-    ) -> Result<()> {
-        let Some(path) = &self.seal else { return Ok(()) };
-        let state = self.state.file(table)?;
-        let sealing = state.iter().fold(Sealing::new(author, path), Sealing::state);
-        match (sealing.start(collection, !columns.no_source, pinproof_io::now()), state) {
-            // Another job has just started it.
-            (Err(_), _) if !self.is_absent() => Ok(()),
-            (Err(Error::NotNewest(newest)), Some(state)) => {
-                note(memory::how_to_start_again(&state));
-                anyhow::bail!(
-                    "there is no seal {}, though this table has had seal {newest}",
-                    path.display()
-                )
-            }
-            (outcome, _) => Ok(outcome.map(drop)?),
-        }
-    }
-
     pub fn open(&self, table: &[String]) -> Result<Option<Sealed>> {
         self.state.open(self.seal.as_deref(), Some(table))
+    }
+
+    /// The seal that is [absent](Self::is_absent), for the job to start.
+    pub fn starting(
+        &self,
+        table: &[String],
+        author: Author,
+        trusted: Option<KeyRing>,
+    ) -> Result<Advancing> {
+        let sealed = Sealed::at(self.seal.clone().unwrap_or_default());
+        Ok(advancing(self.state.apply(sealed, Some(table))?, author, trusted).or_start())
     }
 }
 

@@ -128,6 +128,8 @@ class Guard:
             if "private_key" not in given:
                 raise PinproofError("INVALID_ARGUMENT", "signing needs the setting private_key")
             settings["signer"] = Signer.load(given["private_key"], given.get("key_id"))
+        if signs and "seal_key" in given and "sealer" not in options:
+            settings["sealer"] = Signer.load(given["seal_key"])
         if "seal" in given and "seal" not in options:
             settings["seal"] = Seal.open(given["seal"])
         return cls(**settings | options)

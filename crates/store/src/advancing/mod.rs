@@ -18,7 +18,7 @@ use crate::sealed::lines::{self, Entry};
 use crate::sealed::rebuild::{caught_up, rebuilt};
 use crate::sealed::{SealView, rows};
 use crate::signing::with_own_key;
-use crate::{Columns, Error, Fault, Sealed};
+use crate::{Columns, Error, Fault, Sealed, Sealing, parallel};
 
 /// A seal that writes are to advance, and the key that signs it.
 #[derive(Clone, Debug)]
@@ -27,17 +27,45 @@ pub struct Advancing {
     pub(crate) sealed: Sealed,
     author: Author,
     trusted: KeyRing,
+    starts: bool,
 }
 
 impl Advancing {
     /// `sealed` must be a file of this machine.
     pub fn new(sealed: Sealed, author: Author) -> Self {
-        Self { sealed, author, trusted: KeyRing::default() }
+        Self { sealed, author, trusted: KeyRing::default(), starts: false }
     }
 
     /// The other keys that may have signed the last seal. Any limits that these put on the author count.
     pub fn trusting(self, trusted: KeyRing) -> Self {
         Self { trusted, ..self }
+    }
+
+    /// Lets [`ingest`](crate::ingest) and [`sign`](crate::sign) start the seal if it [has no file](Sealed::at), once
+    /// their input has passed. Rows that the table has and the job does not sign stay outside it.
+    pub fn or_start(self) -> Self {
+        Self { starts: true, ..self }
+    }
+
+    /// Writes a first seal of no rows, if that is asked for and there is none.
+    pub(crate) async fn start(&self, collection: &str, covers_text: bool) -> Result<(), Error> {
+        let path = self.path()?;
+        let is_due = || self.starts && !files::is_present(path);
+        let lock = if is_due() { Lock::take(path).await? } else { return Ok(()) };
+        if !is_due() {
+            return Ok(());
+        }
+        let (state, collection) = (self.sealed.state_file()?, collection.to_owned());
+        let sealing = state.iter().fold(Sealing::new(self.author.clone(), path), Sealing::state);
+        let start = move || sealing.start_with(lock, &collection, covers_text, pinproof_io::now());
+        match (parallel::run(start).await, state) {
+            (Err(Error::NotNewest(newest)), Some(state)) => Err(Error::conflict(format!(
+                "there is no seal {}, though this table has had seal {newest}; to begin again, delete its entry in {}",
+                path.display(),
+                state.display()
+            ))),
+            (outcome, _) => outcome.map(drop),
+        }
     }
 
     /// Starts a write to `collection`, unless another writer is at work. `signer` is the id and the key of
@@ -110,6 +138,7 @@ impl SealWriter {
         if let Some((kid, _)) = signer.filter(|&(kid, key)| head.has_other_key(kid, key)) {
             return Err(Error::KeyIdTaken(kid.into()));
         }
+        files::check_upgradable(path, &head)?;
         let place = sealed.source.shared_index();
         let (index, tree) = match place.as_ref().and_then(|at| caught_up(at, &sealed.source, &head))
         {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use pinproof_core::encoding::Printable;
-use pinproof_core::seal::{Prefix, Rejection};
+use pinproof_core::seal::{Prefix, Rejection, Seal};
 
 use super::{AuditReport, Comparison, Summary};
 use crate::finding::SeenIds;
@@ -253,6 +253,10 @@ impl Tally {
             (policy.allows_unbound, "place of unbound pins"),
             (policy.tolerates(&Fault::Unpinned) && report.unpinned > 0, "unpinned rows"),
             (report.seal.is_none(), "deleted rows"),
+            (
+                report.seal.as_ref().is_some_and(Seal::is_intent),
+                "which state the rows of an unfinished write are in",
+            ),
             (
                 report.seal.is_some()
                     && policy.seal.as_ref().is_some_and(|sealed| !sealed.has_state()),

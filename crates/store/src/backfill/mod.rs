@@ -144,7 +144,13 @@ pub async fn sign(
     now: UnixTime,
     observer: &mut dyn Observer,
 ) -> Result<SignReport, Error> {
-    let turn = if backfill.is_dry_run { None } else { signing.take_turn(store).await? };
+    let mut turn = None;
+    if signing.seal.is_some() && !backfill.is_dry_run {
+        // A store finishes an interrupted write as it is locked, and the seal is then settled by what it has.
+        drop(store.lock().await?);
+        signing.check(&store.snapshot().await?.schema(), now)?;
+        turn = signing.take_turn(store).await?;
+    }
     let (policy, sealed) = {
         let (signing, backfill, table) =
             (signing.clone(), backfill.clone(), store.name().to_owned());
@@ -156,11 +162,13 @@ pub async fn sign(
     let pin_route = Route::find(&snapshot.schema(), Role::Pin, &columns.pin)?;
     let lacks_column = pin_route
         .is_none_or(|route| route.data_type(&snapshot.schema()).is_some_and(DataType::is_null));
-    let may_have_had_pins = !lacks_column || columns.other_pin.is_some() || signing.was_signed;
+    let has_sealed_rows = sealed.as_ref().is_some_and(|rows| rows.index.keys().len() > 0);
+    let was_signed = signing.was_signed || (signing.seal.is_some() && has_sealed_rows);
+    let may_have_had_pins = !lacks_column || columns.other_pin.is_some() || was_signed;
     if may_have_had_pins && !backfill.trusts_unpinned {
         let (version, total) = (snapshot.version(), snapshot.count().await?);
         observer.stage(Stage::Checking, Some(total));
-        if survey::has_lost_pins((&snapshot, total), columns, signing.was_signed, observer).await? {
+        if survey::has_lost_pins((&snapshot, total), columns, was_signed, observer).await? {
             let findings = survey::unpinned(&*snapshot, columns, observer).await?;
             let (refused, stopped) = (findings.count(), true);
             return Ok(SignReport {

@@ -136,6 +136,7 @@ pub async fn ingest(
         existing::check_keys(&*table, &job, &numbers).await?;
         is_unsigned = job.layout.can_keep
             && !job.signing.was_signed
+            && job.signing.seal.is_none()
             && !survey::has_pins(&*table, &job.signing.columns).await?;
     }
     let written = numbers.len() as u64;

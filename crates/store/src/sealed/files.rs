@@ -9,6 +9,7 @@ use futures_timer::Delay;
 use pinproof_core::seal::{RowChange, Seal, SealState};
 use pinproof_io::fs::{self, AtomicFile, Permissions, resolved};
 
+use super::index::Index;
 use super::lines;
 use crate::Error;
 
@@ -74,6 +75,19 @@ pub(crate) fn share_like_list(seal: &Path, path: &Path) -> io::Result<()> {
     std::fs::set_permissions(path, permissions)
 }
 
+/// A seal of version 1 has no index and no log, so files with those names may be something else of the user's.
+pub(crate) fn check_upgradable(path: &Path, seal: &Seal) -> Result<(), Error> {
+    let (index, log) = (index_path(path), log_path(path));
+    let is_index =
+        || index.is_file() && Index::open(&index).is_ok_and(|own| own.newest().is_some());
+    let other = match seal.version() {
+        1 if is_present(&index) && !is_index() => &index,
+        1 if is_present(&log) && !log.is_dir() => &log,
+        _ => return Ok(()),
+    };
+    Err(error_at(other)(invalid("the seal needs this name, so move the file or the seal")))
+}
+
 /// The bytes of a seal's file.
 pub(crate) fn seal_file(seal: &Seal) -> String {
     format!("{:#}\n", seal.to_json())
@@ -102,6 +116,10 @@ impl Lock {
     /// `None` while another writer has it.
     pub fn try_take(seal: &Path) -> Result<Option<Self>, Error> {
         let path = resolved(seal).with_added_extension("lock");
+        // Opening a pipe would wait for ever.
+        if path.exists() && !path.is_file() {
+            return Err(error_at(&path)(invalid("it is not a regular file")));
+        }
         // Another user's file need only be readable.
         let made = File::options().create(true).append(true).open(&path);
         let file = made.or_else(|error| File::open(&path).map_err(|_| error));

@@ -101,6 +101,11 @@ impl Sealed {
         }
     }
 
+    /// As [`Self::open`], for a file that need not exist until it is used.
+    pub fn at(path: impl Into<PathBuf>) -> Self {
+        Self::of(Source::Path(path.into()), Vec::new())
+    }
+
     /// As [`Self::open`], for the seal that `fetch` gives. It is fetched again once it is 5 seconds old, and
     /// whenever a row is not in it. `name` says where it is, in messages and to the state folder.
     pub fn fetched(name: impl Into<String>, fetch: impl Fetch + 'static) -> Result<Self, Error> {
@@ -252,7 +257,7 @@ impl Sealed {
         })?
     }
 
-    fn state_file(&self) -> Result<Option<PathBuf>, Error> {
+    pub(crate) fn state_file(&self) -> Result<Option<PathBuf>, Error> {
         match &self.state {
             State::Nowhere => Ok(None),
             State::File(path) => Ok(Some(path.clone())),

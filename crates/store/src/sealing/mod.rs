@@ -77,7 +77,16 @@ impl Sealing {
     /// Writes a first seal of no rows, for writers to [advance](crate::Advancing). No store is looked at. This
     /// blocks.
     pub fn start(&self, collection: &str, covers_text: bool, now: UnixTime) -> Result<Seal, Error> {
-        let lock = Lock::wait_for(&self.output)?;
+        self.start_with(Lock::wait_for(&self.output)?, collection, covers_text, now)
+    }
+
+    pub(crate) fn start_with(
+        &self,
+        lock: Lock,
+        collection: &str,
+        covers_text: bool,
+        now: UnixTime,
+    ) -> Result<Seal, Error> {
         if files::is_present(&self.output) {
             return Err(files::error_at(&self.output)(std::io::ErrorKind::AlreadyExists.into()));
         }
@@ -103,6 +112,7 @@ impl Sealing {
             }
         };
         let present = files::is_present(&self.output).then(|| open(&self.output)).transpose()?;
+        present.iter().try_for_each(|(seal, _)| files::check_upgradable(&self.output, seal))?;
         let written =
             [files::list_path, files::log_path, files::index_path].map(|path| path(&self.output));
         if let Some(other) =
@@ -110,6 +120,7 @@ impl Sealing {
         {
             return Err(files::error_at(other)(files::invalid("it exists, and is beside no seal")));
         }
+        present.iter().try_for_each(|(seal, _)| files::check_upgradable(&self.output, seal))?;
         let written =
             [&written[..], &[self.output.clone(), files::staged_list_path(&self.output)]].concat();
         let is_written = |state| written.iter().any(|path| is_same(state, path));

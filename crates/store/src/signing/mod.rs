@@ -113,6 +113,7 @@ impl Signing {
     pub(crate) async fn take_turn(&self, store: &dyn Store) -> Result<Option<Turn>, Error> {
         let Some(seal) = &self.seal else { return Ok(None) };
         let collection = self.collection.as_deref().unwrap_or(store.name());
+        seal.start(collection, self.signs_source).await?;
         let turn = Turn::take(seal, (store, &self.columns), collection, Some(&self.pinner)).await?;
         match turn.covers_text && !self.signs_source {
             true => Err(Error::SealCovers("text")),

@@ -52,22 +52,24 @@ impl Args {
     /// The seal to advance, if one is named. A table with no rows yet gets its first.
     async fn advancing(&self, store: &dyn Store) -> Result<Option<Advancing>> {
         let (seal, identity) = (&self.seal, self.location.identity(store));
-        let author = seal.is_given().then(|| seal.author(|| self.signer.author())).transpose()?;
-        if let Some(author) = author.clone().filter(|_| seal.is_absent()) {
-            let has_rows = match store.snapshot().await {
-                Err(Error::NoTable { .. }) => false,
-                table => !table?.is_empty().await?,
-            };
-            ensure!(
-                !has_rows || !seal.is_absent(),
-                "there is no such seal, and the table has rows; `vectorpin seal` makes its first seal"
-            );
-            let collection = self.bindings.collection_id.as_deref().unwrap_or(store.name());
-            seal.start(author, &identity, collection, &self.columns)?;
+        if !seal.is_given() {
+            return seal.open(&identity).map(|_| None);
         }
-        let Some((sealed, author)) = seal.open(&identity)?.zip(author) else { return Ok(None) };
+        let author = seal.author(|| self.signer.author())?;
         let trusted = self.keys.ring(author.kid()).await?;
-        Ok(Some(advancing(sealed, author, trusted)))
+        if !seal.is_absent() {
+            return Ok(seal.open(&identity)?.map(|sealed| advancing(sealed, author, trusted)));
+        }
+        let has_rows = match store.snapshot().await {
+            Err(Error::NoTable { .. }) => false,
+            table => !table?.is_empty().await?,
+        };
+        // Another job may have started the seal and written those rows just now.
+        ensure!(
+            !has_rows || !seal.is_absent(),
+            "there is no such seal, and the table has rows; `vectorpin seal` makes its first seal"
+        );
+        seal.starting(&identity, author, trusted).map(Some)
     }
 }
 

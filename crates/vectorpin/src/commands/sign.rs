@@ -103,8 +103,7 @@ impl Args {
             if self.dry_run {
                 return Ok((signing, backfill));
             }
-            let collection = self.bindings.collection_id.as_deref().unwrap_or(store.name());
-            seal.start(author, identity, collection, &self.columns)?;
+            return Ok((signing.advancing(seal.starting(identity, author, ring)?), backfill));
         }
         let Some((sealed, author)) = seal.open(identity)?.zip(author) else {
             return Ok((signing, backfill));

@@ -40,8 +40,11 @@ pub(super) fn replace_both(
 /// Finishes a deletion that was stopped between the two files, or drops one that had replaced neither.
 pub(super) fn recover(vectors: &FileVersion, side: &FileVersion) -> Result<(), Error> {
     let _lock = lock(&vectors.path);
-    if !staged(vectors).exists() {
-        return if staged(side).exists() { put_in_place(side) } else { Ok(()) };
+    let modified = |path: &Path| path.metadata().and_then(|file| file.modified()).ok();
+    // A side file that another program has written since is the later word.
+    let is_due = modified(&staged(side)).is_some_and(|time| Some(time) >= modified(&side.path));
+    if is_due && !staged(vectors).exists() {
+        return put_in_place(side);
     }
     for version in [side, vectors] {
         match fs::remove_file(staged(version)) {
