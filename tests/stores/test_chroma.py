@@ -84,7 +84,7 @@ def test_a_deletion_cannot_slide_a_record_past_the_scan(store, front):
     signed, front.hook = [store.by_id()[row["id"]] for row in rows[:2]], hook
     # Without a step back, the scan would pass over the record that takes its place.
     store.set_field(rows[300]["id"], "url", "https://evil.test")
-    assert found(store.audit(code=1)) == [(rows[300]["id"], "FIELD_MISMATCH")]
+    assert codes(store.audit(code=1)) == {rows[300]["id"]: "FIELD_MISMATCH"}
 
 
 def test_cut_and_refused_answers_are_retried_and_short_ones_are_no_pass(store, front):
