@@ -57,7 +57,9 @@ def test_a_deletion_that_stops_between_two_files_is_finished_by_the_next_job(sto
     store.make(4)
     store.ingest(ROWS, *SEAL)
     job = ["delete", *store.place(), "--id", ROWS[1]["id"], "--private-key", "k.priv", *SEAL]
-    for _ in strikes(store.folder, [PROGRAM, *job], "kill", lambda step: "seal" not in str(step.path)):
+    for _ in strikes(
+        store.folder, [PROGRAM, *job], "kill", lambda step: "seal" not in str(step.path)
+    ):
         store.sign(*SEAL)
         store.audit(*SEAL)
         store.run(*job)

@@ -24,7 +24,9 @@ def struck_runs(store, job, fault):
         now = files(store.folder)
         assert all(now.get(name) in (before.get(name), run.finished.get(name)) for name in NAMES)
         if fault == "fail":
-            assert run.returncode == 2 and re.search("No space left|disk is full|disk I/O", run.output)
+            assert run.returncode == 2 and re.search(
+                "No space left|disk is full|disk I/O", run.output
+            )
             assert drafts(store.folder) == []
         yield now
 

@@ -74,7 +74,9 @@ class Model:
 
     def tamper(self):
         open_to = self.pool.keys() - self.tampered - self.unfinished
-        stale = [r for r in self.signed if r["id"] in open_to and r["text"] != self.meant.get(r["id"])]
+        stale = [
+            r for r in self.signed if r["id"] in open_to and r["text"] != self.meant.get(r["id"])
+        ]
         kind = self.random.choice(["delete", "edit", *["replay"] * 2 * bool(stale)])
         id = self.random.choice(sorted(open_to & self.meant.keys()))
         if kind == "replay":

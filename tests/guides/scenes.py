@@ -532,7 +532,9 @@ def _(desk):
 
 @scene("docs/seals.md", "vectorpin ingest")
 def _(desk):
-    new = [{"id": f"draft-{at}", "text": "A draft.", "vector": VECTORS[at].tolist()} for at in (1, 2)]
+    new = [
+        {"id": f"draft-{at}", "text": "A draft.", "vector": VECTORS[at].tolist()} for at in (1, 2)
+    ]
     Bench(desk.path).jsonl(new, "new.jsonl")
     yield
 

@@ -209,7 +209,9 @@ def test_a_search_that_gets_fewer_rows_than_the_seal_has_says_so(store, rows):
 @on(EACH)
 def test_two_writers_take_turns(store, rows):
     def write(number):
-        chunks = store.jsonl([row | {"text": f"by {number}"} for row in rows[number::3]], f"{number}.jsonl")
+        chunks = store.jsonl(
+            [row | {"text": f"by {number}"} for row in rows[number::3]], f"{number}.jsonl"
+        )
         store.ingest(chunks, *SEAL, "--seal-state", "shared")
 
     with ThreadPoolExecutor(3) as pool:

@@ -22,7 +22,9 @@ def run(store, command, *flags, code=0):
 def copied(store):
     """Copies the table with the store's own means, and gives the flags that name the copy."""
     if isinstance(store, kinds.Whole):
-        shutil.copytree(store.folder, store.folder / "backup", ignore=shutil.ignore_patterns("backup"))
+        shutil.copytree(
+            store.folder, store.folder / "backup", ignore=shutil.ignore_patterns("backup")
+        )
         return ["--from", f"backup/{store.location}"]
     rows, name = store.rows(), store.name
     store.name = copy = f"{name}_copy"
@@ -132,7 +134,9 @@ def test_a_sparse_vector_is_not_lost(store):
     vectors = {"": row["vector"], "words": models.SparseVector(indices=[1], values=[2.0])}
     for name in (store.name, "copy"):
         store.client.create_collection(name, store.params(4), sparse_vectors_config=sparse)
-    store.client.upsert(store.name, [models.PointStruct(id=1, vector=vectors, payload={"text": "a"})])
+    store.client.upsert(
+        store.name, [models.PointStruct(id=1, vector=vectors, payload={"text": "a"})]
+    )
     store.sign()
     [point] = store.points()
     store.client.upsert("copy", [models.PointStruct(id=1, vector=vectors, payload=point.payload)])

@@ -32,7 +32,9 @@ def saved(bench):
     def put_back(names=names):
         for name in names:
             shutil.rmtree(bench.folder / name, ignore_errors=True)
-            (shutil.copytree if (old / name).is_dir() else shutil.copy)(old / name, bench.folder / name)
+            (shutil.copytree if (old / name).is_dir() else shutil.copy)(
+                old / name, bench.folder / name
+            )
 
     return put_back
 
@@ -44,11 +46,13 @@ def test_the_index_is_only_a_cache(live, damage):
     live.table().delete("id = 'r1'")
     if damage in ("absent", "junk", "pipe"):
         index.unlink()
-        {"absent": str, "junk": lambda path: path.write_text("junk" * 999), "pipe": os.mkfifo}[damage](index)
+        {"absent": str, "junk": lambda path: path.write_text("junk" * 999), "pipe": os.mkfifo}[
+            damage
+        ](index)
     elif damage == "stale":
         put_back([index.name])
     else:
-        forge = "UPDATE nodes SET node = CAST(x'02' AS BLOB) WHERE substr(node, 1, 1) = x'02'"
+        forge = "UPDATE nodes SET node = CAST(x'0200' AS BLOB) WHERE substr(node, 1, 1) = x'02'"
         endless = """DROP TABLE nodes; CREATE VIEW nodes AS WITH RECURSIVE n(hash, node) AS
             (SELECT 1, 1 UNION ALL SELECT hash + 1, 1 FROM n) SELECT * FROM n"""
         with closing(sqlite3.connect(index)) as database:
@@ -143,12 +147,19 @@ def test_rows_and_seal_can_have_keys_of_their_own(bench):
     assert "--keyring" in bench.ingest(rows(4), *SEAL, code=2).stderr
     bench.unseal("r0", flags=sealer)
     report = bench.audit(*SEAL, *keys, key=None)
-    assert (report["total"], report["seal"]["kid"], report["signatures_presumed"]) == (2, "sealer", True)
+    assert (report["total"], report["seal"]["kid"], report["signatures_presumed"]) == (
+        2,
+        "sealer",
+        True,
+    )
 
 
 def test_the_settings_of_a_collection_advance_its_seal(bench):
     settings = 'location = "db"\ntable = "docs"\nmodel = "m"\nseal = "docs.seal"\n'
-    config = ["--config", bench.write("docs.toml", settings + 'private_key = "k.priv"\npublic_key = "k.pub"')]
+    config = [
+        "--config",
+        bench.write("docs.toml", settings + 'private_key = "k.priv"\npublic_key = "k.pub"'),
+    ]
     bench.run("ingest", *config, "--chunks", bench.jsonl(rows(3)))
     bench.run("delete", *config, "--id", "r0")
     assert "as in seal 5" in bench.run("audit", *config).stdout
@@ -161,7 +172,9 @@ def test_the_log_and_the_index_are_no_more_public_than_the_row_list(bench):
     shutil.rmtree(bench.folder / "docs.seal.log")
     (bench.folder / "docs.seal.index").unlink()
     bench.unseal("r0")
-    modes = [(bench.folder / f"docs.seal.{ending}").stat().st_mode & 0o777 for ending in ("log", "index")]
+    modes = [
+        (bench.folder / f"docs.seal.{ending}").stat().st_mode & 0o777 for ending in ("log", "index")
+    ]
     assert modes == [0o750, 0o640]
 
 

@@ -179,7 +179,7 @@ fn a_tree_that_is_changed_step_by_step_is_the_tree_of_its_rows_and_keeps_no_othe
     let (states, mut seed) = ([hash("a"), hash("b")], Digest::of(b"seed"));
     let (mut tree, mut nodes, mut model) = (KeyedTree::empty(), Nodes::default(), BTreeMap::new());
     for step in 0..240 {
-        // It grows through two levels of branches, and then shrinks to nothing.
+        // It grows past one page, and then shrinks to nothing.
         let mut change = |_| {
             seed = Digest::of(seed.as_bytes());
             let [high, low, state, ..] = *seed.as_bytes();
@@ -205,6 +205,14 @@ fn a_tree_that_is_changed_step_by_step_is_the_tree_of_its_rows_and_keeps_no_othe
             let mut rows = BTreeMap::new();
             tree.visit(&mut nodes, |_| true, |id, hash| _ = rows.insert(id, hash)).unwrap();
             assert!(rows == model && rows.len() > 16 * 16);
+            let contents =
+                Contents { collection: "docs", tree, covers_text: true, keys: &[].into() };
+            let seal = Seal::sign(&contents, None, &Author::new(key("sealer"), "sealer"), NOW);
+            let seal = verified(&seal.unwrap());
+            for (id, &hash) in rows.iter().step_by(20) {
+                let proof = Proof::new(tree, &mut nodes, id).unwrap().unwrap();
+                assert_eq!(proof.verify(&seal), Ok((&**id, hash)));
+            }
         }
     }
     assert_eq!((tree, nodes.0.len()), (KeyedTree::empty(), 0));
@@ -212,10 +220,13 @@ fn a_tree_that_is_changed_step_by_step_is_the_tree_of_its_rows_and_keeps_no_othe
 
 #[test]
 fn a_node_with_any_byte_changed_is_not_read() {
-    let (_, nodes) = tree(&Vec::from_iter((0..17).map(|row| row.to_string())).join(" "));
-    for (hash, bytes) in nodes.0 {
-        // The first byte only tells a branch from a bucket.
-        for at in 1..bytes.len() {
+    let (mut nodes, row) = (Nodes::default(), Some(hash("a")));
+    let ids = Vec::from_iter((0..257).map(|row| row.to_string()));
+    let tree = KeyedTree::empty().update(&mut nodes, ids.iter().map(|id| (&**id, row))).unwrap();
+    let page = *nodes.0.keys().filter(|&&hash| hash != tree.root).min().unwrap();
+    for (hash, bytes) in [tree.root, page].map(|hash| (hash, &nodes.0[&hash])) {
+        // The first two bytes say only how to read the others.
+        for at in 2..bytes.len() {
             let mut damaged = bytes.clone();
             damaged[at] ^= 1;
             assert_eq!(

@@ -10,6 +10,9 @@ const BRANCH: u8 = 1;
 const BUCKET: u8 = 2;
 /// More rows than this are split among a branch's children.
 const BUCKET_ROWS: usize = 16;
+/// A node with at most this many rows beneath it is stored as a page of those rows, and the nodes between are
+/// worked out. Most buckets are small, and fetching each would cost more than hashing it.
+const PAGE_ROWS: usize = 256;
 /// The number of hex digits in a key.
 pub(super) const MAX_DEPTH: u32 = 16;
 
@@ -74,7 +77,7 @@ pub struct TreeNode(Content);
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 enum Content {
-    Bucket(Vec<(String, RowHash)>),
+    Page(Vec<(String, RowHash)>),
     Branch(Box<Branch>),
 }
 
@@ -103,26 +106,51 @@ pub(super) fn bucket_hash(leaves: &[Leaf]) -> Digest {
     Digest::of(&bytes)
 }
 
-fn sorted(leaves: impl Iterator<Item = Leaf>) -> Vec<Leaf> {
-    let mut leaves = Vec::from_iter(leaves);
+fn sorted(rows: &[(Key, Leaf)]) -> Vec<Leaf> {
+    let mut leaves = Vec::from_iter(rows.iter().map(|&(_, leaf)| leaf));
     leaves.sort_unstable();
     leaves
 }
 
-fn leaves_of(rows: &[(String, RowHash)]) -> Vec<Leaf> {
-    sorted(rows.iter().map(|(id, hash)| Leaf::new(id, *hash)))
+/// The key and the leaf of each row, in the order of the keys.
+fn placed<'a>(rows: impl Iterator<Item = (&'a str, RowHash)>) -> Vec<(Key, Leaf)> {
+    let mut placed = Vec::from_iter(rows.map(|(id, hash)| (Key::of(id), Leaf::new(id, hash))));
+    placed.sort_unstable_by_key(|&(key, _)| key);
+    placed
+}
+
+fn borrowed(rows: &[(String, RowHash)]) -> impl Iterator<Item = (&str, RowHash)> {
+    rows.iter().map(|(id, hash)| (&**id, *hash))
+}
+
+/// The branch that `rows` make at `depth`, unless they make a bucket. They are in the order of their keys.
+fn branch_of(rows: &[(Key, Leaf)], depth: u32) -> Option<Branch> {
+    if rows.len() <= BUCKET_ROWS || depth >= MAX_DEPTH {
+        return None;
+    }
+    let mut branch = Branch { count: rows.len() as u64, children: [*EMPTY; 16] };
+    for rows in rows.chunk_by(|one, other| one.0.digit(depth) == other.0.digit(depth)) {
+        branch.children[rows[0].0.digit(depth)] = hash_of(rows, depth + 1);
+    }
+    Some(branch)
+}
+
+fn hash_of(rows: &[(Key, Leaf)], depth: u32) -> Digest {
+    branch_of(rows, depth).map_or_else(|| bucket_hash(&sorted(rows)), |branch| branch.hash())
 }
 
 impl TreeNode {
     /// The node that [`NodeStore::put`] was given as `bytes`, if it has the hash `expected`.
     pub fn read(bytes: &[u8], expected: Digest) -> Option<Self> {
-        let (&kind, mut rest) = bytes.split_first()?;
-        if kind == BRANCH {
+        // Each node has one form. `apply` counts on finding pages beneath a branch that it has made small.
+        if let [BRANCH, rest @ ..] = bytes {
             let (count, children) = rest.split_first_chunk()?;
             let children = <[[u8; 32]; 16]>::try_from(children.as_chunks().0).ok()?.map(Digest);
             let branch = Branch { count: u64::from_be_bytes(*count), children };
-            return (branch.hash() == expected).then(|| Self(Content::Branch(branch.into())));
+            let is_right = branch.count > PAGE_ROWS as u64 && branch.hash() == expected;
+            return is_right.then(|| Self(Content::Branch(branch.into())));
         }
+        let (&[_, depth], mut rest) = bytes.split_first_chunk()?;
         let mut rows = Vec::new();
         while let Some((hash, after)) = rest.split_first_chunk() {
             let (length, after) = after.split_first_chunk()?;
@@ -130,10 +158,14 @@ impl TreeNode {
             rows.push((str::from_utf8(id).ok()?.into(), RowHash(Digest(*hash))));
             rest = after;
         }
-        // The hash does not fix their order, and whoever visits them must get the same one each time.
-        rows.sort_unstable_by(|(one, _), (other, _)| String::cmp(one, other));
-        (bucket_hash(&leaves_of(&rows)) == expected).then_some(Self(Content::Bucket(rows)))
+        let is_right = is_page(rows.len(), depth.into())
+            && hash_of(&placed(borrowed(&rows)), depth.into()) == expected;
+        is_right.then_some(Self(Content::Page(rows)))
     }
+}
+
+fn is_page(rows: usize, depth: u32) -> bool {
+    rows <= PAGE_ROWS || depth == MAX_DEPTH
 }
 
 /// Where the nodes of trees are found by their hashes.
@@ -155,7 +187,7 @@ pub trait NodeStore: NodeSource {
 }
 
 fn content<N: NodeSource>(nodes: &mut N, hash: Digest) -> Result<Content, N::Error> {
-    if hash == *EMPTY { Ok(Content::Bucket(Vec::new())) } else { Ok(nodes.get(hash)?.0) }
+    if hash == *EMPTY { Ok(Content::Page(Vec::new())) } else { Ok(nodes.get(hash)?.0) }
 }
 
 /// A row that is to have this hash, or is to go.
@@ -183,21 +215,11 @@ impl KeyedTree {
 
     /// The tree of `rows`, repeats included, with none of its nodes kept.
     pub fn of(mut rows: Vec<(Key, Leaf)>) -> Self {
-        fn root(rows: &[(Key, Leaf)], depth: u32) -> Digest {
-            if rows.len() <= BUCKET_ROWS || depth == MAX_DEPTH {
-                return bucket_hash(&sorted(rows.iter().map(|row| row.1)));
-            }
-            let mut branch = Branch { count: rows.len() as u64, children: [*EMPTY; 16] };
-            for rows in rows.chunk_by(|one, other| one.0.digit(depth) == other.0.digit(depth)) {
-                branch.children[rows[0].0.digit(depth)] = root(rows, depth + 1);
-            }
-            branch.hash()
-        }
-        rows.sort_unstable();
-        Self { count: rows.len() as u64, root: root(&rows, 0) }
+        rows.sort_unstable_by_key(|&(key, _)| key);
+        Self { count: rows.len() as u64, root: hash_of(&rows, 0) }
     }
 
-    /// Hands on the rows of each bucket whose prefix is wanted, as all those above it must be too.
+    /// Hands on the rows beneath each prefix that is wanted, as all those above it must be too, and some others.
     pub fn visit<N: NodeSource>(
         &self,
         nodes: &mut N,
@@ -207,7 +229,7 @@ impl KeyedTree {
         let mut open = vec![(Prefix::ALL, self.root)];
         while let Some((prefix, hash)) = open.pop() {
             match content(nodes, hash)? {
-                Content::Bucket(rows) => rows.into_iter().for_each(|(id, hash)| visit(id, hash)),
+                Content::Page(rows) => rows.into_iter().for_each(|(id, hash)| visit(id, hash)),
                 Content::Branch(branch) => {
                     let (start, children) = (open.len(), prefix.children().zip(branch.children));
                     open.extend(children.filter(|&(prefix, _)| is_wanted(prefix)));
@@ -228,9 +250,16 @@ impl KeyedTree {
         let (key, mut path, mut hash) = (Key::of(id), Vec::new(), self.root);
         loop {
             match content(nodes, hash)? {
-                Content::Bucket(rows) => {
-                    let row = rows.iter().find(|(other, _)| other == id);
-                    return Ok(row.map(|&(_, hash)| (path, leaves_of(&rows), hash)));
+                Content::Page(rows) => {
+                    let row = borrowed(&rows).find(|&(other, _)| other == id);
+                    let mut rows = placed(borrowed(&rows));
+                    while let (depth, Some(branch)) =
+                        (path.len() as u32, branch_of(&rows, path.len() as u32))
+                    {
+                        rows.retain(|(other, _)| other.digit(depth) == key.digit(depth));
+                        path.push(branch);
+                    }
+                    return Ok(row.map(|(_, hash)| (path, sorted(&rows), hash)));
                 }
                 Content::Branch(_) if path.len() == MAX_DEPTH as usize => return Ok(None),
                 Content::Branch(branch) => {
@@ -270,7 +299,7 @@ fn apply<N: NodeStore>(
     let mut branch = match take(nodes, hash)? {
         Content::Branch(_) if depth == MAX_DEPTH => return Ok((hash, 0)),
         Content::Branch(branch) => branch,
-        Content::Bucket(old) => {
+        Content::Page(old) => {
             let new = merged(&old, updates);
             return Ok((build(nodes, depth, &new)?, new.len() as i64 - old.len() as i64));
         }
@@ -282,12 +311,12 @@ fn apply<N: NodeStore>(
         (*child, growth) = (hash, growth + more);
     }
     branch.count = branch.count.saturating_add_signed(growth);
-    if branch.count > BUCKET_ROWS as u64 {
+    if branch.count > PAGE_ROWS as u64 {
         return Ok((put_branch(nodes, &branch)?, growth));
     }
     let mut rows = Vec::new();
     for child in branch.children {
-        if let Content::Bucket(more) = take(nodes, child)? {
+        if let Content::Page(more) = take(nodes, child)? {
             rows.extend(more);
         }
     }
@@ -313,7 +342,7 @@ fn merged<'a>(old: &'a [(String, RowHash)], updates: &[Update<'a>]) -> Vec<Updat
 }
 
 fn build<N: NodeStore>(nodes: &mut N, depth: u32, rows: &[Update<'_>]) -> Result<Digest, N::Error> {
-    if rows.len() > BUCKET_ROWS && depth < MAX_DEPTH {
+    if !is_page(rows.len(), depth) {
         let mut branch = Branch { count: rows.len() as u64, children: [*EMPTY; 16] };
         for rows in rows.chunk_by(|one, other| one.key.digit(depth) == other.key.digit(depth)) {
             branch.children[rows[0].key.digit(depth)] = build(nodes, depth + 1, rows)?;
@@ -321,8 +350,7 @@ fn build<N: NodeStore>(nodes: &mut N, depth: u32, rows: &[Update<'_>]) -> Result
         return put_branch(nodes, &branch);
     }
     let rows = || rows.iter().filter_map(|row| Some((row.id, row.hash?)));
-    let (hash, mut bytes) =
-        (bucket_hash(&sorted(rows().map(|(id, hash)| Leaf::new(id, hash)))), vec![BUCKET]);
+    let (hash, mut bytes) = (hash_of(&placed(rows()), depth), vec![BUCKET, depth as u8]);
     for (id, RowHash(hash)) in rows() {
         bytes.extend_from_slice(&hash.0);
         bytes.extend_from_slice(&(id.len() as u32).to_be_bytes());

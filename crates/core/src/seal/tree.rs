@@ -13,9 +13,11 @@ pub struct Leaf(pub(super) Digest);
 impl Leaf {
     /// The leaf of the row `id`.
     pub fn new(id: &str, row: RowHash) -> Self {
-        Self::of(&frame("pinproof-seal-leaf-v1", &[id.as_bytes(), row.0.as_bytes()]))
+        // The context starts with a leaf's own first byte, which saves a copy.
+        Self(Digest::of(&frame("\0pinproof-seal-leaf-v1", &[id.as_bytes(), row.0.as_bytes()])))
     }
 
+    #[cfg(any(feature = "trail", test))]
     pub(super) fn of(data: &[u8]) -> Self {
         Self(Digest::of(&[&[0], data].concat()))
     }

@@ -18,7 +18,7 @@ use crate::Fault;
 use crate::finding::IdKey;
 
 /// A reader lets a waiting writer in after this many nodes.
-const NODES_PER_TURN: u32 = 2048;
+const NODES_PER_TURN: u32 = 256;
 const ROWS_PER_THREAD: u64 = 1 << 16;
 
 pub(crate) struct SealedRows {
@@ -86,7 +86,7 @@ impl SealedRows {
         let cores = thread::available_parallelism().map_or(1, usize::from);
         let threads = cores.min((self.tree.count / ROWS_PER_THREAD) as usize);
         if threads <= 1 {
-            return load(&[prefix]).map(RowIndex);
+            return load(&[prefix]).map(RowIndex::new);
         }
         // On threads of its own: this also runs in processes that have forked, where a standing pool would hang.
         let children = Vec::from_iter(prefix.children());
@@ -98,7 +98,7 @@ impl SealedRows {
                 rows.reserve_exact(more.len());
                 rows.extend(more);
             }
-            Ok(RowIndex(rows))
+            Ok(RowIndex::new(rows))
         })
     }
 }
@@ -159,15 +159,34 @@ impl NodeSource for Nodes<'_> {
 }
 
 /// Rows that are known to be in a seal, sorted, in 44 bytes each.
-pub(crate) struct RowIndex(Vec<(IdKey, RowHash)>);
+pub(crate) struct RowIndex {
+    rows: Vec<(IdKey, RowHash)>,
+    /// Where the rows start whose keys begin with each 16 bits. It spares a search most of its cache misses.
+    starts: Vec<usize>,
+}
+
+fn group(id: IdKey) -> usize {
+    (id.in_tree().0 >> 48) as usize
+}
 
 impl RowIndex {
+    fn new(rows: Vec<(IdKey, RowHash)>) -> Self {
+        let mut starts = Vec::new();
+        for (position, &(id, _)) in rows.iter().enumerate() {
+            starts.resize(group(id) + 1, position);
+        }
+        starts.push(rows.len());
+        Self { rows, starts }
+    }
+
     pub fn get(&self, id: IdKey) -> Option<RowHash> {
-        Some(self.0[self.0.binary_search_by_key(&id, |&(key, _)| key).ok()?].1)
+        let &[start, end] = self.starts.get(group(id)..)?.first_chunk()?;
+        let rows = &self.rows[start..end];
+        Some(rows[rows.binary_search_by_key(&id, |&(key, _)| key).ok()?].1)
     }
 
     pub fn keys(&self) -> impl ExactSizeIterator<Item = IdKey> {
-        self.0.iter().map(|&(key, _)| key)
+        self.rows.iter().map(|&(key, _)| key)
     }
 
     /// Why a row with this id and hash is not among them, if it is not.
