@@ -77,6 +77,7 @@ fn pytest(workspace: &Workspace) -> Result<Command> {
     let (mut python, checker) = (workspace.python()?, workspace.built("tools/checker"));
     run(workspace.go("go")?.args(["build", "-o"]).arg(&checker))?;
     python.envs([
+        ("CADDY_PROGRAM", workspace.conda("caddy", "caddy")?),
         ("GO_CHECKER", checker),
         ("LIGHT_PROGRAMS", workspace.target.join("light")),
         ("NGINX_PROGRAM", workspace.nginx()?),
@@ -86,6 +87,8 @@ fn pytest(workspace: &Workspace) -> Result<Command> {
         ("PROGRAMS", workspace.target.join("debug")),
         ("RUST_PEER", workspace.built("debug/rust-peer")),
         ("SOFTHSM_MODULE", install::softhsm()?),
+        ("TRAEFIK_PROGRAM", workspace.conda("traefik", "traefik")?),
+        ("VAULT_PROGRAM", workspace.conda("vault", "vault")?),
     ]);
     // Each worker starts servers of its own, and imports every framework.
     let workers = (thread::available_parallelism()?.get() + 1).min(8);
