@@ -1,4 +1,4 @@
-"""A2A agent cards: made, served, fetched, and crossed with the reference SDKs 0.3.0."""
+"""Cards in AgentPin's own form: made, served, and crossed with the reference SDKs 0.3.0."""
 
 import json
 
@@ -37,7 +37,8 @@ def test_cards_cross_both_ways(org, sdk):
         build = lambda *args: node("buildAndSignAgentCard", *args)  # noqa: E731
         check = lambda card: node("verifyAgentpinExtension", card)  # noqa: E731
     theirs = build(URL, org.document()["agents"][0], org.key.read_text(), org.kid, ENDPOINT)
-    assert verdict(org, theirs) == "OK"
+    assert verdict(org, theirs, "--allow-legacy-cards") == "OK"
+    assert verdict(org, theirs) == "DISCOVERY_INVALID"
     assert verdict(org, theirs, "--refuse-legacy-cards") == "DISCOVERY_INVALID"
     ours = create(org, "--compat", "sdk-0.3")
     check(ours)
@@ -65,13 +66,13 @@ def test_a_card_holds_only_by_its_domains_document(tmp_path, org):
 
 def test_a_card_of_ones_own_keeps_its_fields(org):
     own = {"name": "S", "url": URL, "capabilities": {}, "skills": [], "x-vendor": {"tier": 1}}
-    signed = json.loads(org.run("card", "sign", org.write("own.json", own), "-o", "-").stdout)
-    assert signed.items() > own.items() and verdict(org, signed) == "OK"
+    sign = ["card", "sign", "own.json", "--compat", "sdk-0.4", "-o", "-"]
+    org.write("own.json", own)
+    signed = json.loads(org.run(*sign).stdout)
+    assert signed == own | {"agentpin": signed["agentpin"]} and verdict(org, signed) == "OK"
     assert verdict(org, signed | {"x-vendor": {"tier": 2}}) == "DISCOVERY_INVALID"
-    assert (
-        "fraction"
-        in org.run("card", "sign", org.write("own.json", own | {"a": 0.5}), code=1).stderr
-    )
+    org.write("own.json", own | {"a": 0.5})
+    assert "fraction" in org.run(*sign, code=1).stderr
 
 
 def test_a_card_is_served_and_fetched(folder, org, authority, serve):
@@ -79,8 +80,13 @@ def test_a_card_is_served_and_fetched(folder, org, authority, serve):
     tls = ["--tls-cert", certificate, "--tls-key", key]
 
     def fetch(code):
-        route = authority.route("a.test", serve(org, *tls).port)
-        return json.loads(folder.run("card", "verify", "a.test", *route, code=code).stdout)
+        server = serve(org, *tls)
+        done = folder.run(
+            "card", "verify", "a.test", *authority.route("a.test", server.port), code=code
+        )
+        # The next one writes to the same log.
+        server.stop()
+        return json.loads(done.stdout)
 
     assert fetch(1)["error_code"] == "DISCOVERY_FETCH_FAILED"
     org.run("card", "create", "scout", "--url", URL)

@@ -5,11 +5,12 @@ use anyhow::{Context, Result, ensure};
 use clap::Subcommand;
 use pinproof_cli::files;
 use pinproof_cli::output::{note, say_json};
+use pinproof_cli::pins::PinStoreArgs;
 use pinproof_cli::policy::PolicyArgs;
 use pinproof_cli::sources::{DocumentArgs, SourceArgs};
 use pinproof_core::UnixTime;
 use pinproof_core::agent::{Audience, Card, CardDetails, Domain, Issuers, Status};
-use pinproof_discovery::{Error, PinStore, Verifier};
+use pinproof_discovery::{Error, Verifier};
 use pinproof_io::now;
 use serde_json::json;
 
@@ -25,9 +26,9 @@ pub struct Args {
 
 #[derive(Subcommand)]
 enum Command {
-    /// Make and sign the card of a declared agent
+    /// Make and sign the card of a declared agent, in AgentPin's own form
     Create(Box<Create>),
-    /// Sign a card of your own making
+    /// Add A2A's standard signatures to a card; with --compat sdk-0.4, AgentPin's own
     Sign {
         /// The card, as JSON
         #[arg(value_name = "FILE")]
@@ -87,14 +88,16 @@ struct Verify {
     /// A card in a file
     #[arg(long, value_name = "FILE")]
     card: Option<PathBuf>,
-    /// Keep pinned keys in this file, as `verify` does
-    #[arg(long, value_name = "FILE")]
-    pin_store: Option<PathBuf>,
+    #[command(flatten)]
+    pins: PinStoreArgs,
     /// Judge at this time, in RFC 3339 [default: now]
     #[arg(long, value_name = "TIME")]
     at: Option<UnixTime>,
-    /// Refuse a card in the 0.3 form
+    /// Accept a card in AgentPin's 0.3 form, which signs neither its domain nor its key
     #[arg(long, help_heading = "Policy")]
+    allow_legacy_cards: bool,
+    /// Refuse a card in AgentPin's 0.3 form, which is the default
+    #[arg(long, hide = true, conflicts_with = "allow_legacy_cards")]
     refuse_legacy_cards: bool,
     #[command(flatten)]
     policy_args: PolicyArgs,
@@ -137,9 +140,10 @@ impl Verify {
             !self.policy_args.has_credential_rules(),
             "a card has no delegation chain, and is bound to no key"
         );
+        let allows_legacy = self.allow_legacy_cards && !self.refuse_legacy_cards;
         let policy = self.policy_args.policy(Issuers::Any, Audience::Unchecked);
-        let policy = if self.refuse_legacy_cards { policy.refuse_legacy_cards() } else { policy };
-        let pins = self.pin_store.as_ref().map_or_else(PinStore::in_memory, PinStore::file);
+        let policy = if allows_legacy { policy.allow_legacy_cards() } else { policy };
+        let pins = self.pins.open()?;
         let (mut warnings, now) = (Vec::new(), self.at.unwrap_or_else(now));
         let verifier =
             Verifier::new(self.sources.load(&self.documents, &mut warnings)?, policy, pins);
@@ -148,13 +152,15 @@ impl Verify {
             (Some(Err(error)), _) => {
                 return failure("DISCOVERY_INVALID", format!("the card is invalid: {error}"));
             }
-            (Some(Ok(card)), Some(domain)) if card.domain() != domain => {
-                return failure(
-                    "DOMAIN_MISMATCH",
-                    format!("the card is that of {}", card.domain()),
-                );
+            (Some(Ok(card)), domain) => {
+                let domain = domain.as_ref().or(card.domain()).context(
+                    "the card's signature names no domain; name the one whose card it must be",
+                )?;
+                if let Some(other) = card.other_domain(domain) {
+                    return failure("DOMAIN_MISMATCH", format!("the card is that of {other}"));
+                }
+                verifier.verify_card(domain, &card, now).await
             }
-            (Some(Ok(card)), _) => verifier.verify_card(&card, now).await,
             (None, domain) => verifier.card(domain.as_ref().context("name a domain")?, now).await,
         };
         let verified = match outcome {
@@ -166,10 +172,13 @@ impl Verify {
         warnings.extend(verified.warnings.iter().map(ToString::to_string));
         say_json(&json!({
             "valid": true,
+            // Anybody with a domain can make a card that is valid for the domain that it names.
+            "trusted": self.domain.is_some(),
             "issuer": verified.domain.as_str(),
             "kid": verified.kid,
             "key_pinning": {"status": verified.pin_status.to_string()},
             "card": verified.card,
+            "unsigned_members": verified.unsigned_members,
             "warnings": warnings,
         }))?;
         Ok(ExitCode::SUCCESS)

@@ -4,6 +4,8 @@ use pinproof_core::agent::{
     Card, CardDetails, Compat, PinStatus, VerifiedCard, Warning, verify_card,
 };
 
+use serde_json::json;
+
 use crate::*;
 
 fn card(org: &Org, issuer: &Issuer) -> Card {
@@ -48,7 +50,7 @@ fn a_card_is_as_good_as_the_listed_key_that_signed_it() {
     assert_eq!(code(&org, &honest, &only_other, pin_state), "ISSUER_NOT_ALLOWED");
     assert_eq!(pin_state, &PinState::default());
 
-    let verified = check(&org, &honest, &policy().refuse_legacy_cards(), pin_state).unwrap();
+    let verified = check(&org, &honest, &policy(), pin_state).unwrap();
     assert_eq!((&*verified.kid, verified.pin_status), ("k1", PinStatus::FirstUse));
     assert!(verified.warnings.is_empty() && verified.card.get("agentpin").is_none());
     let thiefs = org.adding("thief", &[]);
@@ -59,11 +61,46 @@ fn a_card_is_as_good_as_the_listed_key_that_signed_it() {
 }
 
 #[test]
-fn the_old_form_passes_with_a_warning_unless_it_is_refused() {
+fn the_old_form_passes_only_on_request_and_with_a_warning() {
     let (org, pin_state) = (Org::new("a.test"), &mut PinState::default());
     let old = card(&org, &org.issuer("k1").compat(Compat::Sdk03));
-    assert_eq!(code(&org, &old, &policy().refuse_legacy_cards(), pin_state), "DISCOVERY_INVALID");
-    assert_eq!(check(&org, &old, &policy(), pin_state).unwrap().warnings, [Warning::LegacyCard]);
+    assert_eq!(code(&org, &old, &policy(), pin_state), "DISCOVERY_INVALID");
+    assert_eq!(pin_state, &PinState::default());
+    let verified = check(&org, &old, &policy().allow_legacy_cards(), pin_state).unwrap();
+    assert_eq!(verified.warnings, [Warning::LegacyCard]);
+}
+
+#[test]
+fn a_null_that_was_added_is_not_in_the_result() {
+    let (org, pin_state) = (Org::new("a.test"), &mut PinState::default());
+    let honest = card(&org, &org.issuer("k1"));
+    let mut edited = honest.to_json().clone();
+    edited["capabilities"]["allowed_domains"] = Value::Null;
+    let edited = Card::parse(edited.to_string().as_bytes()).unwrap();
+    let [honest, edited] =
+        [honest, edited].map(|card| check(&org, &card, &policy(), pin_state).unwrap().card);
+    assert_eq!(edited, honest);
+}
+
+#[test]
+fn a_standard_signature_vouches_only_for_what_it_covers() {
+    let (org, pin_state) = (Org::new("a.test"), &mut PinState::default());
+    let own = json!({"name": "Scout", "supportedInterfaces": [{"url": "https://a.test/scout"}]});
+    let signed = Card::sign(own.to_string().as_bytes(), &org.issuer("k1")).unwrap();
+    assert_eq!(signed.domain(), Some(org.discovery.entity()));
+    let with = |name: &str| {
+        let mut edited = signed.to_json().clone();
+        edited[name] = "https://b.test/".into();
+        Card::parse(edited.to_string().as_bytes()).unwrap()
+    };
+    assert_eq!(code(&org, &with("iconUrl"), &policy(), pin_state), "DISCOVERY_INVALID");
+    assert_eq!(code(&Org::new("b.test"), &signed, &policy(), pin_state), "DOMAIN_MISMATCH");
+    assert_eq!(pin_state, &PinState::default());
+
+    let verified = check(&org, &with("url"), &policy(), pin_state).unwrap();
+    assert_eq!(verified.card, own);
+    assert_eq!(verified.unsigned_members, ["url"]);
+    assert_eq!(verified.warnings, [Warning::CardMembersUnsigned]);
 }
 
 #[test]

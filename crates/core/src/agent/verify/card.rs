@@ -5,6 +5,7 @@ use serde_json::Value;
 use super::domain_status::DomainStatus;
 use super::{Documents, PinStatus, Policy, Rejection, SourceError, Warning};
 use crate::UnixTime;
+use crate::agent::documents::{CardFault, CardSignature};
 use crate::agent::{Card, DocumentError, Domain, PinState};
 
 /// A card that a valid, unrevoked and pinned key of its domain signed.
@@ -17,8 +18,10 @@ pub struct VerifiedCard {
     pub kid: String,
     /// How that key matched the pins.
     pub pin_status: PinStatus,
-    /// The card, less its member `agentpin`.
+    /// What the signature covers of the card, and nothing else. Use this, not the card as it came.
     pub card: Value,
+    /// The paths of the first 100 members that the signature does not cover. They are safe to print.
+    pub unsigned_members: Vec<String>,
     /// What was not checked, or is unusual.
     pub warnings: Vec<Warning>,
 }
@@ -34,27 +37,48 @@ pub fn verify_card(
     now: UnixTime,
 ) -> Result<VerifiedCard, Rejection> {
     policy.check_issuer(domain)?;
-    super::check_entities(domain, [documents.discovery.entity(), card.domain()])?;
-    let invalid = |problem| {
+    let named = card.other_domain(domain).unwrap_or(domain);
+    super::check_entities(domain, [documents.discovery.entity(), named])?;
+    let invalid = |problem: &str| {
         let error = SourceError::Invalid(DocumentError::whole(problem));
-        Err(Rejection::Card { domain: domain.clone(), error })
+        Rejection::Card { domain: domain.clone(), error }
     };
-    let is_legacy = !card.is_signed(false);
-    match is_legacy {
-        true if !card.is_signed(true) => return invalid("its signature does not verify"),
-        true if !policy.allows_legacy_cards => {
-            return invalid("it is in the 0.3 form, which this verifier refuses");
+    let bad_signature = || invalid("its signature does not verify");
+    let signatures = card.signatures(&documents.discovery).map_err(|fault| match fault {
+        CardFault::BadSignature => bad_signature(),
+        CardFault::UnlistedKey(kid) => {
+            Rejection::KeyNotFound { domain: domain.clone(), kid, is_revoked: false }
         }
-        _ => {}
+    })?;
+    // During a rotation a card has the signatures of two keys, and either will do.
+    let mut first_rejection = None;
+    for signature in signatures {
+        if signature.is_legacy && !policy.allows_legacy_cards {
+            return Err(invalid(
+                "it is in AgentPin's 0.3 form, which signs neither its domain nor its key; \
+                 have it signed again, or allow legacy cards (--allow-legacy-cards)",
+            ));
+        }
+        match admit(domain, documents, signature, policy, pin_state, now) {
+            Ok(verified) => return Ok(verified),
+            Err(rejection) => first_rejection = first_rejection.or(Some(rejection)),
+        }
     }
-    // The card's own name for its key is its signer's choice, so the key is found by its value.
-    let Some(listed) = documents.discovery.keys().iter().find(|listed| listed.key == card.key)
-    else {
-        let kid = card.key.thumbprint().to_string();
-        return Err(Rejection::KeyNotFound { domain: domain.clone(), kid, is_revoked: false });
-    };
+    Err(first_rejection.unwrap_or_else(bad_signature))
+}
+
+/// Judges the key that made `signature`.
+fn admit(
+    domain: &Domain,
+    documents: &Documents,
+    signature: CardSignature,
+    policy: &Policy,
+    pin_state: &mut PinState,
+    now: UnixTime,
+) -> Result<VerifiedCard, Rejection> {
+    let CardSignature { kid, coverage, is_legacy, covers_domain } = signature;
     let mut status = DomainStatus::new(documents, pin_state, policy, now);
-    let outcome = status.key(&listed.kid).and_then(|key| {
+    let outcome = status.key(&kid).and_then(|key| {
         status.check_revocations(None, None, key)?;
         status.check_pin(key)
     });
@@ -64,8 +88,10 @@ pub fn verify_card(
     let pin = outcome?;
     let pin_status = pin.status;
     warnings.extend(pin.store(domain, pin_state, now).1);
-    warnings.extend(is_legacy.then_some(Warning::LegacyCard));
-    let mut card = card.to_json().clone();
-    card.as_object_mut().map(|members| members.shift_remove("agentpin"));
-    Ok(VerifiedCard { domain: domain.clone(), kid: listed.kid.clone(), pin_status, card, warnings })
+    if !covers_domain {
+        warnings.push(if is_legacy { Warning::LegacyCard } else { Warning::CardDomainUnsigned });
+    }
+    let (card, unsigned_members) = (coverage.card, coverage.left_out);
+    warnings.extend((!unsigned_members.is_empty()).then_some(Warning::CardMembersUnsigned));
+    Ok(VerifiedCard { domain: domain.clone(), kid, pin_status, card, unsigned_members, warnings })
 }
