@@ -1,5 +1,6 @@
 //! Which requests a rule is for. A router and a guard that read one path differently are a way round the guard,
-//! so a path that has two readings has no route at all.
+//! so a path that has two readings has no route at all. The exception is `%2F`, whose two readings are known: it
+//! has the routes on which both agree.
 
 use std::str::FromStr;
 
@@ -22,30 +23,62 @@ pub(crate) struct Pattern {
 /// A request's method and path.
 pub(crate) struct Target<'a> {
     method: &'a str,
+    /// The path with each `%2F` kept inside its segment.
+    whole: Reading,
+    /// The path with each `%2F` taken for a slash, if it has any.
+    split: Option<Reading>,
+}
+
+/// One way to divide a path into segments.
+struct Reading {
     segments: Vec<String>,
-    raw_segments: Vec<&'a str>,
+    raw_segments: Vec<String>,
     /// How many segments the application's router skips.
     depth: usize,
 }
 
 impl<'a> Target<'a> {
     pub fn of(request: &'a HttpRequest, root: &[String]) -> Option<Self> {
-        let segments = segments(request.path())?;
-        let depth = if segments.starts_with(root) { root.len() } else { 0 };
-        let raw_segments = request.path().split('/').skip(1 + depth).collect();
-        Some(Self { method: request.method(), segments, raw_segments, depth })
+        let path = request.path();
+        let split = match has_encoded_slash(path) {
+            true => Some(Reading::of(&path.replace("%2F", "/").replace("%2f", "/"), root)?),
+            false => None,
+        };
+        Some(Self { method: request.method(), whole: Reading::of(path, root)?, split })
     }
+
+    fn readings(&self) -> impl Iterator<Item = &Reading> {
+        std::iter::once(&self.whole).chain(&self.split)
+    }
+}
+
+impl Reading {
+    fn of(path: &str, root: &[String]) -> Option<Self> {
+        let segments = decoded_segments(path)?;
+        let depth = if segments.starts_with(root) { root.len() } else { 0 };
+        let raw_segments = path.split('/').skip(1 + depth).map(String::from).collect();
+        Some(Self { segments, raw_segments, depth })
+    }
+}
+
+fn has_encoded_slash(path: &str) -> bool {
+    path.contains("%2F") || path.contains("%2f")
 }
 
 /// The decoded segments of `path`, less a final slash. `None` if servers disagree on what it names.
 pub(crate) fn segments(path: &str) -> Option<Vec<String>> {
+    decoded_segments(path).filter(|_| !has_encoded_slash(path))
+}
+
+/// As [`segments`], but a segment may hold an encoded slash.
+fn decoded_segments(path: &str) -> Option<Vec<String>> {
     let inner = path.strip_prefix('/')?;
     if inner.is_empty() {
         return Some(Vec::new());
     }
     let decode = |segment| {
         let text = percent_decode_str(segment).decode_utf8().ok()?;
-        let is_special = |c: char| c.is_control() || "/\\;#%".contains(c);
+        let is_special = |c: char| c.is_control() || "\\;#%".contains(c);
         let is_plain = !["", ".", ".."].contains(&&*text) && !text.contains(is_special);
         is_plain.then(|| text.into_owned())
     };
@@ -55,15 +88,25 @@ pub(crate) fn segments(path: &str) -> Option<Vec<String>> {
 impl Pattern {
     /// Whether any router could take `target` for this: in any letter case, and with or without its root.
     pub fn may_match(&self, target: &Target) -> bool {
-        let is_same = |own: &str, other: &str| own.to_lowercase() == other.to_lowercase();
-        let fits = |skipped| self.fits(&self.segments, &target.segments[skipped..], is_same);
-        self.has_method(target.method) && (fits(0) || fits(target.depth))
+        self.has_method(target.method) && target.readings().any(|reading| self.may_fit(reading))
     }
 
     /// Whether every router matches `target` to this. Some decode a path before they match it, and some do not.
     pub fn must_match(&self, target: &Target) -> bool {
-        self.has_method(target.method)
-            && self.fits(&self.raw_segments, &target.raw_segments, str::eq)
+        let fits = |path: &Reading| self.fits(&self.raw_segments, &path.raw_segments, str::eq);
+        self.has_method(target.method) && target.readings().all(fits)
+    }
+
+    /// Whether `target` is for this under only one of the two readings of `%2F`.
+    pub fn tells_apart(&self, target: &Target) -> bool {
+        let differs = |split: &Reading| self.may_fit(split) != self.may_fit(&target.whole);
+        self.has_method(target.method) && target.split.as_ref().is_some_and(differs)
+    }
+
+    fn may_fit(&self, reading: &Reading) -> bool {
+        let is_same = |own: &str, other: &str| own.to_lowercase() == other.to_lowercase();
+        let fits = |skipped| self.fits(&self.segments, &reading.segments[skipped..], is_same);
+        fits(0) || fits(reading.depth)
     }
 
     /// Whether every request for `other` is one for this too.

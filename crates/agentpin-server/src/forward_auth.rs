@@ -1,22 +1,26 @@
 //! `--forward-auth`: a proxy asks whether to let a request through.
 
+mod admissions;
+mod question;
+
 use std::net::SocketAddr;
 use std::sync::Arc;
 
 use anyhow::{Result, ensure};
 use axum::Router;
 use axum::extract::{ConnectInfo, Request, State};
-use axum::http::request::Parts;
 use axum::http::{HeaderName, HeaderValue, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{any, get};
-use percent_encoding::{AsciiSet, CONTROLS, percent_decode_str, utf8_percent_encode};
+use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 use pinproof_cli::guard::{GuardArgs, list};
 use pinproof_cli::policy::PolicyArgs;
 use pinproof_cli::sources::SourceArgs;
-use pinproof_core::agent::wba::HttpRequest;
 use pinproof_core::encoding::Printable;
-use pinproof_tower::{Agent, AgentGuard, Rules, now};
+use pinproof_tower::{Agent, AgentGuard, Rules};
+
+use self::admissions::Admissions;
+use self::question::Question;
 
 const PATH: &str = "/verify";
 /// An agent's name is its domain's choice, and must stay one value of one header.
@@ -65,71 +69,35 @@ impl Args {
             .route(PATH, any(handle))
             .route("/verify/", any(handle))
             .route("/verify/{*original}", any(handle))
-            .with_state(Arc::new(guard)))
+            .with_state(Arc::new(Service { guard, admissions: Admissions::default() })))
     }
 }
 
-/// The client's request, and the capabilities that the proxy asks for.
-///
-/// Envoy puts the client's path after ours, and nginx puts it in a header. Each passes on the client's own headers,
-/// so only one of the two is ever read.
-fn original(parts: &Parts) -> (HttpRequest, Vec<String>) {
-    let request = AgentGuard::read(parts);
-    let rest = request.target().strip_prefix(PATH).unwrap_or_default().to_owned();
-    let (method, scheme) = (request.method().to_owned(), "https");
-    if rest.starts_with('/') {
-        return (request.as_sent(&method, scheme, &rest), Vec::new());
-    }
-    // A proxy that sets the one name passes on the client's forgery of the other, so they must agree.
-    let forwarded = |part| {
-        let names = [format!("x-original-{part}"), format!("x-forwarded-{part}")];
-        let mut all = names.into_iter().flat_map(|name| parts.headers.get_all(name));
-        let first = all.next()?;
-        Some(first.to_str().ok().filter(|_| all.all(|other| other == first)))
-    };
-    // With no path, no route matches and none is public.
-    let (method, target) = match (forwarded("method").unwrap_or(Some(&method)), forwarded("uri")) {
-        (Some(method), Some(Some(target))) => (method, target),
-        _ => (&*method, "*"),
-    };
-    // A misspelt name or an empty value is taken for a capability too, and fails as one, so that it opens nothing.
-    let values = parts
-        .uri
-        .query()
-        .filter(|query| !query.is_empty())
-        .into_iter()
-        .flat_map(|query| query.split('&'));
-    let values = values.map(|parameter| {
-        percent_decode_str(parameter.strip_prefix("capability=").unwrap_or(parameter))
-            .decode_utf8_lossy()
-    });
-    let needed = values.flat_map(|value| Vec::from_iter(value.split(',').map(String::from)));
-    (request.as_sent(method, scheme, target), needed.collect())
+struct Service {
+    guard: AgentGuard,
+    admissions: Admissions,
 }
 
-async fn handle(State(guard): State<Arc<AgentGuard>>, request: Request) -> Response {
+async fn handle(State(service): State<Arc<Service>>, request: Request) -> Response {
     let (parts, _) = request.into_parts();
-    let has_capabilities = parts.uri.query().is_some_and(|query| query.contains("capability="));
-    if parts.uri.path() == "/verify/"
-        && (has_capabilities || parts.headers.contains_key("x-original-uri"))
-    {
+    // The peer is a proxy, whose own address says nothing of the client's.
+    let peer = parts.extensions.get().map(|ConnectInfo::<SocketAddr>(peer)| peer.ip());
+    let peer = peer.filter(|&peer| service.guard.trusts_proxy(peer));
+    let Some(question) = Question::read(parts, peer.is_some()) else {
         tracing::error!("the proxy must ask for /verify, with no final slash");
         return StatusCode::SERVICE_UNAVAILABLE.into_response();
-    }
-    let (request, needed) = original(&parts);
-    let guard = match guard.requiring(needed) {
+    };
+    let guard = match service.guard.requiring(&question.needed) {
         Ok(guard) => guard,
         Err(error) => {
             tracing::error!(%error, "the proxy's query is not ?capability=…");
             return StatusCode::SERVICE_UNAVAILABLE.into_response();
         }
     };
-    // The peer is a proxy, whose own address says nothing of the client's.
-    let peer = parts.extensions.get().map(|ConnectInfo::<SocketAddr>(peer)| peer.ip());
-    let peer = peer.filter(|&peer| guard.trusts_proxy(peer));
+    let request = &question.request;
     let (method, path) =
         (Printable::new(request.method()).cut(20), Printable::new(request.path()).cut(200));
-    match guard.admit(&request, peer, now()).await {
+    match service.admissions.admit(&guard, &question, peer).await {
         Ok(agent) => {
             let id = agent.as_ref().map(|agent| Printable::new(agent.id()).cut(200).to_string());
             tracing::info!(%method, %path, status = 200, agent = id, "request");

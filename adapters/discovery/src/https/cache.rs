@@ -6,7 +6,8 @@ use std::time::Duration;
 
 use lru::LruCache;
 use pinproof_core::agent::SourceError;
-use tokio::time::Instant;
+use pinproof_core::encoding::Digest;
+use tokio::time::{Instant, sleep_until};
 
 use crate::Freshness;
 
@@ -17,8 +18,16 @@ const MAX_BYTES: usize = 64 << 20;
 const DEFAULT_MAX_AGE: Duration = Duration::from_secs(300);
 /// The longest that a 404 is believed.
 const NOT_FOUND_MAX_AGE: Duration = Duration::from_secs(60);
-/// The least time between two fetches that tokens ask for, by naming an unknown key.
-const MIN_REFETCH_INTERVAL: Duration = Duration::from_secs(30);
+/// Tokens can ask for a fetch, by naming an unknown key. Over time they get one for each such interval.
+const REFETCH_INTERVAL: Duration = Duration::from_secs(30);
+/// How many of those can be saved up, so that one which comes too early does not use up a rotation's only chance.
+const REFETCH_BURST: u32 = 6;
+/// How long a server may take to publish a key that is already in use. Refetches are this far apart.
+const PUBLISH_DELAY: Duration = Duration::from_secs(1);
+/// The longest that a server can allow other caches to hold a document that must not be stale.
+const MAX_SHARED_AGE: Duration = Duration::from_secs(3600);
+/// A cache may serve a copy for a little longer while it revalidates.
+const AGE_LEEWAY: Duration = Duration::from_secs(60);
 /// How long to wait before retrying a server that failed.
 const RETRY_DELAY: Duration = Duration::from_secs(5);
 
@@ -62,6 +71,18 @@ impl Directives {
             may_be_stale,
         }
     }
+
+    /// Refuses a response that was already stale when it arrived, if its kind is never used stale.
+    fn check_age(&self, url: &str, lifetimes: Lifetimes) -> Result<(), SourceError> {
+        let limit = self.max_age.min(MAX_SHARED_AGE).max(lifetimes.max_age_cap) + AGE_LEEWAY;
+        if self.age <= limit || !lifetimes.stale_if_error.is_zero() {
+            return Ok(());
+        }
+        let (age, limit) = (self.age.as_secs(), limit.as_secs());
+        Err(SourceError::Unavailable(format!(
+            "{url}: a cache on the way has held it for {age} seconds, and the limit is {limit}"
+        )))
+    }
 }
 
 /// About the memory that `json` takes once it is parsed. For tiny values that is seventy times its length.
@@ -74,6 +95,8 @@ pub(super) struct Fetched<T> {
     /// `None` if the server has no such document.
     pub value: Option<Arc<T>>,
     pub bytes: usize,
+    /// Of the body, to tell whether it has changed.
+    pub digest: Digest,
     pub directives: Directives,
 }
 
@@ -95,12 +118,16 @@ struct State<T> {
     /// How many fetches have ended, and the error of the last if it failed.
     fetches: u64,
     failure: Option<(Instant, SourceError)>,
+    /// When the last refetch began.
     refetched: Option<Instant>,
+    /// When the whole burst of refetches will have been saved up again.
+    refilled: Instant,
 }
 
 struct CachedCopy<T> {
     value: Option<Arc<T>>,
     bytes: usize,
+    digest: Digest,
     requested: Instant,
     fresh_until: Instant,
     usable_until: Instant,
@@ -122,28 +149,72 @@ impl<T> Cache<T> {
         freshness: Freshness,
         fetch: impl Future<Output = Result<Fetched<T>, SourceError>>,
     ) -> Outcome<T> {
-        let entry = Arc::clone(lock(&self.entries).get_or_insert_ref(url, Entry::new));
-        let fetches = {
+        let entry = self.entry(url);
+        let (fetches, due) = {
             let state = lock(&entry.state);
             if let Some(outcome) = state.cached_outcome(freshness) {
                 return outcome;
             }
-            state.fetches
+            (state.fetches, state.next_refetch())
         };
+        // All who arrive in the meantime share the next refetch, so a busy service does not spend its burst at once.
+        if let Some(due) = due {
+            sleep_until(due).await;
+        }
         let _fetch_guard = entry.fetch_lock.lock().await;
-        let is_needed = |state: &State<T>| {
-            // A fetch that ended meanwhile will do, unless it began too early.
-            let is_too_old =
-                freshness != Freshness::Cached && state.cached_outcome(freshness).is_none();
-            state.fetches == fetches || is_too_old
+        // A fetch that ended meanwhile will do, unless it began too early.
+        let is_needed = |state: &State<T>| match freshness {
+            Freshness::Cached => state.fetches == fetches,
+            Freshness::Since(_) => state.cached_outcome(freshness).is_none(),
         };
         if is_needed(&lock(&entry.state)) {
             let requested = Instant::now();
-            let fetched = fetch.await;
-            lock(&entry.state).record(fetched, requested, freshness, self.lifetimes);
+            // Counted first, since a client that hangs up cancels the rest.
+            if freshness != Freshness::Cached {
+                lock(&entry.state).count_refetch(requested);
+            }
+            let fetched = fetch.await.and_then(|fetched| {
+                fetched.directives.check_age(url, self.lifetimes).map(|()| fetched)
+            });
+            lock(&entry.state).record(fetched, requested, self.lifetimes);
             self.evict();
         }
         lock(&entry.state).last_outcome()
+    }
+
+    /// As [`Self::get`], for a document that lists keys. If a refetch finds it unchanged, this looks once more a
+    /// moment later, since an issuer can sign with a new key just before its server publishes it.
+    pub async fn get_keys<F>(
+        &self,
+        url: &str,
+        freshness: Freshness,
+        fetch: impl Fn() -> F,
+    ) -> Outcome<T>
+    where
+        F: Future<Output = Result<Fetched<T>, SourceError>>,
+    {
+        let Freshness::Since(moment) = freshness else {
+            return self.get(url, freshness, fetch()).await;
+        };
+        let (entry, later) = (self.entry(url), moment + PUBLISH_DELAY);
+        let seen = lock(&entry.state).digest();
+        let outcome = self.get(url, freshness, fetch()).await;
+        let is_final = {
+            let state = lock(&entry.state);
+            // A verifier that has only just met the domain, as a command has, is not kept waiting.
+            state.fetches <= 1
+                || state.digest() != seen
+                || state.cached_outcome(Freshness::Since(later)).is_some()
+        };
+        if is_final {
+            return outcome;
+        }
+        sleep_until(later.into()).await;
+        self.get(url, Freshness::Since(later), fetch()).await
+    }
+
+    fn entry(&self, url: &str) -> Arc<Entry<T>> {
+        Arc::clone(lock(&self.entries).get_or_insert_ref(url, Entry::new))
     }
 
     fn evict(&self) {
@@ -160,19 +231,36 @@ impl<T> Cache<T> {
 
 impl<T> Entry<T> {
     fn new() -> Arc<Self> {
-        let state = State { copy: None, fetches: 0, failure: None, refetched: None };
+        let refilled = Instant::now();
+        let state = State { copy: None, fetches: 0, failure: None, refetched: None, refilled };
         Arc::new(Self { state: Mutex::new(state), fetch_lock: tokio::sync::Mutex::default() })
     }
 }
 
 impl<T> State<T> {
+    fn digest(&self) -> Option<Digest> {
+        self.copy.as_ref().map(|copy| copy.digest)
+    }
+
+    /// When a copy that is still fresh may be fetched again, if that is yet to come.
+    fn next_refetch(&self) -> Option<Instant> {
+        let (due, copy) = (self.refetched? + PUBLISH_DELAY, self.copy.as_ref()?);
+        (Instant::now() < due && due < copy.fresh_until).then_some(due)
+    }
+
+    fn count_refetch(&mut self, now: Instant) {
+        self.refetched = Some(now);
+        // A copy that has expired is fetched whatever the count, which must not run up a debt.
+        let empty = now + REFETCH_INTERVAL * REFETCH_BURST;
+        self.refilled = (self.refilled.max(now) + REFETCH_INTERVAL).min(empty);
+    }
+
     fn cached_outcome(&self, freshness: Freshness) -> Option<Outcome<T>> {
         let now = Instant::now();
         let is_acceptable = |copy: &&CachedCopy<T>| match freshness {
             Freshness::Cached => now < copy.fresh_until,
             Freshness::Since(moment) => {
-                let is_too_soon =
-                    self.refetched.is_some_and(|last| now < last + MIN_REFETCH_INTERVAL);
+                let is_too_soon = now + REFETCH_INTERVAL * (REFETCH_BURST - 1) < self.refilled;
                 copy.requested >= moment.into() || (is_too_soon && now < copy.fresh_until)
             }
         };
@@ -199,20 +287,15 @@ impl<T> State<T> {
         &mut self,
         fetched: Result<Fetched<T>, SourceError>,
         requested: Instant,
-        freshness: Freshness,
         lifetimes: Lifetimes,
     ) {
         self.fetches += 1;
-        if freshness != Freshness::Cached {
-            self.refetched = Some(Instant::now());
-        }
-        let Fetched { value, bytes, directives } = match fetched {
+        let Fetched { value, bytes, digest, directives } = match fetched {
             Ok(fetched) => fetched,
             Err(error) => return self.failure = Some((Instant::now(), error)),
         };
         let max_age_cap = if value.is_some() { lifetimes.max_age_cap } else { NOT_FOUND_MAX_AGE };
-        let fresh_until =
-            requested + directives.max_age.min(max_age_cap).saturating_sub(directives.age);
+        let lifetime = directives.max_age.min(max_age_cap);
         let grace = if directives.may_be_stale && value.is_some() {
             lifetimes.stale_if_error
         } else {
@@ -221,9 +304,10 @@ impl<T> State<T> {
         self.copy = Some(CachedCopy {
             value,
             bytes,
+            digest,
             requested,
-            fresh_until,
-            usable_until: fresh_until + grace,
+            fresh_until: requested + lifetime.saturating_sub(directives.age),
+            usable_until: requested + (lifetime + grace).saturating_sub(directives.age),
         });
         self.failure = None;
     }

@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use hyper_util::client::proxy::matcher::Matcher;
 use pinproof_core::agent::{DocumentError, Domain, SourceError};
+use pinproof_core::encoding::Digest;
 use pinproof_io::tls::{self, rustls::ClientConfig};
 use reqwest::header::{ACCEPT, AGE, CACHE_CONTROL, CONTENT_TYPE, HeaderMap};
 use reqwest::{ClientBuilder, StatusCode, redirect};
@@ -73,7 +74,8 @@ impl Client {
             outcome.map_err(|cause| SourceError::Unavailable(format!("{url}: {cause}")))?;
         let value = body.as_deref().map(|body| parse(&headers, body)).transpose()?.map(Arc::new);
         let directives = directives(&headers);
-        Ok(Fetched { value, bytes: body.map_or(0, |body| parsed_size(&body)), directives })
+        let body = body.unwrap_or_default();
+        Ok(Fetched { value, bytes: parsed_size(&body), digest: Digest::of(&body), directives })
     }
 
     /// The body, or `None` for a 404.
@@ -171,6 +173,14 @@ fn is_json(headers: &HeaderMap) -> bool {
 fn directives(headers: &HeaderMap) -> Directives {
     let values =
         headers.get_all(CACHE_CONTROL).iter().map(|value| value.to_str().unwrap_or("no-store"));
-    let age = headers.get(AGE).and_then(|age| age.to_str().ok()?.parse().ok());
-    Directives::parse(&values.collect::<Vec<_>>().join(","), age.unwrap_or(0))
+    Directives::parse(&values.collect::<Vec<_>>().join(","), age(headers).unwrap_or(0))
+}
+
+/// The greatest `Age`, since caches in a row may each add one. A number too large to hold is very old, not new.
+fn age(headers: &HeaderMap) -> Option<u64> {
+    let lines = headers.get_all(AGE).iter().filter_map(|line| line.to_str().ok());
+    let ages = lines.flat_map(|line| line.split(',')).map(str::trim);
+    ages.filter(|age| !age.is_empty() && age.bytes().all(|byte| byte.is_ascii_digit()))
+        .map(|age| age.parse().unwrap_or(u64::MAX))
+        .max()
 }

@@ -97,8 +97,8 @@ impl Source for Https {
         _: UnixTime,
     ) -> Result<Option<Documents>, SourceError> {
         let url = format!("https://{domain}{}", Discovery::PATH);
-        let fetch = self.client.get(domain, &url, Discovery::MAX_BYTES, Discovery::parse);
-        let Some(discovery) = self.documents.get(&url, freshness, fetch).await? else {
+        let fetch = || self.client.get(domain, &url, Discovery::MAX_BYTES, Discovery::parse);
+        let Some(discovery) = self.documents.get_keys(&url, freshness, fetch).await? else {
             return Ok(None);
         };
         // The verifier refuses such a document, and its endpoint would be on another host.
@@ -148,9 +148,13 @@ impl Source for Https {
             let headers = headers.iter().map(|(name, value)| (name.as_str(), value.as_bytes()));
             KeyDirectory::parse_response(url.host(), headers, body)
         };
-        let fetch =
-            self.client.get_with_headers(url.host(), url.as_str(), KeyDirectory::MAX_BYTES, parse);
-        self.directories.get(url.as_str(), freshness, fetch).await
+        let fetch = self.client.get_with_headers(
+            url.host(),
+            url.location(),
+            KeyDirectory::MAX_BYTES,
+            parse,
+        );
+        self.directories.get(url.location(), freshness, fetch).await
     }
 
     async fn tool_keys(
