@@ -1,6 +1,9 @@
 import http.client
 import json
 import socket
+import ssl
+import urllib.parse
+from types import SimpleNamespace
 
 from identities import DISCOVERY, REVOCATIONS, Org, wait_for
 
@@ -13,8 +16,13 @@ def ask(server, path, method="GET", **headers):
     return response
 
 
+def scrape(server):
+    port = urllib.parse.urlsplit(server.log("serving metrics")[0]["url"]).port
+    return ask(SimpleNamespace(port=port), "/metrics").body
+
+
 def test_documents_are_served_with_their_headers(org, serve):
-    server = serve(org, *org.files)
+    server = serve(org, *org.files, "--metrics-port", 0)
     assert "loopback only" in server.log("listening")[0]["message"]
     for path, file, seconds in [
         (DISCOVERY, org.discovery, 3600),
@@ -43,7 +51,8 @@ def test_documents_are_served_with_their_headers(org, serve):
         ]
     assert ask(server, "/health").body == b'{"status":"ok"}'
     assert ask(server, f"/../keys/{org.key.name}").status == 404
-    metrics = ask(server, "/metrics").body.decode().splitlines()
+    assert [ask(server, path).status for path in ("/metrics", "/token")] == [404, 404]
+    metrics = scrape(server).decode().splitlines()
     assert 'agentpin_requests_total{route="discovery",status="304"} 1' in metrics
     assert {"method": "POST", "path": DISCOVERY, "status": 405}.items() <= server.log("request")[
         5
@@ -77,17 +86,33 @@ def test_it_does_not_start_on_invalid_files(org, serve):
 def test_a_broken_file_is_not_served_and_does_not_hold_back_a_revocation(org, serve):
     good = org.discovery.read_bytes()
     copy = org.write("copy.json", good)
-    server = serve(org, "--discovery", copy, "--revocation", org.revocations)
+    server = serve(org, "--discovery", copy, "--revocation", org.revocations, "--metrics-port", 0)
     copy.write_bytes(good[:100])
     wait_for(lambda: server.log("cannot reload"))
-    assert b"agentpin_files_refused 1" in ask(server, "/metrics").body
+    assert b"agentpin_files_refused 1" in scrape(server)
     org.run("revoke", "--jti", "lost")
     wait_for(lambda: b"lost" in ask(server, REVOCATIONS).body)
     assert ask(server, DISCOVERY).body == good
 
     copy.write_text(json.dumps(org.document() | {"revocation_endpoint": "https://a.test/list"}))
     wait_for(lambda: b"lost" in ask(server, "/list").body)
-    wait_for(lambda: b"agentpin_files_refused 0" in ask(server, "/metrics").body)
+    wait_for(lambda: b"agentpin_files_refused 0" in scrape(server))
+
+
+def test_a_renewed_certificate_is_served_once_its_key_is_there_too(org, serve, authority):
+    chain, key = (org.write(file.name, file.read_bytes()) for file in authority.issue("a.test"))
+    server = serve(org, "--tls-cert", chain, "--tls-key", key)
+
+    def served():
+        return ssl.get_server_certificate(("127.0.0.1", server.port))
+
+    old = chain.read_text()
+    new_chain, new_key = authority.issue("a.test")
+    chain.write_bytes(new_chain.read_bytes())
+    wait_for(lambda: server.log("cannot renew"))
+    assert served() == old
+    key.write_bytes(new_key.read_bytes())
+    wait_for(lambda: served() == new_chain.read_text())
 
 
 def test_a_silent_client_is_dropped(org, serve):

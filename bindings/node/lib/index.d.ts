@@ -2,6 +2,7 @@ export * as agentpin from "./agentpin.js";
 export * as gate from "./gate.js";
 export * as schemapin from "./schemapin.js";
 export * as seals from "./seals.js";
+export * as tokens from "./tokens.js";
 export * as trail from "./trail.js";
 export * as vectorpin from "./vectorpin.js";
 

@@ -5,7 +5,7 @@
 verifies credentials. `pinproof.detectors` and `pinproof.drill` look for attacks, and try them.
 `pinproof.trail` records what an agent did and verifies it, `pinproof.langchain` records a LangChain
 run, and `pinproof.schemapin` signs and verifies tools. `pinproof.gate` puts a tool
-function behind `agentgate serve`.
+function behind `agentgate serve`. `pinproof.tokens` gets credentials from a token service.
 """
 
 from pinproof._errors import PinproofError

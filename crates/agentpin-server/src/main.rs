@@ -1,5 +1,6 @@
-//! `agentpin-server`: serves a domain's AgentPin documents, or verifies agents for a proxy.
+//! `agentpin-server`: serves a domain's AgentPin documents and issues credentials, or verifies agents for a proxy.
 
+mod dev;
 mod directory;
 mod forward_auth;
 mod log;
@@ -7,7 +8,9 @@ mod metrics;
 mod optional_document;
 mod routes;
 mod site;
+mod token;
 
+use std::future::pending;
 use std::path::PathBuf;
 use std::process::ExitCode;
 use std::sync::Arc;
@@ -25,15 +28,17 @@ use pinproof_core::agent::{Discovery, Revocations};
 use pinproof_core::encoding::Printable;
 use tokio::net::TcpListener;
 
+use crate::dev::DevFolder;
 use crate::directory::Directory;
 use crate::routes::Service;
 use crate::site::{Files, Site};
+use crate::token::TokenService;
 
 /// The flags that only verifying uses.
 const SOURCES: [&str; 5] =
     ["trust_bundle", "discovery_dir", "wba_directory", "check_dns", "online"];
 
-/// Serve a domain's AgentPin documents and keys; or, with --forward-auth, verify agents for a proxy.
+/// Serve a domain's AgentPin documents and keys, and issue credentials to its workloads; or, with --forward-auth, verify agents for a proxy.
 ///
 /// The files are checked at start, and loaded again within a second of a change. Logs go to standard
 /// error, one JSON object a line.
@@ -64,13 +69,26 @@ struct Args {
     /// Also sign that directory for this host, beside the domain's own. It can be repeated
     #[arg(long, value_name = "HOST[:PORT]", requires = "wba_key")]
     wba_authority: Vec<String>,
+    /// Issue credentials at /token, to the workloads that this TOML file lists
+    #[arg(long, value_name = "FILE")]
+    token_config: Option<PathBuf>,
+    /// Try it out: issue and verify on loopback, for a made-up domain that is kept in this folder [default: .agentpin-dev]
+    #[arg(long, value_name = "FOLDER", num_args = 0..=1, default_missing_value = ".agentpin-dev")]
+    #[arg(conflicts_with_all = ["forward_auth", "discovery", "revocation", "token_config", "bind"])]
+    dev: Option<PathBuf>,
     /// The address to listen on; 0.0.0.0 or :: for all
     #[arg(long, value_name = "ADDRESS", default_value = "127.0.0.1")]
     bind: String,
     /// The port; 0 takes a free one
     #[arg(long, default_value_t = 8080)]
     port: u16,
-    /// Serve HTTPS with this chain of PEM certificates
+    /// Serve /metrics on this port, over HTTP
+    #[arg(long, value_name = "PORT")]
+    metrics_port: Option<u16>,
+    /// The address for that port
+    #[arg(long, value_name = "ADDRESS", default_value = "127.0.0.1", requires = "metrics_port")]
+    metrics_bind: String,
+    /// Serve HTTPS with this chain of PEM certificates, which is read again when it is renewed
     #[arg(long, value_name = "FILE", requires = "tls_key")]
     tls_cert: Option<PathBuf>,
     /// The certificate's private key, as PEM
@@ -90,7 +108,7 @@ struct Args {
     completions: Option<Shell>,
     /// Serve no documents, and answer /verify for nginx or Envoy: 200 with the agent in headers, 401, 403 or 503
     #[arg(long, help_heading = "Forward authentication")]
-    #[arg(conflicts_with_all = ["discovery", "revocation", "vector_keys", "agent_card", "schemapin", "wba_key"])]
+    #[arg(conflicts_with_all = ["discovery", "revocation", "vector_keys", "agent_card", "schemapin", "wba_key", "token_config", "metrics_port"])]
     forward_auth: bool,
     #[command(flatten)]
     routes: forward_auth::Args,
@@ -116,8 +134,7 @@ async fn main() -> ExitCode {
 }
 
 impl Args {
-    /// The service for the documents, and the domain that they are of.
-    fn documents(&self) -> Result<(Router, String)> {
+    fn site(&self) -> Result<Arc<Site>> {
         let made_by_init = |path| PathBuf::from(format!("public{path}"));
         let (discovery, revocations) = match self.discovery.clone() {
             Some(discovery) => (discovery, self.revocation.clone()),
@@ -130,31 +147,67 @@ impl Args {
         let files =
             Files { discovery, revocations, vector_keys, card, tool_key: self.schemapin.clone() };
         let site = Arc::new(Site::load(files)?);
+        site.watch()?;
+        Ok(site)
+    }
+
+    fn service(&self, site: Arc<Site>) -> Result<Arc<Service>> {
         let entity = site.current().discovery.parsed.entity().clone();
         let directory = Directory::load(&self.wba_key, &entity, &self.wba_authority)?;
-        site.watch()?;
+        let tokens = self.token_config.clone().map(|path| TokenService::start(path, site.clone()));
         let max_ages = [self.discovery_max_age, self.revocation_max_age];
-        Ok((Service::router(site, directory, max_ages, self.hsts)?, entity.to_string()))
+        Service::new(site, directory, tokens.transpose()?, max_ages, self.hsts)
+    }
+
+    fn verifier(&self) -> Result<Router> {
+        self.routes.router(&self.guard, &self.policy_args, &self.sources)
+    }
+
+    /// What the main port answers, and the service for the documents if there is one.
+    fn router(&mut self) -> Result<(Router, Option<Arc<Service>>)> {
+        if self.forward_auth {
+            return Ok((self.verifier()?, None));
+        }
+        let Some(folder) = self.dev.as_deref().map(DevFolder::prepare).transpose()? else {
+            let service = self.service(self.site()?)?;
+            return Ok((service.router(), Some(service)));
+        };
+        self.discovery = Some(folder.discovery());
+        self.revocation = Some(folder.revocations());
+        self.token_config = Some(folder.config());
+        let site = self.site()?;
+        folder.mirror(site.clone())?;
+        let service = self.service(site)?;
+        let verifier = Self::try_parse_from(folder.verifier_arguments())?.verifier()?;
+        Ok((verifier.fallback_service(service.router()), Some(service)))
     }
 }
 
-async fn run(args: Args) -> Result<()> {
+async fn bind(host: &str, port: u16) -> Result<TcpListener> {
+    let host = host.trim_matches(['[', ']']);
+    let socket = TcpListener::bind((host, port)).await;
+    socket.with_context(|| format!("cannot listen on {host}, port {port}"))
+}
+
+async fn run(mut args: Args) -> Result<()> {
     if let Some(shell) = args.completions {
         return Ok(completions::print::<Args>(shell)?);
     }
-    let (router, entity) = match args.forward_auth {
-        true => (args.routes.router(&args.guard, &args.policy_args, &args.sources)?, None),
-        false => args.documents().map(|(router, entity)| (router, Some(entity)))?,
-    };
+    let (router, service) = args.router()?;
+    let entity = service.as_deref().map(Service::entity);
     let tls = args
         .tls_cert
         .zip(args.tls_key)
         .map(|(chain, key)| listener::tls(&chain, &key))
         .transpose()?;
     let stop = listener::stop_signal()?;
-    let (host, port) = (args.bind.trim_matches(['[', ']']), args.port);
-    let socket = TcpListener::bind((host, port)).await;
-    let socket = socket.with_context(|| format!("cannot listen on {host}, port {port}"))?;
+    let socket = bind(&args.bind, args.port).await?;
+    if let Some((service, port)) = service.zip(args.metrics_port) {
+        let (socket, router) = (bind(&args.metrics_bind, port).await?, service.metrics_router());
+        let url = format!("http://{}/metrics", socket.local_addr()?);
+        tracing::info!(url, "serving metrics");
+        tokio::spawn(listener::serve(socket, None, router, Limits::DOCUMENTS, pending::<()>()));
+    }
 
     let url =
         format!("{}://{}", if tls.is_some() { "https" } else { "http" }, socket.local_addr()?);
@@ -166,7 +219,8 @@ async fn run(args: Args) -> Result<()> {
         ),
         false => tracing::info!(url, entity, "listening"),
     }
-    let limits = if entity.is_some() { Limits::DOCUMENTS } else { Limits::CREDENTIALS };
+    let verifies = args.forward_auth || args.dev.is_some();
+    let limits = if verifies { Limits::CREDENTIALS } else { Limits::DOCUMENTS };
     listener::serve(socket, tls, router, limits, stop).await;
     tracing::info!("stopped");
     Ok(())

@@ -25,8 +25,9 @@ pub enum Route {
     KeyDirectory,
     SchemaPin,
     SchemaPinRevocations,
+    Jwks,
+    Token,
     Health,
-    Metrics,
     Other,
 }
 
@@ -48,7 +49,7 @@ impl Metrics {
     }
 
     /// The site keeps its own figures, so they are read at each scrape.
-    pub fn render(&self, site: &Site) -> Result<String, fmt::Error> {
+    pub fn render(&self, site: &Site, is_config_stale: bool) -> Result<String, fmt::Error> {
         let reloads = Family::<_, Counter>::default();
         for (outcome, count) in [("ok", &site.reloads), ("failed", &site.failed_reloads)] {
             reloads.get_or_create(&[("outcome", outcome)]).inc_by(count.load(Relaxed));
@@ -56,7 +57,7 @@ impl Metrics {
         let mut registry = Registry::with_prefix("agentpin");
         registry.register("requests", "Requests answered", self.requests.clone());
         registry.register("reloads", "Changes to the files", reloads);
-        let is_stale = ConstGauge::new(i64::from(site.is_stale.load(Relaxed)));
+        let is_stale = ConstGauge::new(i64::from(is_config_stale || site.is_stale.load(Relaxed)));
         registry.register("files_refused", "1 while older files are served", is_stale);
         if let Some(list) = site.current().revocations {
             let updated = ConstGauge::new(list.parsed.updated_at().seconds());

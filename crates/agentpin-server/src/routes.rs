@@ -9,15 +9,19 @@ use axum::extract::{ConnectInfo, Request, State};
 use axum::http::header::{self, HeaderMap, HeaderName, HeaderValue};
 use axum::http::{Method, StatusCode};
 use axum::response::{IntoResponse, Response};
+use axum::routing::get;
 use pinproof_core::agent::wba::KeyDirectory;
 use pinproof_core::agent::{Card, Discovery, Revocations, VectorKeys};
 use pinproof_core::encoding::Printable;
 use pinproof_core::schema;
+use serde_json::json;
 
 use crate::directory::Directory;
 use crate::metrics::{self, Metrics, Route};
 use crate::site::{Served, Site, Snapshot};
+use crate::token::{self, TokenService};
 
+const JWKS_PATH: &str = "/.well-known/jwks.json";
 const METHODS: &str = "GET, HEAD, OPTIONS";
 const JSON: (HeaderName, &str) = (header::CONTENT_TYPE, "application/json");
 const NO_STORE: (HeaderName, &str) = (header::CACHE_CONTROL, "no-store");
@@ -29,7 +33,7 @@ const SECURITY: [(HeaderName, &str); 4] = [
     (header::REFERRER_POLICY, "no-referrer"),
 ];
 
-/// The documents are public, so any page may read them. The metrics are not for pages.
+/// The documents are public, so any page may read them.
 const CORS: [(HeaderName, &str); 4] = [
     (header::ACCESS_CONTROL_ALLOW_ORIGIN, "*"),
     (header::ACCESS_CONTROL_ALLOW_METHODS, METHODS),
@@ -40,6 +44,7 @@ const CORS: [(HeaderName, &str); 4] = [
 pub struct Service {
     site: Arc<Site>,
     directory: Option<Directory>,
+    tokens: Option<TokenService>,
     metrics: Metrics,
     discovery_caching: HeaderValue,
     list_caching: HeaderValue,
@@ -48,27 +53,41 @@ pub struct Service {
 
 impl Service {
     /// `max_ages` are those of the discovery document and of the list.
-    pub fn router(
+    pub fn new(
         site: Arc<Site>,
         directory: Option<Directory>,
+        tokens: Option<TokenService>,
         max_ages: [u32; 2],
         sends_hsts: bool,
-    ) -> Result<Router> {
+    ) -> Result<Arc<Self>> {
         let [discovery_caching, list_caching] = max_ages.map(|seconds| match seconds {
             0 => HeaderValue::try_from("no-cache"),
             _ => HeaderValue::try_from(format!("public, max-age={seconds}")),
         });
         let (discovery_caching, list_caching) = (discovery_caching?, list_caching?);
-        let service = Self {
+        Ok(Arc::new(Self {
             site,
             directory,
+            tokens,
             metrics: Metrics::default(),
             discovery_caching,
             list_caching,
             sends_hsts,
-        };
+        }))
+    }
+
+    pub fn entity(&self) -> String {
+        self.site.current().discovery.parsed.entity().to_string()
+    }
+
+    pub fn router(self: &Arc<Self>) -> Router {
         // One handler, since the list's path is the document's to choose and can change on a reload.
-        Ok(Router::new().fallback(handle).with_state(Arc::new(service)))
+        Router::new().fallback(handle).with_state(self.clone())
+    }
+
+    /// For a port of its own, which a proxy in front of the documents does not expose.
+    pub fn metrics_router(self: &Arc<Self>) -> Router {
+        Router::new().route("/metrics", get(scrape)).with_state(self.clone())
     }
 
     fn get(&self, route: Route, snapshot: &Snapshot, headers: &HeaderMap) -> Response {
@@ -97,12 +116,8 @@ impl Service {
                 })
             }),
             Route::Health => Some(([JSON, NO_STORE], r#"{"status":"ok"}"#).into_response()),
-            Route::Metrics => {
-                let text = (header::CONTENT_TYPE, metrics::CONTENT_TYPE);
-                let metrics = self.metrics.render(&self.site).ok();
-                metrics.map(|metrics| ([text, NO_STORE], metrics).into_response())
-            }
-            Route::Other => None,
+            Route::Jwks => Some(jwks(snapshot, list_caching)),
+            Route::Token | Route::Other => None,
         };
         found.unwrap_or_else(|| {
             (StatusCode::NOT_FOUND, [JSON, NO_STORE], r#"{"error":"not found"}"#).into_response()
@@ -110,18 +125,36 @@ impl Service {
     }
 }
 
+async fn scrape(State(service): State<Arc<Service>>) -> Response {
+    let is_config_stale = service.tokens.as_ref().is_some_and(TokenService::is_stale);
+    match service.metrics.render(&service.site, is_config_stale) {
+        Ok(text) => {
+            ([(header::CONTENT_TYPE, metrics::CONTENT_TYPE), NO_STORE], text).into_response()
+        }
+        Err(_) => StatusCode::INTERNAL_SERVER_ERROR.into_response(),
+    }
+}
+
 async fn handle(State(service): State<Arc<Service>>, request: Request) -> Response {
-    let (snapshot, path) = (service.site.current(), request.uri().path());
-    let route = route(path, &snapshot.discovery.parsed);
-    let mut response = match *request.method() {
-        _ if route == Route::Other => service.get(route, &snapshot, request.headers()),
-        Method::GET | Method::HEAD => service.get(route, &snapshot, request.headers()),
-        Method::OPTIONS => (StatusCode::NO_CONTENT, [(header::ALLOW, METHODS)]).into_response(),
-        _ => (StatusCode::METHOD_NOT_ALLOWED, [(header::ALLOW, METHODS)]).into_response(),
+    let (snapshot, method, uri) =
+        (service.site.current(), request.method().clone(), request.uri().clone());
+    let client =
+        request.extensions().get().map(|ConnectInfo::<SocketAddr>(client)| client.ip().to_string());
+    let route = route(uri.path(), &snapshot.discovery.parsed);
+    let mut response = match (route, &service.tokens) {
+        (Route::Token, Some(tokens)) if method == Method::POST => tokens.respond(request).await,
+        (Route::Token, Some(_)) => {
+            (StatusCode::METHOD_NOT_ALLOWED, [(header::ALLOW, "POST")]).into_response()
+        }
+        (Route::Token | Route::Other, _) => service.get(route, &snapshot, request.headers()),
+        _ => match method {
+            Method::GET | Method::HEAD => service.get(route, &snapshot, request.headers()),
+            Method::OPTIONS => (StatusCode::NO_CONTENT, [(header::ALLOW, METHODS)]).into_response(),
+            _ => (StatusCode::METHOD_NOT_ALLOWED, [(header::ALLOW, METHODS)]).into_response(),
+        },
     };
-    let cors = CORS
-        .into_iter()
-        .filter(|_| !matches!(route, Route::Health | Route::Metrics | Route::Other));
+    let cors =
+        CORS.into_iter().filter(|_| !matches!(route, Route::Health | Route::Token | Route::Other));
     let hsts =
         service.sends_hsts.then_some((header::STRICT_TRANSPORT_SECURITY, "max-age=31536000"));
     let headers = SECURITY.into_iter().chain(cors).chain(hsts);
@@ -130,10 +163,8 @@ async fn handle(State(service): State<Arc<Service>>, request: Request) -> Respon
         .extend(headers.map(|(name, value)| (name, HeaderValue::from_static(value))));
 
     service.metrics.count(route, response.status());
-    let client =
-        request.extensions().get().map(|ConnectInfo::<SocketAddr>(client)| client.ip().to_string());
     let (method, path) =
-        (Printable::new(request.method().as_str()).cut(20), Printable::new(path).cut(200));
+        (Printable::new(method.as_str()).cut(20), Printable::new(uri.path()).cut(200));
     tracing::info!(client, %method, %path, status = response.status().as_u16(), "request");
     response
 }
@@ -154,10 +185,23 @@ fn route(path: &str, discovery: &Discovery) -> Route {
         schema::Discovery::PATH => Route::SchemaPin,
         schema::Revocations::PATH => Route::SchemaPinRevocations,
         "/health" => Route::Health,
-        "/metrics" => Route::Metrics,
+        JWKS_PATH => Route::Jwks,
+        token::PATH => Route::Token,
         _ if declared() == Some(path) => Route::Revocations,
         _ => Route::Other,
     }
+}
+
+/// For stock JWT libraries. They read no revocation list, so a revoked key is left out.
+fn jwks(snapshot: &Snapshot, caching: &HeaderValue) -> Response {
+    let keys = Vec::from_iter(snapshot.valid_keys().map(|listed| {
+        let mut jwk = listed.key.to_jwk(&listed.kid);
+        jwk["alg"] = "ES256".into();
+        jwk
+    }));
+    let mut response = ([JSON], json!({"keys": keys}).to_string()).into_response();
+    response.headers_mut().insert(header::CACHE_CONTROL, caching.clone());
+    response
 }
 
 fn document<T>(served: &Served<T>, caching: &HeaderValue, request: &HeaderMap) -> Response {

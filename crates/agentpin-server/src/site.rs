@@ -9,7 +9,7 @@ use anyhow::{Context, Result, ensure};
 use axum::body::Bytes;
 use axum::http::HeaderValue;
 use pinproof_cli::files;
-use pinproof_core::agent::{Card, Discovery, Revocations, VectorKeys};
+use pinproof_core::agent::{Card, Discovery, PublishedKey, Revocations, VectorKeys};
 use pinproof_core::encoding::{Digest, Printable, decode_text};
 use pinproof_core::schema;
 use pinproof_io::now;
@@ -17,7 +17,7 @@ use pinproof_io::now;
 use crate::optional_document::OptionalDocument;
 
 /// Polling the contents sees every kind of change: an edit, a rename, a link that is switched.
-const POLL: Duration = Duration::from_millis(500);
+pub const POLL: Duration = Duration::from_millis(500);
 
 pub struct Files {
     pub discovery: PathBuf,
@@ -30,7 +30,7 @@ pub struct Files {
 
 /// A checked document, ready to send.
 pub struct Served<T> {
-    pub parsed: T,
+    pub parsed: Arc<T>,
     pub body: Bytes,
     pub etag: HeaderValue,
     file: Vec<u8>,
@@ -177,6 +177,16 @@ impl Site {
 }
 
 impl Snapshot {
+    /// The listed keys whose signatures a verifier would accept now, oldest first.
+    pub fn valid_keys(&self) -> impl Iterator<Item = &PublishedKey> {
+        let (list, now) = (self.revocations.as_ref(), now());
+        self.discovery.parsed.keys().iter().filter(move |key| {
+            key.verifies
+                && key.expires.is_none_or(|at| at > now)
+                && list.is_none_or(|list| !list.parsed.revokes(key))
+        })
+    }
+
     fn is_same(&self, other: &Self) -> bool {
         let list = |snapshot: &Self| snapshot.revocations.as_ref().map(Arc::as_ptr);
         Arc::ptr_eq(&self.discovery, &other.discovery) && list(self) == list(other)
@@ -234,5 +244,5 @@ pub fn load<T>(
     let (parsed, text) = parse(&file).with_context(|| format!("{} is invalid", path.display()))?;
     let body = Bytes::from(text.map_or_else(|| decode_text(&file).map(String::from), Ok)?);
     let etag = format!("\"{}\"", Digest::of(&body)).try_into()?;
-    Ok(Arc::new(Served { parsed, body, etag, file }))
+    Ok(Arc::new(Served { parsed: Arc::new(parsed), body, etag, file }))
 }

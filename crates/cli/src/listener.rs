@@ -6,7 +6,7 @@ use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use axum::Router;
 use axum::extract::ConnectInfo;
 use hyper::server::conn::http1;
@@ -19,10 +19,8 @@ use tokio::sync::{Semaphore, watch};
 use tokio::time::{sleep, timeout};
 pub use tokio_rustls::TlsAcceptor;
 use tokio_rustls::rustls::ServerConfig;
-use tokio_rustls::rustls::pki_types::pem::PemObject;
-use tokio_rustls::rustls::pki_types::{CertificateDer, PrivateKeyDer};
 
-use crate::files;
+use crate::certificate::Certificate;
 
 const MAX_CONNECTIONS: u32 = 4096;
 /// For a TLS handshake, for a request's head, for idling, and for finishing once told to close.
@@ -46,21 +44,13 @@ impl Limits {
     pub const CREDENTIALS: Self = Self { head_bytes: 96 << 10, answer_time: IO_TIMEOUT };
 }
 
-/// Reads a chain of certificates and its key.
+/// Reads a chain of certificates and its key, now and whenever they are renewed.
 pub fn tls(chain: &Path, key: &Path) -> Result<TlsAcceptor> {
-    let certificates: Result<Vec<_>, _> =
-        CertificateDer::pem_slice_iter(&files::read_pem(chain)?).collect();
-    let certificates = certificates.ok().filter(|found| !found.is_empty());
-    let certificates =
-        certificates.with_context(|| format!("{} holds no PEM certificate", chain.display()))?;
-    let secret = PrivateKeyDer::from_pem_slice(&files::read_pem(key)?).ok();
-    let secret = secret.with_context(|| format!("{} holds no PEM private key", key.display()))?;
-    let builder = ServerConfig::builder_with_provider(pinproof_io::tls::provider());
-    let config = builder
+    let config = ServerConfig::builder_with_provider(pinproof_io::tls::provider())
         .with_safe_default_protocol_versions()?
         .with_no_client_auth()
-        .with_single_cert(certificates, secret);
-    Ok(Arc::new(config.context("cannot use the certificate with the key")?).into())
+        .with_cert_resolver(Certificate::watched(chain, key)?);
+    Ok(Arc::new(config).into())
 }
 
 /// Ends on Ctrl-C or SIGTERM. The handlers are in place when this returns.
