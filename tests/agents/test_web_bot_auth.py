@@ -1,5 +1,7 @@
 """The `wba` commands, and signatures crossed with the library `http-message-signatures`."""
 
+import base64
+import hashlib
 import json
 from datetime import UTC, datetime, timedelta
 from types import SimpleNamespace
@@ -11,6 +13,7 @@ from cryptography.hazmat.primitives.asymmetric import rsa
 from http_message_signatures import HTTPMessageSigner, HTTPMessageVerifier, algorithms
 
 from identities import pem
+from servers.web import Answer, Web
 
 DIRECTORY = "https://a.test/.well-known/http-message-signatures-directory"
 URL = "https://api.test/reports?month=3"
@@ -51,6 +54,101 @@ def test_a_signature_holds_for_its_request_and_its_time(org, key_id):
     assert verify(org, {}, *given)["outcome"] == "unverified"
     assert (org.path / KEY).stat().st_mode & 0o777 == 0o600
     assert "--force" in org.run("wba", "keygen", "--name", "scout", code=1).stderr
+
+
+def signed_by_hand(org, key_id, headers, label, components):
+    """`headers` with one more signature, over exactly these components."""
+    start = int(datetime.now(UTC).timestamp())
+    times = f"created={start};expires={start + 300}"
+    member = f'{label}=({components});{times};keyid="{key_id}";tag="web-bot-auth"'
+
+    def adding(headers, name, value):
+        return headers | {name: ", ".join(filter(None, [headers.get(name), value]))}
+
+    headers = adding(headers, "Signature-Input", member)
+    base = verify(org, headers, "--directory", "keys.json", "--explain")["signed"][label]
+    key = serialization.load_pem_private_key((org.path / KEY).read_bytes(), None)
+    signature = base64.b64encode(key.sign(base.encode())).decode()
+    return adding(headers, "Signature", f"{label}=:{signature}:")
+
+
+def test_the_query_and_the_body_are_covered_unasked(org, key_id):
+    body, given = ["--body", org.write("body", "pay 1")], ["--directory", "keys.json"]
+    headers = sign(org, *body)
+    digest = base64.b64encode(hashlib.sha256(b"pay 1").digest()).decode()
+    assert headers["Content-Digest"] == f"sha-256=:{digest}:"
+    assert verify(org, headers, *given, *body)["outcome"] == "verified"
+    assert verify(org, headers, *given, *body, url=URL + "&day=1")["outcome"] == "invalid"
+    for other in ([], ["--body", org.write("other", "pay 9")]):
+        assert "body is not" in verify(org, headers, *given, *other)["error_message"]
+
+
+@pytest.mark.parametrize(
+    ("algorithms", "expected"),
+    [
+        ({"sha-512": b"a"}, "verified"),
+        ({"md5": b"b", "sha-256": b"a"}, "verified"),
+        ({"sha-256": b"a", "sha-512": b"b"}, "invalid"),
+        ({"md5": b"a"}, "invalid"),
+    ],
+)
+def test_every_digest_that_we_know_must_match(org, key_id, algorithms, expected):
+    digests = [
+        f"{name}=:{base64.b64encode(hashlib.new(name.replace('-', ''), body).digest()).decode()}:"
+        for name, body in algorithms.items()
+    ]
+    headers = {"Content-Digest": ", ".join(digests)}
+    headers = signed_by_hand(org, key_id, headers, "s", '"@authority" "content-digest"')
+    given = ["--directory", "keys.json", "--body", org.write("body", "a")]
+    assert verify(org, headers, *given)["outcome"] == expected
+
+
+def test_each_form_of_signature_agent(org, key_id, authority):
+    keys = json.loads((org.path / "keys.json").read_text())
+    usual, jwks = DIRECTORY.removeprefix("https://a.test"), "https://a.test/jwks.json"
+    assert sign(org, directory="https://a.test")["Signature-Agent"] == 'sig1="https://a.test"'
+    assert sign(org, directory=jwks)["Signature-Agent"] == f'sig1="{jwks}";type=jwks_uri'
+    with Web(lambda _: Answer(keys), authority.issue("a.test")) as web:
+        for agent, kid, fetched, signer in [
+            ('"https://a.test"', key_id, usual, DIRECTORY),
+            ('"https://a.test/";type=directory', key_id, usual, DIRECTORY),
+            (f'"{DIRECTORY}"', key_id, usual, DIRECTORY),
+            ('"https://a.test"', "a label", usual, None),
+            (f'"{jwks}?v=2";type=jwks_uri', "a label", "/jwks.json?v=2", jwks),
+            ('"https://a.test";type=jwks_uri', key_id, "/", "https://a.test/"),
+            (f'"{jwks}"', key_id, None, None),
+            (f'"{jwks}";type=other', key_id, None, None),
+        ]:
+            keys["keys"][0]["kid"], web.requests[:] = kid, []
+            covered = '"@authority" "signature-agent";key="s"'
+            headers = signed_by_hand(org, key_id, {"Signature-Agent": f"s={agent}"}, "s", covered)
+            result = verify(org, headers, *authority.route("a.test", web.port))
+            assert result["outcome"] == ("verified" if signer else "unverified"), agent
+            assert result.get("signature_agent") == signer
+            assert [request.target for request in web.requests] == [fetched] * bool(fetched)
+
+
+def test_a_signature_over_another_covers_all_that_the_other_does(org, key_id, authority):
+    agents = {"Signature-Agent": 'in="https://b.test", out="https://a.test"'}
+    inner = '"@authority" "@path" "signature-agent";key="in"'
+    outer = f'{inner} "signature-agent";key="out" "signature-input";key="in" "signature";key="in"'
+    first = signed_by_hand(org, key_id, agents, "in", inner)
+    keys = json.loads((org.path / "keys.json").read_text())
+    with (
+        Web(lambda _: Answer(keys), authority.issue("a.test")) as a,
+        Web(lambda _: Answer({"keys": []}), authority.issue("b.test")) as b,
+    ):
+        routes = [*authority.route("a.test", a.port), *authority.route("b.test", b.port)]
+        for label, components, signer in [
+            ("out", outer, DIRECTORY),
+            ("relabelled", outer, DIRECTORY),
+            ("out", outer.replace(' "@path"', ""), None),
+            ("out", outer.replace(' "signature-input";key="in"', ""), None),
+        ]:
+            result = verify(org, signed_by_hand(org, key_id, first, label, components), *routes)
+            assert result.get("signature_agent") == signer
+            assert result["signatures"][label]["outcome"] == ("verified" if signer else "invalid")
+            assert result["signatures"]["in"]["outcome"] == "unverified"
 
 
 def test_another_library_verifies_ours(org, key_id):

@@ -21,7 +21,11 @@ from support import PROGRAMS, ROOT
 HERE = Path(__file__).parent
 # As in adapters/tower/examples/service.rs.
 PUBLIC = "GET /health"
-ROUTES = {"GET /code/**": ["read:codebase"], "/admin/**": ["admin:users"]}
+ROUTES = {
+    "GET /code/**": ["read:codebase"],
+    "POST /notes": ["read:codebase"],
+    "/admin/**": ["admin:users"],
+}
 ISSUERS = ["a.test", "down.test"]
 
 
@@ -90,7 +94,7 @@ def program(world, command, **rules):
         "ca": world.ca.read_text(),
         "connect_to": world.connect_to,
         "port": port,
-        "rules": {"public": [PUBLIC], "routes": ROUTES} | rules,
+        "rules": {"public": [PUBLIC], "routes": ROUTES, "allow_preflight": True} | rules,
     }
     environment = ENVIRONMENT | {"PYTHONPATH": str(ROOT / "bindings/python")}
     log = world.folder.path / f"{port}.log"
@@ -109,6 +113,7 @@ def express(world, **rules):
 @contextmanager
 def forward_auth(world, *flags):
     flags = ["--forward-auth", "--audience", "api.test", "--ca-cert", world.ca, *flags]
+    flags += ["--no-pin-store"]
     flags += [f"--connect-to={route}" for route in world.connect_to]
     with server(Folder(world.folder.path / f"guard-{free_port()}"), *flags) as started:
         yield started
@@ -117,9 +122,10 @@ def forward_auth(world, *flags):
 @contextmanager
 def nginx(world, *flags):
     """With the configuration of the docs, in which only the ports change."""
-    [block] = re.findall(r"```nginx\n(.*?)```", (ROOT / "docs/middleware.md").read_text(), re.S)
+    block, *_ = re.findall(r"```nginx\n(.*?)```", (ROOT / "docs/proxies.md").read_text(), re.S)
     flags = [*flags, "--allow-issuer", ",".join(ISSUERS), "--trusted-proxy", "127.0.0.1"]
     flags += ["--public", PUBLIC, *(f"--route={route}={all[0]}" for route, all in ROUTES.items())]
+    flags += ["--allow-preflight"]
     port = free_port()
     home = Folder(world.folder.path / f"nginx-{port}")
     with (
@@ -149,12 +155,11 @@ def nginx(world, *flags):
             yield f"http://127.0.0.1:{port}"
 
 
-@pytest.fixture(
-    scope="module", params=[axum, fastapi, express, nginx], ids=lambda service: service.__name__
-)
+@pytest.fixture(scope="module", params=["axum", "fastapi", "express", "nginx"])
 def service(request, world):
-    with request.param(world) as url, httpx.Client(base_url=url, trust_env=False) as client:
-        client.kind = request.param.__name__
+    started = globals()[request.param](world)
+    with started as url, httpx.Client(base_url=url, trust_env=False) as client:
+        client.kind = request.param
         yield client
 
 

@@ -15,7 +15,12 @@ express()
   .set("trust proxy", true)
   // A mounted guard must still see the whole path.
   .use("/code", guard, express.Router().get("/:file", whoami))
+  // The wrong order, which must not let a signed body through unchecked.
+  .use("/admin/parsed", express.text({ type: () => true }))
   .use(guard)
+  .use(express.text({ type: () => true, limit: "2mb" }))
+  .options("/notes", (_, response) => response.send("preflight"))
+  .post("/notes", (request, response) => response.send(request.body ?? ""))
   .get("/health", (_, response) => response.send("ok"))
   .get("/admin/users", whoami)
   .listen(port, "127.0.0.1");

@@ -32,6 +32,16 @@ def whoami(request: Request):
     return request.state.agent.agent_id
 
 
+@app.options("/notes")
+def preflight():
+    return "preflight"
+
+
+@app.post("/notes")
+async def echo(request: Request):
+    return await request.body()
+
+
 @app.websocket("/code/live")
 async def live(socket: WebSocket):
     await socket.accept()

@@ -69,6 +69,15 @@ def test_rules_that_would_not_apply_are_refused(rules, message):
         AgentGuard(None, **{"issuers": ["a.test"], "audience": "api.test"} | rules)
 
 
+def test_a_guard_takes_any_issuer_only_when_it_is_itself_told_to():
+    verifier = Verifier(issuers="any", audience="api.test")
+    for grants in ({}, {"a.test": ["read:a"]}):
+        with pytest.raises(PinproofError, match="accepts any issuer"):
+            AgentGuard(None, verifier=verifier, grants=grants)
+    AgentGuard(None, verifier=verifier, grants={"*": []})
+    AgentGuard(None, issuers="any", audience="api.test")
+
+
 def asgi_client(verifier, root_path="", **rules):
     app = FastAPI()
     app.add_middleware(AgentGuard, verifier=verifier, public=["/health"], **rules)

@@ -25,10 +25,10 @@ def bearer(token):
     return {"Authorization": f"AgentPin {token}"}
 
 
-def bound(world, service):
+def bound(world, service, agent="scout"):
     return AgentAuth(
         str(service.base_url),
-        lambda: token(world.org, wba_jkt=world.key_id),
+        lambda: token(world.org, agent, wba_jkt=world.key_id),
         wba_key=world.key.read_bytes(),
         signature_agent=DIRECTORY,
     )
@@ -84,7 +84,6 @@ def test_each_gives_the_same_status(world, service, case):
 
 def test_a_bound_token_passes_only_on_the_request_that_was_signed(world, service):
     headers = signed_headers(world, service, "/code/a%20b?x=1")
-    assert service.get("/code/a%20b?x=1", headers=headers).status_code == 200
     assert service.get("/code/c?x=1", headers=headers).status_code == 401
     assert service.get("/code/a%20b?x=2", headers=headers).status_code == 401
     assert service.head("/code/a%20b?x=1", headers=headers).status_code == 401
@@ -93,6 +92,37 @@ def test_a_bound_token_passes_only_on_the_request_that_was_signed(world, service
         {"authorization": f"AgentPin {token(world.org, wba_jkt=world.key_id)}"},
     ):
         assert service.get("/code/a%20b?x=1", headers=headers | changed).status_code == 401
+    # Last, so that none of those was refused as a replay. Nor did one spend the signature.
+    sent = [service.get("/code/a%20b?x=1", headers=headers) for _ in "12"]
+    assert [response.status_code for response in sent] == [200, 401]
+
+
+def test_a_credential_can_come_as_a_bearer_token(world, service):
+    good = token(world.org)
+    for headers, status in [
+        ({"Authorization": f"Bearer {good}"}, 200),
+        ({"Authorization": f"bearer {world.revoked}"}, 401),
+        ({"Authorization": f"Bearer {token(world.stranger)}"}, 403),
+        ({"Authorization": f"Bearer {token(world.org, wba_jkt=world.key_id)}"}, 401),
+        ({"Authorization": f"Basic {good}"}, 401),
+        ({"Authorization": "Bearer the-users-own", "AgentPin-Credential": good}, 200),
+        ({"Authorization": f"Bearer {good}", "AgentPin-Credential": world.revoked}, 401),
+    ]:
+        assert service.get("/code/a", headers=headers).status_code == status, headers
+
+
+PREFLIGHT = {"Origin": "https://app.test", "Access-Control-Request-Method": "POST"}
+
+
+def test_a_preflight_needs_no_credential_and_nothing_else_passes_as_one(service):
+    assert service.options("/notes", headers=PREFLIGHT).status_code == 200
+    assert service.post("/notes", headers=PREFLIGHT).status_code == 401
+    for name, value in PREFLIGHT.items():
+        assert service.options("/notes", headers={name: value}).status_code == 401
+    if service.kind != "nginx":
+        assert (
+            service.request("OPTIONS", "/notes", headers=PREFLIGHT, content="x").status_code == 401
+        )
 
 
 @pytest.mark.parametrize(

@@ -5,6 +5,7 @@ import { once } from "node:events";
 import { test } from "node:test";
 
 import express from "express";
+import { Verifier } from "pinproof/agentpin";
 import { agentGuard } from "pinproof/express";
 
 const service = { issuers: ["a.test"], audience: "api.test" };
@@ -22,6 +23,13 @@ test("rules that would not apply are refused", () => {
     { grants: { "b.test": [] } },
   ])
     assert.throws(() => agentGuard({ ...service, ...wrong }), { code: "INVALID_ARGUMENT" });
+});
+
+test("a guard takes any issuer only when it is itself told to", () => {
+  const verifier = new Verifier({ issuers: "any", audience: "api.test" });
+  assert.throws(() => agentGuard({ verifier }), /accepts any issuer/);
+  agentGuard({ verifier, grants: { "*": [] } });
+  agentGuard({ ...service, issuers: "any" });
 });
 
 test("a logger that throws lets nobody in", async (context) => {

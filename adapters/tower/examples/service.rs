@@ -1,4 +1,4 @@
-//! An axum service with a public route and two protected ones.
+//! An axum service with a public route and three protected ones.
 //!
 //! `service ISSUER,… AUDIENCE [CA_FILE CONNECT_TO…]` prints its address, and serves until it is stopped. The
 //! last arguments are for issuers that are served from this machine.
@@ -6,7 +6,7 @@
 use std::net::SocketAddr;
 
 use axum::Router;
-use axum::routing::get;
+use axum::routing::{get, post};
 use pinproof_core::agent::{Audience, Issuers, Policy};
 use pinproof_discovery::{Https, HttpsOptions, PinStore, Sources, Verifier};
 use pinproof_tower::{Agent, AgentGuard, BoxError, Rules};
@@ -27,7 +27,9 @@ async fn main() -> Result<(), BoxError> {
     let verifier =
         Verifier::new(Sources::new().then(Https::new(https)?), policy, PinStore::in_memory());
     let rules = Rules::new()
+        .allow_preflight()
         .public("GET /health")?
+        .route("POST /notes", ["read:codebase"])?
         .route("GET /code/**", ["read:codebase"])?
         .route("/admin/**", ["admin:users"])?;
 
@@ -36,6 +38,7 @@ async fn main() -> Result<(), BoxError> {
         .route("/health", get("ok"))
         .route("/code/{*file}", whoami.clone())
         .route("/admin/users", whoami)
+        .route("/notes", post(async |note: String| note).options("preflight"))
         .layer(AgentGuard::new(verifier, rules)?);
     let socket = tokio::net::TcpListener::bind("127.0.0.1:0").await?;
     println!("http://{}", socket.local_addr()?);

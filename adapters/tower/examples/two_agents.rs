@@ -70,10 +70,7 @@ impl Party {
 
 /// The librarian serves reports to agents of the scout's domain, and introduces itself on request.
 async fn serve(librarian: Party, scout: &Party) -> Result<SocketAddr, BoxError> {
-    let rules = Rules::new()
-        .route("GET /reports/*", ["read:reports"])?
-        .public("POST /hello")?
-        .refuse_replays();
+    let rules = Rules::new().route("GET /reports/*", ["read:reports"])?.public("POST /hello")?;
     let guard = AgentGuard::new(scout.verifier_for(&librarian)?, rules)?;
     let hello = async move |challenge: String| {
         librarian.introduce(&challenge).map_err(|error| error.to_string())

@@ -3,6 +3,7 @@
 use std::sync::{Arc, Mutex, PoisonError};
 use std::task::{Context, Poll};
 
+use bytes::Bytes;
 use http::{HeaderName, HeaderValue, Request, Uri};
 use pinproof_core::UnixTime;
 use pinproof_core::agent::wba::{Coverage, HttpRequest, RequestSigner, SignError};
@@ -12,7 +13,7 @@ use pinproof_io::random;
 use tower::{Layer, Service};
 
 use crate::layer::{BoxFuture, is_grpc};
-use crate::{BoxError, GRPC_HEADER, now};
+use crate::{BoxError, BufferedBody, GRPC_HEADER, body, now};
 
 /// Why a request was not given a credential.
 #[derive(Debug, thiserror::Error)]
@@ -108,7 +109,7 @@ impl Presenter {
         *self.cached_token.lock().unwrap_or_else(PoisonError::into_inner) = None;
     }
 
-    /// The headers to add to a request for `url`, which is spelled as it will be sent.
+    /// The headers to add to a request with no body, for `url`, which is spelled as it will be sent.
     pub fn headers(
         &self,
         method: &str,
@@ -116,6 +117,18 @@ impl Presenter {
         now: UnixTime,
     ) -> Result<Vec<(&'static str, String)>, PresentError> {
         self.present(HttpRequest::to(method, url)?, false, now)
+    }
+
+    /// The same for a request with this body, which a signature then covers.
+    pub fn headers_with_body(
+        &self,
+        method: &str,
+        url: &str,
+        body: &[u8],
+        now: UnixTime,
+    ) -> Result<Vec<(&'static str, String)>, PresentError> {
+        let request = HttpRequest::to(method, url)?;
+        self.present(if self.signer.is_some() { request.body(body) } else { request }, false, now)
     }
 
     fn present(
@@ -139,22 +152,31 @@ impl Presenter {
         };
         let Some(signer) = &self.signer else { return Ok(vec![(name, value)]) };
         let mut coverage = Coverage::default();
-        // Cover the query even when there is none, so that none can be added.
-        (coverage.headers, coverage.query, coverage.validity) = (vec![name.into()], true, 60);
+        (coverage.headers, coverage.validity) = (vec![name.into()], 60);
         let nonce = random().map_err(|error| PresentError::Source(error.into()))?;
         let signature = signer.sign(&request.header(name, &value), &coverage, now, &nonce)?;
         Ok([(name, value)].into_iter().chain(signature).collect())
     }
 
     /// tonic's channel adds the origin only after its layers.
-    fn attach<B>(&self, mut request: Request<B>) -> Result<Request<B>, BoxError> {
+    async fn attach<B: BufferedBody>(
+        &self,
+        mut request: Request<B>,
+    ) -> Result<Request<B>, BoxError> {
+        let mut bytes = Bytes::new();
+        // A gRPC call can be a stream that waits for its answers.
+        if self.signer.is_some() && !is_grpc(request.headers()) {
+            let read = body::read(request.body_mut(), usize::MAX).await;
+            bytes = read.map_err(|_| "the request's body could not be read to sign it")?;
+        }
         let (uri, origin) = (request.uri(), &self.origin);
         let authority = uri.authority().map_or(origin.authority(), |authority| authority.as_str());
         let (scheme, target) = (
             uri.scheme_str().unwrap_or(origin.scheme()),
             uri.path_and_query().map_or("/", |path| path.as_str()),
         );
-        let sent = HttpRequest::new(request.method().as_str(), scheme, authority, target);
+        let sent =
+            HttpRequest::new(request.method().as_str(), scheme, authority, target).body(&bytes);
         for (name, value) in self.present(sent, is_grpc(request.headers()), now())? {
             let mut value = HeaderValue::try_from(value)?;
             value.set_sensitive(true);
@@ -186,7 +208,8 @@ pub struct Presenting<S> {
 
 impl<S, B> Service<Request<B>> for Presenting<S>
 where
-    S: Service<Request<B>, Error: Into<BoxError>, Future: Send + 'static>,
+    S: Service<Request<B>, Error: Into<BoxError>, Future: Send> + Clone + Send + 'static,
+    B: BufferedBody,
 {
     type Response = S::Response;
     type Error = BoxError;
@@ -197,7 +220,12 @@ where
     }
 
     fn call(&mut self, request: Request<B>) -> Self::Future {
-        let call = self.presenter.attach(request).map(|request| self.inner.call(request));
-        Box::pin(async { call?.await.map_err(Into::into) })
+        // The service that was polled is the one that is ready, and a clone of it may not be.
+        let replacement = self.clone();
+        let Self { presenter, mut inner } = std::mem::replace(self, replacement);
+        Box::pin(async move {
+            let request = presenter.attach(request).await?;
+            inner.call(request).await.map_err(Into::into)
+        })
     }
 }

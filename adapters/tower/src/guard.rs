@@ -26,6 +26,15 @@ struct Shared {
     tracker: Mutex<RequestTracker>,
 }
 
+/// How a request reached the guard.
+#[derive(Clone, Copy)]
+enum Arrival {
+    /// Its body can be had.
+    Direct,
+    /// A proxy has sent its head alone.
+    Forwarded,
+}
+
 impl AgentGuard {
     /// A guard for the service `audience`, which accepts agents of `issuers`. It fetches their documents over
     /// HTTPS, and pins their keys in memory.
@@ -74,13 +83,39 @@ impl AgentGuard {
     }
 
     /// Judges an HTTP or gRPC request from the socket address `peer`. There is no agent on a public route.
+    ///
+    /// Leave the body out at first, so that none is read for a stranger. If the credential is bound and all else is
+    /// in order, the refusal has a [`Refusal::body_limit`]: then ask again with [`HttpRequest::body`].
     pub async fn admit(
         &self,
         request: &HttpRequest,
         peer: Option<IpAddr>,
         now: UnixTime,
     ) -> Result<Option<Agent>, Refusal> {
+        self.judge(request, peer, Arrival::Direct, now).await
+    }
+
+    /// As [`Self::admit`], for a proxy that keeps the body to itself. So the body is not checked.
+    pub async fn admit_forwarded(
+        &self,
+        request: &HttpRequest,
+        peer: Option<IpAddr>,
+        now: UnixTime,
+    ) -> Result<Option<Agent>, Refusal> {
+        self.judge(request, peer, Arrival::Forwarded, now).await
+    }
+
+    async fn judge(
+        &self,
+        request: &HttpRequest,
+        peer: Option<IpAddr>,
+        arrival: Arrival,
+        now: UnixTime,
+    ) -> Result<Option<Agent>, Refusal> {
         let Shared { verifier, rules, .. } = &*self.shared;
+        if rules.passes_as_preflight(request) {
+            return Ok(None);
+        }
         let target = Target::of(request, &self.root);
         if self.needed.is_empty() && target.as_ref().is_some_and(|target| rules.is_public(target)) {
             return Ok(None);
@@ -99,13 +134,15 @@ impl AgentGuard {
         }
         let agent = self.agent(token, verified);
         agent.check(rules.needs(target.as_ref())?)?;
-        self.enforce_limits(
-            agent,
-            address::client(request, peer, &rules.proxies),
-            rules.refuses_replays,
-            now,
-        )
-        .map(Some)
+        agent.check(self.needed.iter())?;
+        if let (Arrival::Direct, Some(signed)) = (arrival, agent.credential().signed_request())
+            && !request.is_body_known()
+        {
+            rules.ask_for_body(signed)?;
+        }
+        let replay_key = self.replay_key(&agent, now)?;
+        let address = address::client(request, peer, &rules.proxies);
+        self.enforce_limits(agent, address, replay_key, now).map(Some)
     }
 
     /// Judges a credential that came by other means, from the client at `address`. Routes do not apply, and a bound
@@ -117,7 +154,8 @@ impl AgentGuard {
         now: UnixTime,
     ) -> Result<Agent, Refusal> {
         let agent = self.verify(token, now).await?;
-        self.enforce_limits(agent, address, self.shared.rules.refuses_replays, now)
+        let replay_key = self.replay_key(&agent, now)?;
+        self.enforce_limits(agent, address, replay_key, now)
     }
 
     /// As [`Self::admit_token`], for a credential that this very connection has shown before.
@@ -127,7 +165,7 @@ impl AgentGuard {
         address: Option<IpAddr>,
         now: UnixTime,
     ) -> Result<Agent, Refusal> {
-        self.enforce_limits(self.verify(token, now).await?, address, false, now)
+        self.enforce_limits(self.verify(token, now).await?, address, None, now)
     }
 
     pub(crate) fn shares_state_with(&self, other: &Self) -> bool {
@@ -135,28 +173,36 @@ impl AgentGuard {
     }
 
     async fn verify(&self, token: &str, now: UnixTime) -> Result<Agent, Refusal> {
-        Ok(self.agent(token, self.shared.verifier.verify(token, now).await?))
+        let agent = self.agent(token, self.shared.verifier.verify(token, now).await?);
+        agent.check(self.needed.iter())?;
+        Ok(agent)
     }
 
     fn agent(&self, token: &str, verified: Verified) -> Agent {
         let Shared { verifier, rules, .. } = &*self.shared;
-        let granted = rules.granted(verified.issuer(), verifier.policy().issuers());
+        let granted = rules.granted(verified.issuer());
         Agent::new(verified, granted, token, verifier.clone())
+    }
+
+    /// What to remember the request by, if it may pass only once.
+    fn replay_key(&self, agent: &Agent, now: UnixTime) -> Result<Option<ReplayKey>, Refusal> {
+        let credential = agent.credential();
+        let is_single_use =
+            self.shared.rules.refuses_replays || credential.signed_request().is_some();
+        is_single_use.then(|| ReplayKey::of(credential, now)).transpose()
     }
 
     fn enforce_limits(
         &self,
         agent: Agent,
         address: Option<IpAddr>,
-        refuses_replays: bool,
+        replay_key: Option<ReplayKey>,
         now: UnixTime,
     ) -> Result<Agent, Refusal> {
-        agent.check(self.needed.iter())?;
         let mut request = Request::at(now);
         request.address = address.map_or(Fact::Unknown, Fact::Is);
         // Only the handler knows which domains and data a request touches.
         (request.domain, request.classification) = (Fact::None, Fact::None);
-        let replay_key = refuses_replays.then(|| ReplayKey::of(agent.credential())).transpose()?;
         let mut tracker = self.shared.tracker.lock().unwrap_or_else(PoisonError::into_inner);
         tracker.check_and_record(agent.credential(), &request, replay_key)?;
         Ok(agent)
@@ -165,13 +211,20 @@ impl AgentGuard {
 
 /// The header that holds the one credential, and the token. With two, a handler might read the other.
 fn credential(request: &HttpRequest) -> Option<(&'static str, &str)> {
-    let in_authorization = request.values("authorization").filter_map(|value| {
+    let mut all = in_authorization(request, "AgentPin");
+    let bare = request.values(GRPC_HEADER).filter_map(|value| str::from_utf8(value).ok());
+    all.extend(bare.map(|token| (GRPC_HEADER, token)));
+    // Beside a credential that says what it is, a bearer token is another party's, such as the user's.
+    if all.is_empty() {
+        all = in_authorization(request, "Bearer");
+    }
+    all.pop().filter(|_| all.is_empty())
+}
+
+fn in_authorization<'a>(request: &'a HttpRequest, wanted: &str) -> Vec<(&'static str, &'a str)> {
+    let tokens = request.values("authorization").filter_map(|value| {
         let (scheme, token) = str::from_utf8(value).ok()?.split_once(' ')?;
-        scheme.eq_ignore_ascii_case("AgentPin").then(|| ("authorization", token.trim_start()))
+        scheme.eq_ignore_ascii_case(wanted).then(|| ("authorization", token.trim_start()))
     });
-    let bare = request
-        .values(GRPC_HEADER)
-        .filter_map(|value| Some((GRPC_HEADER, str::from_utf8(value).ok()?)));
-    let mut all = in_authorization.chain(bare);
-    all.next().filter(|_| all.next().is_none())
+    tokens.collect()
 }

@@ -3,6 +3,7 @@
 use std::net::IpAddr;
 use std::pin::Pin;
 use std::task::{Context, Poll};
+use std::time::Duration;
 
 use bytes::Bytes;
 use http::header::{CONTENT_TYPE, HOST};
@@ -12,7 +13,11 @@ use http_body_util::{Either, Full};
 use pinproof_core::agent::wba::HttpRequest;
 use tower::{Layer, Service};
 
-use crate::{Agent, AgentGuard, Refusal, now};
+use crate::body::{self, Unread};
+use crate::{Agent, AgentGuard, BufferedBody, Refusal, now};
+
+/// How long a signed body may take to arrive.
+const BODY_TIMEOUT: Duration = Duration::from_secs(60);
 
 pub(crate) type BoxFuture<T, E> = Pin<Box<dyn Future<Output = Result<T, E>> + Send>>;
 
@@ -41,7 +46,7 @@ where
         + Clone
         + Send
         + 'static,
-    RequestBody: Send + 'static,
+    RequestBody: BufferedBody,
 {
     type Response = Response<Either<ResponseBody, Full<Bytes>>>;
     type Error = S::Error;
@@ -56,8 +61,8 @@ where
         let replacement = self.clone();
         let Self { guard, mut inner } = std::mem::replace(self, replacement);
         Box::pin(async move {
-            let (mut parts, body) = request.into_parts();
-            Ok(match admit(guard, &mut parts).await {
+            let (mut parts, mut body) = request.into_parts();
+            Ok(match admit(guard, &mut parts, &mut body).await {
                 Ok(()) => inner.call(Request::from_parts(parts, body)).await?.map(Either::Left),
                 Err(refusal) if parts.method == Method::POST && is_grpc(&parts.headers) => {
                     refusal.grpc_response().map(Either::Right)
@@ -68,7 +73,11 @@ where
     }
 }
 
-async fn admit(guard: AgentGuard, parts: &mut Parts) -> Result<(), Refusal> {
+async fn admit<B: BufferedBody>(
+    guard: AgentGuard,
+    parts: &mut Parts,
+    body: &mut B,
+) -> Result<(), Refusal> {
     if let Some(AdmittedBy(_, agent)) = parts
         .extensions
         .get()
@@ -76,7 +85,22 @@ async fn admit(guard: AgentGuard, parts: &mut Parts) -> Result<(), Refusal> {
     {
         return agent.check(guard.needed.iter());
     }
-    if let Some(agent) = guard.admit(&AgentGuard::read(parts), peer(parts), now()).await? {
+    let (request, peer) = (AgentGuard::read(parts), peer(parts));
+    let request = if body.is_end_stream() { request.body(&[]) } else { request };
+    let mut outcome = guard.admit(&request, peer, now()).await;
+    if let Some(limit) = outcome.as_ref().err().and_then(Refusal::body_limit) {
+        let read = tokio::time::timeout(BODY_TIMEOUT, body::read(body, limit)).await;
+        match read {
+            Ok(Ok(bytes)) => outcome = guard.admit(&request.body(&bytes), peer, now()).await,
+            Ok(Err(Unread::TooLong)) => {}
+            Ok(Err(Unread::Broken)) | Err(_) => {
+                return Err(Refusal::not_proved(
+                    "the request's body did not arrive whole and in time",
+                ));
+            }
+        }
+    }
+    if let Some(agent) = outcome? {
         parts.extensions.insert(agent.clone());
         parts.extensions.insert(AdmittedBy(guard, agent));
     }

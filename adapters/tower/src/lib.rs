@@ -5,6 +5,7 @@
 
 mod address;
 mod agent;
+mod body;
 mod client;
 mod guard;
 mod layer;
@@ -16,6 +17,7 @@ mod tracker;
 pub mod websocket;
 
 pub use agent::Agent;
+pub use body::BufferedBody;
 pub use client::{PresentError, Presenter, Presenting};
 pub use guard::AgentGuard;
 pub use layer::Guarded;

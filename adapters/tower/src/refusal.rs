@@ -15,26 +15,56 @@ pub struct Refusal {
     status: StatusCode,
     code: &'static str,
     cause: String,
+    body_limit: Option<usize>,
 }
 
 impl Refusal {
+    fn new(status: StatusCode, code: &'static str, cause: impl Display) -> Self {
+        Self { status, code, cause: cause.to_string(), body_limit: None }
+    }
+
     pub(crate) fn unauthorized(code: &'static str, cause: impl Display) -> Self {
-        Self { status: StatusCode::UNAUTHORIZED, code, cause: cause.to_string() }
+        Self::new(StatusCode::UNAUTHORIZED, code, cause)
     }
 
     pub(crate) fn forbidden(code: &'static str, cause: impl Display) -> Self {
-        Self { status: StatusCode::FORBIDDEN, code, cause: cause.to_string() }
+        Self::new(StatusCode::FORBIDDEN, code, cause)
     }
 
     pub(crate) fn unavailable(code: &'static str, cause: impl Display) -> Self {
-        Self { status: StatusCode::SERVICE_UNAVAILABLE, code, cause: cause.to_string() }
+        Self::new(StatusCode::SERVICE_UNAVAILABLE, code, cause)
+    }
+
+    pub(crate) fn not_proved(cause: impl Display) -> Self {
+        Self::unauthorized("POSSESSION_NOT_PROVED", cause)
+    }
+
+    /// Stands unless the body turns out to be empty.
+    pub(crate) fn unsigned_body() -> Self {
+        let cause = "the request's signature does not cover content-digest, so it may have no body";
+        Self { body_limit: Some(0), ..Self::not_proved(cause) }
+    }
+
+    /// Stands unless the body turns out to have at most `limit` bytes.
+    pub(crate) fn unread_body(limit: usize) -> Self {
+        let cause =
+            format!("a signed body must be read to be checked, and may have at most {limit} bytes");
+        let refusal = Self::new(StatusCode::PAYLOAD_TOO_LARGE, "BODY_TOO_LARGE", cause);
+        Self { body_limit: Some(limit), ..refusal }
     }
 
     pub(crate) fn no_credential() -> Self {
         Self::unauthorized("CREDENTIAL_MISSING", "exactly one AgentPin credential is needed")
     }
 
-    /// 401 if the agent is not who it says, 403 if it may not do this, and 503 if that could not be checked.
+    /// Is there when all that the guard lacks is the request's body. If that has at most this many bytes, ask again
+    /// with it. Otherwise the refusal stands.
+    pub fn body_limit(&self) -> Option<usize> {
+        self.body_limit
+    }
+
+    /// 401 if the agent is not who it says, 403 if it may not do this, 413 if its signed body is too long, and 503
+    /// if it could not be checked.
     pub fn status(&self) -> StatusCode {
         self.status
     }
@@ -84,6 +114,7 @@ impl Refusal {
         let status = match self.status {
             StatusCode::UNAUTHORIZED => "16",
             StatusCode::FORBIDDEN => "7",
+            StatusCode::PAYLOAD_TOO_LARGE => "8",
             _ => "14",
         };
         let [status_name, message_name] =

@@ -1,10 +1,12 @@
 use ipnet::IpNet;
-use pinproof_core::agent::wba::HttpRequest;
+use pinproof_core::agent::wba::{HttpRequest, SignedRequest};
 use pinproof_core::agent::{Capability, Domain, Issuers};
 use pinproof_core::encoding::Printable;
 
 use crate::Refusal;
 use crate::route::{Pattern, Target};
+
+const DEFAULT_MAX_BODY_BYTES: usize = 16 << 20;
 
 /// A rule that cannot be used.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -32,6 +34,9 @@ pub struct Rules {
     pub(crate) proxies: Vec<IpNet>,
     hosts: Vec<String>,
     pub(crate) refuses_replays: bool,
+    allows_preflight: bool,
+    allows_unsigned_body: bool,
+    max_body_bytes: Option<usize>,
 }
 
 impl Rules {
@@ -41,7 +46,7 @@ impl Rules {
     }
 
     /// Lets the agents of `issuer` use only these capabilities, whatever it declares for them. `*` stands for every
-    /// issuer that has no grant of its own. Under a policy of any issuer, those otherwise get none.
+    /// issuer that has no grant of its own. A policy of any issuer needs that grant, which may be empty.
     pub fn grant(
         mut self,
         issuer: &str,
@@ -95,13 +100,34 @@ impl Rules {
         self
     }
 
-    /// Lets each bearer credential in once, and each signed request of a bound one.
+    /// Lets each bearer credential in only once. A signed request always passes only once.
     pub fn refuse_replays(self) -> Self {
         Self { refuses_replays: true, ..self }
     }
 
-    /// Finds the rules that would silently not apply.
+    /// Lets a browser's CORS preflight through with no credential and no agent, for the service to answer.
+    pub fn allow_preflight(self) -> Self {
+        Self { allows_preflight: true, ..self }
+    }
+
+    /// Accepts a bound credential on a request whose signature leaves out its body, as that of a gRPC call or another
+    /// stream must. A body that is signed is still checked.
+    pub fn allow_unsigned_body(self) -> Self {
+        Self { allows_unsigned_body: true, ..self }
+    }
+
+    /// The longest signed body, which is held in memory until it is checked. By default 16 MiB.
+    pub fn max_body_bytes(self, limit: usize) -> Self {
+        Self { max_body_bytes: Some(limit), ..self }
+    }
+
+    /// Finds the rules that would silently not apply, or would let in more than they say.
     pub(crate) fn check(&self, issuers: &Issuers) -> Result<(), SetupError> {
+        if *issuers == Issuers::Any && self.grants.iter().all(|(issuer, _)| issuer.is_some()) {
+            return Err(SetupError(
+                "this verifier accepts any issuer; name the issuers, or let all in with a grant to \"*\"".into(),
+            ));
+        }
         let mut granted = self.grants.iter().filter_map(|(issuer, _)| issuer.as_ref());
         if let Issuers::Only(accepted) = issuers
             && let Some(unaccepted) = granted.find(|issuer| !accepted.contains(issuer))
@@ -120,12 +146,33 @@ impl Rules {
     }
 
     /// All that the agents of `issuer` may do, if there is a limit.
-    pub(crate) fn granted(&self, issuer: &Domain, issuers: &Issuers) -> Option<&[Capability]> {
+    pub(crate) fn granted(&self, issuer: &Domain) -> Option<&[Capability]> {
         let of =
             |wanted: Option<&Domain>| self.grants.iter().find(|(own, _)| own.as_ref() == wanted);
-        let grant = of(Some(issuer)).or(of(None)).map(|(_, granted)| &granted[..]);
-        // Any domain can declare any capability for its own agents.
-        grant.or((*issuers == Issuers::Any).then_some(&[]))
+        of(Some(issuer)).or(of(None)).map(|(_, granted)| &granted[..])
+    }
+
+    /// Whether `request` is a preflight as the Fetch Standard makes one, and those may pass.
+    pub(crate) fn passes_as_preflight(&self, request: &HttpRequest) -> bool {
+        let has = |name: &str| request.joined(name).is_some();
+        self.allows_preflight
+            && request.method() == "OPTIONS"
+            && request.path().starts_with('/')
+            && has("origin")
+            && has("access-control-request-method")
+            && !has("transfer-encoding")
+            && request.values("content-length").all(|length| length == b"0")
+    }
+
+    /// Asks for the body of a request whose head has passed, unless it need not be seen.
+    pub(crate) fn ask_for_body(&self, signed: &SignedRequest) -> Result<(), Refusal> {
+        match (signed.covers_body, self.allows_unsigned_body) {
+            (true, _) => {
+                Err(Refusal::unread_body(self.max_body_bytes.unwrap_or(DEFAULT_MAX_BODY_BYTES)))
+            }
+            (false, true) => Ok(()),
+            (false, false) => Err(Refusal::unsigned_body()),
+        }
     }
 
     pub(crate) fn is_public(&self, target: &Target) -> bool {
@@ -135,6 +182,8 @@ impl Rules {
     }
 
     pub(crate) fn needs(&self, target: Option<&Target>) -> Result<Vec<&Capability>, Refusal> {
+        let target =
+            target.filter(|target| !self.routes.iter().any(|(route, _)| route.tells_apart(target)));
         let matches =
             |(route, _): &&(Pattern, _)| target.is_some_and(|target| route.may_match(target));
         let routes: Vec<_> = self.routes.iter().filter(matches).collect();
@@ -150,10 +199,7 @@ impl Rules {
     pub(crate) fn check_host(&self, request: &HttpRequest) -> Result<(), Refusal> {
         match self.hosts.is_empty() || self.hosts.iter().any(|host| host == request.authority()) {
             true => Ok(()),
-            false => Err(Refusal::unauthorized(
-                "POSSESSION_NOT_PROVED",
-                "the request is signed for another host",
-            )),
+            false => Err(Refusal::not_proved("the request is signed for another host")),
         }
     }
 }

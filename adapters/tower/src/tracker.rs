@@ -14,6 +14,8 @@ const MAX_AGENTS: NonZeroUsize = NonZeroUsize::new(100_000).unwrap();
 /// One issuer that fills its share shuts out only its own agents.
 const MAX_REPLAY_KEYS_PER_ISSUER: usize = 1_000_000;
 const MAX_REPLAY_KEYS: usize = 4 * MAX_REPLAY_KEYS_PER_ISSUER;
+/// How far ahead a signature may end, in seconds. Ones that lasted a day would let a slow client fill the memory.
+const MAX_SIGNATURE_LIFE: i64 = 600;
 
 pub(crate) struct RequestTracker {
     allowances: LruCache<Digest, Allowance>,
@@ -31,16 +33,20 @@ pub(crate) struct ReplayKey {
 impl ReplayKey {
     /// A bound credential is used many times, each with a signature of its own. A token has several spellings,
     /// so it is known by its id.
-    pub fn of(credential: &Verified) -> Result<Self, Refusal> {
+    pub fn of(credential: &Verified, now: UnixTime) -> Result<Self, Refusal> {
         let Some(signed) = credential.signed_request() else {
             let id = Digest::of(format!("credential {}", credential.id()).as_bytes());
             return Ok(Self { id, expires: credential.expires() });
         };
-        let no_nonce = || {
-            Refusal::unauthorized("POSSESSION_NOT_PROVED", "the request's signature needs a nonce")
+        if signed.expires.seconds().saturating_sub(now.seconds()) > MAX_SIGNATURE_LIFE {
+            let cause =
+                format!("the request's signature must end within {MAX_SIGNATURE_LIFE} seconds");
+            return Err(Refusal::not_proved(cause));
+        }
+        let id = match &signed.nonce {
+            Some(nonce) => format!("signature {} {nonce}", signed.key_id),
+            None => format!("signed {}", signed.digest),
         };
-        let id =
-            format!("signature {} {}", signed.key_id, signed.nonce.as_ref().ok_or_else(no_nonce)?);
         Ok(Self { id: Digest::of(id.as_bytes()), expires: signed.expires })
     }
 }

@@ -23,6 +23,9 @@ struct RuleOptions {
     trusted_proxies: Vec<String>,
     hosts: Vec<String>,
     refuse_replays: bool,
+    allow_preflight: bool,
+    allow_unsigned_body: bool,
+    max_body_bytes: Option<usize>,
 }
 
 impl RuleOptions {
@@ -37,6 +40,9 @@ impl RuleOptions {
             .trusted_proxies
             .iter()
             .try_fold(rules, |rules, proxy| rules.trusted_proxy(proxy))?;
+        rules = self.max_body_bytes.into_iter().fold(rules, Rules::max_body_bytes);
+        rules = if self.allow_preflight { rules.allow_preflight() } else { rules };
+        rules = if self.allow_unsigned_body { rules.allow_unsigned_body() } else { rules };
         Ok(if self.refuse_replays { rules.refuse_replays() } else { rules })
     }
 }
@@ -53,6 +59,8 @@ pub struct Received {
     pub headers: Vec<(String, Vec<u8>)>,
     /// The socket's other end, if it is an IP address.
     pub peer: Option<String>,
+    /// The whole body, once a refusal has asked for it.
+    pub body: Option<Vec<u8>>,
 }
 
 impl Received {
@@ -62,6 +70,7 @@ impl Received {
         let authority = authority.and_then(|(_, value)| str::from_utf8(value).ok());
         let request =
             HttpRequest::new(&self.method, "https", authority.unwrap_or_default(), &self.target);
+        let request = self.body.iter().fold(request, |request, body| request.body(body));
         self.headers.iter().fold(request, |request, (name, value)| request.header(name, value))
     }
 }
@@ -79,7 +88,8 @@ impl Guard {
     }
 
     /// JSON with either a `refusal`, which is the whole response, or an `agent`, which is null on a
-    /// public route. It needs a Tokio runtime.
+    /// public route. If the refusal has a `body_limit` and the body is within it, ask again with the body.
+    /// It needs a Tokio runtime.
     pub async fn admit(&self, received: &Received) -> Outcome<String> {
         let peer = received.peer.as_ref().and_then(|peer| peer.parse().ok());
         let verdict = match self
@@ -101,6 +111,7 @@ impl Guard {
                     "body": refusal.to_json().to_string(),
                     "code": refusal.code(),
                     "cause": refusal.cause(),
+                    "body_limit": refusal.body_limit(),
                 }})
             }
         };
@@ -173,8 +184,9 @@ impl Presenter {
         &self,
         method: &str,
         url: &str,
+        body: &[u8],
     ) -> Outcome<Result<Vec<(&'static str, String)>, BoxError>> {
-        match self.0.headers(method, url, time(None)) {
+        match self.0.headers_with_body(method, url, body, time(None)) {
             Ok(headers) => Ok(Ok(headers)),
             Err(PresentError::Source(error)) => Ok(Err(error)),
             Err(error) => Err(Failure::argument(error)),

@@ -18,13 +18,19 @@ export interface Rules {
   trustedProxies?: string[];
   /** The hosts that a signed request may be for. */
   hosts?: string[];
-  /** Lets each bearer credential in once, and each signed request of a bound one. */
+  /** Lets each bearer credential in only once. A signed request always passes only once. */
   refuseReplays?: boolean;
+  /** Lets a browser's CORS preflight through with no credential and no agent. */
+  allowPreflight?: boolean;
+  /** Accepts a bound credential on a request whose signature leaves out its body. */
+  allowUnsignedBody?: boolean;
+  /** The longest signed body, which is held in memory until it is checked. By default 16 MiB. */
+  maxBodyBytes?: number;
   /** Is told the whole reason for each refusal, for a log. */
   onRefusal?: (error: PinproofError, request: IncomingMessage) => void;
 }
 
-/** Middleware that lets only verified agents through, and puts each in `request.agent`. */
+/** Middleware that lets only verified agents through, and puts each in `request.agent`. It goes before any body parser. */
 export function agentGuard(
   options: Rules & ({ issuers: string[] | "any"; audience: string } | { verifier: Verifier }),
 ): (request: IncomingMessage, response: ServerResponse, next: (error?: unknown) => void) => void;

@@ -2,6 +2,7 @@
 
 const { agent } = require("./agent.js");
 const { Verifier } = require("./agentpin.js");
+const { peekBody } = require("./body.js");
 const {
   addon,
   PinproofError,
@@ -23,17 +24,29 @@ function agentGuard(settings) {
   for (const name in rules) if (rules[name] == null) throw invalid(`${name} is ${rules[name]}`);
   for (const [name, needed] of Object.entries({ ...rules.routes, ...rules.grants }))
     if (!Array.isArray(needed)) throw invalid(`${name} needs a list of capabilities`);
+  if (issuers === "any") rules.grants = { "*": [], ...plainObject(rules.grants ?? {}) };
   const native = natives.agentVerifier(verifier ?? new Verifier({ issuers, audience }));
   const guard = call(() => new addon.Guard(native, options(rules)));
+  // A guard that is mounted twice must not take its second look at a request for a replay.
+  const verdicts = new WeakMap();
+
+  /** @param {any} request @param {Buffer} [body] */
+  async function judge(request, body) {
+    // A mounted router is given only the rest of the path, and the client signed all of it.
+    const { method, url, originalUrl = url, rawHeaders, socket } = request;
+    const peer = socket.remoteAddress;
+    return JSON.parse(await callAsync(() => guard.admit(method, originalUrl, rawHeaders, peer, body)));
+  }
 
   /** Whether the request may go on. @param {any} request @param {any} response */
   async function admit(request, response) {
-    // A mounted router is given only the rest of the path, and the client signed all of it.
-    const { method, url, originalUrl = url, rawHeaders, socket } = request;
-    const { agent: found, refusal } = JSON.parse(
-      await callAsync(() => guard.admit(method, originalUrl, rawHeaders, socket.remoteAddress)),
-    );
+    let verdict = verdicts.get(request) ?? (await judge(request));
+    const limit = verdict.refusal?.body_limit ?? undefined;
+    const body = limit === undefined ? undefined : await peekBody(request, limit);
+    if (body) verdict = await judge(request, body);
+    const { agent: found, refusal } = verdict;
     if (!refusal) {
+      verdicts.set(request, verdict);
       request.agent = found ? agent(found) : undefined;
       return true;
     }

@@ -1,6 +1,6 @@
 //! The Express middleware's guard.
 
-use napi::bindgen_prelude::PromiseRaw;
+use napi::bindgen_prelude::{Buffer, PromiseRaw};
 use napi::{Env, Result};
 use napi_derive::napi;
 use pinproof_bindings::middleware::{self, Received};
@@ -26,12 +26,14 @@ impl Guard {
         target: String,
         raw_headers: Vec<String>,
         peer: Option<String>,
+        body: Option<Buffer>,
     ) -> Result<PromiseRaw<'env, String>> {
         let bytes = |value: &str| value.chars().map(|c| c.try_into().unwrap_or(u8::MAX)).collect();
         let (lines, _) = raw_headers.as_chunks();
         let headers = lines.iter().map(|[name, value]| (name.clone(), bytes(value))).collect();
+        let body = body.map(|body| body.to_vec());
         let (guard, received) =
-            (self.0.clone(), Received { method, target, root: String::new(), headers, peer });
+            (self.0.clone(), Received { method, target, root: String::new(), headers, peer, body });
         env.spawn_future(async move { throw(guard.admit(&received).await) })
     }
 }

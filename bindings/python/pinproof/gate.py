@@ -110,7 +110,8 @@ class Gate:
     def _post(self, checkpoint: str, body: dict[str, Any]) -> dict[str, Any]:
         """Empty while a person has yet to decide."""
         origin, path, data = self._origin, f"/v1/{checkpoint}", _encoded(body)
-        headers = dict(self._presenter.headers("POST", f"{origin.scheme}://{origin.netloc}{path}"))
+        url = f"{origin.scheme}://{origin.netloc}{path}"
+        headers = dict(self._presenter.headers("POST", url, data))
         connect: Callable[..., http.client.HTTPConnection] = http.client.HTTPConnection
         if origin.scheme == "https":
             connect = functools.partial(http.client.HTTPSConnection, context=self._tls)

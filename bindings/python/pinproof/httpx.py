@@ -14,8 +14,9 @@ class AgentAuth(httpx.Auth):  # type: ignore[misc, unused-ignore]
 
     `credential` is called for a token at first, when four fifths of the last one's life have
     passed, and after a 401; with `single_use`, for each request. It runs on the caller's thread.
-    A bound token needs `wba_key`, the PEM of its Ed25519 key, and `signature_agent`, the URL of the
-    directory that lists it. `allow_clear` permits plain HTTP beyond loopback.
+    A bound token needs `wba_key`, the PEM of its Ed25519 key, and `signature_agent`, the origin or
+    the URL of the directory that lists it. Each body is then read whole, to be signed.
+    `allow_clear` permits plain HTTP beyond loopback.
     """
 
     def __init__(
@@ -28,6 +29,7 @@ class AgentAuth(httpx.Auth):  # type: ignore[misc, unused-ignore]
         single_use: bool = False,
         allow_clear: bool = False,
     ) -> None:
+        self.requires_request_body = wba_key is not None
         self._native = presenter(
             origin,
             credential,
@@ -40,7 +42,8 @@ class AgentAuth(httpx.Auth):  # type: ignore[misc, unused-ignore]
     def auth_flow(self, request: httpx.Request) -> Generator[httpx.Request, httpx.Response, None]:
         url = request.url
         sent = f"{url.scheme}://{url.netloc.decode()}{url.raw_path.decode()}"
-        request.headers.update(self._native.headers(request.method, sent))
+        body = request.content if self.requires_request_body else b""
+        request.headers.update(self._native.headers(request.method, sent, body))
         response = yield request
         if response.status_code == httpx.codes.UNAUTHORIZED:
             self._native.forget()

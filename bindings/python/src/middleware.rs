@@ -18,6 +18,7 @@ impl Guard {
     }
 
     /// The verdict goes to `future`, a `concurrent.futures.Future`.
+    #[allow(clippy::too_many_arguments, reason = "they are the parts of a request")]
     fn admit(
         &self,
         method: String,
@@ -25,11 +26,13 @@ impl Guard {
         root: String,
         headers: Vec<(Vec<u8>, Vec<u8>)>,
         peer: Option<String>,
+        body: Option<&[u8]>,
         future: Py<PyAny>,
     ) -> PyResult<()> {
         let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
         let headers = headers.into_iter().map(|(name, value)| (text(&name), value)).collect();
-        let received = Received { method, target: text(target), root, headers, peer };
+        let body = body.map(<[u8]>::to_vec);
+        let received = Received { method, target: text(target), root, headers, peer, body };
         raise(self.0.admit_in_background(received, move |verdict| {
             // Nobody is waiting once the interpreter is shutting down.
             Python::try_attach(|py| match raise(verdict) {
@@ -57,9 +60,14 @@ impl Presenter {
             .map(Self)
     }
 
-    fn headers(&self, method: &str, url: &str) -> PyResult<Vec<(&'static str, String)>> {
+    fn headers(
+        &self,
+        method: &str,
+        url: &str,
+        body: &[u8],
+    ) -> PyResult<Vec<(&'static str, String)>> {
         // The caller's own exception is raised as it was.
-        raise(self.0.headers(method, url))?.or_else(|error| match error.downcast::<PyErr>() {
+        raise(self.0.headers(method, url, body))?.or_else(|error| match error.downcast::<PyErr>() {
             Ok(error) => Err(*error),
             Err(error) => raise(Err(Failure::system(error))),
         })

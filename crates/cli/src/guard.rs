@@ -1,6 +1,6 @@
 //! The flags that say which agents a service lets in.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
 use clap::builder::NonEmptyStringValueParser as NonEmpty;
@@ -31,12 +31,21 @@ pub struct GuardArgs {
     /// Accept signed requests only for this host. It can be repeated
     #[arg(long, value_name = "HOST[:PORT]")]
     host: Vec<String>,
-    /// Let each bearer credential in once, and each signed request of a bound one
+    /// Let each bearer credential in only once. A signed request always passes only once
     #[arg(long)]
     refuse_replays: bool,
-    /// Keep pinned keys in this file [default: in memory]
+    /// Let a browser's CORS preflight through with no credential, for the service to answer
+    #[arg(long)]
+    allow_preflight: bool,
+    /// Accept a bound credential on a request whose body is not signed. Forward authentication never sees a body
+    #[arg(long)]
+    allow_unsigned_body: bool,
+    /// Keep pinned keys in this file [default: in the state folder]
     #[arg(long, value_name = "FILE")]
     pin_store: Option<PathBuf>,
+    /// Remember nothing from one run to the next, so that swapped keys and undone revocations pass
+    #[arg(long, conflicts_with = "pin_store")]
+    no_pin_store: bool,
 }
 
 /// The items between commas.
@@ -66,11 +75,19 @@ impl GuardArgs {
         ensure!(!names.is_empty(), "{wanted_by} needs --allow-issuer");
         let domains = names.iter().filter(|&&name| name != "*").map(|name| name.parse());
         let domains: Vec<_> = domains.collect::<Result<_, _>>()?;
-        let issuers = if names.contains(&"*") { Issuers::Any } else { Issuers::Only(domains) };
+        let issuers = if names.contains(&"*") {
+            // Any domain can declare any capability for its own agents, so none is granted unasked.
+            rules = rules.grant("*", list(""))?;
+            Issuers::Any
+        } else {
+            Issuers::Only(domains)
+        };
         rules =
             self.trusted_proxy.iter().try_fold(rules, |rules, range| rules.trusted_proxy(range))?;
         rules = self.host.iter().fold(rules, |rules, host| rules.host(host));
         rules = if self.refuse_replays { rules.refuse_replays() } else { rules };
+        rules = if self.allow_preflight { rules.allow_preflight() } else { rules };
+        rules = if self.allow_unsigned_body { rules.allow_unsigned_body() } else { rules };
         let named =
             if self.allow_missing_audience { Audience::IfPresent } else { Audience::Required };
         let audience = self.audience.clone().map(named);
@@ -79,14 +96,18 @@ impl GuardArgs {
         sources.check_bundle()?;
         let mut warnings = Vec::new();
         let sources = sources.load(&DocumentArgs::default(), &mut warnings)?;
-        let pins = self.pin_store.as_ref().map_or_else(PinStore::in_memory, PinStore::file);
+        let pins = self.pin_file()?.map_or_else(PinStore::in_memory, PinStore::file);
         pins.update(|_| ())?;
         let verifier = Verifier::new(sources, policy_args.policy(issuers, audience), pins);
         Ok((AgentGuard::new(verifier, rules)?, warnings))
     }
 
-    /// The file of pinned keys.
-    pub fn pin_store(&self) -> Option<&Path> {
-        self.pin_store.as_deref()
+    /// The file of pinned keys. If there is nowhere to put it, [`Self::load`] fails.
+    pub fn pin_store(&self) -> Option<PathBuf> {
+        self.pin_file().ok().flatten()
+    }
+
+    fn pin_file(&self) -> Result<Option<PathBuf>> {
+        crate::pins::file(self.pin_store.as_deref(), self.no_pin_store)
     }
 }

@@ -11,7 +11,10 @@ use crate::{claims, guard, issuer, signer};
 
 #[tokio::test]
 async fn a_tonic_server_and_client() {
-    let rules = Rules::new().route("/grpc.health.v1.Health/Check", ["read:health"]).unwrap();
+    let rules = Rules::new()
+        .route("/grpc.health.v1.Health/Check", ["read:health"])
+        .unwrap()
+        .allow_unsigned_body();
     let incoming = TcpIncoming::bind("127.0.0.1:0".parse().unwrap()).unwrap();
     let origin = format!("http://{}", incoming.local_addr().unwrap());
     let (_reporter, health) = tonic_health::server::health_reporter();

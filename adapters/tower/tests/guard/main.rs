@@ -5,6 +5,7 @@
 mod grpc;
 mod messages;
 mod rules;
+mod signed;
 
 use pinproof_core::UnixTime;
 use pinproof_core::agent::wba::{DirectoryUrl, KeyDirectory, RequestSigner};
@@ -14,7 +15,7 @@ use pinproof_core::agent::{
 };
 use pinproof_core::keys;
 use pinproof_discovery::{PinStore, Sources, StaticKeyDirectory, Verifier};
-use pinproof_tower::{AgentGuard, Refusal, Rules};
+use pinproof_tower::{AgentGuard, Refusal, Rules, SetupError};
 
 /// 2027-01-15T08:00:00Z.
 const NOW: UnixTime = UnixTime::from_seconds(1_800_000_000);
@@ -45,7 +46,7 @@ fn token(name: &str, constraints: &str, id: u8) -> String {
 }
 
 /// A guard that knows the agents `scout` and `other` of `a.test`.
-fn guard_for(issuers: Issuers, rules: Rules) -> AgentGuard {
+fn guard_for(issuers: Issuers, rules: Rules) -> Result<AgentGuard, SetupError> {
     let (issuer, then) = (issuer(), UnixTime::from_seconds(1_700_000_000));
     let domain = issuer.domain();
     let mut document =
@@ -62,11 +63,11 @@ fn guard_for(issuers: Issuers, rules: Rules) -> AgentGuard {
     let sources =
         Sources::new().then(Bundle::new(&[document], &[list], None, then).unwrap()).then(keys);
     let policy = Policy::new(issuers, Audience::Required("api.test".into()));
-    AgentGuard::new(Verifier::new(sources, policy, PinStore::in_memory()), rules).unwrap()
+    AgentGuard::new(Verifier::new(sources, policy, PinStore::in_memory()), rules)
 }
 
 fn guard(rules: Rules) -> AgentGuard {
-    guard_for(Issuers::Only(vec![issuer().domain().clone()]), rules)
+    guard_for(Issuers::Only(vec![issuer().domain().clone()]), rules).unwrap()
 }
 
 fn code<T>(outcome: Result<T, Refusal>) -> &'static str {

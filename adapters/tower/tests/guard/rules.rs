@@ -102,10 +102,15 @@ async fn a_public_route_opens_another_only_from_within_it() {
 #[tokio::test]
 async fn any_issuer_gets_only_what_it_is_granted() {
     let token = token("scout", "{}", 1);
-    let agent = guard_for(Issuers::Any, Rules::new()).admit_token(&token, None, NOW).await.unwrap();
+    let named = Rules::new().grant("b.test", ["read:a"]).unwrap();
+    assert!(guard_for(Issuers::Any, named.clone()).is_err());
+    let rules = named.grant("*", [""; 0]).unwrap();
+    let agent =
+        guard_for(Issuers::Any, rules).unwrap().admit_token(&token, None, NOW).await.unwrap();
     assert!(agent.capabilities().is_empty());
     let rules = Rules::new().grant("*", ["read:a", "write:a"]).unwrap();
-    let agent = guard_for(Issuers::Any, rules).admit_token(&token, None, NOW).await.unwrap();
+    let agent =
+        guard_for(Issuers::Any, rules).unwrap().admit_token(&token, None, NOW).await.unwrap();
     assert_eq!(
         ["read:a", "read:b", "write:a"].map(|needed| agent.may(needed)),
         [true, false, false]
@@ -125,9 +130,10 @@ async fn a_signature_is_for_one_of_our_hosts_and_a_short_time() {
         let presenter =
             Presenter::issuing(&url, issuer(), claims.clone()).unwrap().signing(signer());
         let headers = presenter.headers("GET", &url, NOW).unwrap().into_iter();
-        let request = headers.fold(HttpRequest::to("GET", &url).unwrap(), |all, (name, value)| {
-            all.header(name, value)
-        });
+        let request = headers
+            .fold(HttpRequest::to("GET", &url).unwrap().body(b""), |all, (name, value)| {
+                all.header(name, value)
+            });
         assert_eq!(code(guard.admit(&request, None, later(seconds)).await), expected);
     }
 }
@@ -139,8 +145,10 @@ async fn an_agent_is_confirmed_past_its_signatures_time_but_not_its_credentials(
     let presenter = Presenter::issuing(url, issuer(), claims).unwrap().signing(signer());
     let headers = presenter.headers("GET", url, NOW).unwrap().into_iter();
     let request = headers
-        .fold(HttpRequest::to("GET", url).unwrap(), |all, (name, value)| all.header(name, value));
-    let guard = guard(Rules::new().host("api.test").refuse_replays());
+        .fold(HttpRequest::to("GET", url).unwrap().body(b""), |all, (name, value)| {
+            all.header(name, value)
+        });
+    let guard = guard(Rules::new().host("api.test"));
     let agent = guard.admit(&request, None, NOW).await.unwrap().unwrap();
     assert_eq!(code(guard.admit(&request, None, later(121)).await), "POSSESSION_NOT_PROVED");
     for (seconds, expected) in [(1, "OK"), (121, "OK"), (3700, "CREDENTIAL_EXPIRED")] {

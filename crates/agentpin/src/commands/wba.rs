@@ -7,15 +7,19 @@ use pinproof_cli::files;
 use pinproof_cli::output::{note, say, say_json};
 use pinproof_cli::sources::Network;
 use pinproof_core::UnixTime;
+use pinproof_core::agent::SourceError;
 use pinproof_core::agent::wba::{
-    Coverage, DirectoryUrl, HttpRequest, KeyDirectory, PublicKey, RequestSigner, Rules, Signature,
+    Coverage, DirectoryUrl, Fault, HttpRequest, KeyDirectory, PublicKey, RequestSigner, Rules,
+    Signature,
 };
 use pinproof_core::keys::{PrivateKey, Signer};
-use pinproof_discovery::{Sources, StaticKeyDirectory};
+use pinproof_discovery::{Freshness, Source};
 use pinproof_io::fs::Permissions;
 use pinproof_io::{now, random};
 use pinproof_signer::KeySource;
-use serde_json::json;
+use serde_json::{Value, json};
+
+const MAX_BODY_BYTES: usize = 256 << 20;
 
 /// Sign and verify HTTP requests with Web Bot Auth (RFC 9421)
 #[derive(clap::Args)]
@@ -44,7 +48,7 @@ enum Command {
         #[arg(long, value_name = "KEY", required = true)]
         key: Vec<KeySource>,
     },
-    /// Print the three headers that sign a request. Each --header is covered
+    /// Print the headers that sign a request. Each --header is covered, and so is the --body
     Sign(Sign),
     /// Say who signed a request, as JSON. To check a credential with it, use `verify --url`
     Verify(Verify),
@@ -62,6 +66,9 @@ pub struct RequestArgs {
     /// One of its headers. It can be repeated
     #[arg(long, value_name = "NAME: VALUE", requires = "url")]
     header: Vec<String>,
+    /// A file that holds its body, byte for byte [default: it has none]
+    #[arg(long, value_name = "FILE", requires = "url")]
+    body: Option<PathBuf>,
 }
 
 impl RequestArgs {
@@ -76,7 +83,10 @@ impl RequestArgs {
 
     pub fn load(&self) -> Result<Option<HttpRequest>> {
         let Some(url) = &self.url else { return Ok(None) };
-        let request = HttpRequest::to(&self.method, url)?;
+        let body = self.body.as_ref().map(|path| files::read(path, MAX_BODY_BYTES)).transpose()?;
+        let body = body.as_ref().map_or(&[][..], |body| &body[..]);
+        ensure!(body.len() <= MAX_BODY_BYTES, "the --body is over {MAX_BODY_BYTES} bytes");
+        let request = HttpRequest::to(&self.method, url)?.body(body);
         Ok(Some(
             self.headers()?
                 .into_iter()
@@ -87,16 +97,16 @@ impl RequestArgs {
 
 #[derive(clap::Args)]
 struct Sign {
-    /// The Ed25519 key: a file, env:VARIABLE or a pkcs11: URI
+    /// The Ed25519 key: a file, env:VARIABLE, or a pkcs11:, vault: or command: source
     #[arg(long, value_name = "KEY")]
     key: KeySource,
-    /// The URL of the directory that lists it
+    /// The origin whose directory lists it, such as https://example.com, or the URL of a JWK Set
     #[arg(long, value_name = "URL")]
     signature_agent: DirectoryUrl,
-    /// Also cover this parameter of the query. It can be repeated
+    /// Cover this parameter in place of the whole query. It can be repeated
     #[arg(long, value_name = "NAME")]
     query_param: Vec<String>,
-    /// Also cover the whole query
+    /// Cover the whole query, even with --query-param
     #[arg(long)]
     query: bool,
     /// How long the signature lasts
@@ -173,7 +183,8 @@ impl Sign {
                 coverage.headers.push(name);
             }
         }
-        (coverage.query_parameters, coverage.query) = (self.query_param.clone(), self.query);
+        (coverage.query_parameters, coverage.query) =
+            (self.query_param.clone(), self.query || self.query_param.is_empty());
         (coverage.validity, coverage.is_legacy) = (self.validity, self.legacy_signature_agent);
         let signer = RequestSigner::new(self.key.ed25519()?, self.signature_agent.clone());
         for (name, value) in signer.sign(&request, &coverage, now(), &*random()?)? {
@@ -183,40 +194,73 @@ impl Sign {
     }
 }
 
+/// Who made a signature: its key's id, and the directory that was seen to list that key.
+type Outcome = Result<(String, Option<DirectoryUrl>), Fault>;
+
+fn describe(outcome: &Outcome) -> Value {
+    match outcome {
+        Ok((key_id, directory)) => {
+            let directory = directory.as_ref().map(DirectoryUrl::as_str);
+            json!({"outcome": "verified", "keyid": key_id, "signature_agent": directory})
+        }
+        Err(fault) => {
+            let outcome = if fault.is_invalid() { "invalid" } else { "unverified" };
+            json!({"outcome": outcome, "error_message": fault.to_string()})
+        }
+    }
+}
+
+async fn fetch_and_verify(
+    source: &impl Source,
+    signature: Result<Signature, Fault>,
+    rules: &Rules,
+    now: UnixTime,
+) -> Outcome {
+    let signature = signature?;
+    signature.check_time(rules, now)?;
+    let url = signature.directory();
+    let absent = SourceError::Unavailable("there is none at that URL".into());
+    let keys = source.key_directory(url, Freshness::Cached).await;
+    let keys = keys.and_then(|keys| keys.ok_or(absent));
+    let keys = keys.map_err(|error| Fault::Directory { url: url.clone(), error })?;
+    signature.verify(&keys, rules, now).map(|signed| (signed.key_id, Some(signed.directory)))
+}
+
 impl Verify {
-    fn sources(&self, request: &HttpRequest) -> Result<Sources> {
-        let Some(path) = &self.directory else {
-            return Ok(Sources::new().then(self.network.https()?));
-        };
-        let keys = crate::inputs::document(
-            path,
-            "key directory",
-            KeyDirectory::MAX_BYTES,
-            KeyDirectory::parse,
-        )?;
-        let named = Signature::all(request).into_iter().flatten();
-        Ok(named
-            .map(|signature| StaticKeyDirectory::new(signature.directory().clone(), keys.clone()))
-            .fold(Sources::new(), Sources::then))
+    /// Each signature stands or falls by itself, even one that covers another.
+    async fn outcomes(&self, request: &HttpRequest) -> Result<Vec<(String, Outcome)>> {
+        let mut rules = Rules::default();
+        (rules.max_validity, rules.requires_proof) = (self.max_validity, self.require_proof);
+        let now = self.at.unwrap_or_else(now);
+        if let Some(path) = &self.directory {
+            let keys = crate::inputs::document(
+                path,
+                "key directory",
+                KeyDirectory::MAX_BYTES,
+                KeyDirectory::parse,
+            )?;
+            let all = Signature::verify_with_keys(request, &keys, &rules, now).into_iter();
+            return Ok(all.map(|(label, key_id)| (label, key_id.map(|id| (id, None)))).collect());
+        }
+        let (https, mut outcomes) = (self.network.https()?, Vec::new());
+        for (label, signature) in Signature::labelled(request) {
+            outcomes.push((label, fetch_and_verify(&https, signature, &rules, now).await));
+        }
+        Ok(outcomes)
     }
 
     async fn run(&self) -> Result<ExitCode> {
         let request = self.request.load()?.context("give --url")?;
-        let mut rules = Rules::default();
-        (rules.max_validity, rules.requires_proof) = (self.max_validity, self.require_proof);
-        let now = self.at.unwrap_or_else(now);
-        let outcome = self.sources(&request)?.verify_signature(&request, &rules, now).await;
-        let mut result = match &outcome {
-            Ok(signed) => {
-                // With a file, nothing shows that the directory which the request names has this key.
-                let directory = self.directory.is_none().then(|| signed.directory.as_str());
-                json!({"outcome": "verified", "keyid": signed.key_id, "signature_agent": directory})
-            }
-            Err(fault) => {
-                let outcome = if fault.is_invalid() { "invalid" } else { "unverified" };
-                json!({"outcome": outcome, "error_message": fault.to_string()})
-            }
-        };
+        let outcomes = self.outcomes(&request).await?;
+        let unsigned: Outcome = Err(Fault::Unsigned);
+        // The first that verifies wins, and then the first that is invalid.
+        let rank = |outcome: &&Outcome| outcome.as_ref().err().map(|fault| !fault.is_invalid());
+        let outcome =
+            outcomes.iter().map(|(_, outcome)| outcome).min_by_key(rank).unwrap_or(&unsigned);
+        let mut result = describe(outcome);
+        for (label, outcome) in outcomes.iter().filter(|_| outcomes.len() > 1) {
+            result["signatures"][label] = describe(outcome);
+        }
         for (label, base) in Signature::bases(&request).into_iter().filter(|_| self.explain) {
             result["signed"][label] =
                 base.ok().map(|base| String::from_utf8_lossy(&base).into_owned()).into();

@@ -106,7 +106,7 @@ fn the_profile_says_what_must_be_covered_and_by_which_algorithm() {
     assert_eq!(over(&format!(r#""@target-uri" {agent}"#), ""), Ok(()));
     assert_eq!(over(agent, ""), Err(Fault::Uncovered("@authority or @target-uri")));
     for components in [r#""@authority""#, &format!(r#"{usual} "signature-agent""#)] {
-        assert_eq!(over(components, ""), Err(Fault::Uncovered("exactly one Signature-Agent")));
+        assert_eq!(over(components, ""), Err(Fault::Uncovered("its own Signature-Agent")));
     }
     assert_eq!(over(&usual, r#";alg="rsa-pss-sha512""#), Err(Fault::Invalid));
     assert_eq!(over(&usual, r#";tag="other""#), Err(Fault::Unsigned));
@@ -167,7 +167,7 @@ fn a_directory_holds_a_key_only_within_its_window() {
         ("exp", at(-61), false),
         ("exp", json!("soon"), false),
         ("kid", json!(null), true),
-        ("kid", json!("another"), false),
+        ("kid", json!("a label, which a file may have"), true),
         ("d", json!("a private half"), false),
     ] {
         let mut json = directory().to_json();
@@ -264,12 +264,28 @@ fn a_bound_credential_needs_its_own_keys_signature_over_it() {
     assert_eq!(fault(&by_another), Some(Fault::OtherKey));
     assert_eq!(fault(&elsewhere), Some(Fault::UnlistedDirectory(url("b.test"))));
 
+    let over = |target: &str, components: &str| {
+        let all = format!(r#""@authority" "signature-agent";key="a" "authorization" {components}"#);
+        signed_over(named(request(target)), "s", &all, "")
+    };
+    let with_x = r#""@method" "@path" "@query-param";name="x""#;
+    for (sent, part) in [
+        (over("/7", r#""@path""#), Some("@method")),
+        (over("/7", r#""@method""#), Some("@path")),
+        (over("/7?x=1", r#""@method" "@path""#), Some("@query")),
+        (over("/7?x=1&y=2", with_x), Some("@query")),
+        (over("/7?x=1", with_x).body(b"added"), Some("content-digest")),
+        (over("/7?x=1", with_x).body(b""), None),
+    ] {
+        assert_eq!(fault(&sent), part.map(Fault::Uncovered));
+    }
+
     // Another party's signature neither spoils this one's nor hides its fault.
     let then = |request, more| {
         signed_over(
             named(request),
             "s",
-            r#""@authority" "signature-agent";key="a" "authorization""#,
+            r#""@target-uri" "@method" "signature-agent";key="a" "authorization""#,
             more,
         )
     };

@@ -103,6 +103,9 @@ impl Possession {
         if !signature.covers(self.header) {
             return Err(Fault::Uncovered(self.header));
         }
+        if let Some(part) = signature.unsigned_part() {
+            return Err(Fault::Uncovered(part));
+        }
         if !issuer.key_directories().contains(signature.directory()) {
             return Err(Fault::UnlistedDirectory(signature.directory().clone()));
         }

@@ -89,6 +89,17 @@ fn query_parameter(message: &HttpRequest, name: &str) -> Result<String, &'static
     }
 }
 
+/// Whether `input` has a `@query-param` for each parameter of the query.
+pub(super) fn covers_each_parameter(message: &HttpRequest, input: &InnerList) -> bool {
+    let is_covered = |wanted: &str| {
+        input.items.iter().any(|component| {
+            name(component) == "@query-param" && text(&component.params, "name") == Some(wanted)
+        })
+    };
+    let mut pairs = form_urlencoded::parse(message.query().unwrap_or_default().as_bytes());
+    pairs.all(|(name, _)| is_covered(&percent_encoded(&name)))
+}
+
 /// As form data is, except that a space is `%20`.
 pub(super) fn percent_encoded(text: &str) -> String {
     form_urlencoded::byte_serialize(text.as_bytes()).collect::<String>().replace('+', "%20")

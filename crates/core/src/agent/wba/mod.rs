@@ -3,10 +3,12 @@
 //! A credential that names such a key in `cnf.jkt` is of no use to whoever lacks the key.
 
 mod base;
+mod body;
 mod directory;
 mod key;
 mod request;
 mod sign;
+mod signature_agent;
 mod verify;
 
 pub use directory::{DirectoryUrl, KeyDirectory};

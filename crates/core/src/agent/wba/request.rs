@@ -1,5 +1,6 @@
 use std::fmt;
 
+use super::body::Body;
 use crate::encoding::{DocumentError, Printable};
 
 /// As much of an HTTP request as a signature can cover. Nothing in it is decoded or tidied.
@@ -10,6 +11,8 @@ pub struct HttpRequest {
     authority: String,
     target: String,
     headers: Vec<(String, Vec<u8>)>,
+    /// `None` if it has not been seen.
+    pub(super) body: Option<Body>,
 }
 
 impl HttpRequest {
@@ -27,7 +30,7 @@ impl HttpRequest {
         } else {
             target.into()
         };
-        Self { method: method.into(), scheme, authority, target, headers: Vec::new() }
+        Self { method: method.into(), scheme, authority, target, headers: Vec::new(), body: None }
     }
 
     /// A request for an absolute URL.
@@ -54,10 +57,26 @@ impl HttpRequest {
         self
     }
 
+    /// Adds the whole body, which may be empty, with any `Content-Encoding` still on it. A signer then covers it,
+    /// and a verifier checks it. Until then neither does.
+    #[must_use]
+    pub fn body(self, bytes: &[u8]) -> Self {
+        Self { body: Some(Body::new(bytes)), ..self }
+    }
+
+    /// Whether [`Self::body`] has been given.
+    pub fn is_body_known(&self) -> bool {
+        self.body.is_some()
+    }
+
     /// The same request as its client made it, before a proxy changed these.
     #[must_use]
     pub fn as_sent(self, method: &str, scheme: &str, target: &str) -> Self {
-        Self { headers: self.headers, ..Self::new(method, scheme, &self.authority, target) }
+        Self {
+            headers: self.headers,
+            body: self.body,
+            ..Self::new(method, scheme, &self.authority, target)
+        }
     }
 
     /// The method.

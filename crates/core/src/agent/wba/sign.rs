@@ -4,7 +4,8 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use sfv::{Dictionary, ListEntry, Parser};
 
-use super::{DIRECTORY_TAG, DirectoryUrl, HttpRequest, KeyDirectory, PublicKey, REQUEST_TAG, base};
+use super::body::Body;
+use super::{DIRECTORY_TAG, DirectoryUrl, HttpRequest, PublicKey, REQUEST_TAG, base};
 use crate::UnixTime;
 use crate::encoding::Printable;
 use crate::keys::{Signer, SignerError};
@@ -20,7 +21,7 @@ pub enum SignError {
     Signer(SignerError),
 }
 
-/// What a signature covers beside the authority, the directory, the method and the path.
+/// What a signature covers beside the authority, the directory, the method, the path and the body.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Coverage {
@@ -28,7 +29,7 @@ pub struct Coverage {
     pub headers: Vec<String>,
     /// Parameters of the query, by their decoded names.
     pub query_parameters: Vec<String>,
-    /// Whether the whole query is covered.
+    /// Whether the whole query is covered. By default it is, even when there is none, so that none can be added.
     pub query: bool,
     /// How long the signature lasts, in seconds. By default 300.
     pub validity: u32,
@@ -39,7 +40,7 @@ pub struct Coverage {
 impl Default for Coverage {
     fn default() -> Self {
         let (headers, query_parameters) = (Vec::new(), Vec::new());
-        Self { headers, query_parameters, query: false, validity: 300, is_legacy: false }
+        Self { headers, query_parameters, query: true, validity: 300, is_legacy: false }
     }
 }
 
@@ -64,7 +65,8 @@ impl RequestSigner {
         self.signer.public_key().into()
     }
 
-    /// `Signature-Agent`, `Signature-Input` and `Signature` for `request`. `nonce` must be fresh each time.
+    /// `Signature-Agent`, `Signature-Input` and `Signature` for `request`, and `Content-Digest` if it has a
+    /// [body](HttpRequest::body) and lacks that header. `nonce` must be fresh each time.
     pub fn sign(
         &self,
         request: &HttpRequest,
@@ -89,19 +91,38 @@ impl RequestSigner {
         if !coverage.headers.iter().all(is_name) {
             return refuse("a header's name has a character that none may have");
         }
-        let (agent, member) = match coverage.is_legacy {
-            true => (format!("\"{}\"", self.directory), ""),
-            false => (format!("sig1=\"{}\"", self.directory), ";key=\"sig1\""),
+        let url = match self.directory.is_origin {
+            true => format!("https://{}", self.directory.host()),
+            // Unlike a path, a query can hold a backslash.
+            false => self.directory.location().replace('\\', "%5C"),
         };
+        let (agent, member) = match (coverage.is_legacy, self.directory.is_origin) {
+            (true, _) if !self.directory.is_well_known() => {
+                return refuse("a bare Signature-Agent can name only an origin's usual directory");
+            }
+            (true, _) => (format!("\"{url}\""), ""),
+            (false, true) => (format!("sig1=\"{url}\""), ";key=\"sig1\""),
+            (false, false) => (format!("sig1=\"{url}\";type=jwks_uri"), ";key=\"sig1\""),
+        };
+        let mut added: Headers = vec![("Signature-Agent", agent)];
+        let mut headers: Vec<String> =
+            coverage.headers.iter().map(|name| name.to_ascii_lowercase()).collect();
+        if let Some(body) = request.body.as_ref().filter(|body| !body.is_empty) {
+            if request.joined("content-digest").is_none() {
+                added.push(("Content-Digest", body.header()));
+            } else if !body.matches(request) {
+                return refuse("its Content-Digest is not that of its body");
+            }
+            headers.retain(|name| name != "content-digest");
+            headers.push("content-digest".into());
+        }
         let mut components =
             vec![format!(r#""@authority" "signature-agent"{member} "@method" "@path""#)];
         components.extend(coverage.query.then(|| "\"@query\"".into()));
         let parameter =
             |name: &String| format!(r#""@query-param";name="{}""#, base::percent_encoded(name));
         components.extend(coverage.query_parameters.iter().map(parameter));
-        components.extend(
-            coverage.headers.iter().map(|name| format!("\"{}\"", name.to_ascii_lowercase())),
-        );
+        components.extend(headers.iter().map(|name| format!("\"{name}\"")));
         let (created, expires) =
             (now.seconds(), now.seconds().saturating_add(coverage.validity.into()));
         let input = format!(
@@ -110,9 +131,11 @@ impl RequestSigner {
             self.public_key().id(),
             STANDARD.encode(nonce),
         );
-        let signature =
-            self.signature(&request.clone().header("signature-agent", &agent), &input)?;
-        Ok(vec![("Signature-Agent", agent), ("Signature-Input", input), ("Signature", signature)])
+        let sent =
+            added.iter().fold(request.clone(), |sent, (name, value)| sent.header(name, value));
+        let signature = self.signature(&sent, &input)?;
+        added.extend([("Signature-Input", input), ("Signature", signature)]);
+        Ok(added)
     }
 
     /// The headers by which `signers` show that `authority` may list them in the directory `body`, for a day.
@@ -122,7 +145,7 @@ impl RequestSigner {
         body: &[u8],
         now: UnixTime,
     ) -> Result<Headers, SignError> {
-        let digest = KeyDirectory::content_digest(body);
+        let digest = Body::new(body).header();
         let message =
             HttpRequest::new("GET", "https", authority, "/").header("content-digest", &digest);
         let (created, expires) = (now.seconds(), now.seconds().saturating_add(86_400));

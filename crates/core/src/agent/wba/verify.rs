@@ -1,11 +1,13 @@
 //! Reading a request's signatures, and checking one against its directory.
 
-use sfv::{FieldType, InnerList, Item, ListEntry, Parser};
+use sfv::{FieldType, InnerList, ListEntry};
 
-use super::{DirectoryUrl, HttpRequest, KeyDirectory, PublicKey, REQUEST_TAG, base};
+use super::{
+    DirectoryUrl, HttpRequest, KeyDirectory, PublicKey, REQUEST_TAG, base, signature_agent,
+};
 use crate::UnixTime;
 use crate::agent::{CLOCK_SKEW, SourceError};
-use crate::encoding::Printable;
+use crate::encoding::{Digest, Printable};
 
 /// Each can cost a fetch and an RSA verification.
 const MAX_SIGNATURES: usize = 8;
@@ -37,6 +39,12 @@ pub enum Fault {
     Unproved(DirectoryUrl),
     #[error("the request's signature does not verify")]
     Invalid,
+    #[error("the request's body is not the one in its signed Content-Digest")]
+    OtherBody,
+    #[error("the request's signature names no key directory: {0}")]
+    NoDirectory(&'static str),
+    #[error("none of the keys that were given is a valid key {}", Printable::quoted(.0))]
+    KeyNotHeld(String),
 }
 
 impl Fault {
@@ -44,7 +52,12 @@ impl Fault {
     pub fn is_invalid(&self) -> bool {
         !matches!(
             self,
-            Self::Unsigned | Self::Directory { .. } | Self::UnknownKey { .. } | Self::Unproved(_)
+            Self::Unsigned
+                | Self::Directory { .. }
+                | Self::UnknownKey { .. }
+                | Self::Unproved(_)
+                | Self::NoDirectory(_)
+                | Self::KeyNotHeld(_)
         )
     }
 }
@@ -77,12 +90,16 @@ pub(super) struct Input {
 }
 
 impl Input {
-    /// The first `limit` with this tag.
-    pub(crate) fn all(message: &HttpRequest, tag: &str, limit: usize) -> Vec<Result<Self, String>> {
+    /// The first `limit` with this tag, by label.
+    pub(crate) fn all(
+        message: &HttpRequest,
+        tag: &str,
+        limit: usize,
+    ) -> Vec<(String, Result<Self, String>)> {
         let headers = ["signature-input", "signature"].map(|name| base::dictionary(message, name));
         let (inputs, signatures) = match headers {
             [Ok(inputs), Ok(signatures)] => (inputs, signatures),
-            [Err(error), _] | [_, Err(error)] => return vec![Err(error)],
+            [Err(error), _] | [_, Err(error)] => return vec![(String::new(), Err(error))],
         };
         let tagged = inputs.into_iter().filter_map(|(label, entry)| match entry {
             ListEntry::InnerList(list) if base::text(&list.params, "tag") == Some(tag) => {
@@ -92,7 +109,9 @@ impl Input {
         });
         tagged
             .take(limit)
-            .map(|(label, list)| Self::read(message, list, signatures.get(&label)))
+            .map(|(label, list)| {
+                (label.as_str().to_owned(), Self::read(message, list, signatures.get(&label)))
+            })
             .collect()
     }
 
@@ -130,26 +149,68 @@ impl Input {
             && key.accepts(&self.base, &self.signature)
     }
 
-    /// The directory that the one covered member of `Signature-Agent` names.
-    fn directory(&self, request: &HttpRequest) -> Result<DirectoryUrl, Fault> {
-        let mut covered =
-            self.list.items.iter().filter(|component| base::name(component) == "signature-agent");
-        let (Some(component), None) = (covered.next(), covered.next()) else {
-            return Err(Fault::Uncovered("exactly one Signature-Agent"));
+    /// Those of `request` that cover what the profile requires, and are over its body if they say so.
+    fn of_request(request: &HttpRequest) -> Vec<(String, Result<Self, Fault>)> {
+        let check = |input: Self| {
+            if !input.covers("\"@authority\"") && !input.covers("\"@target-uri\"") {
+                return Err(Fault::Uncovered("@authority or @target-uri"));
+            }
+            if !input.covers_inner_signatures(request) {
+                return Err(Fault::Uncovered("all that a signature within it covers"));
+            }
+            match &request.body {
+                Some(body) if input.covers_body() && !body.matches(request) => {
+                    Err(Fault::OtherBody)
+                }
+                _ => Ok(input),
+            }
         };
-        let member = match base::text(&component.params, "key") {
-            Some(key) => base::dictionary(request, "signature-agent")
-                .ok()
-                .and_then(|members| members.get(key).cloned()),
-            // The legacy form, in which the header is a bare string.
-            None => (request.joined("signature-agent"))
-                .and_then(|value| Parser::new(&value).parse::<Item>().ok().map(ListEntry::from)),
-        };
-        let url = match &member {
-            Some(ListEntry::Item(item)) => base::name(item),
-            _ => "",
-        };
-        url.parse().map_err(|error| Fault::Malformed(format!("Signature-Agent: {error}")))
+        let all = Self::all(request, REQUEST_TAG, MAX_SIGNATURES).into_iter();
+        all.map(|(label, input)| (label, input.map_err(Fault::Malformed).and_then(check))).collect()
+    }
+
+    fn covers_body(&self) -> bool {
+        self.covers("\"content-digest\"")
+    }
+
+    /// Another signature's bytes alone could be lifted onto a different request.
+    fn covers_inner_signatures(&self, request: &HttpRequest) -> bool {
+        let inner = self.list.items.iter().filter(|component| base::name(component) == "signature");
+        inner.filter_map(|component| base::text(&component.params, "key")).all(|label| {
+            let inputs = base::dictionary(request, "signature-input").unwrap_or_default();
+            let Some(ListEntry::InnerList(list)) = inputs.get(label) else { return false };
+            self.covers(&format!("\"signature-input\";key=\"{label}\""))
+                && list.items.iter().all(|component| self.list.items.contains(component))
+        })
+    }
+
+    /// The first part of `request` that could be changed under this signature.
+    fn unsigned_part(&self, request: &HttpRequest) -> Option<&'static str> {
+        let has_target = self.covers("\"@target-uri\"") || self.covers("\"@request-target\"");
+        let has_query =
+            self.covers("\"@query\"") || base::covers_each_parameter(request, &self.list);
+        let has_body = self.covers_body() || request.body.as_ref().is_none_or(|body| body.is_empty);
+        let parts = [
+            ("@method", self.covers("\"@method\"")),
+            ("@path", has_target || self.covers("\"@path\"")),
+            ("@query", has_target || has_query),
+            ("content-digest", has_body),
+        ];
+        parts.into_iter().find(|(_, is_covered)| !is_covered).map(|(part, _)| part)
+    }
+
+    fn check_time(&self, rules: &Rules, now: UnixTime) -> Result<(), Fault> {
+        let (created, expires) = (self.created, self.expires);
+        // A structured integer has at most 15 digits.
+        let (seconds, limit) = (expires - created, rules.max_validity);
+        if seconds <= 0 || seconds.unsigned_abs() > limit {
+            return Err(Fault::Validity { seconds, limit });
+        }
+        if created - CLOCK_SKEW > now.seconds() || expires + CLOCK_SKEW < now.seconds() {
+            let [created, expires] = [created, expires].map(UnixTime::from_seconds);
+            return Err(Fault::OutsideValidity { created, expires, now });
+        }
+        Ok(())
     }
 }
 
@@ -158,19 +219,48 @@ impl Input {
 pub struct Signature {
     input: Input,
     directory: DirectoryUrl,
+    unsigned_part: Option<&'static str>,
 }
 
 impl Signature {
     /// The request's first eight signatures with the tag `web-bot-auth`.
     pub fn all(request: &HttpRequest) -> Vec<Result<Self, Fault>> {
-        let read = |input: Result<Input, String>| {
-            let input = input.map_err(Fault::Malformed)?;
-            if !input.covers("\"@authority\"") && !input.covers("\"@target-uri\"") {
-                return Err(Fault::Uncovered("@authority or @target-uri"));
-            }
-            Ok(Self { directory: input.directory(request)?, input })
+        Self::labelled(request).into_iter().map(|(_, signature)| signature).collect()
+    }
+
+    /// The same, each with its label.
+    pub fn labelled(request: &HttpRequest) -> Vec<(String, Result<Self, Fault>)> {
+        let read = |label: &str, input: Result<Input, Fault>| -> Result<Self, Fault> {
+            let input = input?;
+            let directory = signature_agent::directory(request, label, &input.list)?;
+            Ok(Self { directory, unsigned_part: input.unsigned_part(request), input })
         };
-        Input::all(request, REQUEST_TAG, MAX_SIGNATURES).into_iter().map(read).collect()
+        let all = Input::of_request(request).into_iter();
+        all.map(|(label, input)| (label.clone(), read(&label, input))).collect()
+    }
+
+    /// Checks each signature against `keys`, which the verifier already holds, and gives its label and its key's id.
+    /// The request need name no directory, and this says nothing of one that it does name.
+    pub fn verify_with_keys(
+        request: &HttpRequest,
+        keys: &KeyDirectory,
+        rules: &Rules,
+        now: UnixTime,
+    ) -> Vec<(String, Result<String, Fault>)> {
+        let verify = |label: &str, input: Result<Input, Fault>| -> Result<String, Fault> {
+            let input = input?;
+            match signature_agent::directory(request, label, &input.list) {
+                Err(fault) if fault.is_invalid() => return Err(fault),
+                _ => input.check_time(rules, now)?,
+            }
+            match keys.find(&input.key_id, None, now) {
+                Some(entry) if input.is_signed_by(&entry.key) => Ok(input.key_id),
+                Some(_) => Err(Fault::Invalid),
+                None => Err(Fault::KeyNotHeld(input.key_id)),
+            }
+        };
+        let all = Input::of_request(request).into_iter();
+        all.map(|(label, input)| (label.clone(), verify(&label, input))).collect()
     }
 
     /// The label and the signed bytes of each signature on the request, whatever its tag. This is for
@@ -201,19 +291,14 @@ impl Signature {
         self.input.covers(&format!("\"{name}\""))
     }
 
+    /// The first of the method, the path, the query and a known body that it does not cover.
+    pub(crate) fn unsigned_part(&self) -> Option<&'static str> {
+        self.unsigned_part
+    }
+
     /// The checks that need no key. They are worth running before a fetch.
     pub fn check_time(&self, rules: &Rules, now: UnixTime) -> Result<(), Fault> {
-        let (created, expires) = (self.input.created, self.input.expires);
-        // A structured integer has at most 15 digits.
-        let (seconds, limit) = (expires - created, rules.max_validity);
-        if seconds <= 0 || seconds.unsigned_abs() > limit {
-            return Err(Fault::Validity { seconds, limit });
-        }
-        if created - CLOCK_SKEW > now.seconds() || expires + CLOCK_SKEW < now.seconds() {
-            let [created, expires] = [created, expires].map(UnixTime::from_seconds);
-            return Err(Fault::OutsideValidity { created, expires, now });
-        }
-        Ok(())
+        self.input.check_time(rules, now)
     }
 
     /// Checks it against `directory`, which must have come from [`Self::directory`].
@@ -225,7 +310,7 @@ impl Signature {
     ) -> Result<SignedRequest, Fault> {
         self.check_time(rules, now)?;
         let (url, key_id) = (self.directory.clone(), self.input.key_id.clone());
-        let Some(entry) = directory.find(&key_id, now) else {
+        let Some(entry) = directory.find(&key_id, Some(&url), now) else {
             return Err(Fault::UnknownKey { url, key_id });
         };
         if !self.input.is_signed_by(&entry.key) {
@@ -237,6 +322,8 @@ impl Signature {
         Ok(SignedRequest {
             directory: url,
             key_id,
+            covers_body: self.input.covers_body(),
+            digest: Digest::of(&self.input.base),
             nonce: base::text(&self.input.list.params, "nonce").map(String::from),
             expires: UnixTime::from_seconds(self.input.expires),
         })
@@ -253,6 +340,10 @@ pub struct SignedRequest {
     pub key_id: String,
     /// With the key, what a replay is known by.
     pub nonce: Option<String>,
+    /// That of the signed bytes, by which a replay is known if there is no nonce.
+    pub digest: Digest,
+    /// Whether it covers `Content-Digest`. That was compared with the body only if the [body](HttpRequest::body) was given.
+    pub covers_body: bool,
     /// When it ends.
     pub expires: UnixTime,
 }
