@@ -7,7 +7,7 @@ use pinproof_core::{agent, keys};
 #[error("cannot use {name} as a private key: {problem}")]
 #[non_exhaustive]
 pub struct Error {
-    /// The path, the variable or the URI, without any PIN.
+    /// Where the key is, without any PIN or argument.
     pub name: String,
     /// What is wrong.
     pub problem: Problem,
@@ -26,7 +26,7 @@ pub enum Problem {
     /// What was read is not a usable key of the kind that was asked for.
     #[error("{0}")]
     InvalidKey(String),
-    /// No passphrase or PIN was given, and there is no terminal to ask at.
+    /// No passphrase, PIN or token was given, and there is no terminal to ask at.
     #[error("it needs a {noun}; set {variable} or {variable}_FILE")]
     #[allow(missing_docs, reason = "the message shows both")]
     SecretNeeded { noun: &'static str, variable: &'static str },
@@ -39,6 +39,15 @@ pub enum Problem {
     /// The token or its library failed, or does not have exactly one such key.
     #[error("{0}")]
     Token(String),
+    /// Vault cannot be reached, or refused.
+    #[error("{0}")]
+    Vault(String),
+    /// The signer command failed, or did not keep to its limits.
+    #[error("{0}")]
+    Command(String),
+    /// What holds the key signed with another one, or signed something else.
+    #[error("the signature does not fit the public key that the signer gave")]
+    WrongSignature,
 }
 
 impl Problem {
@@ -52,6 +61,14 @@ impl Problem {
 
     pub(crate) fn token(why: impl ToString) -> Self {
         Self::Token(why.to_string())
+    }
+
+    pub(crate) fn vault(why: impl ToString) -> Self {
+        Self::Vault(why.to_string())
+    }
+
+    pub(crate) fn command(why: impl ToString) -> Self {
+        Self::Command(why.to_string())
     }
 }
 

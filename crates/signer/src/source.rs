@@ -11,9 +11,11 @@ use pinproof_core::{agent, keys};
 use pinproof_io::fs;
 use zeroize::Zeroizing;
 
-use crate::token::TokenKey;
+use crate::command::CommandLine;
+use crate::external::{Curve, ExternalKey, Opened};
 use crate::uri::Uri;
-use crate::{Ed25519, Error, P256, Problem, encrypted, passphrase};
+use crate::vault::{self, KeyVersion};
+use crate::{Ed25519, Error, P256, Problem, encrypted, passphrase, token};
 
 /// Where a private key is. It prints no secret.
 ///
@@ -26,6 +28,8 @@ enum Source {
     File(PathBuf),
     Variable(String),
     Token(Box<Uri>),
+    Vault(Box<KeyVersion>),
+    Command(Box<CommandLine>),
     Invalid(String),
 }
 
@@ -41,11 +45,14 @@ impl From<OsString> for KeySource {
             let is_word = name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_');
             is_word && !name.is_empty() && !is_key(name)
         };
-        Self(match (after("pkcs11"), after("env")) {
-            (Some(uri), _) => Uri::parse(uri).map_or_else(
-                |reason| Source::Invalid(reason.to_string()),
-                |uri| Source::Token(uri.into()),
-            ),
+        let external = after("pkcs11")
+            .map(|rest| Uri::parse(rest).map(Box::new).map(Source::Token))
+            .or_else(|| Some(KeyVersion::parse(after("vault")?).map(Box::new).map(Source::Vault)))
+            .or_else(|| {
+                Some(CommandLine::parse(after("command")?).map(Box::new).map(Source::Command))
+            });
+        Self(match (external, after("env")) {
+            (Some(parsed), _) => parsed.unwrap_or_else(|why| Source::Invalid(why.to_string())),
             (_, Some(name)) if is_name(name) => Source::Variable(name.into()),
             (_, Some(_)) => Source::Invalid("env: takes the name of a variable, with no $".into()),
             _ if is_key(&text) && !Path::new(&value).exists() => {
@@ -68,7 +75,9 @@ impl KeySource {
     pub const KEY_IN_ARGUMENT: &str = "an argument is a key itself, which other users can see; \
         put it in a variable, and give env:NAME";
 
-    /// A path, `env:NAME`, or a `pkcs11:` URI.
+    /// A path, `env:NAME`, a `pkcs11:` URI, `vault:MOUNT/KEY@VERSION` or `command:PROGRAM ARGUMENT…`.
+    ///
+    /// Opening such a key can run a program, so `name` must not come from anyone you do not trust.
     pub fn new(name: impl Into<OsString>) -> Self {
         name.into().into()
     }
@@ -88,7 +97,26 @@ impl KeySource {
         if let Source::Variable(name) = &self.0 { Some(name) } else { None }
     }
 
-    /// The id that was `given`, or else the stem of the file or the label of the token's key.
+    /// The files that give the use of the key to whoever can read or change them, as far as is known.
+    pub fn sensitive_files(&self) -> Vec<PathBuf> {
+        match &self.0 {
+            Source::File(path) => vec![path.clone()],
+            Source::Vault(_) => Vec::from_iter(vault::token_file()),
+            Source::Command(command) => command.files(),
+            _ => Vec::new(),
+        }
+    }
+
+    /// The variables that give the use of the key, apart from those that start with `PINPROOF_`.
+    pub fn sensitive_variables(&self) -> Vec<&str> {
+        match &self.0 {
+            Source::Variable(name) => vec![name.as_str()],
+            Source::Vault(_) => vec![vault::TOKEN_VARIABLE, vault::TOKEN_FILE_VARIABLE],
+            _ => Vec::new(),
+        }
+    }
+
+    /// The id that was `given`, or else the file's stem, the label in the token, or Vault's `KEY-vVERSION`.
     pub fn key_id(&self, given: Option<&str>) -> Result<String, Error> {
         self.named(|| match (given, &self.0) {
             (_, Source::Invalid(reason)) => Err(Problem::setting(reason)),
@@ -97,6 +125,7 @@ impl KeySource {
                 Ok(path.file_stem().unwrap_or_default().to_string_lossy().into())
             }
             (None, Source::Token(uri)) if let Some(label) = uri.label() => Ok(label),
+            (None, Source::Vault(key)) => Ok(key.key_id()),
             _ => Err(Problem::setting(
                 "it has no name to take the key's id from; give the id as well",
             )),
@@ -105,13 +134,13 @@ impl KeySource {
 
     /// The key for pins, seals, reports, trails and requests.
     pub fn ed25519(&self) -> Result<Ed25519, Error> {
-        match &self.0 {
-            Source::Token(uri) => self.named(|| Ok(Ed25519(Arc::new(TokenKey::ed25519(uri)?)))),
-            _ => Ok(Ed25519(Arc::new(self.ed25519_in_memory()?))),
+        match self.open_external(Curve::Ed25519) {
+            Some(opened) => self.named(|| Ok(Ed25519(Arc::new(ExternalKey::ed25519(opened?)?)))),
+            None => Ok(Ed25519(Arc::new(self.ed25519_in_memory()?))),
         }
     }
 
-    /// As [`Self::ed25519`], but the key itself, which a token never gives.
+    /// As [`Self::ed25519`], but the key itself, which only a file or a variable gives.
     pub fn ed25519_in_memory(&self) -> Result<keys::PrivateKey, Error> {
         self.named(|| match &self.0 {
             // Any 32 bytes are a valid seed, so only the name can tell that this is the wrong half.
@@ -125,20 +154,32 @@ impl KeySource {
     /// The key for credentials and a domain's documents.
     pub fn p256(&self) -> Result<P256, Error> {
         self.named(|| {
-            Ok(P256(match &self.0 {
-                Source::Token(uri) => Arc::new(TokenKey::p256(uri)?),
-                _ => Arc::new(agent::PrivateKey::decode(&self.read()?)?),
+            Ok(P256(match self.open_external(Curve::P256) {
+                Some(opened) => Arc::new(ExternalKey::p256(opened?)?),
+                None => Arc::new(agent::PrivateKey::decode(&self.read()?)?),
             }))
         })
     }
 
-    /// The public half of a key that signs requests: Ed25519, or RSA if it is not in a token.
+    /// The public half of a key that signs requests: Ed25519, or RSA if it is in a file or a variable.
     pub fn request_key(&self) -> Result<agent::wba::PublicKey, Error> {
         match &self.0 {
-            Source::Token(_) => Ok(keys::Signer::public_key(&self.ed25519()?).into()),
+            Source::Token(_) | Source::Vault(_) | Source::Command(_) => {
+                Ok(keys::Signer::public_key(&self.ed25519()?).into())
+            }
             _ => self.named(|| {
                 agent::wba::PublicKey::of_private(&self.read()?).map_err(Problem::invalid_key)
             }),
+        }
+    }
+
+    /// `None` for a key that is read into memory.
+    fn open_external(&self, curve: Curve) -> Option<Result<Opened, Problem>> {
+        match &self.0 {
+            Source::Token(uri) => Some(token::open(uri, curve)),
+            Source::Vault(key) => Some(key.open(curve)),
+            Source::Command(command) => Some(command.open(curve)),
+            Source::File(_) | Source::Variable(_) | Source::Invalid(_) => None,
         }
     }
 
@@ -152,6 +193,8 @@ impl KeySource {
             Source::File(path) => from_file(path)?,
             Source::Variable(name) => from_variable(name)?,
             Source::Token(_) => return Err(Problem::token("a key never leaves its token")),
+            Source::Vault(_) => return Err(Problem::vault("a key never leaves Vault")),
+            Source::Command(_) => return Err(Problem::command("a command never gives its key")),
             Source::Invalid(reason) => return Err(Problem::setting(reason)),
         };
         encrypted::decrypt_if_needed(bytes, || passphrase::PASSPHRASE.obtain(self))
@@ -164,6 +207,8 @@ impl fmt::Display for KeySource {
             Source::File(path) => path.display().fmt(f),
             Source::Variable(name) => write!(f, "env:{name}"),
             Source::Token(uri) => uri.fmt(f),
+            Source::Vault(key) => key.fmt(f),
+            Source::Command(command) => command.fmt(f),
             Source::Invalid(_) => f.write_str("the value"),
         }
     }
@@ -247,6 +292,11 @@ mod tests {
             "pkcs11:token=t?pin-value=a&5eCrEt".into(),
             "pkcs11:token=t?pin-value=a&5eCrEt=b".into(),
             "pkcs11:token=t?pin-source=5eCrEt".into(),
+            "vault:hvs.5eCrEt".into(),
+            "vault:transit/k@1?token=5eCrEt".into(),
+            "command:/absent --token 5eCrEt".into(),
+            "command:TOKEN=5eCrEt /absent".into(),
+            "command:/absent '5eCrEt".into(),
             "-----BEGIN PRIVATE KEY-----\n5eCrEt".into(),
             "env:-----BEGIN PRIVATE KEY-----\n5eCrEt".into(),
             format!("env:{hex}"),

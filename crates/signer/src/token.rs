@@ -1,6 +1,6 @@
 //! Keys that stay in a PKCS#11 token.
 
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use cryptoki::context::{CInitializeArgs, CInitializeFlags, Pkcs11};
 use cryptoki::error::{Error, RvError};
@@ -11,115 +11,129 @@ use cryptoki::session::{Session, UserType};
 use cryptoki::slot::{Slot, TokenInfo};
 use cryptoki::types::AuthPin;
 use pinproof_core::encoding::Digest;
-use pinproof_core::keys::SignerError;
-use pinproof_core::{agent, keys};
-use ring::signature::{ECDSA_P256_SHA256_FIXED, ED25519, UnparsedPublicKey};
+use zeroize::Zeroizing;
 
 use crate::Problem;
+use crate::external::{Backend, Curve, Opened};
 use crate::passphrase::PIN;
 use crate::uri::Uri;
 
-/// Signed when a key is opened, since its public half may be published before it signs anything else.
-const PROBE: &[u8] = b"pinproof-key-check-v1";
-
-/// A private key in a token, whose public half is a `P`.
-pub struct TokenKey<P> {
-    /// A session does one thing at a time.
-    session: Mutex<Session>,
-    private: ObjectHandle,
-    public: P,
-    verifier: UnparsedPublicKey<Vec<u8>>,
-}
-
-impl TokenKey<keys::PublicKey> {
-    pub fn ed25519(uri: &Uri) -> Result<Self, Problem> {
-        let (session, private, point) = open::<32>(uri, KeyType::EC_EDWARDS, "Ed25519")?;
-        let public = keys::PublicKey::from_bytes(&point)?;
-        let verifier = UnparsedPublicKey::new(&ED25519, point.into());
-        let key = Self { session: session.into(), private, public, verifier };
-        keys::Signer::sign(&key, PROBE).map(|_| key).map_err(Problem::token)
-    }
-}
-
-impl keys::Signer for TokenKey<keys::PublicKey> {
-    fn public_key(&self) -> keys::PublicKey {
-        self.public
-    }
-
-    fn sign(&self, message: &[u8]) -> Result<[u8; 64], SignerError> {
-        let mechanism = Mechanism::Eddsa(EddsaParams::new(EddsaSignatureScheme::Pure));
-        self.sign_checked(&mechanism, message, message)
-    }
-}
-
-impl TokenKey<agent::PublicKey> {
-    pub fn p256(uri: &Uri) -> Result<Self, Problem> {
-        let (session, private, point) = open::<65>(uri, KeyType::EC, "P-256")?;
-        let public = agent::PublicKey::from_sec1(&point)?;
-        let verifier = UnparsedPublicKey::new(&ECDSA_P256_SHA256_FIXED, point.into());
-        let key = Self { session: session.into(), private, public, verifier };
-        agent::Signer::sign(&key, PROBE).map(|_| key).map_err(Problem::token)
-    }
-}
-
-impl agent::Signer for TokenKey<agent::PublicKey> {
-    fn public_key(&self) -> agent::PublicKey {
-        self.public.clone()
-    }
-
-    /// Every token signs a hash, and not all can make one.
-    fn sign(&self, message: &[u8]) -> Result<[u8; 64], SignerError> {
-        self.sign_checked(&Mechanism::Ecdsa, Digest::of(message).as_bytes(), message)
-    }
-}
-
-impl<P> TokenKey<P> {
-    /// Only a label ties the two halves together, so no signature leaves here unverified.
-    fn sign_checked(
-        &self,
-        mechanism: &Mechanism<'_>,
-        input: &[u8],
-        message: &[u8],
-    ) -> Result<[u8; 64], SignerError> {
-        let session = || self.session.lock().unwrap_or_else(PoisonError::into_inner);
-        let signature = session().sign(mechanism, self.private, input)?;
-        self.verifier
-            .verify(message, &signature)
-            .map_err(|_| "the token's signature does not fit the public key that it holds")?;
-        Ok(signature[..].try_into()?)
-    }
-}
-
-/// A session that is logged in, the one private key that `uri` names, and its public point.
-fn open<const N: usize>(
-    uri: &Uri,
-    kind: KeyType,
-    curve: &str,
-) -> Result<(Session, ObjectHandle, [u8; N]), Problem> {
+/// The one private key that `uri` names.
+pub fn open(uri: &Uri, curve: Curve) -> Result<Opened, Problem> {
     let (pin, module) = (uri.pin()?, uri.module()?);
     let library = Pkcs11::new(&module)
         .map_err(|error| Problem::token(format!("cannot load {}: {error}", module.display())))?;
-    let started = library.initialize(CInitializeArgs::new(CInitializeFlags::OS_LOCKING_OK));
-    // One command can use two keys of a token.
-    ignore_error(started, RvError::CryptokiAlreadyInitialized)?;
-    let (slot, token) = find_token(&library, uri)?;
-    let session = library.open_ro_session(slot)?;
-    if token.login_required() {
-        let pin = match pin {
-            None if token.protected_authentication_path() => None,
-            None => Some(PIN.obtain(uri)?),
-            given => given,
-        };
-        // Never tried twice: a few wrong PINs lock a token.
-        let pin = pin.map(|pin| AuthPin::from(pin.as_str()));
-        match ignore_error(
-            session.login(UserType::User, pin.as_ref()),
-            RvError::UserAlreadyLoggedIn,
-        ) {
-            Err(Error::Pkcs11(RvError::PinIncorrect, _)) => return Err(Problem::WrongPin),
-            outcome => outcome?,
-        }
+    let mut login = Login { uri: uri.clone(), pin, is_refused: false, library };
+    let session = login.open_session()?;
+    let (private, public_key) = find_key(&session, uri, curve)?;
+    let state = Mutex::new(State { session: Some((session, private)), login });
+    Ok(Opened { backend: Box::new(TokenKey { state, curve }), public_key })
+}
+
+struct TokenKey {
+    /// A session does one thing at a time.
+    state: Mutex<State>,
+    curve: Curve,
+}
+
+struct State {
+    /// With the private key, whose handle may not outlive it. `None` after a failure.
+    session: Option<(Session, ObjectHandle)>,
+    login: Login,
+}
+
+impl TokenKey {
+    fn lock(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
+}
+
+impl Backend for TokenKey {
+    fn sign(&self, message: &[u8]) -> Result<Vec<u8>, Problem> {
+        let mut state = self.lock();
+        let (session, private) = match state.session.take() {
+            Some(open) => open,
+            None => {
+                let session = state.login.open_session()?;
+                let (private, _) = find_key(&session, &state.login.uri, self.curve)?;
+                (session, private)
+            }
+        };
+        let signature = match self.curve {
+            Curve::Ed25519 => {
+                let mechanism = Mechanism::Eddsa(EddsaParams::new(EddsaSignatureScheme::Pure));
+                session.sign(&mechanism, private, message)
+            }
+            // Every token signs a hash, and not all can make one.
+            Curve::P256 => session.sign(&Mechanism::Ecdsa, private, Digest::of(message).as_bytes()),
+        };
+        state.session = Some((session, private));
+        Ok(signature?)
+    }
+
+    /// After any failure: tokens report a lost session in many ways, and a stale handle may even
+    /// have come to mean another key.
+    fn reset(&self) -> bool {
+        self.lock().session = None;
+        true
+    }
+}
+
+/// All that is needed to start a session again, with nobody at the terminal.
+struct Login {
+    uri: Uri,
+    pin: Option<Zeroizing<String>>,
+    /// A PIN that was refused is never tried again: a few wrong ones lock a token.
+    is_refused: bool,
+    library: Pkcs11,
+}
+
+impl Login {
+    fn open_session(&mut self) -> Result<Session, Problem> {
+        if self.is_refused {
+            return Err(Problem::token(
+                "the token no longer takes the PIN, which is not tried again; restart with the right one",
+            ));
+        }
+        let started =
+            self.library.initialize(CInitializeArgs::new(CInitializeFlags::OS_LOCKING_OK));
+        // One command can use two keys of a token.
+        ignore_error(started, RvError::CryptokiAlreadyInitialized)?;
+        let (slot, token) = find_token(&self.library, &self.uri)?;
+        let session = self.library.open_ro_session(slot)?;
+        if token.login_required() {
+            if self.pin.is_none() && !token.protected_authentication_path() {
+                self.pin = Some(PIN.obtain(&self.uri)?);
+            }
+            let pin = self.pin.as_ref().map(|pin| AuthPin::from(pin.as_str()));
+            let outcome = session.login(UserType::User, pin.as_ref());
+            if let Err(Error::Pkcs11(code, _)) = &outcome {
+                use RvError::{PinExpired, PinIncorrect, PinInvalid, PinLenRange, PinLocked};
+                self.is_refused = matches!(
+                    code,
+                    PinExpired | PinIncorrect | PinInvalid | PinLenRange | PinLocked
+                );
+                if matches!(code, PinIncorrect) {
+                    return Err(Problem::WrongPin);
+                }
+            }
+            ignore_error(outcome, RvError::UserAlreadyLoggedIn)?;
+        }
+        Ok(session)
+    }
+}
+
+/// The private key, and its public point.
+fn find_key(
+    session: &Session,
+    uri: &Uri,
+    curve: Curve,
+) -> Result<(ObjectHandle, Vec<u8>), Problem> {
+    let (kind, length) = match curve {
+        Curve::Ed25519 => (KeyType::EC_EDWARDS, 32),
+        Curve::P256 => (KeyType::EC, 65),
+    };
+    let curve = curve.name();
     let named = [
         uri.get("object").map(|label| Attribute::Label(label.into())),
         uri.get("id").map(|id| Attribute::Id(id.into())),
@@ -147,14 +161,10 @@ fn open<const N: usize>(
     }
     let public = only(&found, "public")?;
     let point = match &session.get_attributes(public, &[AttributeType::EcPoint])?[..] {
-        [Attribute::EcPoint(point)] => bare_point(point),
+        [Attribute::EcPoint(point)] => bare_point(point, length),
         _ => None,
     };
-    Ok((
-        session,
-        private,
-        point.ok_or_else(|| Problem::token(format!("the key is not for {curve}")))?,
-    ))
+    Ok((private, point.ok_or_else(|| Problem::token(format!("the key is not for {curve}")))?))
 }
 
 fn ignore_error(outcome: Result<(), Error>, ignored: RvError) -> Result<(), Error> {
@@ -190,7 +200,8 @@ fn find_token(library: &Pkcs11, uri: &Uri) -> Result<(Slot, TokenInfo), Problem>
 }
 
 /// Some tokens wrap the point in a DER octet string, and some do not.
-fn bare_point<const N: usize>(stored: &[u8]) -> Option<[u8; N]> {
-    let wrapped = stored.strip_prefix(&[4, N as u8]).and_then(|point| point.try_into().ok());
-    wrapped.or_else(|| stored.try_into().ok())
+fn bare_point(stored: &[u8], length: u8) -> Option<Vec<u8>> {
+    let fits = |point: &&[u8]| point.len() == usize::from(length);
+    let wrapped = stored.strip_prefix(&[4, length]).filter(fits);
+    wrapped.or_else(|| Some(stored).filter(fits)).map(<[u8]>::to_vec)
 }

@@ -12,7 +12,7 @@ const MAX_BYTES: usize = 1 << 20;
 #[derive(Clone, Copy)]
 enum Kind {
     Text,
-    /// A path from the folder of the settings, unless it is a URI or names a variable.
+    /// A path from the folder of the settings, unless it is a URI or says where else a key is.
     Path,
     Names,
     Switch,
@@ -69,12 +69,21 @@ pub fn read_settings(path: &Path) -> Result<Map<String, Value>, Error> {
     }
 }
 
+/// In any case, as `pinproof_signer::KeySource` reads it.
+fn has_scheme(text: &str, scheme: &str) -> bool {
+    text.split_once(':').is_some_and(|(prefix, _)| prefix.eq_ignore_ascii_case(scheme))
+}
+
 /// The error says what `value` must be.
 fn convert(kind: Kind, value: toml::Value, file: &Path) -> Result<Value, &'static str> {
     let is_file = |text: &str| {
-        !text.contains("://") && !text.starts_with("env:") && !text.starts_with("pkcs11:")
+        !text.contains("://") && !["env", "pkcs11", "vault"].iter().any(|key| has_scheme(text, key))
     };
     match (kind, value) {
+        // Settings are passed around with a collection, and nobody expects them to run a program.
+        (Kind::Path, toml::Value::String(text)) if has_scheme(&text, "command") => {
+            Err("other than a command, which only a flag or your own code may name")
+        }
         (Kind::Path, toml::Value::String(text)) if is_file(&text) => {
             Ok(file.with_file_name("").join(text).to_string_lossy().into())
         }

@@ -30,9 +30,15 @@ class Signer:
 
     @classmethod
     def load(cls, source: str | os.PathLike[str], key_id: str | None = None) -> Self:
-        """The key in a file, in `env:NAME` or at a `pkcs11:` URI. The id defaults to its name."""
+        """The key in a file, or at an `env:`, `pkcs11:`, `vault:` or `command:` source.
+
+        The id defaults to the key's name. Only a string can name a command: a path never runs one.
+        """
+        name = os.fspath(source)
+        if not isinstance(source, str) and name.lower().startswith("command:"):
+            name = os.path.join(os.curdir, name)
         signer = cls.__new__(cls)
-        signer._native = _native.Signer.load(os.fspath(source), key_id)
+        signer._native = _native.Signer.load(name, key_id)
         return signer
 
     @classmethod
