@@ -33,8 +33,9 @@ test("a key loads again and never prints", () => {
     assert.throws(() => Key.load(contents), invalid);
 });
 
-test("numbers are signed as they are written", async () => {
-  const signed = signSchema(Buffer.from('{"maximum": 2.0}'), key, { metadata: { version: "1" } });
+test("in 1.3, numbers are signed as they are written", async () => {
+  const options = { metadata: { version: "1" }, compat: "1.3" };
+  const signed = signSchema(Buffer.from('{"maximum": 2.0}'), key, options);
   assert.deepEqual(JSON.parse(signed).metadata, { version: "1" });
   const { signedHash, ...verified } = await offline.verifySchema(Buffer.from(signed), trust);
   assert.match(signedHash, /^sha256:/);
@@ -49,6 +50,25 @@ test("numbers are signed as they are written", async () => {
   await assert.rejects(offline.verifySchema(JSON.parse(signed), trust), invalid);
   await assert.rejects(offline.verifySchema(signed, { publicKey: other.publicKey }), forged);
   assert.match(signSchema({ const: 2n ** 70n + 1n }, key.privateKey), /: 1180591620717411303425\n/);
+});
+
+test("in 1.4, a signed file survives JSON.parse", async () => {
+  const signed = signSchema('{"enum": [2.0, 1e-5, 1.5e-7]}', key);
+  const { schema } = await offline.verifySchema(JSON.stringify(JSON.parse(signed)), trust);
+  assert.deepEqual(schema, { enum: [2, 1e-5, 1.5e-7] });
+});
+
+test("a skill's expiry and name are signed", async () => {
+  const folder = folderOf({ "SKILL.md": "---\nname: add\n---\n" });
+  signSkill(folder, key, { domain, expiresIn: 3600 });
+  const other = { ...trust, toolId: "other" };
+  await assert.rejects(offline.verifySkill(folder, other), { code: "tool_mismatch" });
+  await new Verifier({ online: false, allowOtherName: true }).verifySkill(folder, other);
+  const file = join(folder, ".schemapin.sig");
+  const { expires_at: expiry, ...rest } = JSON.parse(fs.readFileSync(file, "utf8"));
+  assert.equal(Date.parse(expiry) - Date.parse(rest.signed_at), 3_600_000);
+  fs.writeFileSync(file, JSON.stringify(rest));
+  await assert.rejects(offline.verifySkill(folder, trust), forged);
 });
 
 test("mistakes are refused", async () => {

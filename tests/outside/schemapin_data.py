@@ -11,6 +11,7 @@ from trails.running import Gate, code_of
 
 DATA = Path(os.environ["INTEROP_DATA"]) / "schemapin"
 EXPECTED = json.loads((DATA / "expected.json").read_bytes())
+PUBLIC = DATA.parent / "public/schemapin-1.4"
 KEY = ["--public-key", DATA / "public.pem"]
 DOMAIN = ["--domain", "example.com", "--discovery", DATA / "discovery.json"]
 
@@ -105,12 +106,16 @@ CHANGES = {
 }
 
 
-@pytest.fixture
-def skill(gate):
-    copy = shutil.copytree(DATA / "skill", gate.path / "skill")
+def writable_copy(folder, gate):
+    copy = shutil.copytree(folder, gate.path / "skill")
     for path in (copy, *copy.rglob("*")):
         path.chmod(0o700)
     return copy
+
+
+@pytest.fixture
+def skill(gate):
+    return writable_copy(DATA / "skill", gate)
 
 
 @pytest.mark.parametrize(
@@ -141,3 +146,32 @@ def test_the_limit_of_the_format(gate, skill):
     manifest["notes.tx"] = manifest.pop("notes.txt")
     edit_signature(skill, file_manifest=manifest)
     assert gate.check("--skill", skill, *KEY)["valid"]
+
+
+def test_the_skill_of_1_4(gate):
+    def check():
+        return gate.check("--skill", skill, "--public-key", PUBLIC / "public.pem")
+
+    skill = writable_copy(PUBLIC / "fixture-skill", gate)
+    theirs = gate.read(skill / ".schemapin.sig")
+    assert (check()["signed_hash"], check()["warnings"]) == (theirs["skill_hash"], [])
+    document = gate.write("key.json", {"public_key_pem": (PUBLIC / "public.pem").read_text()})
+    named = ["--skill", skill, "--discovery", document, "--tool-id", theirs["skill_name"]]
+    assert gate.check(*named, "--domain", theirs["domain"])["valid"]
+    assert code_of(gate.check(*named, "--domain", "a.test")) == "domain_mismatch"
+
+    for name in theirs["file_manifest"]:
+        before = (skill / name).read_bytes()
+        append(skill / name)
+        assert check()["modified"] == [name]
+        (skill / name).write_bytes(before)
+    for name in theirs.keys() - {"file_manifest"}:
+        edit_signature(skill, **theirs | {name: ZEROS})
+        assert not check()["valid"], name
+
+    gate.run("schema", "keygen")
+    flags = ["--key", "schemapin_private.pem", "--domain", theirs["domain"]]
+    gate.run("schema", "sign", "--skill", skill, *flags)
+    ours = gate.read(skill / ".schemapin.sig")
+    for name in ("schemapin_version", "skill_name", "skill_hash", "file_manifest"):
+        assert ours[name] == theirs[name]

@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 
-from identities import DISCOVERY, ENVIRONMENT, Authority, Org, Server
+from identities import DISCOVERY, ENVIRONMENT, Authority, Org, Server, wait_for
 from pinproof import PinproofError, trail
 from pinproof.schemapin import Key, Verifier, sign_schema, sign_skill
 from support import ROOT
@@ -100,6 +100,28 @@ def test_a_skill_is_signed_in_place_and_any_change_fails_it(tmp_path):
     assert verify(folder, public_key=KEY.public_key).key_fingerprint == KEY.fingerprint
     with pytest.raises(PinproofError, match="signature_invalid.*lib/add.py"):
         verify(fill(folder, {"lib/add.py": "fail"}), domain="a.test")
+
+
+def test_a_skill_expires(tmp_path):
+    def outcome(**options):
+        try:
+            return Verifier(bundle=bundle(KEY), **options).verify_skill(folder, domain="a.test")
+        except PinproofError as error:
+            return error.code
+
+    folder = fill(tmp_path, {"SKILL.md": ""})
+    for wrong in {"expires_in": 0}, {"expires_in": 1, "compat": "1.3"}, {"compat": "2"}:
+        assert refusal(sign_skill, folder, KEY, domain="a.test", **wrong) == "INVALID_ARGUMENT"
+    sign_skill(folder, KEY, domain="a.test", expires_in=1)
+    wait_for(lambda: outcome() == "signature_expired")
+    assert "expired at" in outcome(allow_expired=True).warnings[0]
+
+
+def test_a_bundle_with_an_authority_must_be_signed():
+    assert (
+        refusal(Verifier, bundle=bundle(KEY), bundle_authority=KEY.public_key) == "bundle_unsigned"
+    )
+    assert refusal(Verifier, bundle_authority=KEY.public_key) == "INVALID_ARGUMENT"
 
 
 def test_a_signature_that_cannot_be_written_leaves_no_draft(tmp_path):

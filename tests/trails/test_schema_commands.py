@@ -103,12 +103,12 @@ def test_skills(gate, publisher, skill):
     publisher.sign("--skill", skill, code=2)
     publisher.sign("--skill", skill, "--domain", "a.test", "--kid", "2026")
     assert gate.read(skill / ".schemapin.sig")["signer_kid"] == "2026"
-    assert gate.check(*subject, "--domain", "a.test", "--tool-id", "greeter")["warnings"] == [
-        "the key is new and was not pinned; give --auto-pin or --pinning-db"
-    ]
+    assert gate.check(*subject, "--domain", "a.test", "--tool-id", "greeter")["warnings"] == []
     assert code_of(gate.check(*subject, "--domain", "b.test")) == "domain_mismatch"
-    result = gate.check(*subject, "--domain", "a.test", "--tool-id", "other")
-    assert "greeter" in result["warnings"][0]
+    for trust in (["--domain", "a.test", *subject[2:]], ["--public-key", publisher.public]):
+        other = ["--skill", skill, *trust, "--tool-id", "other"]
+        assert code_of(gate.check(*other)) == "tool_mismatch"
+        assert "greeter" in gate.check(*other, "--allow-other-name")["warnings"][0]
 
     gate.write("skill/notes/a.txt", "changed")
     (skill / "empty").rename(skill / "\x1b[2J")
@@ -152,12 +152,14 @@ def test_a_key_is_pinned_only_after_it_verifies(gate, publisher):
 
 def test_the_pins_in_the_home_folder(gate, publisher):
     second, pins = Publisher(gate, "second"), gate.path / ".schemapin/pinned_keys.json"
-    assert gate.check(*local(publisher))["valid"] and not pins.parent.exists()
+    assert "no pin" in gate.check(*local(publisher), "--no-pin-store")["warnings"][0]
+    assert not pins.parent.exists()
     gate.run("schema", "unpin", "--domain", "a.test", code=1)
     for answer in ("", "n\n"):
         done = gate.run("schema", "verify", *local(second), "--interactive", stdin=answer, code=1)
         assert second.fingerprint in done.stderr and not pins.exists()
-    assert gate.check(*local(publisher), "--auto-pin")["valid"]
+    assert gate.check(*local(publisher))["valid"]
+    assert gate.check(*local(second), "--no-pin-store")["valid"]
     for flags in ([], ["--auto-pin"], ["--interactive"]):
         assert code_of(gate.check(*local(second), *flags, stdin="y\n")) == "key_pin_mismatch"
     gate.run("schema", "unpin", "--domain", "a.test")
@@ -168,8 +170,9 @@ def test_the_pins_in_the_home_folder(gate, publisher):
 
 def test_local_sources(gate, publisher):
     def verdict(*flags):
-        return code_of(gate.check("--schema", publisher.signed, "--domain", "a.test", *flags))
+        return code_of(gate.check(*subject, "--no-pin-store", *flags))
 
+    subject = ["--schema", publisher.signed, "--domain", "a.test"]
     (gate.path / "known").mkdir()
     assert verdict("--discovery-dir", "known") == "discovery_fetch_failed"
     gate.write("known/a.test.json", publisher.document())
@@ -215,7 +218,7 @@ def test_a_served_key_and_its_revocation(gate, publisher, org, host):
     wait_for(lambda: verdict() == "key_revoked")
     # The domain cannot take it back, and nor does unpinning.
     publish("schemapin.json", publisher.document())
-    wait_for(lambda: verdict(*route) == "OK")
+    wait_for(lambda: verdict(*route, "--no-pin-store") == "OK")
     assert verdict() == "key_revoked"
     gate.run("schema", "unpin", "--domain", "a.test", "--pinning-db", "pins")
     assert verdict() == "key_revoked"
@@ -289,7 +292,8 @@ def test_a_revocation_cannot_be_taken_back_from_the_home_folder(gate, publisher,
 def test_a_list_is_found_under_either_name(gate, publisher, stems):
     flags = ["--schema", publisher.signed, "--domain", "a.test", "--discovery-dir", "."]
     gate.write(f"{stems[0]}.json", publisher.document(revocation_endpoint=f"https://a.test{LIST}"))
-    assert "its list was not given" in gate.check(*flags)["warnings"][0]
+    assert "--allow-missing-revocations" in gate.check(*flags)["error_message"]
+    assert "not checked" in gate.check(*flags, "--allow-missing-revocations")["warnings"][0]
     gate.write(f"{stems[1]}.revocations.json", publisher.revocations("a.test"))
     assert code_of(gate.check(*flags)) == "key_revoked"
 

@@ -7,7 +7,7 @@ use std::time::Instant;
 use pinproof_core::UnixTime;
 use pinproof_core::agent::{Domain, SourceError};
 use pinproof_core::encoding::decode_text;
-use pinproof_core::schema::{Location, Pins, Rejection, Subject, Tool, Verified, verify};
+use pinproof_core::schema::{Location, Pins, Policy, Rejection, Subject, Tool, Verified, verify};
 use pinproof_io::fs::Permissions::Private;
 use pinproof_io::fs::{read_if_present, replace};
 
@@ -99,17 +99,29 @@ fn update_files<T>(
 pub struct SchemaVerifier {
     sources: Sources,
     pins: SchemaPins,
+    policy: Policy,
 }
 
 impl SchemaVerifier {
     /// A verifier that asks `sources` for documents.
     pub fn new(sources: Sources, pins: SchemaPins) -> Self {
-        Self { sources, pins }
+        Self { sources, pins, policy: Policy::default() }
+    }
+
+    /// The same, but letting pass what `policy` allows.
+    #[must_use]
+    pub fn with_policy(self, policy: Policy) -> Self {
+        Self { policy, ..self }
     }
 
     /// Checks `subject` against the key that the tool's domain publishes.
-    pub async fn verify(&self, subject: &Subject, tool: &Tool) -> Result<Verified, SchemaError> {
-        self.verify_at(&Location::of(tool.domain()), subject, tool).await
+    pub async fn verify(
+        &self,
+        subject: &Subject,
+        tool: &Tool,
+        now: UnixTime,
+    ) -> Result<Verified, SchemaError> {
+        self.verify_at(&Location::of(tool.domain()), subject, tool, now).await
     }
 
     /// Checks `subject` against the key that the `schemapin_endpoint` of the tool's domain leads to. The pin
@@ -123,7 +135,7 @@ impl SchemaVerifier {
         let endpoint = self.endpoint(tool.domain(), now).await;
         let endpoint = endpoint
             .map_err(|error| Rejection::Discovery { domain: tool.domain().clone(), error })?;
-        self.verify_at(&endpoint, subject, tool).await
+        self.verify_at(&endpoint, subject, tool, now).await
     }
 
     async fn endpoint(&self, domain: &Domain, now: UnixTime) -> Result<Location, SourceError> {
@@ -144,16 +156,18 @@ impl SchemaVerifier {
         at: &Location,
         subject: &Subject,
         tool: &Tool,
+        now: UnixTime,
     ) -> Result<Verified, SchemaError> {
-        let start = Instant::now();
+        let (start, policy) = (Instant::now(), self.policy);
         let attempt = async |freshness| {
             let published = self.sources.tool_keys(at, freshness).await;
             let host = at.domain().clone();
             let published =
                 published.map_err(|error| Rejection::Discovery { domain: host.clone(), error })?;
             let (pins, subject, tool) = (self.pins.clone(), subject.clone(), tool.clone());
-            let check =
-                move || pins.update(|pins| verify(&subject, &tool, (&host, &published), pins));
+            let check = move || {
+                pins.update(|pins| verify(&subject, &tool, (&host, &published), pins, &policy, now))
+            };
             let outcome = tokio::task::spawn_blocking(check).await;
             Ok(outcome
                 .unwrap_or_else(|failure| std::panic::resume_unwind(failure.into_panic()))??)

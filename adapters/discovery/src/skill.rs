@@ -29,10 +29,12 @@ pub fn read_skill(folder: &Path) -> io::Result<Skill> {
             match name.to_str() {
                 Some(_) if kind.is_dir() => folders.push(relative + "/"),
                 Some(Skill::SIGNATURE) if kind.is_file() && prefix.is_empty() => {}
-                Some(name) if kind.is_file() && name != Skill::SIGNATURE => {
+                Some(_) if kind.is_file() => {
                     let file = File::open(entry.path());
-                    file.and_then(|file| skill.add_file(&relative, chunks(file)))
-                        .map_err(error_at(&entry.path()))?;
+                    file.and_then(|file| {
+                        skill.add_file(&relative, file.metadata()?.len(), chunks(file))
+                    })
+                    .map_err(error_at(&entry.path()))?;
                 }
                 _ => skill.add_uncovered(&relative),
             }

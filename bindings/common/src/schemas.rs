@@ -1,9 +1,14 @@
 //! Signing and verifying tool schemas and skills.
 
+use std::num::NonZeroU32;
 use std::path::{Path, PathBuf};
 
+use pinproof_core::UnixTime;
 use pinproof_core::agent::{Domain, PrivateKey, PublicKey, Signer};
-use pinproof_core::schema::{Bundle, Pins, Rejection, Schema, SignedSchema, Skill, Subject, Tool};
+use pinproof_core::schema::{
+    Bundle, Pins, Policy, Rejection, Schema, SignedSchema, Skill, SkillClaims, Subject, Tool,
+    Version,
+};
 use pinproof_discovery::{Directory, SchemaError, SchemaPins, SchemaVerifier, Sources};
 use pinproof_io::fs::{self, Permissions};
 use serde::Deserialize;
@@ -16,6 +21,10 @@ fn private_key(file: &[u8]) -> Outcome<PrivateKey> {
     PrivateKey::decode(file).map_err(Failure::argument)
 }
 
+fn public(pem: &str) -> Outcome<PublicKey> {
+    PublicKey::decode(pem.as_bytes()).map_err(Failure::argument)
+}
+
 /// The key in `file`, or a new one, as JSON: both halves in PEM, and its fingerprint.
 pub fn key(file: Option<&[u8]>) -> Outcome<String> {
     let new = || PrivateKey::from_scalar(&*random()?).map_err(Failure::system);
@@ -26,22 +35,53 @@ pub fn key(file: Option<&[u8]>) -> Outcome<String> {
         .to_string())
 }
 
-/// The text of the signed file. `metadata` is a JSON object.
-pub fn sign_schema(schema: &[u8], key: &[u8], metadata: Option<&str>) -> Outcome<String> {
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct SchemaOptions {
+    /// The text of a JSON object.
+    metadata: Option<String>,
+    compat: Option<String>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct SkillOptions {
+    domain: String,
+    expires_in: Option<NonZeroU32>,
+    compat: Option<String>,
+}
+
+fn version(compat: Option<&str>) -> Outcome<Version> {
+    compat.map_or(Ok(Version::default()), |text| text.parse().map_err(Failure::argument))
+}
+
+/// The text of the signed file.
+pub fn sign_schema(schema: &[u8], key: &[u8], options_json: &str) -> Outcome<String> {
+    let SchemaOptions { metadata, compat } = options(options_json)?;
     let schema = Schema::parse(schema)
         .map_err(|why| Failure::argument(format!("the schema is invalid: {why}")))?;
-    let metadata = metadata.map(options).transpose()?.map(Value::Object);
-    schema.sign(&private_key(key)?, metadata.as_ref(), time(None)).map_err(Failure::argument)
+    let metadata = metadata.as_deref().map(options).transpose()?.map(Value::Object);
+    schema
+        .sign(&private_key(key)?, version(compat.as_deref())?, metadata.as_ref(), time(None))
+        .map_err(Failure::argument)
 }
 
 /// Writes the folder's `.schemapin.sig`.
-pub fn sign_skill(folder: &Path, key: &[u8], domain: &str) -> Outcome<()> {
+pub fn sign_skill(folder: &Path, key: &[u8], options_json: &str) -> Outcome<()> {
+    let SkillOptions { domain, expires_in, compat } = options(options_json)?;
     let skill = pinproof_discovery::read_skill(folder).map_err(Failure::system)?;
     let whole = folder.canonicalize().map_err(Failure::system)?;
     let name = whole.file_name().unwrap_or_default().to_string_lossy();
-    let signature = skill
-        .sign(&private_key(key)?, (&parse(domain)?, None), &name, time(None))
-        .map_err(Failure::argument)?;
+    let (domain, now): (Domain, UnixTime) = (parse(&domain)?, time(None));
+    let claims = SkillClaims {
+        version: version(compat.as_deref())?,
+        domain: &domain,
+        kid: None,
+        folder: &name,
+        expires_at: expires_in
+            .map(|seconds| UnixTime::from_seconds(now.seconds() + i64::from(seconds.get()))),
+    };
+    let signature = skill.sign(&private_key(key)?, claims, now).map_err(Failure::argument)?;
     let path = folder.join(Skill::SIGNATURE);
     fs::replace(&path, signature.as_bytes(), Permissions::Inherited)
         .map_err(|cause| Failure::system(format!("cannot write {path:?}: {cause}")))
@@ -50,6 +90,11 @@ pub fn sign_skill(folder: &Path, key: &[u8], domain: &str) -> Outcome<()> {
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 struct VerifierOptions {
+    /// In PEM.
+    bundle_authority: Option<String>,
+    allow_expired: bool,
+    allow_other_name: bool,
+    allow_missing_revocations: bool,
     directory: Option<PathBuf>,
     /// By default, only if there is no other source.
     online: Option<bool>,
@@ -71,21 +116,26 @@ struct Expectation {
 }
 
 /// Verifies schemas and skills, and keeps the pins and the cache. Its methods block.
-pub struct Verifier(SchemaVerifier);
+pub struct Verifier {
+    by_domain: SchemaVerifier,
+    policy: Policy,
+}
 
 impl Verifier {
     /// Documents come from `bundle`, then a directory, then HTTPS.
     pub fn new(bundle: Option<&[u8]>, options_json: &str) -> Outcome<Self> {
         let settings: VerifierOptions = options(options_json)?;
         let is_online = settings.online.unwrap_or(bundle.is_none() && settings.directory.is_none());
-        let invalid =
-            |why| Failure::new("discovery_invalid", format!("the bundle is invalid: {why}"));
-        let sources = bundle
-            .map(Bundle::parse)
-            .transpose()
-            .map_err(invalid)?
-            .into_iter()
-            .fold(Sources::new(), Sources::then);
+        let sources = match (bundle, &settings.bundle_authority) {
+            (Some(file), Some(pem)) => {
+                Sources::new().then(Bundle::parse_signed(file, &public(pem)?)?)
+            }
+            (Some(file), None) => Sources::new().then(Bundle::parse(file)?),
+            (None, Some(_)) => {
+                return Err(Failure::argument("a bundle's authority needs a bundle"));
+            }
+            (None, None) => Sources::new(),
+        };
         let mut sources =
             settings.directory.iter().map(Directory::new).fold(sources, Sources::then);
         if is_online {
@@ -99,7 +149,12 @@ impl Verifier {
         let pins = settings
             .pin_store
             .map_or_else(|| SchemaPins::in_memory(Pins::default()), SchemaPins::file);
-        Ok(Self(SchemaVerifier::new(sources, pins)))
+        let policy = Policy {
+            allow_expired: settings.allow_expired,
+            allow_other_name: settings.allow_other_name,
+            allow_missing_revocations: settings.allow_missing_revocations,
+        };
+        Ok(Self { by_domain: SchemaVerifier::new(sources, pins).with_policy(policy), policy })
     }
 
     /// What is known of a signed file, as JSON, whose `schema` is the canonical text.
@@ -123,16 +178,16 @@ impl Verifier {
         let tool = |domain| Tool::new(domain, tool_id.as_deref());
         let verified = match (public_key, domain, agent) {
             (Some(pem), None, None) => {
-                subject.verify(&PublicKey::decode(pem.as_bytes()).map_err(Failure::argument)?)?
+                subject.verify(&public(&pem)?, tool_id.as_deref(), &self.policy, time(None))?
             }
-            (None, Some(domain), None) => {
-                block_on(async { Ok(self.0.verify(subject, &tool(parse(&domain)?)).await?) })?
-            }
+            (None, Some(domain), None) => block_on(async {
+                Ok(self.by_domain.verify(subject, &tool(parse(&domain)?), time(None)).await?)
+            })?,
             (None, None, Some(agent)) => {
                 let domain = Domain::of_agent(&agent)
                     .ok_or_else(|| Failure::argument("an agent is urn:agentpin:DOMAIN:NAME"))?;
                 block_on(async {
-                    Ok(self.0.verify_for_agents(subject, &tool(domain), time(None)).await?)
+                    Ok(self.by_domain.verify_for_agents(subject, &tool(domain), time(None)).await?)
                 })?
             }
             _ => return Err(Failure::argument("give one of a public key, a domain and an agent")),

@@ -14,20 +14,24 @@ export class Key {
 }
 
 /**
- * The text of the signed file. `metadata` goes beside the schema, and is not signed. To keep a number
- * such as `2.0`, give the schema as text. In an object a BigInt is written exactly, and NaN is refused.
+ * The text of the signed file. `metadata` goes beside the schema, and is not signed. `compat` is the
+ * version of SchemaPin whose spelling of numbers is signed.
+ * In an object a BigInt is written exactly, and NaN is refused.
  */
 export function signSchema(
   schema: object | Uint8Array | string,
   key: Key | Uint8Array | string,
-  options?: { metadata?: object },
+  options?: { metadata?: object; compat?: "1.3" | "1.4" },
 ): string;
 
-/** Writes the folder's `.schemapin.sig`. A reader sees the old one or the new one, whole. */
+/**
+ * Writes the folder's `.schemapin.sig`. A reader sees the old one or the new one, whole. `expiresIn` is in
+ * seconds. Verifiers of SchemaPin 1.3 need `compat: "1.3"`, which signs only the files.
+ */
 export function signSkill(
   folder: string,
   key: Key | Uint8Array | string,
-  options: { domain: string },
+  options: { domain: string; expiresIn?: number; compat?: "1.3" | "1.4" },
 ): void;
 
 export type VerifierOptions = Pick<
@@ -40,12 +44,21 @@ export type VerifierOptions = Pick<
   | "connectTo"
   | "allowPrivateAddresses"
   | "timeout"
->;
+> & {
+  /** The PEM of the key that must have signed `bundle`. A signed bundle needs it. */
+  bundleAuthority?: string;
+  /** Accept a skill whose signature has expired. */
+  allowExpired?: boolean;
+  /** Accept what was signed under another name than `toolId`. */
+  allowOtherName?: boolean;
+  /** Accept a local document without the revocation list that it names. */
+  allowMissingRevocations?: boolean;
+};
 
 /**
  * Whose signature it must be: that of a key in PEM, of the key that a domain publishes, or of the one at
- * the `schemapin_endpoint` of the domain in an agent's URN. With no `toolId`, one pin stands for all of
- * the domain's tools.
+ * the `schemapin_endpoint` of the domain in an agent's URN. `toolId` is the name that it must be signed
+ * under. With none, one pin stands for all of the domain's tools.
  */
 export type Expectation = { toolId?: string } & (
   | { publicKey: string; domain?: never; agent?: never }

@@ -1,15 +1,7 @@
 "use strict";
 
 const { stringifyExact, toCamelCase } = require("./json.js");
-const {
-  addon,
-  call,
-  callAsync,
-  bytes,
-  options,
-  plainObject,
-  rejectUnknown,
-} = require("./native.js");
+const { addon, call, callAsync, bytes, options, plainObject } = require("./native.js");
 
 class Key {
   #privateKey;
@@ -44,22 +36,17 @@ const secret = (key) => bytes(key instanceof Key ? key.privateKey : key);
 /** @param {unknown} schema @param {unknown} key @param {any} [settings] */
 function signSchema(schema, key, settings = {}) {
   return call(() => {
-    const { metadata, ...unknown } = plainObject(settings);
-    rejectUnknown(unknown);
+    const { metadata, ...rest } = plainObject(settings);
     const file =
       typeof schema === "string" || schema instanceof Uint8Array ? schema : stringifyExact(schema);
     const metadataJson = metadata === undefined ? null : stringifyExact(metadata);
-    return addon.signSchema(bytes(file), secret(key), metadataJson);
+    return addon.signSchema(bytes(file), secret(key), options({ ...rest, metadata: metadataJson }));
   });
 }
 
 /** @param {string} folder @param {unknown} key @param {any} settings */
 function signSkill(folder, key, settings) {
-  call(() => {
-    const { domain, ...unknown } = plainObject(settings);
-    rejectUnknown(unknown);
-    addon.signSkill(folder, secret(key), domain);
-  });
+  call(() => addon.signSkill(folder, secret(key), options(settings)));
 }
 
 /** @param {string} result */

@@ -110,11 +110,11 @@ pub fn schema_key(key: Option<Buffer>) -> Result<String> {
 }
 
 #[napi(catch_unwind)]
-pub fn sign_schema(schema: Buffer, key: Buffer, metadata: Option<String>) -> Result<String> {
-    throw(schemas::sign_schema(&schema, &key, metadata.as_deref()))
+pub fn sign_schema(schema: Buffer, key: Buffer, options: String) -> Result<String> {
+    throw(schemas::sign_schema(&schema, &key, &options))
 }
 
 #[napi(catch_unwind)]
-pub fn sign_skill(folder: String, key: Buffer, domain: String) -> Result<()> {
-    throw(schemas::sign_skill(folder.as_ref(), &key, &domain))
+pub fn sign_skill(folder: String, key: Buffer, options: String) -> Result<()> {
+    throw(schemas::sign_skill(folder.as_ref(), &key, &options))
 }

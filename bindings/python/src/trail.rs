@@ -95,12 +95,12 @@ pub fn schema_key(key: Option<Text<'_>>) -> PyResult<String> {
 }
 
 #[pyfunction]
-pub fn sign_schema(schema: Text<'_>, key: Text<'_>, metadata: Option<&str>) -> PyResult<String> {
-    raise(schemas::sign_schema(schema.bytes(), key.bytes(), metadata))
+pub fn sign_schema(schema: Text<'_>, key: Text<'_>, options: &str) -> PyResult<String> {
+    raise(schemas::sign_schema(schema.bytes(), key.bytes(), options))
 }
 
 #[pyfunction]
-pub fn sign_skill(py: Python<'_>, folder: PathBuf, key: Text<'_>, domain: &str) -> PyResult<()> {
+pub fn sign_skill(py: Python<'_>, folder: PathBuf, key: Text<'_>, options: &str) -> PyResult<()> {
     let key = key.bytes();
-    raise(py.detach(|| schemas::sign_skill(&folder, key, domain)))
+    raise(py.detach(|| schemas::sign_skill(&folder, key, options)))
 }

@@ -63,7 +63,7 @@ impl Signatures {
         ));
         Ok(self
             .verifier
-            .verify(&subject, &Tool::new(self.domain.clone(), Some(name)))
+            .verify(&subject, &Tool::new(self.domain.clone(), Some(name)), pinproof_io::now())
             .await
             .map(drop)?)
     }

@@ -1,12 +1,13 @@
 //! What a domain publishes about the key for its tools. None of it is signed.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use serde_json::{Value, json};
+use serde_json::json;
 use url::Url;
 
 use super::Rejection;
+use crate::UnixTime;
 use crate::agent::{Domain, KeyError, PublicKey};
 use crate::encoding::document::{Node, parse_file};
 use crate::encoding::{Digest, DocumentError, decode_text};
@@ -60,6 +61,8 @@ pub struct Discovery {
     pub(super) developer: Option<String>,
     revoked: BTreeSet<Digest>,
     revocation_endpoint: Option<Location>,
+    /// That of the bundle that it came in.
+    pub(super) expires_at: Option<UnixTime>,
 }
 
 impl Discovery {
@@ -109,13 +112,14 @@ impl Discovery {
         self.revocation_endpoint.as_ref()
     }
 
-    fn read(root: &Node<'_>) -> Result<Self, DocumentError> {
+    pub(super) fn read(root: &Node<'_>) -> Result<Self, DocumentError> {
         let revoked = root.maybe("revoked_keys", |list| list.list(fingerprint))?;
         Ok(Self {
             key: PublicKey::from_pem(root.get("public_key_pem")?.text()?.as_bytes()),
             developer: root.maybe("developer_name", |node| node.text().map(String::from))?,
             revoked: revoked.into_iter().flatten().collect(),
             revocation_endpoint: root.maybe("revocation_endpoint", Node::parsed)?,
+            expires_at: None,
         })
     }
 }
@@ -128,8 +132,8 @@ fn fingerprint(node: &Node<'_>) -> Result<Digest, DocumentError> {
 /// A list of revoked keys that stands apart from the discovery document.
 #[derive(Clone, Debug)]
 pub struct Revocations {
-    domain: Domain,
-    keys: Vec<Digest>,
+    pub(super) domain: Domain,
+    pub(super) keys: Vec<Digest>,
 }
 
 impl Revocations {
@@ -153,7 +157,7 @@ impl Revocations {
         }
     }
 
-    fn read(root: &Node<'_>) -> Result<Self, DocumentError> {
+    pub(super) fn read(root: &Node<'_>) -> Result<Self, DocumentError> {
         let keys =
             root.get("revoked_keys")?.list(|entry| fingerprint(&entry.get("fingerprint")?))?;
         Ok(Self { domain: root.get("domain")?.parsed()?, keys })
@@ -176,43 +180,5 @@ impl Published {
             .iter()
             .chain(self.revocations.iter().flat_map(|list| &list.keys))
             .copied()
-    }
-}
-
-/// Many domains' documents in one file.
-#[derive(Clone, Debug)]
-pub struct Bundle(BTreeMap<Domain, Published>);
-
-impl Bundle {
-    /// The largest file.
-    pub const MAX_BYTES: usize = 16 << 20;
-
-    /// Reads its file. The first document of a domain counts, and all of its lists.
-    pub fn parse(file: &[u8]) -> Result<Self, DocumentError> {
-        let json: Value = parse_file(file, Self::MAX_BYTES)?;
-        let (root, mut all) = (Node::root(&json), BTreeMap::new());
-        root.get("schemapin_bundle_version")?.text()?;
-        for (domain, discovery) in root
-            .get("documents")?
-            .list(|document| Ok((document.get("domain")?.parsed()?, Discovery::read(document)?)))?
-        {
-            all.entry(domain)
-                .or_insert_with(|| Published { discovery: discovery.into(), revocations: None });
-        }
-        for list in
-            root.maybe("revocations", |lists| lists.list(Revocations::read))?.into_iter().flatten()
-        {
-            match all.get_mut(&list.domain).map(|published| &mut published.revocations) {
-                Some(Some(earlier)) => Arc::make_mut(earlier).keys.extend(list.keys),
-                Some(none) => *none = Some(list.into()),
-                None => {}
-            }
-        }
-        Ok(Self(all))
-    }
-
-    /// The documents of `domain`.
-    pub fn get(&self, domain: &Domain) -> Option<&Published> {
-        self.0.get(domain)
     }
 }

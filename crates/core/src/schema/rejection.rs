@@ -1,5 +1,6 @@
 use std::fmt;
 
+use crate::UnixTime;
 use crate::agent::{Domain, KeyError, SourceError};
 use crate::encoding::{Digest, DocumentError, Printable};
 
@@ -28,6 +29,26 @@ pub enum Rejection {
     Edited(&'static str),
     #[error("the skill names the domain {}, not {expected}", Printable::quoted(named))]
     DomainMismatch { named: String, expected: Domain },
+    #[error(
+        "it was signed under the name {}, not {}",
+        Printable::quoted(signed),
+        Printable::quoted(expected)
+    )]
+    ToolMismatch { signed: String, expected: String },
+    #[error("the signature expired at {0}")]
+    Expired(UnixTime),
+    #[error(
+        "{0} has a revocation_endpoint, and its list was not given; put it beside the document (--revocation), or allow its absence (--allow-missing-revocations)"
+    )]
+    NoRevocations(Domain),
+    #[error("the bundle is invalid: {0}")]
+    Bundle(DocumentError),
+    #[error("the bundle is not signed")]
+    BundleUnsigned,
+    #[error("the bundle is signed; name the key that must have signed it (--bundle-authority)")]
+    BundleAuthority,
+    #[error("the bundle expired at {0}")]
+    BundleExpired(UnixTime),
 }
 
 impl Rejection {
@@ -46,16 +67,26 @@ impl Rejection {
                 "signature_invalid"
             }
             Self::DomainMismatch { .. } => "domain_mismatch",
+            Self::ToolMismatch { .. } => "tool_mismatch",
+            Self::Expired(_) => "signature_expired",
+            Self::NoRevocations(_) => "discovery_fetch_failed",
+            Self::Bundle(_) => "discovery_invalid",
+            Self::BundleUnsigned => "bundle_unsigned",
+            Self::BundleAuthority => "bundle_authority_untrusted",
+            Self::BundleExpired(_) => "bundle_expired",
         }
     }
 
     /// Whether the thing could not be checked, as opposed to being wrong.
     pub fn is_unavailable(&self) -> bool {
-        matches!(self, Self::Discovery { error: SourceError::Unavailable(_), .. })
+        matches!(
+            self,
+            Self::Discovery { error: SourceError::Unavailable(_), .. } | Self::NoRevocations(_)
+        )
     }
 }
 
-/// How a skill's folder differs from its manifest. The manifest is not signed, so this is a guide.
+/// How a skill's folder differs from its manifest. The manifest has not been verified, so this is a guide.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Changes {

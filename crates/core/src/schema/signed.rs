@@ -1,6 +1,7 @@
 //! A tool's schema, and the file that holds it with its signature.
 
-use super::Rejection;
+use super::numbers::respell;
+use super::{Rejection, Version};
 use crate::UnixTime;
 use crate::agent::{PublicKey, Signer};
 use crate::encoding::exact::Json;
@@ -37,26 +38,28 @@ impl Schema {
         self.0.get("name").text()
     }
 
-    /// The text that is hashed.
+    /// Its canonical JSON, with its numbers as 1.3 spells them, which loses nothing.
     pub fn canonical(&self) -> String {
         self.0.canonical()
     }
 
-    /// What is signed.
-    pub fn hash(&self) -> Digest {
-        Digest::of(self.canonical().as_bytes())
-    }
-
     /// The signed file. `metadata` goes beside the schema, and is not signed.
+    ///
+    /// A schema with a number beyond 2^53, which 1.4 cannot hold, is always signed as in 1.3.
     pub fn sign(
         &self,
         signer: &dyn Signer,
+        version: Version,
         metadata: Option<&serde_json::Value>,
         now: UnixTime,
     ) -> Result<String, SignerError> {
+        // The file gets the same spelling, so that a verifier of 1.3 reads the `2` that was signed for `2.0`.
+        let schema =
+            respell(&self.0).filter(|_| version == Version::V1_4).unwrap_or_else(|| self.0.clone());
+        let signature = super::sign(hash(&schema).as_bytes(), signer)?;
         let file = Json::object([
-            ("schema", self.0.clone()),
-            ("signature", super::sign(self.hash(), signer)?.into()),
+            ("schema", schema),
+            ("signature", signature.into()),
             ("signed_at", now.to_string().into()),
             ("metadata", metadata.map(|value| Json::parse(&value.to_string())).transpose()?.into()),
         ]);
@@ -91,9 +94,16 @@ impl SignedSchema {
     }
 
     pub(super) fn check(&self, key: &PublicKey) -> Result<Digest, Rejection> {
-        let hash = self.schema.hash();
-        super::is_signed(hash, &self.signature, key)
-            .then_some(hash)
+        // The file does not say which version signed it.
+        let signed = |json: &Json| {
+            Some(hash(json)).filter(|hash| super::is_signed(hash.as_bytes(), &self.signature, key))
+        };
+        signed(&self.schema.0)
+            .or_else(|| signed(&respell(&self.schema.0)?))
             .ok_or(Rejection::Signature(key.fingerprint()))
     }
+}
+
+fn hash(schema: &Json) -> Digest {
+    Digest::of(schema.canonical().as_bytes())
 }

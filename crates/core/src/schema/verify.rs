@@ -1,8 +1,9 @@
 use std::fmt;
 
 use super::{Pins, Published, Rejection, Schema, SignedSchema, SignedSkill};
+use crate::UnixTime;
 use crate::agent::{Domain, PinStatus, PublicKey, SourceError};
-use crate::encoding::{Digest, Printable};
+use crate::encoding::Digest;
 
 /// What is to be verified.
 #[derive(Clone, Debug)]
@@ -10,6 +11,17 @@ use crate::encoding::{Digest, Printable};
 pub enum Subject {
     Schema(SignedSchema),
     Skill(Box<SignedSkill>),
+}
+
+/// The faults that a verifier lets pass with a warning. The default allows none.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Policy {
+    /// A skill's signature may have expired.
+    pub allow_expired: bool,
+    /// The signed name need not be the tool's id.
+    pub allow_other_name: bool,
+    /// A local source may lack the list that its document names.
+    pub allow_missing_revocations: bool,
 }
 
 /// What a verifier expects a subject to be. Neither part is ever taken from the subject.
@@ -82,16 +94,25 @@ impl Verified {
 }
 
 impl Subject {
-    /// Checks the signature under a key that the verifier holds. Nothing is known of revocations.
-    pub fn verify(&self, key: &PublicKey) -> Result<Verified, Rejection> {
-        let (schema, hash, is_renamed) = match self {
-            Self::Schema(signed) => (Some(signed.schema.clone()), signed.check(key)?, false),
-            Self::Skill(signed) => (None, signed.check(key)?, signed.is_renamed()),
+    /// Checks the signature under a key that the verifier holds, and that it is of the tool `id`, if
+    /// that is given. Nothing is known of revocations.
+    pub fn verify(
+        &self,
+        key: &PublicKey,
+        id: Option<&str>,
+        policy: &Policy,
+        now: UnixTime,
+    ) -> Result<Verified, Rejection> {
+        let (schema, hash, expires_at, mut warnings) = match self {
+            Self::Schema(signed) => {
+                (Some(signed.schema.clone()), signed.check(key)?, None, Vec::new())
+            }
+            Self::Skill(signed) => (None, signed.check(key)?, signed.expires_at, signed.warnings()),
         };
-        let warnings = Vec::from_iter(
-            is_renamed
-                .then(|| "skill_name, which is not signed, is not the name in SKILL.md".into()),
-        );
+        let expired = expires_at.filter(|&time| now > time).map(Rejection::Expired);
+        waive(expired, policy.allow_expired, &mut warnings)?;
+        let misnamed = id.filter(|id| !id.is_empty()).and_then(|id| self.mismatch(id));
+        waive(misnamed, policy.allow_other_name, &mut warnings)?;
         Ok(Verified {
             schema,
             hash,
@@ -102,12 +123,32 @@ impl Subject {
         })
     }
 
-    fn signed_name(&self) -> Option<&str> {
-        match self {
-            Self::Schema(signed) => signed.schema.name(),
-            Self::Skill(signed) => signed.skill.name.as_deref(),
-        }
+    /// An id may have a prefix, as in `tools/search`. A subject with no name fits any id.
+    fn mismatch(&self, id: &str) -> Option<Rejection> {
+        let names = match self {
+            Self::Schema(signed) => Vec::from_iter(signed.schema.name()),
+            Self::Skill(signed) => signed.names(),
+        };
+        let fits = names.contains(&id) || names.contains(&id.rsplit('/').next().unwrap_or(id));
+        let signed = *names.first().filter(|_| !fits)?;
+        Some(Rejection::ToolMismatch { signed: signed.into(), expected: id.into() })
     }
+}
+
+/// A fault that the policy allows is still reported.
+fn waive(
+    fault: Option<Rejection>,
+    is_allowed: bool,
+    warnings: &mut Vec<String>,
+) -> Result<(), Rejection> {
+    match fault {
+        Some(fault) if !is_allowed => return Err(fault),
+        Some(Rejection::NoRevocations(domain)) => {
+            warnings.push(format!("the revocation list of {domain} was not checked"))
+        }
+        fault => warnings.extend(fault.map(|fault| fault.to_string())),
+    }
+    Ok(())
 }
 
 /// Checks `subject` against what `host` has published for `tool`. The host is the tool's domain, or
@@ -120,7 +161,12 @@ pub fn verify(
     tool: &Tool,
     (host, published): (&Domain, &Published),
     pins: &mut Pins,
+    policy: &Policy,
+    now: UnixTime,
 ) -> Result<Verified, Rejection> {
+    if let Some(time) = published.discovery.expires_at.filter(|&time| now > time) {
+        return Err(Rejection::BundleExpired(time));
+    }
     let invalid =
         |error| Rejection::Discovery { domain: host.clone(), error: SourceError::Invalid(error) };
     published.revocations.iter().try_for_each(|list| list.check(host)).map_err(invalid)?;
@@ -142,24 +188,17 @@ pub fn verify(
     if let Some(pinned) = pinned.filter(|&pinned| pinned != fingerprint) {
         return Err(Rejection::PinMismatch { pinned, published: fingerprint });
     }
-    let mut verified = subject.verify(key)?;
+    let mut verified = subject.verify(key, tool.id.as_deref(), policy, now)?;
     if let Subject::Skill(skill) = subject
         && let Some(named) =
             skill.domain.as_ref().filter(|named| named.parse().as_ref() != Ok(host))
     {
         return Err(Rejection::DomainMismatch { named: named.clone(), expected: host.clone() });
     }
-    let last_part = tool.id.as_deref().map(|id| (id, id.rsplit('/').next().unwrap_or(id)));
-    if let Some(((id, part), signed)) = last_part.zip(subject.signed_name())
-        && ![id, part].contains(&signed)
-    {
-        let [signed, id] = [signed, id].map(Printable::quoted);
-        verified.warnings.push(format!("it was signed under the name {signed}, not {id}"));
-    }
-    if published.discovery.revocation_endpoint().is_some() && published.revocations.is_none() {
-        let warning = "the domain has a revocation_endpoint, and its list was not given";
-        verified.warnings.push(warning.into());
-    }
+    let lacks_list =
+        published.discovery.revocation_endpoint().is_some() && published.revocations.is_none();
+    let missing = lacks_list.then(|| Rejection::NoRevocations(host.clone()));
+    waive(missing, policy.allow_missing_revocations, &mut verified.warnings)?;
     pins.pin(tool, &verified);
     let status = if pinned.is_some() { PinStatus::Pinned } else { PinStatus::FirstUse };
     Ok(Verified {

@@ -30,7 +30,7 @@ pub struct Args {
     /// The kind of key. SchemaPin signs with no other
     #[arg(long = "type", value_name = "TYPE", default_value = "ecdsa", value_parser = ["ecdsa"])]
     kind: String,
-    /// Make no key, and publish this one: a file, env:VARIABLE or a pkcs11: URI
+    /// Make no key, and publish this one: a file, env:VARIABLE, or a pkcs11:, vault: or command: source
     #[arg(long, value_name = "KEY")]
     from: Option<KeySource>,
     /// Also write schemapin.json, to serve under /.well-known/

@@ -5,20 +5,20 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use pinproof_cli::files;
 use pinproof_cli::output::{escape_json, note, say, say_json};
 use pinproof_core::agent::{Domain, Signer};
-use pinproof_core::schema::{Schema, SignedSchema, Skill};
+use pinproof_core::schema::{Schema, SignedSchema, Skill, SkillClaims, Version};
 use pinproof_io::fs::Permissions;
 use pinproof_io::now;
 use pinproof_signer::{KeySource, P256};
 use serde_json::{Map, Value, json};
 
-use super::Verbosity;
 use super::inputs::{self, Input, Inputs};
+use super::{Lifetime, Verbosity};
 
 /// Sign a schema, a folder of them, or a skill
 #[derive(clap::Args)]
 #[command(mut_arg("batch", |flag| flag.requires("output_dir")), mut_arg("skill", |flag| flag.requires("domain")))]
 pub struct Args {
-    /// The P-256 key: a file, env:VARIABLE or a pkcs11: URI
+    /// The P-256 key: a file, env:VARIABLE, or a pkcs11:, vault: or command: source
     #[arg(long, value_name = "KEY")]
     key: KeySource,
     #[command(flatten)]
@@ -38,6 +38,11 @@ pub struct Args {
     /// The id of a skill's key [default: its fingerprint]
     #[arg(long, value_name = "ID", requires = "skill")]
     kid: Option<String>,
+    #[command(flatten)]
+    lifetime: Lifetime,
+    /// Sign as this version of SchemaPin does. Verifiers of 1.3 need 1.3, in which a skill's domain is not signed
+    #[arg(long, value_name = "1.3|1.4", default_value = "1.4")]
+    compat: Version,
     /// Sign an object that has no type, $schema or inputSchema
     #[arg(long)]
     no_validate: bool,
@@ -138,6 +143,10 @@ impl Args {
         key: &P256,
         metadata: Option<&Value>,
     ) -> Result<(Option<PathBuf>, String)> {
+        ensure!(
+            self.lifetime.expires_in.is_none(),
+            "only a skill's signature can expire; SchemaPin signs nothing beside a schema"
+        );
         let file = inputs::read(path)?;
         let schema = Schema::parse(&file)?;
         ensure!(
@@ -163,7 +172,7 @@ impl Args {
                 old.display()
             );
         }
-        Ok((output, schema.sign(key, metadata, now()).map_err(|why| anyhow!(why))?))
+        Ok((output, schema.sign(key, self.compat, metadata, now()).map_err(|why| anyhow!(why))?))
     }
 
     fn sign_skill(&self, folder: &Path, key: &P256) -> Result<(Option<PathBuf>, String)> {
@@ -173,13 +182,15 @@ impl Args {
             !key_file.is_some_and(|path| path.starts_with(&whole)),
             "the private key is in the folder, and would be published with it"
         );
-        let publisher = (self.domain.as_ref().context("give --domain")?, self.kid.as_deref());
-        let text = skill.sign(
-            key,
-            publisher,
-            &whole.file_name().unwrap_or_default().to_string_lossy(),
-            now(),
-        );
+        let (name, time) = (whole.file_name().unwrap_or_default().to_string_lossy(), now());
+        let claims = SkillClaims {
+            version: self.compat,
+            domain: self.domain.as_ref().context("give --domain")?,
+            kid: self.kid.as_deref(),
+            folder: &name,
+            expires_at: self.lifetime.end(time),
+        };
+        let text = skill.sign(key, claims, time);
         Ok((Some(folder.join(Skill::SIGNATURE)), text.map_err(|why| anyhow!(why))?))
     }
 }

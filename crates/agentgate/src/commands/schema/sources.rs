@@ -3,10 +3,10 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, anyhow, ensure};
 use async_trait::async_trait;
 use pinproof_cli::files;
-use pinproof_cli::sources::Network;
+use pinproof_cli::sources::{Network, public_key};
 use pinproof_core::agent::SourceError;
 use pinproof_core::schema::{Bundle, Discovery, Location, Pins, Published, Revocations};
 use pinproof_discovery::{Directory, Freshness, SchemaPins, Source, Sources};
@@ -23,6 +23,9 @@ pub struct SourceArgs {
     /// A SchemaPin bundle
     #[arg(long, value_name = "FILE", conflicts_with = "public_key")]
     trust_bundle: Option<PathBuf>,
+    /// The public key that must have signed the bundle. A signed bundle needs it
+    #[arg(long, value_name = "FILE", requires = "trust_bundle")]
+    bundle_authority: Option<PathBuf>,
     /// A folder of DOMAIN.json and DOMAIN.revocations.json files
     #[arg(long, value_name = "FOLDER", conflicts_with = "public_key")]
     discovery_dir: Option<PathBuf>,
@@ -43,9 +46,14 @@ impl SourceArgs {
                 .then(FileSource(files::read(path, Discovery::MAX_BYTES)?, list.transpose()?));
         }
         if let Some(path) = &self.trust_bundle {
-            let bundle = Bundle::parse(&files::read(path, Bundle::MAX_BYTES)?);
-            sources = sources
-                .then(bundle.with_context(|| format!("cannot use the bundle {}", path.display()))?);
+            let file = files::read(path, Bundle::MAX_BYTES)?;
+            let bundle = match &self.bundle_authority {
+                Some(key) => Bundle::parse_signed(&file, &public_key(key)?),
+                None => Bundle::parse(&file),
+            };
+            let bundle = bundle
+                .map_err(|why| anyhow!("cannot use {}: [{}] {why}", path.display(), why.code()))?;
+            sources = sources.then(bundle);
         }
         sources = self.discovery_dir.iter().map(Directory::new).fold(sources, Sources::then);
         let is_local = [&self.discovery, &self.trust_bundle, &self.discovery_dir]
@@ -73,41 +81,43 @@ impl Source for FileSource {
 #[derive(clap::Args)]
 #[command(next_help_heading = "Pinning")]
 pub struct Pinning {
-    /// Keep pins in this JSON file, and the revocations seen in FILE.state
+    /// Keep pins in this JSON file, and the revocations seen in FILE.state [default: ~/.schemapin/pinned_keys.json]
     #[arg(long, value_name = "FILE")]
     pinning_db: Option<PathBuf>,
-    /// Pin a new key even with no --pinning-db, in ~/.schemapin/pinned_keys.json. That file is obeyed without this flag too
+    /// Accepted for the reference's sake: a new key is pinned by default
     #[arg(long)]
     auto_pin: bool,
     /// Ask before pinning a new key
     #[arg(long, conflicts_with_all = ["auto_pin", "stdin"])]
     pub interactive: bool,
+    /// Neither obey nor remember the keys and revocations of other runs
+    #[arg(long, conflicts_with_all = ["pinning_db", "auto_pin", "interactive"])]
+    pub no_pin_store: bool,
 }
 
 impl Pinning {
-    /// Whether a new key is pinned for good.
-    pub fn stores(&self) -> bool {
+    /// Whether a flag asks for pins.
+    pub fn is_requested(&self) -> bool {
         self.pinning_db.is_some() || self.auto_pin || self.interactive
     }
 
     /// The pins that a verification may add to, and those that a person's answer does.
     pub fn load(&self) -> Result<[SchemaPins; 2]> {
-        let is_there =
-            |path: &PathBuf| path.exists() || path.with_added_extension("state").exists();
-        let path = match (&self.pinning_db, default_pin_file()) {
-            (Some(path), _) => path.clone(),
-            (None, default_path) if self.stores() => {
-                let path = default_path?;
+        let path = match &self.pinning_db {
+            Some(path) => path.clone(),
+            None if self.no_pin_store => {
+                return Ok(std::array::repeat(SchemaPins::in_memory(Pins::default())));
+            }
+            None => {
+                let path = default_pin_file()?;
                 path.parent().map(files::create_private_folder).transpose()?;
                 path
             }
-            (None, Ok(path)) if is_there(&path) => path,
-            _ => return Ok(std::array::repeat(SchemaPins::in_memory(Pins::default()))),
         };
         let stored = SchemaPins::file(&path);
-        Ok(match self.stores() && !self.interactive {
-            true => [stored.clone(), stored],
-            false => [SchemaPins::fixed_file(path), stored],
+        Ok(match self.interactive {
+            true => [SchemaPins::fixed_file(path), stored],
+            false => [stored.clone(), stored],
         })
     }
 }

@@ -6,7 +6,7 @@ use anyhow::{Result, ensure};
 use clap::builder::NonEmptyStringValueParser as NonEmpty;
 use pinproof_cli::output::{note, say, say_json};
 use pinproof_core::agent::{Domain, PinStatus};
-use pinproof_core::schema::{Rejection, SignedSchema, Subject, Tool, Verified};
+use pinproof_core::schema::{Policy, Rejection, SignedSchema, Subject, Tool, Verified};
 use pinproof_discovery::{SchemaError, SchemaPins, SchemaVerifier};
 use pinproof_io::now;
 use serde_json::{Value, json};
@@ -31,12 +31,21 @@ pub struct Args {
     /// Or this agent, whose domain's schemapin_endpoint leads to the key
     #[arg(long, value_name = "URN")]
     agent: Option<String>,
-    /// The tool, as its pin names it [default: *]
+    /// The name that it must be signed under, and that of its pin [default: any name, and the pin *]
     #[arg(long, value_name = "ID", value_parser = NonEmpty::new())]
     tool_id: Option<String>,
     /// Accepted for the reference's sake: an invalid signature always exits 1
     #[arg(long)]
     exit_code: bool,
+    /// Accept a skill whose signature has expired
+    #[arg(long)]
+    allow_expired: bool,
+    /// Accept what was signed under another name than --tool-id
+    #[arg(long, requires = "tool_id")]
+    allow_other_name: bool,
+    /// Accept a local document without the revocation list that it names
+    #[arg(long)]
+    allow_missing_revocations: bool,
     #[command(flatten)]
     pinning: Pinning,
     #[command(flatten)]
@@ -45,21 +54,33 @@ pub struct Args {
     verbosity: Verbosity,
 }
 
+impl Args {
+    fn policy(&self) -> Policy {
+        Policy {
+            allow_expired: self.allow_expired,
+            allow_other_name: self.allow_other_name,
+            allow_missing_revocations: self.allow_missing_revocations,
+        }
+    }
+}
+
 type Outcome = Result<Verified, Rejection>;
 
 pub async fn run(args: &Args) -> Result<ExitCode> {
     let key = args.public_key.as_deref().map(pinproof_cli::sources::public_key).transpose()?;
     let domain = args.agent.as_deref().map(domain_of).transpose()?.or_else(|| args.domain.clone());
     let by_domain = domain.map(|domain| ByDomain::new(args, domain)).transpose()?;
-    if key.is_some() && (args.pinning.stores() || args.tool_id.is_some()) {
-        note("warning: with --public-key, no pin or tool id is checked or stored");
+    if key.is_some() && args.pinning.is_requested() {
+        note("warning: with --public-key, no pin is checked or stored");
     }
     let mut results = Vec::new();
     for input in args.inputs.list()? {
         let outcome = match (subject(&input)?, &by_domain, &key) {
             (Err(why), ..) => Err(why),
             (Ok(subject), Some(by_domain), _) => by_domain.verify(&subject).await?,
-            (Ok(subject), None, Some(key)) => subject.verify(key),
+            (Ok(subject), None, Some(key)) => {
+                subject.verify(key, args.tool_id.as_deref(), &args.policy(), now())
+            }
             (Ok(_), None, None) => anyhow::bail!("give --public-key, --domain or --agent"),
         };
         let result =
@@ -98,7 +119,7 @@ struct ByDomain<'a> {
 impl<'a> ByDomain<'a> {
     fn new(args: &'a Args, domain: Domain) -> Result<Self> {
         let [tried, pins] = args.pinning.load()?;
-        let verifier = SchemaVerifier::new(args.sources.load()?, tried);
+        let verifier = SchemaVerifier::new(args.sources.load()?, tried).with_policy(args.policy());
         Ok(Self { args, tool: Tool::new(domain, args.tool_id.as_deref()), pins, verifier })
     }
 
@@ -123,7 +144,7 @@ impl<'a> ByDomain<'a> {
     async fn check(&self, subject: &Subject) -> Result<Outcome> {
         let outcome = match self.args.agent {
             Some(_) => self.verifier.verify_for_agents(subject, &self.tool, now()).await,
-            None => self.verifier.verify(subject, &self.tool).await,
+            None => self.verifier.verify(subject, &self.tool, now()).await,
         };
         match outcome {
             Ok(verified) => Ok(Ok(verified)),
@@ -143,10 +164,8 @@ fn describe(args: &Args, input: &Input, outcome: &Outcome, domain: Option<&Domai
     match outcome {
         Ok(verified) => {
             let mut warnings = verified.warnings().to_vec();
-            if verified.pin_status() == Some(PinStatus::FirstUse) && !args.pinning.stores() {
-                warnings.push(
-                    "the key is new and was not pinned; give --auto-pin or --pinning-db".into(),
-                );
+            if verified.pin_status() == Some(PinStatus::FirstUse) && args.pinning.no_pin_store {
+                warnings.push("the key was checked against no pin, and is not remembered".into());
             }
             (result["key_fingerprint"], result["signed_hash"]) =
                 (json!(verified.key()), json!(verified.hash()));
