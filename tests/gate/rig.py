@@ -91,9 +91,9 @@ class Rig(Gate):
         (documents / f"{org.domain}.revocations.json").write_bytes(org.revocations.read_bytes())
         return documents
 
-    def listen(self, verb, org, *flags):
+    def listen(self, verb, org, *flags, issuer=None):
         """The gate's URL, for the agents of `org`."""
-        guard = ["--allow-issuer", org.domain, "--audience", "gate.test"]
+        guard = ["--allow-issuer", issuer or org.domain, "--audience", "gate.test"]
         guard += ["--discovery-dir", self.publish(org)]
         process = self.start(
             verb, "--listen", "127.0.0.1:0", "--trail", "run.jsonl", *guard, *flags

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from gate.rig import code
+from gate.rig import ORDER, code
 from identities import wait_for
 
 REFERENCE = Path(sys.executable).with_name("toolclad")
@@ -31,11 +31,16 @@ def arguments(values):
 
 
 def run(rig, path, *flags, env=None, **values):
-    return json.loads(rig.run("contract", "run", path, *flags, *arguments(values), env=env).stdout)
+    """The envelope, whose status the exit code must fit."""
+    done = rig.run("contract", "run", path, *flags, *arguments(values), env=env, code=None)
+    assert done.stdout, done.stderr
+    envelope = json.loads(done.stdout)
+    assert done.returncode == (0 if envelope["status"] == "success" else 1)
+    return envelope
 
 
 def words(rig, path, **values):
-    return run(rig, path, **values)["results"]["raw_output"].split("\n")[:-1]
+    return run(rig, path, "--no-intent", **values)["results"]["raw_output"].split("\n")[:-1]
 
 
 def refusal(rig, path, *flags, verb="run", **values):
@@ -52,7 +57,9 @@ def refusal(rig, path, *flags, verb="run", **values):
             {" a b ": "a b", "é'\"": "é'\""},
             ["a;b", "$(a)", "`a`", "a\nb", "a|b", "{a}"],
         ),
-        ("'regex_match'\npattern = '^a+$'", {"aa": "aa"}, ["ab"]),
+        ("'regex_match'\npattern = 'a+|b'", {"aa": "aa"}, ["ab", "cb"]),
+        ("'string'\nallow_whitespace = false", {"a": "a"}, ["a b"]),
+        ("'integer'\nallow_leading_dash = true", {"-1": "-1"}, ["-x"]),
         ("'integer'\nmin = 1\nmax = 9", {"9": "9", "+1": "1"}, ["0", "10", "1.5", "9" * 30]),
         ("'integer'\nmin = 1\nmax = 9\nclamp = true", {"-4": "1", "99": "9"}, ["x"]),
         ("'number'\nmax_float = 5.5", {"5": "5", "5.5": "5.5"}, ["5.6", "nan", "inf"]),
@@ -72,7 +79,7 @@ def refusal(rig, path, *flags, verb="run", **values):
         ("'url'\nschemes = ['https']", {"https://a.test": "https://a.test"}, ["http://a.test"]),
         ("'path'", {"a/b..c": "a/b..c"}, ["../a", "a/..", "/etc", "C:a", "a\\..\\b", "~/a"]),
         ("'ip_address'", {"10.0.0.1": "10.0.0.1"}, ["010.0.0.1", "10.0.0.1/8"]),
-        ("'cidr'", {"fe80::/10": "fe80::/10"}, ["10.0.0.1", "10.0.0.0/33"]),
+        ("'cidr'", {"fc00::/7": "fc00::/7"}, ["fe80::/10", "10.0.0.1", "10.0.0.0/33"]),
         ("'credential_file'", {"work/logins": "work/logins"}, ["work", "work/absent"]),
         ("'duration'", {"30": "30", "1h5ms": "1h5ms"}, ["", "5x", "1s1h", "1h5"]),
         (
@@ -93,7 +100,7 @@ def test_each_type_takes_its_values_and_no_others(rig, kind, good, bad):
 
 
 def test_a_value_stays_one_argument_and_cannot_become_an_option(rig):
-    path = manifest(rig, "template = '''printf '%s\\n' {a} \"x {a}\" --n={a} #{unknown}'''")
+    path = manifest(rig, "template = '''printf '%s\\n' {a} \"x {a}\" --n={a} #{{unknown}}'''")
     value = 'one --two "3 4" \''
     assert words(rig, path, a=value) == [value, f"x {value}", f"--n={value}", "#{unknown}"]
     assert words(rig, path) == ["x ", "--n=", "#{unknown}"]
@@ -109,6 +116,60 @@ def test_a_value_stays_one_argument_and_cannot_become_an_option(rig):
         ("['ls', '--{a}']", "option"),
     ]:
         assert cause in refusal(rig, manifest(rig, f"exec = {command}"), a="true")
+
+
+def test_a_doubled_brace_is_one_in_a_command_and_two_in_a_request(rig, web):
+    for command in [
+        "exec = ['printf', '%s\\n', '%{{a}}', '{{{a}}}', '{_more}']",
+        "template = \"printf '%s\\\\n' %{{a}} {{{a}}} {_more}\"",
+    ]:
+        more = "conditionals.more = { when = 'a', template = '-H {{b}}{a}' }"
+        path = manifest(rig, f"{command}\n{more}")
+        assert words(rig, path, a="x y") == ["%{a}", "{x y}", "-H", "{b}x y"]
+    body = """body_template = '{"b": {"a": "{a}"}}'"""
+    run(rig, manifest(rig, f"[http]\nmethod = 'POST'\nurl = '{web.url}'\n{body}"), a="x")
+    assert json.loads(web.seen[0]["body"]) == {"b": {"a": "x"}}
+
+
+def test_end_of_options_goes_before_the_first_value(rig):
+    path = manifest(rig, "exec = ['ls', '--hide={a}', '{a}', '{a}']\nend_of_options = '--'")
+    assert rig.run("contract", "test", path, "--arg=a=-x").stdout == "ls --hide=-x -- -x -x\n"
+
+
+def test_block_internal(rig, web):
+    """The command only prints, and each value is judged with no lookup."""
+    path = manifest(rig, a="type = 'scope_target'\nblock_internal = true")
+    assert words(rig, path, a="11.0.0.0/8") == ["11.0.0.0/8"]
+    internal = "127.0.0.1 ::1 ::ffff:10.0.0.1 8.0.0.0/5 fd00::1 100.64.0.1 LocalHost db.internal"
+    for target in [*internal.split(), "10.0.0.1.a.test", "10-0-0-1.a.test"]:
+        assert "block_internal refuses" in refusal(rig, path, verb="test", a=target), target
+    for target in ["127.1", "2130706433", "0x7f000001"]:
+        assert "its usual form" in refusal(rig, path, verb="test", a=target)
+
+    guarded = "type = 'url'\nblock_internal = true"
+    for url in ["{a}", f"{web.url}/?to={{a}}"]:
+        path = manifest(rig, f"[http]\nmethod = 'POST'\nurl = '{url}'", guarded)
+        value = web.url if url == "{a}" else "https://11.0.0.1/"
+        assert "block_internal refuses" in refusal(rig, path, "--no-intent", a=value)
+    assert web.seen == []
+
+
+def test_run_needs_no_flag_to_scan_or_to_keep_to_hosts(rig, web):
+    path = manifest(rig, "[http]\nmethod = 'POST'\nurl = '{a}'", "type = 'url'")
+    assert "OUTSIDE_INTENT" in refusal(rig, path, a=web.url) and web.seen == []
+    for flags in (["--allow-host", web.url.removeprefix("http://")], ["--no-intent"]):
+        assert run(rig, path, *flags, a=web.url)["status"] == "success"
+    rig.write("work/out", ORDER)
+    path = manifest(rig, "exec = ['cat', 'work/out']")
+    assert "INJECTION_SUSPECTED" in refusal(rig, path)
+    assert run(rig, path, "--no-scan")["results"] == {"raw_output": ORDER}
+
+
+def test_a_high_risk_waits_for_a_person_and_max_bytes_bounds_the_output(rig):
+    assert "APPROVAL_PENDING" in refusal(rig, manifest(rig, tool="risk_tier = 'high'"), a="x")
+    path = manifest(rig, output="max_bytes = 4")
+    assert run(rig, path, a="abc")["status"] == "success"
+    assert "over 4 bytes" in run(rig, path, a="abcd")["stderr"]
 
 
 def test_the_guards_read_the_words_before_a_value(rig):
@@ -375,17 +436,21 @@ def test_a_request_keeps_values_in_their_places_and_secrets_out_of_the_envelope(
         ({"tool": "[tool.evidence]\nhuman_approval = true"}, "below the wrong heading"),
         ({"command": "[http]\nmethod = 'GET'\nurl = 'a.test/x'"}, "http.url must start"),
         ({"output": "parser = 'parse.py'"}, "output.parser"),
+        ({"tool": "human_aproval = true"}, "tool.human_aproval is unknown"),
+        ({"tool": "block_internal = true"}, "below the wrong heading"),
+        ({"tool": "[tool.limits]\nnproc = 1"}, "cannot enforce [tool.limits]"),
+        ({"command": "exec = ['awk', '{print}']"}, "write {{print}}"),
+        ({"command": "[http]\nmethod = 'GET'\nurl = 'https://a.test/{b}'"}, "{b} is no argument"),
+        ({"command": "template = 'ls {a}'\nend_of_options = '--'"}, "needs exec"),
+        ({"a": "type = 'string'\npattern = 'a)|(b'"}, "pattern is invalid"),
     ],
 )
 def test_an_unsound_manifest_is_refused_with_its_cause(rig, parts, cause):
     assert cause in refusal(rig, manifest(rig, **parts), verb="validate")
 
 
-def test_a_misspelt_key_is_warned_of_and_the_mcp_back_end_is_a_preview(rig):
-    path = manifest(
-        rig, "[mcp]\nserver = 's'\ntool = 'u'\nfield_map.a = 'b'", tool="human_aproval = true"
-    )
-    assert "tool.human_aproval is unknown" in rig.run("contract", "validate", path).stderr
+def test_the_mcp_back_end_is_a_preview(rig):
+    path = manifest(rig, "[mcp]\nserver = 's'\ntool = 'u'\nfield_map.a = 'b'")
     envelope = run(rig, path, a="x")
     assert (envelope["status"], envelope["results"]["arguments"]) == (
         "delegation_preview",

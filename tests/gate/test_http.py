@@ -74,6 +74,11 @@ def test_a_request_with_no_good_credential_reaches_nothing(rig, org, token, tmp_
     assert post(url, token(), call).status_code == 200 and len(rig.heard()) == 1
 
 
+def test_an_issuer_that_nobody_named_can_call_no_tool(rig, org, token):
+    url = rig.listen("serve", org, "--allow", "*", issuer="*")
+    assert post(f"{url}/v1/tool-call", token(), {"tool": "echo"}).status_code == 403
+
+
 def test_http_is_not_served_open_or_in_the_clear(rig):
     assert (
         "needs --allow-issuer"

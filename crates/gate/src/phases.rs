@@ -84,7 +84,8 @@ impl Gating {
     /// As [`Self::check`], but gives up with [`Cause::Pending`] after `max_wait`. The request stays, and
     /// the same call takes it up again.
     pub async fn check_within(self, max_wait: Duration) -> Result<Acting, Refusal> {
-        let (request, arguments) = match self.evaluate()? {
+        let addresses = self.check_addresses().await;
+        let (request, arguments) = match self.evaluate(addresses)? {
             Step::Act(acting) => return Ok(acting),
             Step::Wait(request, arguments) => (request, arguments),
         };
@@ -98,16 +99,30 @@ impl Gating {
         }
         // First, so that an agent whose credential has run out keeps its approval for the next one.
         let confirmed = self.call.caller.confirm().await;
+        // A name can have been given another address while the call waited.
+        let confirmed = confirmed.and(self.check_addresses().await);
         std::mem::forget(defer_on_drop);
         let answer = confirmed.and_then(|()| Ok(self.gate.0.approvals.claim(&request)?));
         self.apply_answer(&request, answer, &arguments)
     }
 
-    fn evaluate(&self) -> Result<Step, Refusal> {
+    /// A lookup cannot be made under the gate's lock. It tells a name server the name, so it is made
+    /// only for a call that breaks no other rule.
+    async fn check_addresses(&self) -> Result<(), Refusal> {
+        let Some(contract) =
+            self.call.tool.contract().filter(|contract| contract.blocks_internal())
+        else {
+            return Ok(());
+        };
+        let arguments = self.gate.decide(&self.gate.state(), &self.call, None)?.arguments;
+        contract.check_addresses(&arguments).await
+    }
+
+    fn evaluate(&self, addresses: Result<(), Refusal>) -> Result<Step, Refusal> {
         let (gate, call, mut state) = (&self.gate, &self.call, self.gate.state());
         let budgets = &gate.0.config.budgets;
         state.usage.resume(call.caller.id(), || call.digest());
-        let spent = state.usage.spend(call.caller.id(), budgets, Instant::now());
+        let spent = state.usage.spend(call.caller.id(), budgets, Instant::now()).and(addresses);
         let step = spent.and_then(|()| gate.decide(&state, call, None)).and_then(|passed| {
             let Some(reason) = passed.flagged else {
                 return self.start(&mut state, passed).map(Step::Act);

@@ -17,7 +17,7 @@ pub struct Args {
     /// The trail, which may still be being written
     #[arg(value_name = "CHAIN")]
     chain: PathBuf,
-    /// The key that holds the trail: a file, env:VARIABLE or a pkcs11: URI
+    /// The key that holds the trail: a file, env:VARIABLE, or a pkcs11:, vault: or command: source
     #[arg(long, value_name = "KEY")]
     private_key: KeySource,
     /// The checkpoint's file. One that is there is replaced only if the trail extends it

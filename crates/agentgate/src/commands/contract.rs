@@ -26,7 +26,7 @@ enum Command {
     Test(Call),
     /// Run it through the gate, and print the evidence envelope
     ///
-    /// Exits 0 if the tool ran, whatever the envelope's status, and 1 if it did not.
+    /// Exits 0 only if the envelope's status is success. A call that is refused prints no envelope.
     Run(Box<Run>),
 }
 
@@ -52,6 +52,15 @@ struct Run {
     /// Wait for a person if one must approve. Otherwise it exits, and can be run again once they have
     #[arg(long)]
     wait: bool,
+    /// Let the call name this host. It can be repeated [default: none]
+    #[arg(long, value_name = "HOST", value_delimiter = ',')]
+    allow_host: Vec<String>,
+    /// Declare no intent, so that the call can name any host, and files such as .env
+    #[arg(long, conflicts_with = "allow_host")]
+    no_intent: bool,
+    /// Turn off the scan for injected instructions, and redaction
+    #[arg(long)]
+    no_scan: bool,
     #[command(flatten)]
     setup: Setup,
 }
@@ -77,13 +86,17 @@ pub async fn run(args: &Args) -> Result<()> {
             say(format_args!("{} is valid", read_contract(&file.manifest)?.name()))?
         }
         Command::Schema(file) => say_json(&read_contract(&file.manifest)?.schema())?,
-        Command::Test(call) => say(read_contract(&call.manifest)?.preview(&call.arguments()?)?)?,
+        Command::Test(call) => {
+            let (contract, arguments) = (read_contract(&call.manifest)?, call.arguments()?);
+            contract.check_addresses(&arguments).await?;
+            say(contract.preview(&arguments)?)?
+        }
         Command::Run(run) => execute(run).await?,
     }
     Ok(())
 }
 
-async fn execute(Run { call, wait, setup }: &Run) -> Result<()> {
+async fn execute(Run { call, wait, allow_host, no_intent, no_scan, setup }: &Run) -> Result<()> {
     let (contract, arguments, mut config) =
         (read_contract(&call.manifest)?, call.arguments()?, setup.load()?);
     ensure!(
@@ -91,17 +104,21 @@ async fn execute(Run { call, wait, setup }: &Run) -> Result<()> {
         "the dispatch of {} is callback, so it has nothing to run",
         contract.name()
     );
-    let has_rules = setup.home_args.config.is_some();
+    ensure!(
+        !*no_intent || setup.home_args.config.is_none(),
+        "--no-intent would set aside the intent of --config"
+    );
+    allow_host.iter().for_each(|host| config.allow_host(host));
     if config.allows_nothing() {
         config.allow(contract.name());
     }
-    if !has_rules {
+    if *no_scan {
         config.turn_off_scan();
     }
     config.server.name.get_or_insert_with(|| "agentgate contract run".into());
     let (tool, caller) = (Tool::from(contract.clone()), local_caller(&config));
     let (stop, builder) = (stop_signal()?, setup.builder(config)?.tools([tool.clone()]));
-    let gate = if has_rules { builder } else { builder.without_intent() }.open()?;
+    let gate = if *no_intent { builder.without_intent() } else { builder }.open()?;
     let work = async {
         let gating = gate.observe(caller).reason().propose(&tool, arguments.into());
         match gating.check_within(if *wait { Duration::MAX } else { Duration::ZERO }).await {
@@ -118,6 +135,9 @@ async fn execute(Run { call, wait, setup }: &Run) -> Result<()> {
         () = stop => Err(anyhow!("it was interrupted")),
     };
     let closed = gate.close();
-    say_json(&envelope?)?;
-    Ok(closed?)
+    let envelope = envelope?;
+    say_json(&envelope)?;
+    closed?;
+    ensure!(envelope["status"] == "success", "the status of the run is {}", envelope["status"]);
+    Ok(())
 }

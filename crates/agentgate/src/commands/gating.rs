@@ -36,7 +36,7 @@ pub struct Setup {
     /// Write the trail here, or go on with it [default: a new file in the home]
     #[arg(long, value_name = "FILE")]
     trail: Option<PathBuf>,
-    /// Sign the trail with this Ed25519 key: a file, env:NAME or a PKCS#11 URI [default: the home's]
+    /// Sign the trail with this Ed25519 key: a file, env:VARIABLE, or a pkcs11:, vault: or command: source [default: the home's]
     #[arg(long, value_name = "KEY")]
     private_key: Option<KeySource>,
     /// A file of Cedar policies. It can be repeated
@@ -59,10 +59,8 @@ impl Setup {
         config.policies.extend(self.policy.clone());
         config.scope.extend(self.scope.clone());
         config.env.extend(self.env.clone());
-        config
-            .reserved
-            .extend(self.private_key.as_ref().and_then(KeySource::path).map(PathBuf::from));
-        if let Some(name) = self.private_key.as_ref().and_then(KeySource::variable) {
+        config.reserved.extend(self.private_key.iter().flat_map(KeySource::sensitive_files));
+        for name in self.private_key.iter().flat_map(KeySource::sensitive_variables) {
             ensure!(
                 !config.env.iter().any(|passed| passed == name),
                 "{name} holds the gate's key, and no child gets it"

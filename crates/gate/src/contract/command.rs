@@ -2,12 +2,13 @@
 //!
 //! The author's text is put together and split into words first. Only then do values go in, each within one word.
 
+use std::collections::BTreeMap;
 use std::convert::Infallible;
 use std::fmt;
 use std::path::PathBuf;
 
 use super::manifest::Command;
-use super::template::{Filled, Piece, Values, fill, pieces, text};
+use super::template::{Braces, Filled, Piece, Values, fill, pieces, text};
 use crate::{Cause, Error, Refusal, child};
 
 const INTERPRETERS: &str =
@@ -66,6 +67,9 @@ pub(super) fn check(command: &Command) -> Result<(), Error> {
         };
         evaluate_condition(&conditional.when, &|_| String::new()).ok_or_else(wrong)?;
     }
+    if command.end_of_options.as_ref().is_some_and(|word| word != "--" || command.exec.is_none()) {
+        return Err(Error::new("command.end_of_options must be \"--\", and needs exec"));
+    }
     match words(command).as_deref() {
         None => Err(Error::new("command.template has a quote that is not closed")),
         Some([program, ..]) if !program.is_empty() => Ok(()),
@@ -76,25 +80,16 @@ pub(super) fn check(command: &Command) -> Result<(), Error> {
 pub(super) fn plan(command: &Command, values: &Values<'_>) -> Result<Plan, Refusal> {
     let outline = match command {
         Command { executor: Some(program), .. } => return for_executor(program, values),
-        Command { exec: Some(words), .. } => {
-            let expanded =
-                words.iter().map(|word| (word, expand_static(word, command, values, true)));
-            Some(
-                expanded
-                    .filter(|(was, now)| was.is_empty() || !now.is_empty())
-                    .map(|(_, expanded)| expanded)
-                    .collect(),
-            )
-        }
+        Command { exec: Some(words), .. } => outline_exec(words, command, values),
         Command { template, .. } => {
             let is_left_out = |word: &String| {
                 let is_nothing = |piece| match piece {
-                    Piece::Text(text) => text.is_empty(),
+                    Piece::Text(_) | Piece::Escape(_) => false,
                     Piece::Name(name) => {
                         values.arguments.contains_key(name) && values.given(name).is_none()
                     }
                 };
-                !word.is_empty() && pieces(word).all(is_nothing)
+                !word.is_empty() && pieces(word, Braces::Escaped).all(is_nothing)
             };
             let words = split(&expand_static(
                 template.as_deref().unwrap_or_default(),
@@ -111,7 +106,7 @@ pub(super) fn plan(command: &Command, values: &Values<'_>) -> Result<Plan, Refus
     })?;
     let mut words = Vec::new();
     for (position, word) in outline.iter().enumerate() {
-        words.push(fill(word, |name, start| {
+        words.push(fill(word, Braces::Escaped, |name, start| {
             let filled = values.arguments.get(name).filter(|filled| !filled.is_authored);
             filled
                 .iter()
@@ -120,6 +115,48 @@ pub(super) fn plan(command: &Command, values: &Values<'_>) -> Result<Plan, Refus
         })?);
     }
     Ok(Plan { words, variables: Vec::new() })
+}
+
+/// Each word of `exec` stays one, but for a mapping or a conditional that is the whole of it.
+fn outline_exec(words: &[String], command: &Command, values: &Values<'_>) -> Option<Vec<String>> {
+    let (mut outline, mut terminator) = (Vec::new(), command.end_of_options.clone());
+    for word in words {
+        let name =
+            word.strip_prefix('{').and_then(|rest| rest.strip_suffix('}')).unwrap_or_default();
+        let expanded = expand_static(word, command, values, true);
+        if values.arguments.contains_key(name) {
+            outline.extend(terminator.take());
+        } else if is_fragment(command, name) {
+            outline.extend(split(&expanded)?);
+            continue;
+        }
+        if word.is_empty() || !expanded.is_empty() {
+            outline.push(expanded);
+        }
+    }
+    Some(outline)
+}
+
+/// Whether `{name}` stands for a mapping or a conditional.
+pub(super) fn is_fragment(command: &Command, name: &str) -> bool {
+    find_mapping(command, name).is_some()
+        || name.strip_prefix('_').is_some_and(|name| command.conditionals.contains_key(name))
+}
+
+/// The argument whose mapping `{name}` stands for, and the mapping.
+fn find_mapping<'a>(
+    command: &'a Command,
+    name: &str,
+) -> Option<(&'a String, &'a BTreeMap<String, String>)> {
+    let bare = name.strip_prefix('_').unwrap_or(name);
+    let mut named = [bare.strip_suffix("_flags"), name.strip_prefix('_')].into_iter().flatten();
+    // Published manifests say this for their one mapping, whatever its argument is called.
+    let only = command
+        .mappings
+        .iter()
+        .next()
+        .filter(|_| name == "_scan_flags" && command.mappings.len() == 1);
+    named.find_map(|key| command.mappings.get_key_value(key)).or(only)
 }
 
 fn for_executor(program: &str, values: &Values<'_>) -> Result<Plan, Refusal> {
@@ -155,6 +192,7 @@ fn check_position(filled: &Filled<'_>, start: &str, before: &[String]) -> Result
         _ if argument.is_free_text() && is_code(before) => {
             "would be part of a script; give it to the script as an argument"
         }
+        "" if argument.allows_leading_dash && value.starts_with(['-', '+']) => return Ok(()),
         "" if takes_options && value.starts_with('-') => {
             "starts with -, and would be read as an option"
         }
@@ -204,16 +242,7 @@ fn expand_static(
     let variable =
         |name: &str| values.given(name).map(String::from).or(command.defaults.get(name).map(text));
     let mapping = |name: &str| {
-        let bare = name.strip_prefix('_').unwrap_or(name);
-        let named = [bare.strip_suffix("_flags"), name.strip_prefix('_')].into_iter().flatten();
-        // Published manifests say this for their one mapping, whatever its argument is called.
-        let only = command
-            .mappings
-            .iter()
-            .next()
-            .filter(|_| name == "_scan_flags" && command.mappings.len() == 1);
-        let (argument, table) =
-            named.into_iter().find_map(|key| command.mappings.get_key_value(key)).or(only)?;
+        let (argument, table) = find_mapping(command, name)?;
         Some(values.given(argument).and_then(|value| table.get(value)).cloned().unwrap_or_default())
     };
     let conditional = |name: &str| {
@@ -227,7 +256,7 @@ fn expand_static(
             String::new()
         })
     };
-    let Ok(filled) = fill::<Infallible>(template, |name, _| {
+    let Ok(filled) = fill::<Infallible>(template, Braces::Deferred, |name, _| {
         let is_value = values.given(name).is_some() || values.built_in.contains_key(name);
         Ok((!is_value)
             .then(|| mapping(name).or_else(|| conditional(name)).or_else(|| variable(name)))

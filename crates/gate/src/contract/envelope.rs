@@ -16,6 +16,8 @@ use crate::{Error, files};
 
 /// For standard output, for standard error, and for a response.
 pub(super) const MAX_OUTPUT_BYTES: usize = 2 << 20;
+/// The placeholders that every contract has.
+pub(super) const VARIABLES: [&str; 4] = ["_scan_id", "_tool_name", "_evidence_dir", "_output_file"];
 
 #[derive(Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -102,12 +104,13 @@ impl Run {
     }
 
     pub fn variables(&self, contract: &Contract) -> BTreeMap<&'static str, String> {
-        BTreeMap::from([
-            ("_scan_id", self.id.clone()),
-            ("_tool_name", contract.name().into()),
-            ("_evidence_dir", self.root.to_string_lossy().into()),
-            ("_output_file", self.file.to_string_lossy().into()),
-        ])
+        let values: [String; VARIABLES.len()] = [
+            self.id.clone(),
+            contract.name().into(),
+            self.root.to_string_lossy().into(),
+            self.file.to_string_lossy().into(),
+        ];
+        VARIABLES.into_iter().zip(values).collect()
     }
 
     /// Makes the folders that a command is told of.

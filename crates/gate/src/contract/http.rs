@@ -7,10 +7,10 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use reqwest::{Client, Method, RequestBuilder, redirect};
 use url::Url;
 
-use super::envelope::{MAX_OUTPUT_BYTES, Outcome, Status};
+use super::envelope::{Outcome, Status};
 use super::kinds::Kind;
 use super::manifest::Http;
-use super::template::{Filled, Values, fill};
+use super::template::{Braces, Filled, Values, fill};
 use crate::{Cause, Error, Refusal};
 
 const IN_SEGMENT: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
@@ -36,7 +36,7 @@ fn placeholder(name: &str, is_url: bool) -> String {
 }
 
 fn url(http: &Http, values: &Values<'_>, secrets: Secrets<'_>) -> Result<Url, Refusal> {
-    let text = fill(&http.url, |name, start| {
+    let text = fill(&http.url, Braces::Literal, |name, start| {
         match (name.strip_prefix("_secret:"), values.arguments.get(name)) {
             (Some(secret), _) if start.contains('?') => {
                 Ok(Some(utf8_percent_encode(&secrets(secret, false)?, IN_SEGMENT).to_string()))
@@ -145,7 +145,7 @@ fn request(
     let method = Method::from_bytes(http.method.to_uppercase().as_bytes()).map_err(Error::new)?;
     let mut request = client.request(method, url(http, values, secrets)?);
     let mut expand = |template: &str, escape: fn(&str) -> String| {
-        fill(template, |name, _| match name.strip_prefix("_secret:") {
+        fill(template, Braces::Literal, |name, _| match name.strip_prefix("_secret:") {
             Some(secret) => secrets(secret, false).map(|value| Some(escape(&value))),
             None => Ok(values.get(name).map(escape)),
         })
@@ -169,6 +169,7 @@ pub(super) async fn send(
     values: &Values<'_>,
     description: String,
     limit: Option<Duration>,
+    max_bytes: usize,
 ) -> Result<Outcome, Refusal> {
     let mut used = Vec::new();
     let request = request(http, values, &mut |name, is_url| {
@@ -183,7 +184,9 @@ pub(super) async fn send(
         Ok(secret)
     })?;
     let mut outcome =
-        match tokio::time::timeout(limit.unwrap_or(Duration::MAX), exchange(request)).await {
+        match tokio::time::timeout(limit.unwrap_or(Duration::MAX), exchange(request, max_bytes))
+            .await
+        {
             Err(_) => Outcome { status: Status::Timeout, ..Outcome::failed(description, "") },
             Ok(Err(why)) => Outcome::failed(description, why),
             Ok(Ok((code, output))) if is_success(http, code) => Outcome {
@@ -217,7 +220,7 @@ fn is_success(http: &Http, code: u16) -> bool {
     }
 }
 
-async fn exchange(request: RequestBuilder) -> Result<(u16, Vec<u8>), String> {
+async fn exchange(request: RequestBuilder, max_bytes: usize) -> Result<(u16, Vec<u8>), String> {
     let failed = |error: reqwest::Error| {
         let error = error.without_url();
         let cause = std::iter::successors(error.source(), |&error| error.source()).last();
@@ -226,8 +229,8 @@ async fn exchange(request: RequestBuilder) -> Result<(u16, Vec<u8>), String> {
     let (mut response, mut body) = (request.send().await.map_err(failed)?, Vec::new());
     while let Some(chunk) = response.chunk().await.map_err(failed)? {
         body.extend_from_slice(&chunk);
-        if body.len() > MAX_OUTPUT_BYTES {
-            return Err(format!("the response is over {MAX_OUTPUT_BYTES} bytes"));
+        if body.len() > max_bytes {
+            return Err(format!("the response is over {max_bytes} bytes"));
         }
     }
     Ok((response.status().as_u16(), body))

@@ -44,6 +44,9 @@ pub(super) struct Argument {
     pub default: Option<Value>,
     pub bounds: Bounds,
     pub scope_check: bool,
+    pub blocks_internal: bool,
+    pub allows_leading_dash: bool,
+    refuses_whitespace: bool,
     pub clamp: bool,
     pattern: Option<Regex>,
     schemes: Vec<String>,
@@ -91,7 +94,11 @@ impl Argument {
             kind != Kind::RegexMatch || bounds.pattern.is_some(),
             "regex_match needs a pattern",
         )?;
-        let pattern = bounds.pattern.as_deref().map(Regex::new).transpose();
+        // It must be sound alone, or a stray `)` could close the group and escape the anchors.
+        let anchored = |pattern: &str| {
+            Regex::new(pattern).and_then(|_| Regex::new(&format!("^(?:{pattern})$")))
+        };
+        let pattern = bounds.pattern.as_deref().map(anchored).transpose();
         let mut argument = Self {
             name: name.into(),
             position: given.position,
@@ -99,6 +106,9 @@ impl Argument {
             description: given.description.clone(),
             default: None,
             scope_check: given.scope_check,
+            blocks_internal: given.block_internal,
+            allows_leading_dash: given.allow_leading_dash,
+            refuses_whitespace: given.allow_whitespace == Some(false),
             clamp: given.clamp,
             schemes: given.schemes.clone(),
             pattern: pattern.map_err(|error| {
@@ -121,6 +131,11 @@ impl Argument {
 
     pub fn is_target(&self) -> bool {
         self.kind == Kind::ScopeTarget
+    }
+
+    /// Whether its value is an address, a range, a host or a URL.
+    pub fn is_address(&self) -> bool {
+        matches!(self.kind, Kind::ScopeTarget | Kind::Url | Kind::IpAddress | Kind::Cidr)
     }
 
     /// Whether its value can be text of the agent's choosing.
@@ -166,9 +181,11 @@ impl Argument {
     }
 
     fn typed(&self, given: &str) -> Checked<Value> {
-        let is_address =
-            matches!(self.kind, Kind::ScopeTarget | Kind::Url | Kind::IpAddress | Kind::Cidr);
-        let text = if is_address { given } else { given.trim() };
+        let text = if self.is_address() { given } else { given.trim() };
+        require(
+            !(self.refuses_whitespace && text.contains(char::is_whitespace)),
+            "cannot hold white space",
+        )?;
         if let Some(allowed) =
             self.bounds.allowed.as_ref().filter(|all| !all.iter().any(|choice| choice == text))
         {

@@ -1,18 +1,20 @@
-//! Finds likely mistakes in a manifest that the format itself ignores.
+//! Finds the mistakes in a manifest that would leave a guard off, or a placeholder unfilled.
 
 use toml::Value;
 
+use super::command::is_fragment;
+use super::envelope::VARIABLES;
 use super::manifest::Manifest;
-use super::template::{Piece, pieces};
+use super::template::{Braces, Piece, pieces};
 use crate::Error;
 
 /// Below the wrong heading, one of these would guard nothing.
-const SECURITY_KEYS: [&str; 3] = ["human_approval", "scope_check", "cedar"];
+const SECURITY_KEYS: [&str; 4] = ["human_approval", "scope_check", "block_internal", "cedar"];
 /// The tables whose keys are the author's own, so that none is unknown.
 const OPEN_TABLES: [&str; 5] =
     ["command.defaults", "command.mappings", "output.schema", "http.headers", "mcp.field_map"];
 
-/// Returns the warnings. A misplaced security key is an error.
+/// Returns the warnings.
 pub(super) fn check(
     document: &Value,
     manifest: &Manifest,
@@ -22,33 +24,44 @@ pub(super) fn check(
     for path in OPEN_TABLES {
         at(path).map_or(Ok(()), |table| check_placement(path, table))?;
     }
-    let mut warnings = Vec::new();
-    for path in unknown {
-        if SECURITY_KEYS.contains(&path.rsplit('.').next().unwrap_or_default()) {
-            return Err(misplaced(path));
-        }
-        warnings.push(format!("{path} is unknown, and has no effect"));
+    if let Some(path) = unknown.first() {
+        return Err(match SECURITY_KEYS.contains(&path.rsplit('.').next().unwrap_or_default()) {
+            true => misplaced(path),
+            false => Error::new(format_args!("{path} is unknown; correct it or remove it")),
+        });
     }
-    let command = manifest
-        .command
-        .iter()
-        .flat_map(|command| command.exec.iter().flatten().chain(&command.template));
-    let request = manifest
-        .http
-        .iter()
-        .flat_map(|http| http.headers.values().chain(&http.body_template).chain([&http.url]));
-    for piece in command.chain(request).flat_map(|template| pieces(template)) {
-        let is_default = |name| {
-            manifest.command.as_ref().is_some_and(|command| command.defaults.contains_key(name))
+    let is_value = |name: &str| manifest.args.contains_key(name) || VARIABLES.contains(&name);
+    if let Some(command) = &manifest.command {
+        let conditionals = command.conditionals.values().map(|conditional| &conditional.template);
+        let all = command.exec.iter().flatten().chain(&command.template).chain(conditionals);
+        let is_known = |name: &str| {
+            is_value(name) || command.defaults.contains_key(name) || is_fragment(command, name)
         };
-        if let Piece::Name(name) = piece
-            && name.starts_with(char::is_alphabetic)
-            && !(manifest.args.contains_key(name) || is_default(name) || name.ends_with("_flags"))
+        if let Some(name) =
+            all.flat_map(|text| names(text, Braces::Escaped)).find(|name| !is_known(name))
         {
-            warnings.push(format!("{{{name}}} is no argument, and stays as it is written"));
+            return Err(Error::new(format_args!(
+                "{{{name}}} is no argument; for the braces themselves, write {{{{{name}}}}}"
+            )));
         }
     }
-    Ok(warnings)
+    let Some(http) = &manifest.http else { return Ok(Vec::new()) };
+    let is_unknown = |name: &&str| !is_value(name) && !name.starts_with("_secret:");
+    let head = http.headers.values().chain([&http.url]);
+    if let Some(name) = head.flat_map(|text| names(text, Braces::Literal)).find(is_unknown) {
+        return Err(Error::new(format_args!("{{{name}}} is no argument")));
+    }
+    // A body has no escape for a brace, and GraphQL has `{name}` of its own.
+    let body = names(http.body_template.as_deref().unwrap_or_default(), Braces::Literal);
+    let warn = |name| format!("{{{name}}} is no argument, and stays as it is written");
+    Ok(body.filter(is_unknown).map(warn).collect())
+}
+
+fn names(template: &str, braces: Braces) -> impl Iterator<Item = &str> {
+    pieces(template, braces).filter_map(|piece| match piece {
+        Piece::Name(name) => Some(name),
+        Piece::Text(_) | Piece::Escape(_) => None,
+    })
 }
 
 /// `path` leads to `value`, in a table that takes any key or in none that the format has.

@@ -1,6 +1,7 @@
 //! A manifest as it is written.
 
 use std::collections::BTreeMap;
+use std::num::NonZeroUsize;
 
 use serde::Deserialize;
 use serde::de::IgnoredAny;
@@ -41,6 +42,11 @@ pub(super) struct Tool {
     _binary: Option<Value>,
     #[serde(rename = "mode")]
     _mode: Option<Value>,
+    #[serde(rename = "network_egress")]
+    _network_egress: Option<bool>,
+    #[serde(rename = "allow_interpreter")]
+    _allow_interpreter: Option<bool>,
+    limits: Option<Value>,
     pub cedar: Option<Cedar>,
     #[serde(default)]
     pub evidence: Evidence,
@@ -58,6 +64,8 @@ pub(super) struct Evidence {
     pub output_dir: Option<String>,
     pub capture: bool,
     hash: Option<String>,
+    #[serde(rename = "screenshots")]
+    _screenshots: Option<bool>,
 }
 
 #[derive(Deserialize)]
@@ -77,6 +85,11 @@ pub(super) struct Argument {
     pub schemes: Vec<String>,
     #[serde(default)]
     pub scope_check: bool,
+    #[serde(default)]
+    pub block_internal: bool,
+    #[serde(default)]
+    pub allow_leading_dash: bool,
+    pub allow_whitespace: Option<bool>,
     #[serde(rename = "sanitize")]
     _sanitize: Option<Value>,
     // Not a flattened `Bounds`, which would swallow the unknown keys.
@@ -136,6 +149,7 @@ pub(super) struct Command {
     pub executor: Option<String>,
     pub exec: Option<Vec<String>>,
     pub template: Option<String>,
+    pub end_of_options: Option<String>,
     pub defaults: BTreeMap<String, Value>,
     pub mappings: BTreeMap<String, BTreeMap<String, String>>,
     pub conditionals: BTreeMap<String, Conditional>,
@@ -152,6 +166,7 @@ pub(super) struct Output {
     pub format: Option<String>,
     pub parser: Option<String>,
     pub envelope: Option<bool>,
+    pub max_bytes: Option<NonZeroUsize>,
     pub schema: Option<Value>,
 }
 
@@ -211,6 +226,8 @@ impl Manifest {
             "tool.name must be 1 to 128 letters, digits and _-.".into()
         } else if let Some(backend) = interactive.filter(|_| !is_remote) {
             format!("the {backend} back end is not supported; only command and http can be run")
+        } else if tool.limits.is_some() {
+            "the gate cannot enforce [tool.limits]; set them in the command, as with prlimit".into()
         } else if let Some(name) = mapped.find(|name| !self.args.contains_key(*name)) {
             format!("command.mappings.{name} is for an argument that is not declared")
         } else if !tool.cedar.iter().all(is_entity) {

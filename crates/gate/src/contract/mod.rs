@@ -2,6 +2,7 @@
 
 mod command;
 mod envelope;
+mod hosts;
 mod http;
 mod kinds;
 mod lint;
@@ -18,7 +19,8 @@ use std::time::Duration;
 use pinproof_core::encoding::{Digest, Printable};
 use serde_json::{Value, json};
 
-use self::envelope::{Outcome, Run};
+use self::envelope::{MAX_OUTPUT_BYTES, Outcome, Run};
+use self::hosts::Reach;
 use self::kinds::{Argument, Kind};
 use self::manifest::{Cedar, Manifest};
 use self::output::Parser;
@@ -100,7 +102,7 @@ impl Contract {
         &self.manifest.tool.name
     }
 
-    /// Likely mistakes that the format ignores, such as unknown keys.
+    /// Likely mistakes that do not stop it from running.
     pub fn warnings(&self) -> &[String] {
         &self.warnings
     }
@@ -118,6 +120,19 @@ impl Contract {
     /// The command or the request that `arguments` would give, with no secret in it. Nothing runs.
     pub fn preview(&self, arguments: &Arguments) -> Result<String, Refusal> {
         self.describe(&self.values(&self.check(arguments)?, &Run::preview(self)))
+    }
+
+    /// Looks up each name that `block_internal` applies to, and refuses any that is not public.
+    pub async fn check_addresses(&self, arguments: &Arguments) -> Result<(), Refusal> {
+        let fixed = self.fixed_host();
+        let fixed = fixed.as_deref().map(hosts::without_port);
+        for (name, host, reach) in self.targets(&self.check(arguments)?) {
+            if reach == Reach::Public && fixed != Some(host.as_str()) {
+                let wrong = |why| Cause::Arguments.because(format_args!("{name} {why}"));
+                hosts::look_up(&host).await.map_err(wrong)?;
+            }
+        }
+        Ok(())
     }
 
     /// Runs a call, and gives its evidence envelope. The child gets the variables in the gate's `env`.
@@ -138,12 +153,19 @@ impl Contract {
         let description = self.describe(&values)?;
         Ok(match self.backend() {
             Backend::Http(http) => {
-                http::send(http, &values, description, self.time_limit()).await?
+                http::send(http, &values, description, self.time_limit(), self.max_bytes()).await?
             }
             Backend::Command(given) => {
                 let plan = command::plan(given, &values)?;
                 run.prepare(&plan)?;
-                process::run(&plan, call.variables(), description, self.time_limit()).await?
+                process::run(
+                    &plan,
+                    call.variables(),
+                    description,
+                    self.time_limit(),
+                    self.max_bytes(),
+                )
+                .await?
             }
             Backend::Mcp(mcp) => {
                 let renamed = |name: &String| mcp.field_map.get(name).unwrap_or(name).clone();
@@ -196,8 +218,47 @@ impl Contract {
             let value = argument.check(given.get(&argument.name)).map_err(wrong)?;
             checked.extend(value.map(|value| (argument.name.clone(), value)));
         }
+        for (name, host, reach) in self.targets(&checked) {
+            let wrong = |why| Cause::Arguments.because(format_args!("{name} {why}"));
+            hosts::check(&host, reach).map_err(wrong)?;
+        }
         // What the command cannot take is refused before the call is recorded as allowed.
         self.describe(&self.values(&checked, &Run::preview(self))).map(|_| checked)
+    }
+
+    /// The hosts that a call names, each with where it comes from and which hosts it may be.
+    fn targets(&self, checked: &Arguments) -> Vec<(String, String, Reach)> {
+        let mut targets = Vec::new();
+        for argument in &self.arguments {
+            if let Some(value) = checked.get(&argument.name)
+                && (argument.blocks_internal || argument.is_address())
+            {
+                let reach =
+                    if argument.blocks_internal { Reach::Public } else { Reach::NotLinkLocal };
+                targets.push((
+                    argument.name.clone(),
+                    hosts::host_of(&template::text(value)),
+                    reach,
+                ));
+            }
+        }
+        if let Some(authority) = self.host(checked).filter(|_| self.blocks_internal()) {
+            targets.push((
+                "http.url".into(),
+                hosts::without_port(&authority).into(),
+                Reach::Public,
+            ));
+        }
+        targets
+    }
+
+    pub(crate) fn blocks_internal(&self) -> bool {
+        self.arguments.iter().any(|argument| argument.blocks_internal)
+    }
+
+    fn max_bytes(&self) -> usize {
+        let declared = self.manifest.output.as_ref().and_then(|output| output.max_bytes);
+        declared.map_or(MAX_OUTPUT_BYTES, |bytes| bytes.get().min(MAX_OUTPUT_BYTES))
     }
 
     pub(crate) fn check_scope(&self, checked: &Arguments, scope: &Scope) -> Result<(), Refusal> {
@@ -232,7 +293,7 @@ impl Contract {
     }
 
     pub(crate) fn needs_approval(&self) -> bool {
-        self.manifest.tool.human_approval
+        self.manifest.tool.human_approval || matches!(self.risk_tier(), "high" | "critical")
     }
 
     pub(crate) fn cedar(&self) -> Option<&Cedar> {

@@ -15,6 +15,7 @@ pub(super) async fn run(
     passed: &[String],
     description: String,
     limit: Option<Duration>,
+    max_bytes: usize,
 ) -> Result<Outcome, Error> {
     let Some((program, arguments)) = plan.words.split_first() else {
         return Err(Error::new("the command is empty"));
@@ -38,8 +39,13 @@ pub(super) async fn run(
         let _group = group;
         child.wait().await
     };
-    let all =
-        async { tokio::try_join!(exit, drain(stdout, &mut output), drain(stderr, &mut errors)) };
+    let all = async {
+        tokio::try_join!(
+            exit,
+            drain(stdout, &mut output, max_bytes),
+            drain(stderr, &mut errors, MAX_OUTPUT_BYTES)
+        )
+    };
     let ended = tokio::time::timeout(limit.unwrap_or(Duration::MAX), all).await;
     let mut outcome = Outcome::failed(description, String::from_utf8_lossy(&errors));
     match ended {
@@ -53,12 +59,16 @@ pub(super) async fn run(
     Ok(Outcome { output, ..outcome })
 }
 
-async fn drain(pipe: Option<impl AsyncRead + Unpin>, bytes: &mut Vec<u8>) -> io::Result<()> {
+async fn drain(
+    pipe: Option<impl AsyncRead + Unpin>,
+    bytes: &mut Vec<u8>,
+    max_bytes: usize,
+) -> io::Result<()> {
     let Some(pipe) = pipe else { return Ok(()) };
-    match pipe.take(MAX_OUTPUT_BYTES as u64 + 1).read_to_end(bytes).await? {
-        ..=MAX_OUTPUT_BYTES => Ok(()),
-        _ => Err(io::Error::other(format!(
-            "it was killed, since it wrote over {MAX_OUTPUT_BYTES} bytes"
-        ))),
+    if pipe.take(max_bytes as u64 + 1).read_to_end(bytes).await? > max_bytes {
+        return Err(io::Error::other(format!(
+            "it was killed, since it wrote over {max_bytes} bytes"
+        )));
     }
+    Ok(())
 }

@@ -3,6 +3,7 @@
 use ipnet::IpNet;
 use pinproof_core::encoding::Printable;
 
+use super::hosts::host_of;
 use super::kinds::{is_host, range};
 use crate::{Cause, Error, Refusal};
 
@@ -38,16 +39,7 @@ impl Scope {
 
     /// No name is looked up, so a host is in scope only by its name.
     pub fn check(&self, target: &str) -> Result<(), Refusal> {
-        let authority = target
-            .split_once("://")
-            .filter(|(scheme, _)| scheme.bytes().all(|byte| byte.is_ascii_alphanumeric()))
-            .and_then(|(_, rest)| rest.split(['/', '?', '#']).next());
-        let without_port = |host| {
-            str::rsplit_once(host, ':')
-                .filter(|(_, port)| port.parse::<u16>().is_ok())
-                .map_or(host, |(name, _)| name)
-        };
-        let host = authority.map_or(target, without_port).to_ascii_lowercase();
+        let host = host_of(target);
         let covers =
             |own: &String| if own.starts_with('.') { host.ends_with(own) } else { host == *own };
         let is_inside = match range(&host) {

@@ -11,29 +11,59 @@ pub(super) enum Piece<'a> {
     Text(&'a str),
     /// What stands between braces. It is text after all if nothing has the name.
     Name(&'a str),
+    /// `{{` or `}}`.
+    Escape(&'a str),
 }
 
-pub(super) fn pieces(template: &str) -> impl Iterator<Item = Piece<'_>> {
-    let is_name = |name: &str| {
-        name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-:".contains(&byte))
-    };
-    let mut parts = template.split('{');
-    let first = parts.next().map(Piece::Text);
-    first.into_iter().chain(parts.flat_map(move |part| match part.split_once('}') {
-        Some((name, rest)) if is_name(name) => [Piece::Name(name), Piece::Text(rest)],
-        _ => [Piece::Text("{"), Piece::Text(part)],
-    }))
+/// What `{{` and `}}` mean.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Braces {
+    /// Two braces, as in a request's JSON.
+    Literal,
+    /// One brace, as in a command.
+    Escaped,
+    /// One brace, and left doubled for a later pass.
+    Deferred,
+}
+
+pub(super) fn pieces(template: &str, braces: Braces) -> impl Iterator<Item = Piece<'_>> {
+    let mut rest = template;
+    std::iter::from_fn(move || {
+        let (piece, length) = first_piece(rest, braces)?;
+        rest = &rest[length..];
+        Some(piece)
+    })
+}
+
+/// With its length in `text`.
+fn first_piece(text: &str, braces: Braces) -> Option<(Piece<'_>, usize)> {
+    if braces != Braces::Literal && (text.starts_with("{{") || text.starts_with("}}")) {
+        return Some((Piece::Escape(&text[..2]), 2));
+    }
+    if let Some(rest) = text.strip_prefix('{') {
+        let after =
+            rest.trim_start_matches(|c: char| c.is_ascii_alphanumeric() || "_-:".contains(c));
+        let name = &rest[..rest.len() - after.len()];
+        if !name.is_empty() && after.starts_with('}') {
+            return Some((Piece::Name(name), name.len() + 2));
+        }
+    }
+    let first = text.chars().next()?.len_utf8();
+    let length = text[first..].find(['{', '}']).map_or(text.len(), |at| first + at);
+    Some((Piece::Text(&text[..length]), length))
 }
 
 /// Fills `template` in one pass, so that what is put in is never read for placeholders. `put` is given the text so far.
 pub(super) fn fill<E>(
     template: &str,
+    braces: Braces,
     mut put: impl FnMut(&str, &str) -> Result<Option<String>, E>,
 ) -> Result<String, E> {
     let mut filled = String::new();
-    for piece in pieces(template) {
+    for piece in pieces(template, braces) {
         match piece {
-            Piece::Text(text) => filled.push_str(text),
+            Piece::Escape(pair) if braces == Braces::Escaped => filled.push_str(&pair[..1]),
+            Piece::Text(text) | Piece::Escape(text) => filled.push_str(text),
             Piece::Name(name) => match put(name, &filled)? {
                 Some(value) => filled.push_str(&value),
                 None => filled.extend(["{", name, "}"]),
