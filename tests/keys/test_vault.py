@@ -1,6 +1,7 @@
 """Keys in the transit engine of a real Vault, and what a proxy before it can do to a call."""
 
 import socket
+import subprocess
 import threading
 
 import pytest
@@ -12,7 +13,7 @@ from pinproof.stores import Guard
 from pinproof.vectorpin import Signer
 from servers.vault import ROOT_TOKEN, vault
 from servers.web import Answer, proxy
-from support import MODEL
+from support import MODEL, PROGRAMS
 
 
 @pytest.fixture(scope="module")
@@ -220,3 +221,16 @@ sign()
 def test_batches_are_signed_on_both_sides_of_a_fork(server):
     key = server.generate("forked", "ed25519")
     uses.in_a_new_python(FORKS, key)
+
+
+def test_the_gate_gives_no_child_the_token_for_its_key(server, tmp_path):
+    key = server.generate("gate", "ed25519")
+    done = subprocess.run(
+        [PROGRAMS / "agentgate", "mcp", "--private-key", key, "--env", "VAULT_TOKEN", "--", "true"],
+        cwd=tmp_path,
+        env=settings(server, HOME=str(tmp_path)),
+        input="",
+        capture_output=True,
+        text=True,
+    )
+    assert done.returncode and "VAULT_TOKEN holds the gate's key" in done.stderr
