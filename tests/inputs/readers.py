@@ -39,9 +39,11 @@ VERIFY_PIN = f"vectorpin verify-pin --pin pin.json {CONTENT}"
 PROVED = f"{VERIFY_PIN} --public-key k.pub --seal docs.seal --proof proof.json"
 AUDIT = "vectorpin audit docs.npy --json"
 AUDIT_POSTGRES = "vectorpin audit --table docs --public-key k.pub --json"
-VERIFY = "agentpin verify --at {now} --credential token.jwt"
+TOKEN = "agentpin verify --at {now} --credential token.jwt"
+# With pins, a second run would have another result than the first.
+VERIFY = f"{TOKEN} --no-pin-store"
 ANSWERED = f"{VERIFY} {FILES} --challenge challenge.json --response response.json"
-CARD = f"agentpin card verify --card card.json {FILES}"
+CARD = f"agentpin card verify --card card.json {FILES} --no-pin-store"
 ISSUE = "agentpin issue --agent-id scout"
 ROUTE = "--connect-to a.test:443:127.0.0.1:{port}"
 # The port is taken, so a server that has accepted its files stops there.
@@ -111,9 +113,9 @@ READERS = {
     "bundle": Reader(
         "bundle.json", f"{VERIFY} --trust-bundle bundle.json --bundle-key op.jwk.json", 64 * MIB, 1
     ),
-    "pin store": Reader("pins.json", f"{VERIFY} {FILES} --pin-store pins.json", 256 * MIB, 1),
+    "pin store": Reader("pins.json", f"{TOKEN} {FILES} --pin-store pins.json", 256 * MIB, 1),
     "pin store's state": Reader(
-        "pins.json.state", f"{VERIFY} {FILES} --pin-store pins.json", 256 * MIB, 1
+        "pins.json.state", f"{TOKEN} {FILES} --pin-store pins.json", 256 * MIB, 1
     ),
     "link": Reader("link.json", f"{ISSUE} --delegation-chain link.json", 64 * KIB, 1),
     "constraints": Reader("limits.json", f"{ISSUE} --constraints-file limits.json", 64 * KIB, 1),
