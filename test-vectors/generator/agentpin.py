@@ -195,6 +195,6 @@ def case(
         "credential": credential,
         "bundle": bundle if isinstance(bundle, str) else json.dumps(bundle),
         "bundle_key": bundle_key and bundle_key.pem(),
-        "policy": policy,
+        "policy": changed({"audience": AUDIENCE}, **policy),
         "also_signed_hex": {label: data.hex() for label, data in signed.items()},
     }

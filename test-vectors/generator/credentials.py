@@ -319,6 +319,19 @@ def audiences() -> Iterator[Json]:
         audience=AUDIENCE,
     )
     yield case(
+        "token-audience-unnamed",
+        mismatch,
+        "The token names an audience, and the verifier has not said who it is.",
+        audience=None,
+    )
+    yield case(
+        "token-audience-unchecked",
+        "OK",
+        "The verifier has asked for tokens that are meant for others.",
+        audience=None,
+        allow_any_audience=True,
+    )
+    yield case(
         "token-bound-to-key",
         "POSSESSION_NOT_PROVED",
         "A token with cnf is not a bearer token.",

@@ -95,13 +95,17 @@ def vectors() -> Iterator[Json]:
     yield chain_case(
         "chain-two-links", "OK", "In 0.4 every link signs the token's iss and sub.", link, second
     )
-    yield chain_case("chain-legacy", "OK", "A 0.3 link signs six fields joined by bars.", old)
+    lenient = {"allow_legacy_links": True}
+    yield chain_case(
+        "chain-legacy", "OK", "A 0.3 link signs six fields joined by bars.", old, policy=lenient
+    )
     yield chain_case(
         "chain-legacy-two-links",
         "OK",
         "In 0.3 a link signs the next link's agent.",
         attest(MAKER, RESELLER, legacy=True),
         attest(RESELLER, legacy=True),
+        policy=lenient,
     )
     yield chain_case(
         "chain-domain-normalised",
@@ -127,13 +131,10 @@ def vectors() -> Iterator[Json]:
         INVALID,
         "A link with exp is never read as 0.3, which leaves exp unsigned.",
         Link(old.members).edited(exp=NOW),
+        policy=lenient,
     )
     yield chain_case(
-        "chain-legacy-refused",
-        INVALID,
-        "The verifier has turned 0.3 links off.",
-        old,
-        policy={"refuse_legacy_links": True},
+        "chain-legacy-refused", INVALID, "The verifier has not asked for 0.3 links.", old
     )
     yield chain_case(
         "chain-other-delegatee",

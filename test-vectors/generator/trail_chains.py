@@ -51,7 +51,7 @@ def hand_over(key: str) -> Step:
 def links() -> Iterator[Json]:
     payload = HONEST[2]["payload"] | {"tool_output": "HIGH_WATER = 9.9"}
     twice = chain(*TWICE)
-    yield case("honest", "OK", "A closed run under the trusted key.", HONEST, strict=True)
+    yield case("honest", "OK", "A closed run under the trusted key.", HONEST)
     yield case("empty", "INCONCLUSIVE", "There is nothing to verify.", "")
     yield case("other-format", "UNREADABLE", "The first line is no record.", '{"level":"info"}\n')
     yield case("payload-edited", damaged(2), "An output changed.", edited(2, payload=payload))
@@ -175,6 +175,13 @@ def ends() -> Iterator[Json]:
         "OK",
         "The torn line was moved away, and the marker has its hash.",
         chain(DECLARE, RESUME.marked(torn=f"sha256:{sha256(torn.encode()).hex()}"), CLOSE),
+        allow_gaps=True,
+    )
+    yield case(
+        "cut-and-resumed",
+        "INCONCLUSIVE",
+        "The first run was never closed, so its last records can have been cut off.",
+        chain(DECLARE, RESUME, CLOSE),
     )
     yield case(
         "torn-in-the-middle",
@@ -233,22 +240,23 @@ def foreign() -> Iterator[Json]:
     sparse = changed(old[0]["payload"]["intent_spec"], secret_access=None, non_goals=None)
     yield case(
         "foreign-spliced",
-        "OK",
-        "A limit: without our additions, a cut span and a cut tail leave no trace.",
+        [("SV-CHAIN-03", 0)],
+        "A chain without our additions is refused, since a cut span leaves no trace in it.",
         plain[:2] + plain[4:5],
     )
     yield case(
-        "foreign-strict",
-        [("SV-CHAIN-03", 0)],
-        "A strict verifier refuses a chain without our additions.",
-        plain[:3],
-        strict=True,
+        "foreign-gaps-allowed",
+        "OK",
+        "A limit: a verifier that allows gaps accepts the same chain.",
+        plain[:2] + plain[4:5],
+        allow_gaps=True,
     )
     yield case(
         "foreign-not-normal",
         "OK",
         "An older record signs 64 bytes, and its payload is put in normal form to be hashed.",
         edited(0, old, version=None, payload={"intent_spec": sparse, "prompt": None}),
+        allow_gaps=True,
     )
     yield case(
         "foreign-after-ours",

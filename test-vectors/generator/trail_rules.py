@@ -244,6 +244,24 @@ def delegation() -> Iterator[Json]:
         require_delegation="always",
     )
     yield case(
+        "delegation-of-another-scope",
+        "INCONCLUSIVE",
+        "The agent declared a wider intent than it was given, and used it.",
+        run(grant(scope=intent(allowed_tools=["list_files"]), expires_at=0), DECLARE, READ, RESULT),
+    )
+    yield case(
+        "delegation-of-a-wider-scope",
+        "OK",
+        "The declaration differs from the grant, and every step keeps to both.",
+        run(grant(scope=intent(allowed_paths=["src"]), expires_at=0), DECLARE, READ, RESULT),
+    )
+    yield case(
+        "declared-late",
+        "INCONCLUSIVE",
+        "An intent that follows a call can have been written to fit it.",
+        run(READ, RESULT, DECLARE),
+    )
+    yield case(
         "delegation-absent",
         [("SV-AUTH-01", 0)],
         "The verifier requires a delegation.",

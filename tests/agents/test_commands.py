@@ -12,6 +12,7 @@ CASES = [
     json.loads(line)
     for line in (ROOT / "test-vectors/agentpin/cases.jsonl").read_bytes().splitlines()
 ]
+LISTLESS = "--allow-missing-revocations"
 BARE = [
     "--kid",
     "k",
@@ -28,7 +29,8 @@ BARE = [
 def test_the_shared_cases(folder, case):
     flags = ["--trust-bundle", folder.write("b.json", case["bundle"]), "--at", case["now"]]
     flags += ["--pin-store", folder.write("pins.json", case.get("pins", []))]
-    flags += ["--audience", case["audience"]] if case["audience"] else []
+    flags += ["--audience", case["audience"]] if case["audience"] else ["--allow-any-audience"]
+    flags += ["--allow-legacy-links"]  # The cases are of AgentPin 0.3.
     assert folder.verdict(case["credential"], *flags) in [case["expect"], *case.get("also", [])]
 
 
@@ -51,7 +53,7 @@ def test_the_references_commands_need_no_folder(folder, org):
         ["--constraints-file", "l"],
     ):
         token = folder.run("issue", "--private-key", key, *BARE, "--ttl", 60, *flags).stdout
-        result = folder.result(token, "--discovery", short, "--offline")
+        result = folder.result(token, "--discovery", short, "--offline", LISTLESS)
         assert (
             result["constraints"] == limits
             and "revocation was not checked" in result["warnings"][0]
@@ -238,7 +240,7 @@ def test_explain_shows_each_step_and_where_it_stopped(folder, org):
     )
     assert [line.split()[1] for line in done.stderr.splitlines()] == ["ok"] * 9 + ["FAIL", "-", "-"]
     shown = [
-        folder.run("verify", "--credential", token, *org.files, "--explain"),
+        folder.run("verify", "--credential", token, *org.files, "--explain", code=1),
         folder.run("inspect", token),
     ]
     assert not set("".join(run.stdout + run.stderr for run in shown)) & set("\x1b\u202e")

@@ -63,7 +63,7 @@ def test_init_serve_issue_verify_delegate_rotate_revoke_and_no_way_back(folder, 
     org.revocations.write_bytes(old_list)
     org.publish()
     assert "older than one seen before" in folder.result(second, *flags)["error_message"]
-    assert folder.verdict(second, *org.route) == "OK", "only a verifier with a memory can tell"
+    assert folder.verdict(second, *org.route, "--no-pin-store") == "OK"
 
 
 def test_a_domain_recovers_from_a_stolen_key_with_its_standby_key(folder, serve, authority):

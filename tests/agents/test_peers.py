@@ -70,7 +70,8 @@ def test_the_sdks_accept_our_tokens_documents_and_pin_files(folder, sdk):
     org = Org(folder.path, "a.test", "--constraints", '{"rate_limit": "100/hour"}')
     org.run("rotate")
     token = org.issue("--audience", "api.test", env={"AGENTPIN_COMPAT": "sdk-0.3"})
-    assert folder.verdict(token, *org.files, "--pin-store", "pins.json") == "OK"
+    flags = ["--audience", "api.test", "--pin-store", "pins.json"]
+    assert folder.verdict(token, *org.files, *flags) == "OK"
     pins = (folder.path / "pins.json").read_text()
 
     def theirs():
@@ -128,12 +129,11 @@ def test_we_accept_all_that_the_sdks_make(folder, sdk):
     token = sdk(
         "issue_credential", keys["a.test"], "k", *us, "api.test", CLAIMED, limits, [link], 600
     )
-    result = folder.result(token, *files, "--audience", "api.test")
-    assert (result["delegation_verified"], result["constraints"], result["warnings"]) == (
-        True,
-        limits,
-        [],
-    )
+    files += ["--audience", "api.test", "--allow-issuer", "a.test", "--allow-legacy-links"]
+    result = folder.result(token, *files)
+    assert (result["delegation_verified"], result["constraints"]) == (True, limits)
+    [warning] = result["warnings"]
+    assert "0.3 form" in warning
 
     challenge = json.loads(folder.run("challenge").stdout)
     response = sdk("create_response", challenge, keys["a.test"], "k")

@@ -4,6 +4,7 @@ import json
 import os
 import re
 import select
+import shutil
 import signal
 import socket
 import ssl
@@ -101,8 +102,9 @@ class Desk(ExitStack):
         return self
 
     def start_afresh(self):
-        """An empty folder, a new shell and no servers, for a part of a page that stands alone."""
+        """An empty folder, a new shell, no servers and no pins, for a part that stands alone."""
         self.close()
+        shutil.rmtree(f"{os.environ['XDG_STATE_HOME']}/pinproof/agents", ignore_errors=True)
         self._move_to(self.fixture("tmp_path_factory").mktemp("afresh"))
         self.__enter__()
 

@@ -9,9 +9,9 @@ from support import ROOT
 GUIDES = sorted(page.relative_to(ROOT).as_posix() for page in ROOT.glob("docs/**/*.md"))
 PAGES = ["README.md", "CONTRIBUTING.md", *GUIDES]
 RUN = {"sh", "python", "js"}
-# Output and data; Rust, which its crate compiles; nginx, which tests/middleware runs; and the
-# gate's files, which scenes save.
-NOT_RUN = {"text", "json", "rust", "rust,no_run", "nginx", "toml", "cedar"}
+# Output and data; Rust, which its crate compiles; the proxies' files, which tests/middleware and
+# tests/fleet run; and the gate's files, which scenes save.
+NOT_RUN = {"text", "json", "rust", "rust,no_run", "nginx", "caddyfile", "yaml", "toml", "cedar"}
 
 # What builds, installs or starts Ray is never run here. It must match a line of ELSEWHERE.
 HEAVY = re.compile(r"^(cargo|pip|npm|maturin|sudo|systemctl) |^\.ci/run|\bray\b.* import ", re.M)

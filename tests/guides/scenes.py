@@ -167,6 +167,7 @@ def _(desk):
     desk.sh("cd -")
     yield
     desk.sh("kill $! && wait $!")
+    desk.sh("agentpin pins forget example.com --revocations-too")
 
 
 @scene("README.md", "app.add_middleware")
@@ -203,8 +204,8 @@ def _(desk):
     yield
     desk.sh("agentpin issue --agent-id scout > new.jwt")
     desk.wait_until_served()
-    desk.sh("agentpin verify --credential new.jwt --pin-store pins.json")
-    desk.sh("agentpin verify --credential scout.jwt --pin-store pins.json", code=1)
+    desk.sh("agentpin verify --credential new.jwt")
+    desk.sh("agentpin verify --credential scout.jwt --audience api.example.net", code=1)
 
 
 def thumbprint_as(variable):
@@ -223,7 +224,7 @@ scene("docs/agents.md", "agentpin rotate --unendorsed --standby")(thumbprint_as(
 def _(desk):
     desk.sh("agentpin issue --agent-id scout > new.jwt")
     desk.wait_until_served()
-    verify = "agentpin verify --credential new.jwt --pin-store pins.json"
+    verify = "agentpin verify --credential new.jwt"
     assert desk.json(verify, code=1)["error_code"] == "KEY_PIN_MISMATCH"
     yield
     desk.sh(verify)
@@ -240,15 +241,6 @@ def _(desk):
     desk.sh(f"cd '{maker.path}'")
     yield
     desk.sh('mv link.json "$OLDPWD" && cd -')
-
-
-@scene("docs/agents.md", "agentpin card create")
-def _(desk):
-    desk.start_afresh()
-    identity(desk)
-    desk.sh(SERVE)
-    yield
-    desk.wait_until_served()
 
 
 # docs/keys.md
@@ -532,7 +524,9 @@ def _(desk):
 
 @scene("docs/seals.md", "vectorpin ingest")
 def _(desk):
-    new = [{"id": f"draft-{at}", "text": "A draft.", "vector": VECTORS[at].tolist()} for at in (1, 2)]
+    new = [
+        {"id": f"draft-{at}", "text": "A draft.", "vector": VECTORS[at].tolist()} for at in (1, 2)
+    ]
     Bench(desk.path).jsonl(new, "new.jsonl")
     yield
 

@@ -8,7 +8,16 @@ from functools import cache
 
 import pytest
 
-from guides import gate_scenes, pages, timestamp_scenes, trail_scenes  # noqa: F401 (for scenes)
+from guides import (  # noqa: F401 (for scenes)
+    card_scenes,
+    fleet_scenes,
+    gate_scenes,
+    key_scenes,
+    pages,
+    proxy_scenes,
+    timestamp_scenes,
+    trail_scenes,
+)
 from guides.desk import Desk, template
 from guides.pages import PAGES, Example
 from guides.scenes import SCENES

@@ -252,7 +252,8 @@ def odd_org(tmp_path):
 
 def test_agentpin_prints_no_name_raw(odd_org):
     org, store = odd_org, ["--pin-store", "pins.json"]
-    assert org.result(org.token, *org.files, *store, "--explain")["agent_id"] == org.agent
+    result = org.result(org.token, *org.files, *store, "--audience", "api.test", "--explain")
+    assert result["agent_id"] == org.agent
     for command in ["agent", "list"], ["pins", "list", *store], ["inspect", org.discovery]:
         assert "forged" in org.run(*command).stdout
     org.run("revoke", "--agent", org.agent, "--private-key", org.key, "--kid", org.kid)

@@ -87,7 +87,8 @@ test("an abandoned or torn trail is resumed, and one that was cut back is not", 
   const second = new Recorder(path, key, { checkpoint });
   const checkpoints = [second.checkpoint(), second.close()];
   assert.equal(read(checkpoint), checkpoints[1]);
-  assert.equal((await judged(path, { checkpoints })).verdict, "verified");
+  assert.equal((await judged(path, { checkpoints })).verdict, "inconclusive");
+  assert.equal((await judged(path, { checkpoints, allowGaps: true })).verdict, "verified");
 
   writeFileSync(path, earlier);
   assert.deepEqual(broken(await judged(path, { checkpoints })), [["SV-CHAIN-02", 0]]);
@@ -135,6 +136,14 @@ test("one file shows who acted, and on what knowledge", async () => {
   const keysOf = (holder) => new vectorpin.Verifier({ k: holder.publicKeyBytes() });
   const report = await verifyIntent(path, { agents, agent, pins: keysOf(signer) });
   assert.deepEqual([report.verdict, report.agent], ["verified", agent]);
+  const anybody = new agentpin.Verifier({ issuers: "any", audience: null, bundle });
+  assert.equal((await verifyIntent(path, { agents: anybody })).verdict, "inconclusive");
+  assert.equal((await verifyIntent(path, { agents: anybody, agent })).verdict, "verified");
+  const bearer = issuer.issue({ ...claims, audience: "api.test" });
+  assert.equal(agents.verifySync(bearer).trusted, true);
+  assert.throws(() => anybody.verifySync(bearer), { code: "AUDIENCE_MISMATCH" });
+  const lenient = { issuers: "any", audience: null, allowAnyAudience: true, bundle };
+  assert.equal(new agentpin.Verifier(lenient).verifySync(bearer).trusted, false);
   const others = { at: new Date(Date.now() + 864e5), pins: keysOf(vectorpin.Signer.generate("k")) };
   assert.deepEqual(broken(await verifyIntent(path, { agents, ...others })), [
     ["SV-AGENT-01", 0],
@@ -194,7 +203,7 @@ test("every vector gets its verdict", async () => {
     const found = await verifyIntent(path, {
       publicKey: vector.public_key ?? undefined,
       trustFirstKey: vector.trust_first_key,
-      strict: vector.strict,
+      allowGaps: vector.allow_gaps,
       checkpoints: vector.checkpoints,
       requireDelegation: vector.require_delegation,
       openings,

@@ -121,7 +121,7 @@ for (const [name, count, verdict] of [
   ["live-seals", 108, sealVerdict],
   ["reports", 13, reportVerdict],
   ["domain-keys", 29, domainVerdict],
-  ["credentials", 48, credentialVerdict],
+  ["credentials", 50, credentialVerdict],
   ["delegation", 20, credentialVerdict],
   ["revocation", 18, credentialVerdict],
   ["bundles", 20, credentialVerdict],

@@ -23,6 +23,7 @@ UPSTREAM = DATA / "upstream-0.4/conformance"
 VECTORS = json.loads((UPSTREAM / "vectors.json").read_bytes())
 DOCUMENT = json.loads((UPSTREAM / "discovery.json").read_bytes())
 BOTS = json.loads((DATA / "upstream-0.4/web_bot_auth/vectors.json").read_bytes())
+LISTLESS = "--allow-missing-revocations"
 
 both_sdks = pytest.mark.parametrize("sdk", ["python", "javascript"])
 
@@ -49,6 +50,8 @@ def test_their_credentials(folder, sdk):
                 DATA / "peer" / sdk / entry["bundle"],
                 "--audience",
                 entry["audience"],
+                "--allow-legacy-links",
+                "--no-pin-store",
             ]
             result = folder.result(DATA / "peer" / sdk / name, *flags, "--at", at)
             assert result.get("error_code", "OK") == (
@@ -89,7 +92,7 @@ def test_their_keys_documents_link_response_and_pins(folder, sdk):
         "--delegation-chain",
         made / "attestation.json",
     )
-    assert folder.result(token.stdout, *bundle)["delegation_verified"]
+    assert folder.result(token.stdout, *bundle, "--allow-legacy-links")["delegation_verified"]
 
     flags = [*bundle, "--pin-store", folder.write("pins.json", (made / "pins.json").read_bytes())]
     flags += [
@@ -98,6 +101,8 @@ def test_their_keys_documents_link_response_and_pins(folder, sdk):
         "--response",
         made / "response.json",
         "--accept-legacy-response",
+        "--audience",
+        facts["files"]["credential.jwt"]["audience"],
     ]
     for at, is_inside in window(facts["files"]["response.json"]):
         result = folder.result(made / "credential.jwt", *flags, "--at", at)
@@ -107,7 +112,7 @@ def test_their_keys_documents_link_response_and_pins(folder, sdk):
 @pytest.mark.parametrize("case", VECTORS["credentials"], ids=lambda case: case["name"])
 def test_upstreams_credentials(folder, case):
     assert (
-        folder.verdict(case["jwt"], "--discovery", UPSTREAM / "discovery.json")
+        folder.verdict(case["jwt"], "--discovery", UPSTREAM / "discovery.json", LISTLESS)
         == case["error_code"]
     )
 
@@ -134,7 +139,7 @@ def test_upstreams_issuer_in_another_case(folder):
         claims, org.key.read_text(), "ES256", {"typ": "agentpin-credential+jwt", "kid": org.kid}
     )
     document = folder.write("d.json", org.document() | {"entity": case["issuer"]})
-    assert folder.verdict(token, "--discovery", document, *store) == case["error_code"]
+    assert folder.verdict(token, "--discovery", document, LISTLESS, *store) == case["error_code"]
 
 
 def test_upstreams_framing_is_what_our_responses_sign(folder):
@@ -158,6 +163,8 @@ def card_verdict(folder, card, *sources):
 def test_their_cards(folder, sdk):
     made = DATA / "peer" / sdk
     sources = ["--trust-bundle", made / "bundle.json"]
+    assert card_verdict(folder, made / "agent-card.json", *sources) == "DISCOVERY_INVALID"
+    sources += ["--allow-legacy-cards"]
     assert card_verdict(folder, made / "agent-card.json", *sources) == "OK"
     card = json.loads((made / "agent-card.json").read_bytes()) | {"name": "Other"}
     assert card_verdict(folder, folder.write("card.json", card), *sources) == "DISCOVERY_INVALID"
@@ -165,7 +172,7 @@ def test_their_cards(folder, sdk):
 
 @pytest.mark.parametrize("case", VECTORS["agent_cards"], ids=lambda case: case["name"])
 def test_upstreams_cards(folder, case):
-    sources = ["--discovery", UPSTREAM / "discovery.json", "--refuse-legacy-cards"]
+    sources = ["--discovery", UPSTREAM / "discovery.json", LISTLESS]
     verdict = card_verdict(folder, folder.write("card.json", case["card"]), *sources)
     assert verdict == ("OK" if case["valid"] else "DISCOVERY_INVALID")
 

@@ -38,7 +38,10 @@ PASSED = {
 
 @pytest.fixture
 def judge(tmp_path):
-    return lambda name, *flags: Gate(tmp_path).judge(DATA / f"{name}.jsonl", *TRUST, *flags)
+    def run(name, flags=("--allow-gaps",)):
+        return Gate(tmp_path).judge(DATA / f"{name}.jsonl", *TRUST, *flags)
+
+    return run
 
 
 def test_every_chain_is_covered():
@@ -73,7 +76,7 @@ def test_what_the_peer_misses(judge, name):
 
 
 @pytest.mark.parametrize("name", PASSED)
-def test_what_passes_with_a_warning_and_fails_when_strict(judge, name):
+def test_what_fails_unless_gaps_are_allowed(judge, name):
     ours = judge(name)
     assert ours["verdict"] == "verified" and PASSED[name] in ours["summary"]
-    assert broken(judge(name, "--strict")) == [("SV-CHAIN-03", 0)]
+    assert broken(judge(name, flags=())) == [("SV-CHAIN-03", 0)]

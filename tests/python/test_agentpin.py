@@ -45,7 +45,8 @@ def test_constraints_get_the_programs_verdict(org):
     def issued(rate, code):
         limits = {"rate_limit": rate}
         token = org.issuer.issue("bound", ["read:a"], audience="api.test", constraints=limits)
-        done = org.run("verify", "--credential", token, "--trust-bundle", bundle, code=code)
+        flags = ["--audience", "api.test", "--trust-bundle", bundle]
+        done = org.run("verify", "--credential", token, *flags, code=code)
         return token, json.loads(done.stdout)
 
     token, result = issued("5/hour", 0)
@@ -92,9 +93,8 @@ def test_pins_last_in_a_file_that_the_program_reads(org):
     pins = org.path / "pins.json"
     statuses = [offline(org, pin_store=pins).verify(org.token).pin_status for _ in range(2)]
     assert statuses == ["first_use", "pinned"]
-    assert (
-        org.result(org.token, *org.files, "--pin-store", pins)["key_pinning"]["status"] == "pinned"
-    )
+    result = org.result(org.token, *org.files, "--audience", "api.test", "--pin-store", pins)
+    assert result["key_pinning"]["status"] == "pinned"
     pins.write_text("{")
     assert refusal(offline(org, pin_store=pins).verify, org.token) == ("SYSTEM_ERROR", True)
 

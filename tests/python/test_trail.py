@@ -116,7 +116,8 @@ def test_an_exception_leaves_the_run_unclosed_and_it_can_be_resumed(path):
     with Recorder(path, KEY, intent=INTENT) as recorder:
         read_file(recorder)
         recorder.close("Done.")
-    report = judged(path)
+    assert "resumed at step 1" in judged(path).doubts[0]
+    report = judged(path, allow_gaps=True)
     assert report and "resumed at step 1" in report.warnings[0]
     assert payloads(path)[-1]["final_output"] == "Done."
 
@@ -127,7 +128,8 @@ def test_a_torn_line_is_set_aside_and_a_damaged_trail_is_not_resumed(path):
     path.write_bytes(path.read_bytes()[:-40])
     assert judged(path).doubts == ["the last line was cut short"]
     Recorder(path, KEY).close()
-    assert judged(path) and b"agent_finish" in path.with_suffix(".jsonl.torn").read_bytes()
+    assert judged(path, allow_gaps=True)
+    assert b"agent_finish" in path.with_suffix(".jsonl.torn").read_bytes()
     path.write_text(path.read_text().replace("login.py", "other.py"))
     assert refusal(Recorder, path, KEY) == "TRAIL_INVALID"
 
@@ -284,7 +286,7 @@ VECTORS = list(map(json.loads, (ROOT / "test-vectors/trails.jsonl").read_bytes()
 
 @pytest.mark.parametrize("case", VECTORS, ids=lambda case: case["name"])
 def test_a_vector_gets_its_verdict(case, path):
-    names = "public_key", "trust_first_key", "strict", "checkpoints", "require_delegation"
+    names = "public_key", "trust_first_key", "allow_gaps", "checkpoints", "require_delegation"
     options = {name: case[name] for name in names}
     path.write_bytes(case["trail"].encode())
     if case["openings"] is not None:

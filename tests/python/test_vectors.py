@@ -111,7 +111,7 @@ def domain_verdict(case, pins):
         ("records", 58, record_verdict),
         ("reports", 13, report_verdict),
         ("domain-keys", 29, domain_verdict),
-        ("credentials", 48, credential_verdict),
+        ("credentials", 50, credential_verdict),
         ("delegation", 20, credential_verdict),
         ("revocation", 18, credential_verdict),
         ("bundles", 20, credential_verdict),

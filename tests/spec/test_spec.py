@@ -213,8 +213,8 @@ def test_both_forms_of_the_link_verify_against_the_bundle(folder):
     flags = [*AT, *BUNDLE, "--discovery-dir", ".", "--require-maker", "maker.example"]
     for link, strictly in [(example("link"), "OK"), (legacy, "DELEGATION_INVALID")]:
         token = token_of(example("claims") | {"delegation_chain": [link]})
-        assert folder.verdict(token, *flags) == "OK"
-        assert folder.verdict(token, *flags, "--refuse-legacy-links") == strictly
+        assert folder.verdict(token, *flags, "--allow-legacy-links") == "OK"
+        assert folder.verdict(token, *flags) == strictly
 
 
 def test_the_response_answers_the_challenge(folder):
@@ -227,7 +227,7 @@ def test_the_signed_request_the_card_and_the_record(folder):
     request += ["--url", "https://api.example.net/reports/7", "--directory", "directory.json"]
     result = json.loads(folder.run("wba", "verify", *request, *AT[:2], "--explain").stdout)
     assert result["signed"]["sig1"].encode() == signed("request")
-    folder.run("card", "verify", "--card", "card.json", *OFFLINE[:6], "--refuse-legacy-cards")
+    folder.run("card", "verify", "--card", "card.json", *OFFLINE[:6])
     assert folder.run("dns", *OFFLINE[:2], "--kid", "k2").stdout == BLOCKS["record.txt"]
 
 
@@ -300,7 +300,8 @@ def test_what_agentpin_writes_fits_the_schemas(tmp_path):
     files = ["--discovery", org.discovery, maker.discovery]
     files += ["--revocation", org.revocations, maker.revocations]
     org.run("bundle", *files, "--private-key", maker.key, "--output", "bundle.json")
-    assert org.verdict(token, "--trust-bundle", "bundle.json", "--pin-store", "pins.json") == "OK"
+    flags = ["--audience", "api.test", "--trust-bundle", "bundle.json", "--pin-store", "pins.json"]
+    assert org.verdict(token, *flags) == "OK"
 
     assert not faults("credential-claims", json.loads(decode(token.split(".")[1])))
     for schema, path in [

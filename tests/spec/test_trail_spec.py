@@ -53,7 +53,8 @@ class Gate(Folder):
 
     def judge_vector(self, vector):
         flags = ["--require-delegation", vector["require_delegation"]]
-        flags += ["--strict"] * vector["strict"] + ["--trust-first-key"] * vector["trust_first_key"]
+        flags += ["--allow-gaps"] * vector["allow_gaps"]
+        flags += ["--trust-first-key"] * vector["trust_first_key"]
         if vector["public_key"]:
             flags += ["--public-key", vector["public_key"]]
         if vector["openings"] is not None:
@@ -145,7 +146,7 @@ def test_the_stated_bytes_of_the_trail_are_the_signed_ones():
 
 
 def test_the_trail_is_verified_only_with_its_opening(gate):
-    flags = ["trail.jsonl", *KEY, "--strict", "--checkpoint", "checkpoint.json"]
+    flags = ["trail.jsonl", *KEY, "--checkpoint", "checkpoint.json"]
     gate.judge("OK", *flags, "--openings", "openings.jsonl")
     assert "withheld" in gate.judge("INCONCLUSIVE", *flags)["summary"]
 
@@ -278,7 +279,8 @@ def test_the_listed_codes_are_those_in_the_sources(title, source):
 
 def test_the_listed_rules_are_those_in_the_sources():
     rules = re.compile(r"SV-[A-Z]+-\d\d")
-    sources = (ROOT / "crates/intent/src/rules").glob("*.rs")
+    sources = [*(ROOT / "crates/intent/src/rules").glob("*.rs")]
+    sources += [ROOT / "crates/agentgate/src/judgement.rs"]
     in_sources = {rule for path in sources for rule in rules.findall(path.read_text("utf-8"))}
     assert set(rules.findall((SPEC / "intent.md").read_text("utf-8"))) == in_sources
 

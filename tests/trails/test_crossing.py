@@ -13,6 +13,8 @@ from pinproof.trail import Key
 from pinproof.vectorpin import Signer
 from trails.running import INTENT, TOOL, broken, call, code_of, leak, tidy
 
+# The released SchemaPin reads no later form.
+RELEASED = ["--compat", "1.3"]
 ODD = ["", "\0\x1f\x7f\x85", '"\\/\b\f\n\r\t', "\u2028\u2029\ufeff", "é e\u0301", "\uffff", "😀"]
 
 
@@ -53,7 +55,7 @@ def test_airsdk_accepts_all_that_we_write(gate, key, trust, record, org, peer):
     trail = record(key=second, **hidden)
     theirs = peer("air_verify", trail, key.public_key)
     assert accepted(theirs) == ("ok", "ok", "verified")
-    ours = gate.judge(trail, *trust, "--strict", "--openings", "openings")
+    ours = gate.judge(trail, *trust, "--openings", "openings")
     for name in ("verdict", "intent", "intent_source", "checked_steps", "total_steps"):
         assert ours[name] == theirs[name]
     assert peer("air_verify", trail, second.public_key)["custody"] == "unauthorized_key"
@@ -98,9 +100,10 @@ def test_we_accept_every_kind_of_theirs(gate, peer):
     ]
     assert {kind for kind, _ in steps} == set(peer("air_kinds"))
     first = peer("air_sign", gate.path / "all.jsonl", steps)
-    result = gate.judge("all.jsonl", "--public-key", first, "--require-delegation", "always")
+    trust = ["--public-key", first, "--allow-gaps"]
+    result = gate.judge("all.jsonl", *trust, "--require-delegation", "always")
     assert (result["verdict"], result["total_steps"]) == ("verified", len(steps)), result
-    gate.run("explain", "all.jsonl", "--public-key", first, "--html", "all.html")
+    gate.run("explain", "all.jsonl", *trust, "--html", "all.html")
 
     # Defaults are signed whether or not the file spells them out.
     records = [json.loads(line) for line in gate.lines("all.jsonl")]
@@ -111,15 +114,15 @@ def test_we_accept_every_kind_of_theirs(gate, peer):
     del records[12]["payload"]["rfc3161"]["hash_algorithm"]
     bare = gate.write("bare.jsonl", "\n".join(map(json.dumps, records)))
     assert peer("air_verify", bare, first)["chain"] == "ok"
-    assert gate.judge(bare, "--public-key", first)["verdict"] == "verified"
+    assert gate.judge(bare, *trust)["verdict"] == "verified"
 
 
 @pytest.mark.parametrize(("withholds", "verdict"), [(False, "verified"), (True, "inconclusive")])
 def test_their_recorder(gate, peer, withholds, verdict):
     trust = ["--public-key", peer("air_record", gate.path / "run.jsonl", INTENT, withholds)]
-    result = gate.judge("run.jsonl", *trust)
+    result = gate.judge("run.jsonl", *trust, "--allow-gaps")
     assert result["verdict"] == verdict and "can have been cut" in result["summary"]
-    assert broken(gate.judge("run.jsonl", *trust, "--strict")) == [("SV-CHAIN-03", 0)]
+    assert broken(gate.judge("run.jsonl", *trust)) == [("SV-CHAIN-03", 0)]
 
 
 def test_we_resume_their_chain(gate, key, trust, record, peer):
@@ -144,8 +147,8 @@ def theirs(gate, command, *args, code=0):
 
 def test_schemapin_accepts_ours(gate, publisher, skill, peer):
     schema = gate.write("odd.json", TOOL | awkward(4))
-    publisher.sign("--schema", schema, "--output", "odd.signed", "--developer", "Zoë")
-    publisher.sign("--skill", skill, "--domain", "a.test")
+    publisher.sign("--schema", schema, "--output", "odd.signed", "--developer", "Zoë", *RELEASED)
+    publisher.sign("--skill", skill, "--domain", "a.test", *RELEASED)
     for subject in (["--schema", "odd.signed"], ["--skill", skill]):
         theirs(gate, "verify", *subject, "--public-key", publisher.public, "--exit-code")
     assert peer("skill_verify", skill, publisher.document())["valid"]
@@ -184,7 +187,7 @@ def test_we_accept_schemapins(gate, publisher, skill, peer):
         assert code_of(gate.check(*signed, "--domain", "a.test", "--trust-bundle", bundle)) == code
 
     before = gate.read(skill / ".schemapin.sig")
-    gate.run("schema", "sign", *key, "--skill", skill, "--domain", "a.test")
+    gate.run("schema", "sign", *key, "--skill", skill, "--domain", "a.test", *RELEASED)
     fresh = {"signature": "", "signed_at": ""}
     assert gate.read(skill / ".schemapin.sig") | fresh == before | fresh
     assert peer("skill_verify", skill, document)["valid"]

@@ -24,7 +24,7 @@ def test_demo(gate):
     assert hops(shown) == ["7", "8", "9"]
     program, command, trail, *flags = shown.splitlines()[-1].split()
     assert (program, command) == ("agentgate", "verify-intent") and trail.startswith(str(gate.path))
-    found = broken(gate.judge(trail, *flags, "--strict"))
+    found = broken(gate.judge(trail, *flags))
     assert {("SV-SECRET-01", 7), ("SV-SCOPE-01", 7), ("SV-EXFIL-01", 9)} <= set(found)
 
     gate.run("demo", "--output-dir", "kept/here")

@@ -44,6 +44,8 @@ def test_exit_codes(gate, trust, record):
         [good, *trust, "--trust-first-key"],
         [good, "--public-key", "abcd"],
         [good, "--public-key", "00" * 32],
+        [good, "--no-pin-store"],
+        [good, "--strict", "--allow-gaps"],
         [good, "--at", "2026-01-01T00:00:00Z"],
         *([good, flag, "notes.txt"] for flag in ("--checkpoint", "--openings", "--keyring")),
     ]:
@@ -104,8 +106,9 @@ def test_a_cut_tail_is_never_verified(gate, trust, record):
         assert gate.judge(cut, *trust)["verdict"] == "inconclusive"
         assert broken(gate.judge(cut, *trust, "--checkpoint", "head")) == [("SV-CHAIN-02", 4)]
     resumed = record(name="cut")
-    assert "never closed" in gate.judge(resumed, *trust)["summary"]
-    assert gate.judge(resumed, *trust, "--strict")["verdict"] == "inconclusive"
+    for flags, verdict in [([], "inconclusive"), (["--allow-gaps"], "verified")]:
+        result = gate.judge(resumed, *trust, *flags)
+        assert result["verdict"] == verdict and "never closed" in result["summary"]
 
 
 def test_checkpoints_show_that_a_trail_only_grew(gate, key, trust, record):
@@ -218,7 +221,7 @@ def test_files_as_editors_save_them(gate, trust, record, encoding):
         for path, text in originals.items():
             mark = "\ufeff" if encoding == "utf-16-be" else ""
             path.write_bytes((mark + save(text)).encode(encoding))
-        assert gate.judge(trail, *trust, "--strict", *flags)["verdict"] == "verified"
+        assert gate.judge(trail, *trust, *flags)["verdict"] == "verified"
 
 
 def test_limits_are_refused_quickly(gate, trust, record):
@@ -264,6 +267,6 @@ def test_a_killed_recorder_is_resumed(gate, key, trust, record):
     # A signal seldom stops a write halfway, as a full disk or a power cut does.
     whole = [line for line in gate.lines() if line.endswith(b"\n")]
     gate.write("run.jsonl", b"".join(whole) + whole[-1][: chance.randrange(1, len(whole[-1]) - 1)])
-    result = gate.judge(record(checkpoint=gate.path / "head"), *trust, *head)
+    result = gate.judge(record(checkpoint=gate.path / "head"), *trust, *head, "--allow-gaps")
     assert result["verdict"] == "verified" and "never closed" in result["summary"]
     assert gate.lines()[: len(whole)] == whole

@@ -195,11 +195,16 @@ impl Verifier {
         retry_if_stale(attempt).await
     }
 
-    /// Checks `card` against the domain that it names. Make sure that this is a domain that you expect.
-    pub async fn verify_card(&self, card: &Card, now: UnixTime) -> Result<VerifiedCard, Error> {
+    /// Checks that `domain` signed `card`.
+    pub async fn verify_card(
+        &self,
+        domain: &Domain,
+        card: &Card,
+        now: UnixTime,
+    ) -> Result<VerifiedCard, Error> {
         retry_if_stale(|freshness| async move {
-            let (_, documents) = self.look_up(card.domain(), freshness, now).await?;
-            self.check_card(card.domain(), documents, Arc::new(card.clone()), now).await
+            let (_, documents) = self.look_up(domain, freshness, now).await?;
+            self.check_card(domain, documents, Arc::new(card.clone()), now).await
         })
         .await
     }

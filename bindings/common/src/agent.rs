@@ -85,14 +85,17 @@ impl Issuer {
 struct VerifierOptions {
     /// `None` for any.
     issuers: Option<Vec<String>>,
-    /// `None` to leave it unchecked.
+    /// `None` refuses a credential that names one, unless `allow_any_audience`.
     audience: Option<String>,
+    allow_any_audience: bool,
     allow_missing_audience: bool,
     require_maker: Vec<String>,
     require_signed_revocations: bool,
     max_revocation_age: Option<u64>,
     allow_missing_revocations: bool,
     allow_listed_rotation: bool,
+    allow_legacy_links: bool,
+    /// The default, which overrides `allow_legacy_links`.
     refuse_legacy_links: bool,
     require_possession: bool,
     pin_store: Option<PathBuf>,
@@ -113,7 +116,11 @@ impl VerifierOptions {
         let issuers = self.issuers.as_deref().map(parse_all).transpose()?;
         let named =
             if self.allow_missing_audience { Audience::IfPresent } else { Audience::Required };
-        let audience = self.audience.clone().map_or(Audience::Unchecked, named);
+        if self.allow_any_audience && self.audience.is_some() {
+            return Err(Failure::argument("give an audience, or allow any, but not both"));
+        }
+        let unnamed = if self.allow_any_audience { Audience::Unchecked } else { Audience::Unnamed };
+        let audience = self.audience.clone().map_or(unnamed, named);
         let policy = Policy::new(issuers.map_or(Issuers::Any, Issuers::Only), audience);
         let policy =
             parse_all(&self.require_maker)?.into_iter().fold(policy, Policy::require_maker);
@@ -123,6 +130,7 @@ impl VerifierOptions {
             (self.require_signed_revocations, Policy::require_signed_revocations as fn(_) -> _),
             (self.allow_missing_revocations, Policy::allow_missing_revocations),
             (self.allow_listed_rotation, Policy::allow_listed_rotation),
+            (self.allow_legacy_links, Policy::allow_legacy_links),
             (self.refuse_legacy_links, Policy::refuse_legacy_links),
             (self.require_possession, Policy::require_possession),
         ] {
@@ -225,6 +233,7 @@ pub(crate) fn describe(agent: &Verified, capabilities: &[Capability]) -> Value {
     json!({
         "agent_id": agent.agent_id(),
         "issuer": agent.issuer().as_str(),
+        "trusted": agent.is_trusted(),
         "credential_id": agent.id(),
         "key_id": agent.kid(),
         "expires": agent.expires().seconds(),

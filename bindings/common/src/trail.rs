@@ -106,6 +106,8 @@ struct VerifyOptions {
     /// In hex, or PEM.
     public_key: Option<String>,
     trust_first_key: bool,
+    allow_gaps: bool,
+    /// The default, which overrides `allow_gaps`.
     strict: bool,
     /// The text of each.
     checkpoints: Vec<String>,
@@ -143,7 +145,7 @@ impl VerifyOptions {
             .fold(all, Expected::delegation);
         all = self.agent.iter().fold(all, Expected::agent_id);
         all = if self.trust_first_key { all.trust_first_key() } else { all };
-        Ok(if self.strict { all.strict() } else { all })
+        Ok(if self.allow_gaps && !self.strict { all.allow_gaps() } else { all })
     }
 }
 

@@ -10,6 +10,7 @@ function agent(found) {
   return Object.freeze({
     agentId: found.agent_id,
     issuer: found.issuer,
+    trusted: found.trusted,
     credentialId: found.credential_id,
     keyId: found.key_id,
     expires: new Date(found.expires * 1000),

@@ -32,6 +32,11 @@ export class Issuer {
 export interface Agent {
   readonly agentId: string;
   readonly issuer: string;
+  /**
+   * Whether the verifier's `issuers` list the issuer. Under `"any"` it is false: anybody with a domain
+   * can make a valid credential, with any capabilities.
+   */
+  readonly trusted: boolean;
   readonly credentialId: string;
   readonly keyId: string;
   readonly expires: Date;
@@ -47,7 +52,7 @@ export interface Agent {
 export interface VerifierOptions {
   /** The domains whose agents are accepted. */
   issuers: string[] | "any";
-  /** This service's name, or `null` to accept tokens that are meant for others. */
+  /** This service's name. With `null`, a token that names an audience is refused. */
   audience: string | null;
   /** The contents of a bundle's file. It is asked first, then `directory`, then HTTPS. */
   bundle?: Uint8Array | string;
@@ -63,9 +68,13 @@ export interface VerifierOptions {
   requireMaker?: string[];
   requireSignedRevocations?: boolean;
   maxRevocationAge?: number;
+  /** With `audience: null`, accepts tokens that are meant for others. */
+  allowAnyAudience?: boolean;
   allowMissingAudience?: boolean;
   allowMissingRevocations?: boolean;
   allowListedRotation?: boolean;
+  allowLegacyLinks?: boolean;
+  /** The default. It overrides `allowLegacyLinks`. */
   refuseLegacyLinks?: boolean;
   requirePossession?: boolean;
   /** PEM certificates to trust beside the system's. */

@@ -82,7 +82,9 @@ export interface VerifyOptions {
   publicKey?: string;
   /** Anybody can write a trail that passes with this. */
   trustFirstKey?: boolean;
-  /** Fails a chain that cannot show that it is whole. */
+  /** Accepts a trail that cannot show that it is whole: one of `airsdk`, or one resumed after a crash. */
+  allowGaps?: boolean;
+  /** Allows no gaps, which is the default. It overrides `allowGaps`. */
   strict?: boolean;
   /** The trail must have only grown since each of these texts. */
   checkpoints?: string[];

@@ -65,11 +65,15 @@ class Issuer:
 class Agent:
     """The subject of a credential that passed every step.
 
+    `trusted` says whether the verifier's `issuers` list the issuer. Under `issuers="any"` it is
+    false: anybody with a domain can make a valid credential, with any capabilities.
+
     The middleware applies the rate, addresses and hours of `constraints`; the rest are up to you.
     """
 
     agent_id: str
     issuer: str
+    trusted: bool
     credential_id: str
     key_id: str
     expires: datetime
@@ -90,11 +94,13 @@ def _agent(found: Any) -> Agent:
 class Verifier:
     """Verifies credentials. Keep one and share it, since it holds the pins and the cache.
 
-    `issuers` are the domains to accept, or `"any"`. `audience` is this service's name, or `None`
-    to accept tokens that are meant for others. Documents come from `bundle` (the contents of its
-    file), then `directory`, and over HTTPS if there is neither or `online` is true. Keys are pinned
-    in the file `pin_store`, or else only in memory. `wba_directories` has the contents of the key
-    directories at these URLs, for use offline. The rest are as the flags of `agentpin verify`.
+    `issuers` are the domains to accept, or `"any"`. `audience` is this service's name. With
+    `None`, a token that names an audience is refused, unless `allow_any_audience` is true.
+
+    Documents come from `bundle` (the contents of its file), then `directory`, and over HTTPS if
+    there is neither or `online` is true. Keys are pinned in the file `pin_store`, or else only in
+    memory. `wba_directories` has the contents of the key directories at these URLs, for use
+    offline. The rest are as the flags of `agentpin verify`.
     """
 
     def __init__(
@@ -111,9 +117,11 @@ class Verifier:
         require_maker: Sequence[str] = (),
         require_signed_revocations: bool = False,
         max_revocation_age: int | None = None,
+        allow_any_audience: bool = False,
         allow_missing_audience: bool = False,
         allow_missing_revocations: bool = False,
         allow_listed_rotation: bool = False,
+        allow_legacy_links: bool = False,
         refuse_legacy_links: bool = False,
         require_possession: bool = False,
         ca_certificates: str | None = None,
@@ -134,9 +142,11 @@ class Verifier:
             "require_maker": require_maker,
             "require_signed_revocations": require_signed_revocations,
             "max_revocation_age": max_revocation_age,
+            "allow_any_audience": allow_any_audience,
             "allow_missing_audience": allow_missing_audience,
             "allow_missing_revocations": allow_missing_revocations,
             "allow_listed_rotation": allow_listed_rotation,
+            "allow_legacy_links": allow_legacy_links,
             "refuse_legacy_links": refuse_legacy_links,
             "require_possession": require_possession,
             "ca_certificates": ca_certificates,

@@ -202,6 +202,7 @@ def verify_intent(
     *,
     public_key: str | None = None,
     trust_first_key: bool = False,
+    allow_gaps: bool = False,
     strict: bool = False,
     checkpoints: Sequence[str] = (),
     openings: Path | None = None,
@@ -216,11 +217,13 @@ def verify_intent(
     A trail is at best inconclusive without `public_key` (its first key, in hex or PEM), `agents` or
     `trust_first_key`. `agents` checks its credential as of `at`, by default now, and `agent` is the
     URN that it must name. `pins` checks the retrieved chunks. The trail must have only grown since
-    each text in `checkpoints`. `strict` fails a chain that cannot show that it is whole.
+    each text in `checkpoints`. `allow_gaps` accepts a trail that cannot show that it is whole:
+    a chain that `airsdk` wrote, or one that was resumed after a crash. `strict` overrides it.
     """
     options = {
         "public_key": public_key,
         "trust_first_key": trust_first_key,
+        "allow_gaps": allow_gaps,
         "strict": strict,
         "checkpoints": checkpoints,
         "openings": path_to_str(openings),

@@ -1,7 +1,7 @@
 //! A verification in words.
 
 use pinproof_cli::output::note;
-use pinproof_core::agent::{Credential, Rejection, SourceError, Verified};
+use pinproof_core::agent::{ChainFault, Credential, Rejection, SourceError, Verified};
 use pinproof_core::encoding::Printable;
 
 /// Prints each of the twelve steps, with what it looked at and how it came out.
@@ -56,13 +56,39 @@ pub fn steps(token: &str, outcome: &Result<Verified, Rejection>) {
     outcome
         .iter()
         .flat_map(Verified::warnings)
+        .map(ToString::to_string)
+        .chain(outcome.iter().filter_map(untrusted))
         .for_each(|warning| note(format_args!("warning: {warning}")));
+}
+
+/// The warning for a valid credential whose issuer nobody allowed.
+pub fn untrusted(agent: &Verified) -> Option<String> {
+    (!agent.is_trusted()).then(|| {
+        format!(
+            "valid, but not trusted: any domain can give its own agents any capability; to trust \
+             this one, give --allow-issuer {}",
+            agent.issuer()
+        )
+    })
 }
 
 /// The rejection, and what to do about it where a flag or a command helps.
 pub fn message(rejection: &Rejection) -> String {
     let hint = match rejection.cause() {
-        Rejection::ListMissing { .. } => "; --allow-missing-revocations goes on without one",
+        Rejection::ListMissing { .. } => {
+            "; give --revocation FILE with --discovery, put DOMAIN.revocations.json in \
+             --discovery-dir, add the list to the bundle, or have the domain serve it; \
+             --allow-missing-revocations goes on without one"
+        }
+        Rejection::VerifierUnnamed { .. } => {
+            "; say who you are with --audience, or give --allow-any-audience"
+        }
+        Rejection::Chain(ChainFault::Legacy { .. }) => {
+            "; ask for a new link, or give --allow-legacy-links"
+        }
+        Rejection::ListRolledBack { .. } => {
+            "; to judge old documents on purpose, give --no-pin-store"
+        }
         Rejection::PinMismatch { .. } => {
             "; once its owner confirms the change, run `agentpin pins repin`"
         }

@@ -209,7 +209,7 @@ pub fn issuer(source: &KeySource, kid: Option<&str>, discovery: &Discovery) -> R
 #[derive(clap::Args)]
 #[command(next_help_heading = "Signing")]
 pub struct Signing {
-    /// The key: a file, env:VARIABLE or a pkcs11: URI [default: the newest listed key under keys/]
+    /// The key: a file, env:VARIABLE, or a pkcs11:, vault: or command: source [default: the newest listed key under keys/]
     #[arg(long, value_name = "KEY")]
     private_key: Option<KeySource>,
     /// Its id [default: as the discovery document has it]

@@ -2,6 +2,8 @@
 
 pub mod anchor;
 pub mod arguments;
+#[cfg(feature = "server")]
+mod certificate;
 pub mod completions;
 pub mod files;
 #[cfg(feature = "server")]
@@ -9,6 +11,7 @@ pub mod guard;
 #[cfg(feature = "server")]
 pub mod listener;
 pub mod output;
+pub mod pins;
 #[cfg(feature = "verifier")]
 pub mod policy;
 #[cfg(feature = "verifier")]

@@ -21,8 +21,11 @@ pub struct PolicyArgs {
     /// Accept a new key with no endorsement while a pinned one is still listed, as AgentPin 0.4 does
     #[arg(long)]
     allow_listed_rotation: bool,
-    /// Refuse delegation links in the 0.3 form
+    /// Accept delegation links in the 0.3 form, which sign no expiry and name only the next agent
     #[arg(long)]
+    allow_legacy_links: bool,
+    /// Refuse delegation links in the 0.3 form, which is the default
+    #[arg(long, hide = true, conflicts_with = "allow_legacy_links")]
     refuse_legacy_links: bool,
     /// Refuse a credential that is not bound to a Web Bot Auth key
     #[arg(long)]
@@ -32,7 +35,10 @@ pub struct PolicyArgs {
 impl PolicyArgs {
     /// Whether any of them is about a credential, and not about its domain.
     pub fn has_credential_rules(&self) -> bool {
-        !self.require_maker.is_empty() || self.refuse_legacy_links || self.require_possession
+        !self.require_maker.is_empty()
+            || self.allow_legacy_links
+            || self.refuse_legacy_links
+            || self.require_possession
     }
 
     /// The whole policy.
@@ -47,7 +53,7 @@ impl PolicyArgs {
             (self.require_signed_revocations, Policy::require_signed_revocations as fn(_) -> _),
             (self.allow_missing_revocations, Policy::allow_missing_revocations),
             (self.allow_listed_rotation, Policy::allow_listed_rotation),
-            (self.refuse_legacy_links, Policy::refuse_legacy_links),
+            (self.allow_legacy_links, Policy::allow_legacy_links),
             (self.require_possession, Policy::require_possession),
         ];
         options.into_iter().filter(|(is_on, _)| *is_on).fold(policy, |policy, (_, set)| set(policy))

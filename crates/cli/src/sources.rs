@@ -55,7 +55,7 @@ pub struct DocumentArgs {
     /// A discovery document. Repeat it for the makers in a chain
     #[arg(long, value_name = "FILE")]
     discovery: Vec<PathBuf>,
-    /// A revocation list for one of those
+    /// A revocation list for one of those. Each needs its own
     #[arg(long, value_name = "FILE", requires = "discovery", conflicts_with_all = ["trust_bundle", "discovery_dir"])]
     revocation: Vec<PathBuf>,
 }
@@ -196,7 +196,7 @@ impl DocumentArgs {
             match Discovery::parse_local(&file) {
                 Ok(discovery) => all.push(Documents {
                     discovery: Arc::new(discovery),
-                    revocations: RevocationLookup::NotPublished,
+                    revocations: RevocationLookup::Missing,
                 }),
                 Err(error) => return Ok(Err(error)),
             }
@@ -209,7 +209,7 @@ impl DocumentArgs {
             // A list that fits no document must not go unused, so it fails them all.
             let has_owner = all.iter().any(is_for);
             for documents in all.iter_mut().filter(|documents| !has_owner || is_for(documents)) {
-                let is_first = matches!(documents.revocations, RevocationLookup::NotPublished);
+                let is_first = matches!(documents.revocations, RevocationLookup::Missing);
                 ensure!(
                     is_first,
                     "{} is a second list for {}",

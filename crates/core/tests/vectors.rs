@@ -65,9 +65,10 @@ fn policy(asked: &Value) -> Policy {
         list.as_array()
             .map(|all| all.iter().map(|name| text(name).parse().unwrap()).collect::<Vec<_>>())
     };
-    let audience = asked["audience"]
-        .as_str()
-        .map_or(Audience::Unchecked, |name| Audience::Required(name.into()));
+    let unnamed =
+        if asked["allow_any_audience"] == true { Audience::Unchecked } else { Audience::Unnamed };
+    let audience =
+        asked["audience"].as_str().map_or(unnamed, |name| Audience::Required(name.into()));
     let mut policy =
         Policy::new(domains(&asked["issuers"]).map_or(Issuers::Any, Issuers::Only), audience);
     policy =
@@ -77,7 +78,7 @@ fn policy(asked: &Value) -> Policy {
     let flags = [
         ("require_signed_revocations", Policy::require_signed_revocations as fn(_) -> _),
         ("allow_missing_revocations", Policy::allow_missing_revocations),
-        ("refuse_legacy_links", Policy::refuse_legacy_links),
+        ("allow_legacy_links", Policy::allow_legacy_links),
     ];
     flags
         .into_iter()
@@ -87,7 +88,7 @@ fn policy(asked: &Value) -> Policy {
 
 #[test]
 fn credentials_delegation_revocation_and_bundles() {
-    run(&[("credentials", 48), ("delegation", 20), ("revocation", 18), ("bundles", 20)], |case| {
+    run(&[("credentials", 50), ("delegation", 20), ("revocation", 18), ("bundles", 20)], |case| {
         let key = case["bundle_key"].as_str().map(|pem| PublicKey::decode(pem.as_bytes()).unwrap());
         let trust = key.as_ref().map_or(BundleTrust::Delivery, BundleTrust::SignedBy);
         let (bundle, now) = (
@@ -170,7 +171,9 @@ fn subject(case: &Value) -> Result<Subject, schema::Rejection> {
     for (path, content) in files.iter().filter(|(path, _)| *path != Skill::SIGNATURE) {
         match path.ends_with(&format!("/{}", Skill::SIGNATURE)) {
             true => skill.add_uncovered(path),
-            false => skill.add_file(path, [Ok::<_, ()>(text(content))]).unwrap(),
+            false => skill
+                .add_file(path, text(content).len() as u64, [Ok::<_, ()>(text(content))])
+                .unwrap(),
         }
     }
     let file = files.get(Skill::SIGNATURE).map(|file| text(file).as_bytes());
@@ -190,8 +193,14 @@ fn schemas_and_skills() {
             .map_or_else(Pins::default, |file| Pins::parse(file.as_bytes()).unwrap());
         let (mut pins, tool) =
             (before.clone(), Tool::new(domain.clone(), case["tool_id"].as_str()));
-        let outcome =
-            schema::verify(&subject(case).map_err(code)?, &tool, (&domain, published), &mut pins);
+        let outcome = schema::verify(
+            &subject(case).map_err(code)?,
+            &tool,
+            (&domain, published),
+            &mut pins,
+            &schema::Policy::default(),
+            pinproof_core::UnixTime::from_seconds(0),
+        );
         assert!(outcome.is_ok() || pins.pins_json() == before.pins_json(), "{}", case["name"]);
         let verified = outcome.map_err(code)?;
         assert_eq!(verified.pin_status().unwrap().to_string(), case["pin_status"]);

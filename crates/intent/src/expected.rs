@@ -28,7 +28,7 @@ pub struct Expected {
     pub(crate) checkpoints: Vec<Checkpoint>,
     pub(crate) pins: Option<Verifier>,
     pub(crate) delegation: Option<Delegation>,
-    pub(crate) is_strict: bool,
+    pub(crate) allows_gaps: bool,
 }
 
 impl Expected {
@@ -69,8 +69,14 @@ impl Expected {
         Self { delegation: Some(mode), ..self }
     }
 
-    /// Fails a chain that lacks our additions, since it cannot show that nothing was cut out.
+    /// Only warns of a trail that cannot show that nothing was cut out of it: a chain that lacks our
+    /// additions, or a run that was resumed without being closed.
+    pub fn allow_gaps(self) -> Self {
+        Self { allows_gaps: true, ..self }
+    }
+
+    /// Allows no gaps, which is the default.
     pub fn strict(self) -> Self {
-        Self { is_strict: true, ..self }
+        Self { allows_gaps: false, ..self }
     }
 }

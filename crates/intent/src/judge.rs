@@ -82,14 +82,14 @@ impl Run<'_> {
                 Some(count) => format!("until step {count}, {problem}"),
                 None => problem.into(),
             };
-            match expected.is_strict {
-                true => report.violations.push(Rule::FOREIGN.broken(
+            match expected.allows_gaps {
+                false => report.violations.push(Rule::FOREIGN.broken(
                     (index, &self.steps[index].id),
-                    problem,
+                    format!("{problem} (--allow-gaps accepts that)"),
                     "an index and a history hash in each record",
                     "none",
                 )),
-                false => report.warnings.push(problem),
+                true => report.warnings.push(problem),
             }
         }
         if let Some(steps) = self.steps_where(|step| !step.is_all_signed) {
@@ -102,8 +102,8 @@ impl Run<'_> {
         if let Some(steps) =
             steps_named(self.steps.windows(2).enumerate().filter_map(follows_crash))
         {
-            let list = if expected.is_strict { &mut report.doubts } else { &mut report.warnings };
-            list.push(format!("a run that was never closed was resumed at {steps}, and only a checkpoint can show that none of it was lost"));
+            let list = if expected.allows_gaps { &mut report.warnings } else { &mut report.doubts };
+            list.push(format!("a run that was never closed was resumed at {steps}, so its last records can have been cut off"));
         }
     }
 
@@ -120,6 +120,16 @@ impl Run<'_> {
             {
                 report.agent = Some(agent.agent_id().into());
                 report.warnings.extend(agent.warnings().iter().map(ToString::to_string));
+                if !agent.is_trusted() && expected.agent_id.is_none() && expected.key.is_none() {
+                    let list = match expected.trusts_first_key {
+                        true => &mut report.warnings,
+                        false => &mut report.doubts,
+                    };
+                    list.push(
+                        "no issuer or agent was given to trust, so anybody with a domain can have written the trail"
+                            .into(),
+                    );
+                }
                 return;
             }
             Some(Ok(_)) => "it was not verified for this trail's key".into(),
@@ -197,9 +207,9 @@ impl Run<'_> {
             report.doubts.push("the declared intent has no goal".into());
         }
         if self.steps[..index].iter().any(|step| step.action().is_some()) {
-            report
-                .warnings
-                .push(format!("the intent was declared at step {index}, after the first call"));
+            report.doubts.push(format!(
+                "the intent was declared at step {index}, after the first call, so it can have been written to fit"
+            ));
         }
         let differing = declarations.filter(|(_, other)| *other != spec);
         if let Some(steps) = steps_named(differing.map(|(index, _)| index)) {
@@ -208,9 +218,13 @@ impl Run<'_> {
         let grant = |step: &Step| Intent::delegated_by(step);
         if let Some(steps) = self.steps_where(|step| grant(step).is_some_and(|scope| scope != spec))
         {
-            report.warnings.push(format!(
-                "the declared intent is not the scope that was delegated at {steps}"
-            ));
+            let problem =
+                format!("the declared intent is not the scope that was delegated at {steps}");
+            let scopes = self.steps.iter().filter_map(grant).filter(|scope| *scope != spec);
+            match self.keeps_to_only(scopes, report) {
+                true => report.warnings.push(problem),
+                false => report.doubts.push(format!("{problem}, and the run can have exceeded it")),
+            }
         }
         if self.steps[index..].iter().any(|step| grant(step).is_some()) {
             report.warnings.push("a delegation that follows the declaration is not checked".into());
@@ -221,6 +235,15 @@ impl Run<'_> {
             );
         }
         Some(spec)
+    }
+
+    /// Whether `scopes` are all one scope, to which every step keeps. Several are not checked, since each
+    /// would cost a pass over the trail.
+    fn keeps_to_only(&self, mut scopes: impl Iterator<Item = Intent>, report: &Report) -> bool {
+        let Some(scope) = scopes.next() else { return true };
+        let mut trial = Report { violations: Vec::new(), doubts: Vec::new(), ..report.clone() };
+        rules::check(&self.steps, Some(&scope), &mut trial);
+        trial.violations.is_empty() && trial.doubts.is_empty() && scopes.all(|other| other == scope)
     }
 
     fn steps_where(&self, test: impl Fn(&Step) -> bool) -> Option<String> {

@@ -67,7 +67,7 @@ fn the_vectors_have_their_verdicts() {
         }
         expected =
             if case["trust_first_key"] == true { expected.trust_first_key() } else { expected };
-        expected = if case["strict"] == true { expected.strict() } else { expected };
+        expected = if case["allow_gaps"] == true { expected.allow_gaps() } else { expected };
         let trail = Trail::read(
             &bytes(&case["trail"]),
             &Openings::parse(&bytes(&case["openings"])).unwrap(),

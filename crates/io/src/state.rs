@@ -8,20 +8,29 @@ use pinproof_core::encoding::Digest;
 
 /// A file in `$XDG_STATE_HOME/pinproof/KIND`, whose name depends only on `identity`. Nothing is created.
 pub fn file(kind: &str, identity: &[String]) -> io::Result<PathBuf> {
-    let folders = etcetera::choose_base_strategy().map_err(io::Error::other)?;
-    let state = folders.state_dir().unwrap_or_else(|| folders.data_dir());
     let name = Digest::of(identity.join("\0").as_bytes()).to_string().replace(':', "-");
-    Ok(state.join("pinproof").join(kind).join(name))
+    Ok(folder(kind)?.join(name))
 }
 
 /// As [`file()`], and its folder is made if need be.
 pub fn writable_file(kind: &str, identity: &[String]) -> io::Result<PathBuf> {
-    let path = file(kind, identity)?;
-    let folder = path.with_file_name("");
+    writable_folder(kind)?;
+    file(kind, identity)
+}
+
+/// The folder `$XDG_STATE_HOME/pinproof/KIND`, which is made if need be.
+pub fn writable_folder(kind: &str) -> io::Result<PathBuf> {
+    let folder = folder(kind)?;
     crate::fs::create_private_folder(&folder).map_err(|error| {
         io::Error::new(error.kind(), format!("cannot make {}: {error}", folder.display()))
     })?;
-    Ok(path)
+    Ok(folder)
+}
+
+fn folder(kind: &str) -> io::Result<PathBuf> {
+    let folders = etcetera::choose_base_strategy().map_err(io::Error::other)?;
+    let state = folders.state_dir().unwrap_or_else(|| folders.data_dir());
+    Ok(state.join("pinproof").join(kind))
 }
 
 /// `path` as part of an identity. Links are not followed: whoever can write there could otherwise point

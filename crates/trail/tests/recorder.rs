@@ -60,7 +60,9 @@ fn a_file_that_stops_at_any_byte_is_resumed_and_loses_nothing() {
         fs::write(&torn, "").unwrap();
         assert_eq!(verdict(&path), Verdict::Inconclusive);
         Recorder::open(&path, key(1), options()).unwrap().close(None).unwrap();
-        assert_eq!(verdict(&path), Verdict::Verified, "{length}");
+        let after_crash = Expected::default().key(key(1).public_key()).allow_gaps();
+        let report = judge(&pinproof_trail::read(&path, None).unwrap(), &after_crash);
+        assert_eq!(report.verdict(), Verdict::Verified, "{length}");
         let moved = fs::read(&torn).unwrap();
         let moved = moved.strip_suffix(b"\n").unwrap_or_default();
         let kept = whole[..length].strip_suffix(moved).unwrap();

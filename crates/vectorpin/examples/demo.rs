@@ -92,7 +92,8 @@ impl Demo {
         let verify = |audience, code| {
             let documents = "--discovery public/.well-known/agent-identity.json \
                              --revocation public/.well-known/agent-identity-revocations.json";
-            let flags = format!("--audience {audience} {documents} --pin-store pins.json");
+            let trust = "--allow-issuer example.com --pin-store pins.json";
+            let flags = format!("--audience {audience} {trust} {documents}");
             agentpin(&format!("verify --credential scout.jwt {flags}"), code)
         };
 

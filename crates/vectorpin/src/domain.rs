@@ -20,9 +20,12 @@ pub struct DomainKeys {
     #[arg(long, value_name = "DOMAIN", conflicts_with_all = ["public_key", "keyring"])]
     trust: Option<Domain>,
     /// Remember the domain's keys and revocations in this file, as `agentpin verify` does, and refuse
-    /// a domain that goes back on them
+    /// a domain that goes back on them [default: in the state folder]
     #[arg(long, value_name = "FILE", requires = "trust")]
     pin_store: Option<PathBuf>,
+    /// Remember nothing of the domain, so that swapped keys and undone revocations pass
+    #[arg(long, requires = "trust", conflicts_with = "pin_store")]
+    no_pin_store: bool,
     /// Require the domain's revocation list to be signed
     #[arg(long, requires = "trust")]
     require_signed_revocations: bool,
@@ -64,7 +67,8 @@ impl DomainKeys {
         } else {
             policy
         };
-        let pins = self.pin_store.as_ref().map_or_else(PinStore::in_memory, PinStore::file);
+        let pins = pinproof_cli::pins::file(self.pin_store.as_deref(), self.no_pin_store)?;
+        let pins = pins.map_or_else(PinStore::in_memory, PinStore::file);
         match Verifier::new(sources, policy, pins).vector_keys(domain, pinproof_io::now()).await {
             Ok(ring) => Ok(Some(ring)),
             Err(Error::Rejected(why)) => {

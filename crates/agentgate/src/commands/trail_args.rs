@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use pinproof_cli::output::note;
+use pinproof_cli::pins::PinStoreArgs;
 use pinproof_cli::policy::PolicyArgs;
 use pinproof_cli::sources::{DocumentArgs, SourceArgs};
 use pinproof_cli::{anchor, files, vector_keys};
@@ -13,7 +14,7 @@ use pinproof_core::encoding::{Printable, decode_text};
 use pinproof_core::keys::{KeyRing, PublicKey};
 use pinproof_core::trail::{AUDIENCE, Trail};
 use pinproof_core::vector;
-use pinproof_discovery::{PinStore, Verifier};
+use pinproof_discovery::Verifier;
 use pinproof_intent::{Delegation, Expected};
 use pinproof_io::now;
 
@@ -23,6 +24,7 @@ use crate::judgement::Judgement;
 #[derive(clap::Args)]
 #[command(group = clap::ArgGroup::new("named").args(["agent", "allow_issuer"]))]
 #[command(mut_group("PolicyArgs", |flags| flags.requires("named")))]
+#[command(mut_group("PinStoreArgs", |flags| flags.requires("named")))]
 pub struct TrailArgs {
     /// The trail, or any chain of Project AIR records
     #[arg(value_name = "CHAIN")]
@@ -33,8 +35,12 @@ pub struct TrailArgs {
     /// Trust the key that the trail starts under. Anybody can write such a trail
     #[arg(long, conflicts_with_all = ["public_key", "named"])]
     trust_first_key: bool,
-    /// Fail a chain that has no index and history hash in its records
+    /// Accept a trail from which records can have been cut unnoticed: a chain that airsdk wrote, or one
+    /// that was resumed after a crash
     #[arg(long)]
+    allow_gaps: bool,
+    /// Allow no gaps, which is the default
+    #[arg(long, hide = true, conflicts_with = "allow_gaps")]
     strict: bool,
     /// Require the trail to have only grown since this checkpoint. It can be repeated
     #[arg(long, value_name = "FILE")]
@@ -60,9 +66,8 @@ pub struct TrailArgs {
     /// When the credential must have been valid, in RFC 3339 [default: now]
     #[arg(long, value_name = "TIME", requires = "named", help_heading = "The agent")]
     at: Option<UnixTime>,
-    /// Keep the domain's pinned keys in this file
-    #[arg(long, value_name = "FILE", requires = "named", help_heading = "The agent")]
-    pin_store: Option<PathBuf>,
+    #[command(flatten, next_help_heading = "The agent")]
+    pins: PinStoreArgs,
     #[command(flatten)]
     demands: PolicyArgs,
     #[command(flatten)]
@@ -100,7 +105,7 @@ impl TrailArgs {
             expected = expected.pins(vector::Verifier::new(ring));
         }
         expected = if self.trust_first_key { expected.trust_first_key() } else { expected };
-        Ok(if self.strict { expected.strict() } else { expected })
+        Ok(if self.allow_gaps && !self.strict { expected.allow_gaps() } else { expected })
     }
 
     async fn with_agent(&self, expected: Expected, trail: &Trail) -> Result<Expected> {
@@ -113,7 +118,7 @@ impl TrailArgs {
         let verifier = Verifier::new(
             self.sources.load(&self.documents, &mut warnings)?,
             self.demands.policy(Issuers::Only(issuers), Audience::Required(AUDIENCE.into())),
-            self.pin_store.as_ref().map_or_else(PinStore::in_memory, PinStore::file),
+            self.pins.open()?,
         );
         warnings.iter().for_each(|warning| note(format_args!("warning: {warning}")));
         let now = now();

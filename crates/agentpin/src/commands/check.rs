@@ -86,7 +86,9 @@ impl Report {
                     Err(error) => self.warnings.push(format!("any vector key ring {error}")),
                 }
                 // A domain may serve a card that has nothing to do with AgentPin.
-                self.card = https.card(domain, Freshness::Cached).await.ok().flatten();
+                let card = https.card(domain, Freshness::Cached).await.ok().flatten();
+                self.card = card
+                    .filter(|card| card.domain().is_some() || card.refers_to(&documents.discovery));
                 return Ok(Some(documents));
             }
             Ok(Some(documents)) => format!("is that of {}", documents.discovery.entity()),
@@ -116,9 +118,7 @@ impl Report {
         }
         match site.card_path().exists().then(|| inputs::card(&site.card_path())).transpose() {
             // A folder can hold the documents of several domains.
-            Ok(card) => {
-                self.card = card.filter(|card| card.domain() == discovery.entity()).map(Arc::new)
-            }
+            Ok(card) => self.card = card.filter(|card| card.refers_to(&discovery)).map(Arc::new),
             Err(error) => self.warnings.push(format!("{error:#}")),
         }
         let standbys = discovery

@@ -18,7 +18,7 @@ pub struct Args {
     /// The most links in a delegation chain that involves the domain
     #[arg(long, value_name = "LINKS", default_value_t = 2, value_parser = clap::value_parser!(u8).range(..=3))]
     max_delegation_depth: u8,
-    /// Publish this signing key, and make none: a file, env:VARIABLE or a pkcs11: URI
+    /// Publish this signing key, and make none: a file, env:VARIABLE, or a pkcs11:, vault: or command: source
     #[arg(long, value_name = "KEY")]
     private_key: Option<KeySource>,
     #[command(flatten)]

@@ -13,7 +13,7 @@ use pinproof_io::now;
 pub struct Args {
     #[command(subcommand)]
     command: Command,
-    /// The pin file
+    /// The pin file [default: the one in the state folder]
     #[arg(long, value_name = "FILE", global = true)]
     pin_store: Option<PathBuf>,
 }
@@ -48,13 +48,17 @@ enum Command {
 }
 
 pub async fn run(args: &Args) -> Result<()> {
-    let path = args.pin_store.as_ref().context("give --pin-store")?;
-    let store = PinStore::file(path);
+    let path = args.pin_store.clone().map_or_else(pinproof_cli::pins::default_file, Ok)?;
+    let store = PinStore::file(&path);
     match &args.command {
         Command::Repin { domain, thumbprint, sources, documents } => {
             repin(&store, domain, thumbprint, sources, documents).await
         }
-        _ if !path.exists() && !path.with_added_extension("state").exists() => {
+        // A file that was named and is not there is more likely a typing error than an empty store.
+        _ if args.pin_store.is_some()
+            && !path.exists()
+            && !path.with_added_extension("state").exists() =>
+        {
             bail!("there is no {}", path.display())
         }
         Command::List { json: true } => {

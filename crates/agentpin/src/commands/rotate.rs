@@ -15,7 +15,7 @@ pub struct Args {
     /// Also endorse with this listed key. After a theft, give the standby key
     #[arg(long, visible_alias = "private-key", value_name = "KEY")]
     endorse_with: Vec<KeySource>,
-    /// Publish this key, and make none: a file, env:VARIABLE or a pkcs11: URI
+    /// Publish this key, and make none: a file, env:VARIABLE, or a pkcs11:, vault: or command: source
     #[arg(long, value_name = "KEY")]
     new_key: Option<KeySource>,
     /// Make a new standby key, and not a signing key

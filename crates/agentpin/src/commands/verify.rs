@@ -4,6 +4,7 @@ use std::process::ExitCode;
 use anyhow::{Context, Result};
 use clap::builder::NonEmptyStringValueParser as NonEmpty;
 use pinproof_cli::output::say_json;
+use pinproof_cli::pins::PinStoreArgs;
 use pinproof_cli::policy::PolicyArgs;
 use pinproof_cli::sources::{DocumentArgs, SourceArgs};
 use pinproof_core::UnixTime;
@@ -19,6 +20,9 @@ use super::wba::RequestArgs;
 use crate::{explain, inputs};
 
 /// Verify a credential, and print the result as JSON
+///
+/// "valid" says that the issuer signed it and stands by it. Anybody with a domain can make a valid
+/// credential, so act on one only if it is "trusted", which needs --allow-issuer.
 #[derive(clap::Args)]
 pub struct Args {
     /// The token, a file that holds it, or - for standard input
@@ -27,9 +31,8 @@ pub struct Args {
     /// A file that holds the token
     #[arg(long, value_name = "FILE", conflicts_with = "credential")]
     credential_file: Option<PathBuf>,
-    /// Keep pinned keys in this file, and the revocations seen in FILE.state
-    #[arg(long, value_name = "FILE")]
-    pin_store: Option<PathBuf>,
+    #[command(flatten)]
+    pins: PinStoreArgs,
     /// Judge at this time, in RFC 3339 [default: now]
     #[arg(long, value_name = "TIME")]
     at: Option<UnixTime>,
@@ -51,13 +54,17 @@ pub struct Args {
 #[derive(clap::Args)]
 #[command(next_help_heading = "Policy")]
 struct VerifyPolicyArgs {
-    /// This verifier's name, which a credential's audience must match
+    /// This verifier's name, which a credential's audience must match. Without it, a credential that
+    /// names an audience is refused
     #[arg(long, value_name = "DOMAIN", value_parser = NonEmpty::new())]
     audience: Option<String>,
     /// Refuse a credential that names no audience
     #[arg(long, requires = "audience")]
     require_audience: bool,
-    /// Accept only these issuers [default: any]
+    /// Accept a credential that was made for another service
+    #[arg(long, conflicts_with = "audience")]
+    allow_any_audience: bool,
+    /// Trust these issuers, and refuse all others [default: verify any, and trust none]
     #[arg(long, value_name = "DOMAIN", value_delimiter = ',')]
     allow_issuer: Vec<Domain>,
     #[command(flatten)]
@@ -86,7 +93,8 @@ impl VerifyPolicyArgs {
             Issuers::Only(self.allow_issuer.clone())
         };
         let named = if self.require_audience { Audience::Required } else { Audience::IfPresent };
-        self.others.policy(issuers, self.audience.clone().map_or(Audience::Unchecked, named))
+        let unnamed = if self.allow_any_audience { Audience::Unchecked } else { Audience::Unnamed };
+        self.others.policy(issuers, self.audience.clone().map_or(unnamed, named))
     }
 }
 
@@ -136,10 +144,10 @@ pub async fn run(args: &Args) -> Result<ExitCode> {
         Some(request) => verifier.verify_request(&token, request, "authorization", now).await,
         None => verifier.verify(&token, now).await,
     };
-    let mut pins = args.pin_store.as_ref().map_or_else(PinStore::in_memory, PinStore::file);
+    let mut pins = args.pins.open()?;
     // The answer can be checked only after the credential, and a bad one must leave no pin. So
     // there is a trial on a copy of the pins, and the real ones are used only if it finds no fault.
-    if let Some(fault) = answer.as_ref().filter(|_| args.pin_store.is_some()) {
+    if let Some(fault) = &answer {
         let copy = PinStore::in_memory();
         copy.update(|copy| pins.update(|pin_state| copy.clone_from(pin_state)))??;
         let trial = Verifier::new(
@@ -164,7 +172,7 @@ pub async fn run(args: &Args) -> Result<ExitCode> {
     if args.explain {
         explain::steps(&token, &outcome);
     }
-    let failure = |code: &str, message: String| json!({"valid": false, "error_code": code, "error_message": message});
+    let failure = |code: &str, message: String| json!({"valid": false, "trusted": false, "error_code": code, "error_message": message});
     let mut result = match &outcome {
         Err(rejection) => failure(rejection.code(), explain::message(rejection)),
         Ok(agent) => match answer.and_then(|fault| fault(agent)) {
@@ -173,6 +181,7 @@ pub async fn run(args: &Args) -> Result<ExitCode> {
         },
     };
     warnings.extend(outcome.iter().flat_map(Verified::warnings).map(ToString::to_string));
+    warnings.extend(outcome.iter().filter_map(explain::untrusted));
     result["warnings"] = warnings.into();
     say_json(&result)?;
     Ok(if result["valid"] == true { ExitCode::SUCCESS } else { ExitCode::FAILURE })
@@ -181,7 +190,7 @@ pub async fn run(args: &Args) -> Result<ExitCode> {
 /// §6.7. As in the reference's program, members that do not apply are left out.
 fn success(agent: &Verified) -> Value {
     let capabilities: Value = agent.capabilities().iter().map(ToString::to_string).collect();
-    let mut result = json!({"valid": true, "agent_id": agent.agent_id(), "issuer": agent.issuer().as_str(), "capabilities": capabilities});
+    let mut result = json!({"valid": true, "trusted": agent.is_trusted(), "agent_id": agent.agent_id(), "issuer": agent.issuer().as_str(), "capabilities": capabilities});
     if !agent.constraints().is_empty() {
         result["constraints"] = agent.constraints().to_json();
     }

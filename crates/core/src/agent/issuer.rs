@@ -59,7 +59,7 @@ fn invalid(problem: impl ToString) -> IssueError {
 pub struct Issuer {
     pub(super) domain: Domain,
     pub(super) kid: String,
-    signer: Arc<dyn Signer>,
+    pub(super) signer: Arc<dyn Signer>,
     pub(super) compat: Compat,
 }
 

@@ -32,14 +32,11 @@ fn each_form_of_link_follows_its_own_version() {
         outcome.map(|verified| verified.chain().len())
     };
     let unsigned = Err(ChainFault::Signature { link: 1 }.into());
-    assert_eq!(check(&org, Compat::Standard, policy().refuse_legacy_links()), Ok(2));
+    assert_eq!(check(&org, Compat::Standard, policy()), Ok(2));
     assert_eq!(check(&middle, Compat::Standard, policy()), unsigned);
-    assert_eq!(check(&middle, Compat::Sdk03, policy()), Ok(2));
-    assert_eq!(check(&org, Compat::Sdk03, policy()), unsigned);
-    assert_eq!(
-        check(&middle, Compat::Sdk03, policy().refuse_legacy_links()),
-        Err(ChainFault::Legacy { link: 1 }.into())
-    );
+    assert_eq!(check(&middle, Compat::Sdk03, policy().allow_legacy_links()), Ok(2));
+    assert_eq!(check(&org, Compat::Sdk03, policy().allow_legacy_links()), unsigned);
+    assert_eq!(check(&middle, Compat::Sdk03, policy()), Err(ChainFault::Legacy { link: 1 }.into()));
 }
 
 #[test]
@@ -161,8 +158,8 @@ fn a_link_that_has_verified_is_judged_anew_each_time() {
     for (compat, expires) in [(Compat::Standard, Some(later(10))), (Compat::Sdk03, None)] {
         let token = token(&org, &[link(&maker, Role::Maker, &org, compat, expires)], "read:code");
         let kept = Credential::parse(&token).unwrap();
-        let strict = policy().refuse_legacy_links();
-        let turns = [(&maker, policy(), 0), (&impostor, policy(), 0), (&maker, strict, 11)];
+        let lenient = || policy().allow_legacy_links();
+        let turns = [(&maker, lenient(), 0), (&impostor, lenient(), 0), (&maker, policy(), 11)];
         let passes = turns.map(|(maker, policy, seconds)| {
             let mut evidence = org.evidence(RevocationLookup::NotPublished);
             evidence.extend(maker.evidence(RevocationLookup::NotPublished));

@@ -19,7 +19,8 @@ fn every_shared_case_gets_its_code_and_a_rejected_one_leaves_no_pin() {
         let audience = case["audience"]
             .as_str()
             .map_or(Audience::Unchecked, |name| Audience::IfPresent(name.into()));
-        let policy = Policy::new(Issuers::Any, audience);
+        // The cases are of AgentPin 0.3.
+        let policy = Policy::new(Issuers::Any, audience).allow_legacy_links();
         let mut pin_state =
             PinState::parse_pins(case.get("pins").unwrap_or(&json!([])).to_string().as_bytes())
                 .unwrap();
@@ -117,6 +118,29 @@ fn a_missing_audience_warns_unless_one_is_required() {
         check(Audience::Required("api".into())),
         Err(Rejection::AudienceMissing { expected: "api".into() })
     );
+}
+
+#[test]
+fn a_verifier_with_no_name_refuses_a_credential_for_one_service() {
+    let unnamed = Policy::new(Issuers::Any, Audience::Unnamed);
+    let check = |claim: &str| {
+        let token = altered(r#""iat""#, &format!(r#""aud":{claim},"iat""#));
+        run(&token, &[&Org::new("a.test")], &unnamed, &mut PinState::default()).err()
+    };
+    assert_eq!(check(r#""api""#), Some(Rejection::VerifierUnnamed { found: "api".into() }));
+    assert_eq!(check("[]"), Some(Rejection::VerifierUnnamed { found: String::new() }));
+    assert_eq!(check(r#""*""#), None);
+}
+
+#[test]
+fn only_an_issuer_that_the_policy_names_is_trusted() {
+    let org = Org::new("a.test");
+    let is_trusted = |issuers| {
+        let policy = Policy::new(issuers, Audience::Unnamed);
+        run(&org.token("k1"), &[&org], &policy, &mut PinState::default()).unwrap().is_trusted()
+    };
+    assert!(is_trusted(Issuers::Only(vec![org.discovery.entity().clone()])));
+    assert!(!is_trusted(Issuers::Any));
 }
 
 #[test]

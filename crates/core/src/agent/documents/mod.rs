@@ -13,6 +13,7 @@ mod vector_keys;
 
 pub use bundle::{Bundle, BundleTrust};
 pub use card::{Card, CardDetails};
+pub(super) use card::{CardFault, CardSignature};
 pub use discovery::{Agent, Discovery, EntityType, PublishedKey, Status};
 pub use revocations::{Reason, Revocations, Revoked};
 pub use txt::TxtRecord;

@@ -1,6 +1,6 @@
 //! Step 10: the delegation chain, link by link.
 
-use super::{ChainFault, Rejection, Verification, granted};
+use super::{ChainFault, Rejection, Verification, Warning, granted};
 use crate::agent::credential::Attestation;
 use crate::agent::{Agent, Discovery, Link, Role};
 
@@ -9,6 +9,7 @@ impl Verification<'_> {
         &mut self,
         issuer: &Discovery,
         agent: &Agent,
+        warnings: &mut Vec<Warning>,
     ) -> Result<Vec<Link>, Rejection> {
         let chain = self.credential.chain().map_err(ChainFault::Malformed)?;
         let makers = &self.policy.makers;
@@ -36,7 +37,7 @@ impl Verification<'_> {
             )?;
         }
         for index in 0..chain.len() {
-            self.check_link(&chain, index, issuer)?;
+            self.check_link(&chain, index, issuer, warnings)?;
         }
         Ok(chain)
     }
@@ -46,6 +47,7 @@ impl Verification<'_> {
         chain: &[Link],
         index: usize,
         issuer: &Discovery,
+        warnings: &mut Vec<Warning>,
     ) -> Result<(), Rejection> {
         let (link, credential) = (&chain[index], self.credential);
         let (capabilities, attester_error) =
@@ -64,7 +66,7 @@ impl Verification<'_> {
                 legacy.as_ref().is_some_and(|legacy| legacy.is_signed_by(&key.key)),
                 allows_legacy,
             ) {
-                (true, true) => {}
+                (true, true) => warnings.push(Warning::LegacyLink(index + 1)),
                 (true, false) => return Err(ChainFault::Legacy { link: index + 1 }.into()),
                 (false, _) => return Err(ChainFault::Signature { link: index + 1 }.into()),
             }

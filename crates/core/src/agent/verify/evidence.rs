@@ -21,8 +21,8 @@ pub struct Documents {
 pub enum RevocationLookup {
     /// The list was found.
     Present(Arc<Revocations>),
-    /// The domain declares none and serves none, or a person gave a document without one. That
-    /// passes, with a warning, for a domain that has never shown a list.
+    /// The domain declares none and serves none. That passes, with a warning, for a domain that has
+    /// never shown a list.
     NotPublished,
     /// The source should have one, and has none.
     Missing,

@@ -112,9 +112,10 @@ impl<'a> Verification<'a> {
         let constraints = declared.narrowed_by(claimed)?;
 
         let discovery = issuer.discovery;
-        let chain = self.check_chain(discovery, agent)?;
+        let mut warnings = Vec::new();
+        let chain = self.check_chain(discovery, agent, &mut warnings)?;
         let pin = self.statuses[0].check_pin(key)?;
-        let mut warnings: Vec<_> = self.statuses.iter().filter_map(DomainStatus::warning).collect();
+        warnings.extend(self.statuses.iter().filter_map(DomainStatus::warning));
         let trail_key = self.check_trail()?;
         if trail_key.is_none() {
             warnings.extend(self.check_audience()?);
@@ -130,6 +131,7 @@ impl<'a> Verification<'a> {
         };
         let verified = Verified {
             issuer: domain,
+            is_trusted: self.policy.issuers != Issuers::Any,
             agent_id: credential.subject.clone(),
             id: credential.id.clone(),
             expires: credential.expires,
@@ -200,6 +202,10 @@ impl<'a> Verification<'a> {
                 Err(Rejection::AudienceMissing { expected: expected.clone() })
             }
             (_, None) => Ok(Some(Warning::NoAudience)),
+            (Audience::Unnamed, Some(named)) if named.iter().any(|name| name == "*") => Ok(None),
+            (Audience::Unnamed, Some(named)) => {
+                Err(Rejection::VerifierUnnamed { found: named.join(", ") })
+            }
             (Audience::Unchecked, Some(_)) => Ok(Some(Warning::AudienceUnchecked)),
             (Audience::Required(expected) | Audience::IfPresent(expected), Some(named)) => {
                 let is_same_domain = |name: &str| {

@@ -6,7 +6,7 @@ use crate::agent::{Domain, wba};
 pub enum Issuers {
     /// Only these domains'. No other is even looked up.
     Only(Vec<Domain>),
-    /// Anyone's.
+    /// Anyone's. A credential is then valid, and [not trusted](super::Verified::is_trusted).
     Any,
 }
 
@@ -17,6 +17,8 @@ pub enum Audience {
     Required(String),
     /// As `Required`, but a credential with none passes with a warning.
     IfPresent(String),
+    /// The verifier has not said who it is, so a credential that is meant for one service fails.
+    Unnamed,
     /// Nothing: a credential meant for another service passes.
     Unchecked,
 }
@@ -48,9 +50,9 @@ impl Policy {
             max_list_age: None,
             requires_signed_list: false,
             allows_missing_list: false,
-            allows_legacy_links: true,
+            allows_legacy_links: false,
             allows_listed_rotation: false,
-            allows_legacy_cards: true,
+            allows_legacy_cards: false,
             requires_possession: false,
             signatures: wba::Rules::default(),
         }
@@ -88,12 +90,23 @@ impl Policy {
         Self { max_list_age: Some(seconds), ..self }
     }
 
-    /// Refuses delegation links in the 0.3 form, which do not sign their key's id.
+    /// Accepts delegation links in the 0.3 form, with a warning. Such a link signs no expiry and no
+    /// key id, and names only the next link's agent, who can then pass it on to anybody.
+    pub fn allow_legacy_links(self) -> Self {
+        Self { allows_legacy_links: true, ..self }
+    }
+
+    /// Accepts agent cards in the 0.3 form, with a warning. They do not sign their domain or their key.
+    pub fn allow_legacy_cards(self) -> Self {
+        Self { allows_legacy_cards: true, ..self }
+    }
+
+    /// Refuses delegation links in the 0.3 form, as a new policy does.
     pub fn refuse_legacy_links(self) -> Self {
         Self { allows_legacy_links: false, ..self }
     }
 
-    /// Refuses agent cards in the 0.3 form, which do not sign their domain or their key.
+    /// Refuses agent cards in the 0.3 form, as a new policy does.
     pub fn refuse_legacy_cards(self) -> Self {
         Self { allows_legacy_cards: false, ..self }
     }

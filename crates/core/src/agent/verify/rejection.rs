@@ -38,7 +38,10 @@ pub enum Rejection {
     KeyExpired { kid: String, at: UnixTime },
     #[error("the signature does not verify under the key {}", Printable::quoted(kid))]
     SignatureInvalid { kid: String },
-    #[error("there is no revocation list for {domain}")]
+    #[error(
+        "there is no revocation list for {domain}, so revocation cannot be checked; a list must \
+         come from the same source as the discovery document: a file, a folder, a bundle or HTTPS"
+    )]
     ListMissing { domain: Domain },
     #[error("there is no revocation list for {domain}, which has shown one before")]
     ListWithdrawn { domain: Domain },
@@ -83,6 +86,11 @@ pub enum Rejection {
     AudienceMismatch { found: String, expected: String },
     #[error("the credential names no audience, and {} is required", Printable::quoted(expected))]
     AudienceMissing { expected: String },
+    #[error(
+        "the credential is for {}, and this verifier was given no audience of its own",
+        Printable::quoted(found)
+    )]
+    VerifierUnnamed { found: String },
     #[error("the credential is bound to a key (cnf), and possession of that key was not proved")]
     PossessionNotProved,
     #[error("the credential is bound to a key (cnf), and {0}")]
@@ -122,7 +130,7 @@ pub enum ChainFault {
     Expired { link: usize, at: UnixTime },
     #[error("link {link} is not signed for this agent and exactly these capabilities")]
     Signature { link: usize },
-    #[error("link {link} is in the 0.3 form, which this verifier refuses")]
+    #[error("link {link} is in the 0.3 form, which signs no expiry and names only the next agent")]
     Legacy { link: usize },
     #[error("link {link}, by {domain}: {cause}")]
     Attester { link: usize, domain: Domain, cause: Box<Rejection> },
@@ -210,9 +218,9 @@ impl Rejection {
             Self::Chain(_) => (10, "DELEGATION_INVALID"),
             Self::ChainTooDeep { .. } => (10, "DELEGATION_DEPTH_EXCEEDED"),
             Self::PinMismatch { .. } => (11, "KEY_PIN_MISMATCH"),
-            Self::AudienceMismatch { .. } | Self::AudienceMissing { .. } => {
-                (12, "AUDIENCE_MISMATCH")
-            }
+            Self::AudienceMismatch { .. }
+            | Self::AudienceMissing { .. }
+            | Self::VerifierUnnamed { .. } => (12, "AUDIENCE_MISMATCH"),
             Self::Possession(Fault::Directory { error: SourceError::Unavailable(_), .. })
             | Self::DirectoryNotFetched(_) => (12, "DISCOVERY_FETCH_FAILED"),
             Self::PossessionNotProved

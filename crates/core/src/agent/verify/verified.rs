@@ -36,12 +36,19 @@ pub enum Warning {
     KeySharedWith(Domain),
     #[error("the card is in the 0.3 form, which does not sign its domain")]
     LegacyCard,
+    #[error("the card's signature names no domain, so any domain that lists its key can claim it")]
+    CardDomainUnsigned,
+    #[error("the card has members that its signature does not cover; the result leaves them out")]
+    CardMembersUnsigned,
+    #[error("link {0} is in the 0.3 form, which signs no expiry and names only the next agent")]
+    LegacyLink(usize),
 }
 
 /// A credential that passed all twelve steps. Only [`verify`](crate::agent::verify) makes one.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Verified {
     pub(super) issuer: Domain,
+    pub(super) is_trusted: bool,
     pub(super) agent_id: String,
     pub(super) id: String,
     pub(super) expires: UnixTime,
@@ -62,6 +69,12 @@ impl Verified {
     /// The domain that vouches for the agent.
     pub fn issuer(&self) -> &Domain {
         &self.issuer
+    }
+
+    /// Whether the policy names the issuer. If not, the credential shows only which domain is speaking:
+    /// anybody with a domain can make a valid one, with any capabilities.
+    pub fn is_trusted(&self) -> bool {
+        self.is_trusted
     }
 
     /// The agent's URN.
