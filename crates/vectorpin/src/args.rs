@@ -149,7 +149,7 @@ impl Bindings {
 #[derive(Args)]
 #[command(next_help_heading = "Signing")]
 pub struct Signer {
-    /// The signing key: a file, env:VARIABLE or a pkcs11: URI
+    /// The signing key: a file, env:VARIABLE, or a pkcs11:, vault: or command: source
     #[arg(long, value_name = "KEY")]
     private_key: keys::KeySource,
     /// The id by which verifiers know the key [default: the key file's stem]

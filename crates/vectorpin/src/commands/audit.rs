@@ -30,7 +30,7 @@ pub struct Args {
     /// Write that JSON object to this new file, signed, for `verify-report`
     #[arg(long, value_name = "FILE", requires = "report_key", help_heading = "Signed report")]
     report: Option<PathBuf>,
-    /// The private key that signs it: a file, env:VARIABLE or a pkcs11: URI
+    /// The private key that signs it: a file, env:VARIABLE, or a pkcs11:, vault: or command: source
     #[arg(long, value_name = "KEY", requires = "report", help_heading = "Signed report")]
     report_key: Option<keys::KeySource>,
     /// That key's id [default: its file's stem]

@@ -21,7 +21,7 @@ pub struct Args {
     /// The id of a row to delete. Give it once for each
     #[arg(long = "id", visible_alias = "record-id", value_name = "ID", required = true, allow_hyphen_values = true, value_parser = NonEmpty::new())]
     ids: Vec<String>,
-    /// The key that signs the seal: a file, env:VARIABLE or a pkcs11: URI
+    /// The key that signs the seal: a file, env:VARIABLE, or a pkcs11:, vault: or command: source
     #[arg(long, value_name = "KEY", required_unless_present = "seal_key")]
     private_key: Option<keys::KeySource>,
     /// The id by which verifiers know it [default: the key file's stem]

@@ -27,7 +27,7 @@ pub struct Args {
     /// A file that is a public key
     #[arg(long, value_name = "FILE")]
     public_key: Option<PathBuf>,
-    /// A private key: a file, env:VARIABLE or a pkcs11: URI. Only its public half is shown
+    /// A private key: a file, env:VARIABLE, or a pkcs11:, vault: or command: source. Only its public half is shown
     #[arg(long, value_name = "KEY")]
     private_key: Option<KeySource>,
     /// A file that is a key ring

@@ -18,7 +18,7 @@ pub struct Args {
     /// The folder for the two files
     #[arg(long, value_name = "FOLDER", default_value = "keys")]
     output: PathBuf,
-    /// Make no key, and write only ID.pub, for this one: a file, env:VARIABLE or a pkcs11: URI
+    /// Make no key, and write only ID.pub, for this one: a file, env:VARIABLE, or a pkcs11:, vault: or command: source
     #[arg(long, value_name = "KEY")]
     from: Option<KeySource>,
 }

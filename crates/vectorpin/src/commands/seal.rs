@@ -52,7 +52,7 @@ pub struct Args {
     /// Write every finding to this file, as JSON Lines
     #[arg(long, value_name = "FILE")]
     findings: Option<PathBuf>,
-    /// The sealing key: a file, env:VARIABLE or a pkcs11: URI
+    /// The sealing key: a file, env:VARIABLE, or a pkcs11:, vault: or command: source
     #[arg(long, value_name = "KEY", help_heading = "Keys")]
     private_key: keys::KeySource,
     /// The id by which verifiers know it [default: the key file's stem]
