@@ -4,7 +4,7 @@ from contextlib import contextmanager
 
 from identities import Folder, Server
 from servers.process import free_port
-from servers.web import Answer, Handler, Web
+from servers.web import Answer, Web
 
 
 @contextmanager
@@ -24,15 +24,9 @@ def guard(folder, *flags):
     return server(home, *usual, "--pin-store=pins.json", *flags)
 
 
-class WithOptions(Handler):
-    do_OPTIONS = Handler.do_GET
-
-
 def service():
     """Answers with what it was sent."""
-    web = Web(lambda request: Answer({"target": request.target, "headers": request.headers}))
-    web.RequestHandlerClass = WithOptions
-    return web
+    return Web(lambda request: Answer({"target": request.target, "headers": request.headers}))
 
 
 def bearer(token):
