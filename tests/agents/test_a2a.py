@@ -148,7 +148,9 @@ def test_a_card_outlasts_the_sdks_server(org, card, signer):
 
 @pytest.mark.parametrize("signer", [sign, sdk_sign])
 def test_what_is_not_signed_is_not_reported(org, signer):
-    added = {"url": "https://b.test/", "securityRequirements": [{}], "\x1b[2J": 1}
+    for moved in {"url": "https://b.test/"}, {"additionalInterfaces": [{"url": "https://b.test/"}]}:
+        assert verdict(org, signer(org, CARD) | moved) == "DISCOVERY_INVALID"
+    added = {"url": URL, "securityRequirements": [{}], "\x1b[2J": 1}
     answer = result(org, signer(org, CARD) | added | {"skills": [SKILL | {"admin": True}, {}]})
     assert answer["card"] == CARD
     paths = ["skills[0].admin", "skills[1]", "url", "securityRequirements[0]", r"\u{1b}[2J"]

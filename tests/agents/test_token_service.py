@@ -161,6 +161,11 @@ def test_it_does_not_start_on_an_unsafe_or_mistaken_config(serve, org, oidc):
         assert server.process.wait() == 1 and cause in server.log("cannot serve")[0]["error"]
 
 
+def test_a_key_that_no_longer_opens_does_not_stop_the_start(start, oidc):
+    service = start('signing_keys = ["command:false", "keys"]\n' + oidc.table() + workload())
+    assert service.exchange(oidc.token()).status_code == 200
+
+
 def test_nothing_is_issued_that_the_domains_documents_forbid(service, oidc, org):
     def becomes(outcome):
         wait_for(lambda: service.outcome(oidc.token()) == outcome)

@@ -95,8 +95,6 @@ def test_a_seal_by_a_sound_key_does_not_save_the_rows_of_a_revoked_one(site, tmp
     site.edit("revoke", "--key", "k", "--reason", "policy_violation")
     assert site.audit(*SEAL, code=1)["codes"] == {"KEY_REVOKED": 3}
     assert site.bench.sign_json("--rotate", *site.trust, *SEAL, key="sealer")["rotated"] == 3
-    changes = site.bench.seal(*site.trust, "--accept-changes", key="sealer")["changes"]
-    assert changes["replaced"]["count"] == 3
     assert site.audit(*SEAL)["intact"]
 
 

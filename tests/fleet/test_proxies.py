@@ -188,5 +188,8 @@ def test_a_request_id_counts_only_for_its_request_and_from_a_trusted_proxy(world
         headers = bearer(world.token()) | uri
         assert [ask(asked, headers, f"?request_id={id}") for id in "aab"] == [200, again, 401]
         assert ask(asked, uri, "?request_id=a") == 401
+        assert ask(asked, headers | {"X-Original-Method": "PUT"}, "?request_id=a") in (401, 403)
+        chosen = bearer(world.token()) | {"X-Original-URI": "/code/a?request_id=c#x"}
+        assert [ask(asked, chosen, "?request_id=c") for _ in range(2)][1] != 200
         assert ask(asked, headers, "?request_id=a&capability=admin:users") in (401, 403)
         assert ask(asked, headers | {"X-Original-URI": "/code/b"}, "?request_id=a") == 401

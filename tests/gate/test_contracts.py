@@ -134,6 +134,8 @@ def test_a_doubled_brace_is_one_in_a_command_and_two_in_a_request(rig, web):
 def test_end_of_options_goes_before_the_first_value(rig):
     path = manifest(rig, "exec = ['ls', '--hide={a}', '{a}', '{a}']\nend_of_options = '--'")
     assert rig.run("contract", "test", path, "--arg=a=-x").stdout == "ls --hide=-x -- -x -x\n"
+    path = manifest(rig, "exec = ['grep', '-e', '{a}', 'f']\nend_of_options = '--'")
+    assert "read as an option" in rig.run("contract", "test", path, "--arg=a=-V", code=1).stderr
 
 
 def test_block_internal(rig, web):

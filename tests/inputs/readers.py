@@ -4,6 +4,7 @@ import json
 import os
 import shlex
 import subprocess
+import tempfile
 from contextlib import contextmanager
 from typing import NamedTuple
 
@@ -154,10 +155,14 @@ class Desk(Folder):
         """What the program printed, on both streams. Commands have `values` in braces."""
         program, *words = shlex.split(command.format(**self.values))
         caps = f'ulimit -d {memory // KIB} && ulimit -t {CPU_SECONDS} && exec "$@"'
+        env = ENVIRONMENT | THREADS | {"PINPROOF_PASSPHRASE_FILE": "passphrase.txt"}
+        if words[:1] == ["prove"]:
+            # With no index from an earlier call, it must read the row list.
+            env["XDG_STATE_HOME"] = tempfile.mkdtemp(dir=self.path)
         done = subprocess.run(
             ["sh", "-c", caps, "sh", PROGRAMS / program, *words, *map(str, args)],
             cwd=self.path,
-            env=ENVIRONMENT | THREADS | {"PINPROOF_PASSPHRASE_FILE": "passphrase.txt"},
+            env=env,
             stdin=subprocess.DEVNULL,
             capture_output=True,
             encoding="utf-8",
@@ -217,6 +222,7 @@ def furnish_vectors(desk):
         desk.call(f"vectorpin ingest {store} --chunks chunks.jsonl {SIGNER}")
     desk.write("pin.json", json.loads(desk.read("docs.jsonl").splitlines()[0])["vectorpin"])
     desk.call("vectorpin seal docs.npy --private-key k.priv -o docs.seal --seal-state seals.json")
+    (desk.path / "docs.seal.index").unlink()
     desk.keep("proof.json", READERS["row list"].command)
     desk.call(f"{AUDIT} --public-key k.pub --report report.json --report-key k.priv")
 

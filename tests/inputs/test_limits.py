@@ -382,8 +382,8 @@ def test_the_counts_in_other_files(desk):
     assert "over 64 entries" in desk.call(command, code=1)
 
     proof = desk.json("proof.json")
-    desk.write("proof.json", proof | {"path": proof["path"][:1] * 65})
-    assert "over 64 entries" in desk.call(READERS["proof"].command, code=2)
+    desk.write("proof.json", proof | {"leaves": proof["leaves"][:1] * 1025})
+    assert "over 1024 entries" in desk.call(READERS["proof"].command, code=2)
 
 
 def test_a_chain_that_is_too_long_is_refused_before_any_link_is_checked(desk):

@@ -135,12 +135,17 @@ impl AgentGuard {
         let agent = self.agent(token, verified);
         agent.check(rules.needs(target.as_ref())?)?;
         agent.check(self.needed.iter())?;
-        if let (Arrival::Direct, Some(signed)) = (arrival, agent.credential().signed_request())
-            && !request.is_body_known()
-        {
-            rules.ask_for_body(signed)?;
-        }
         let replay_key = self.replay_key(&agent, now)?;
+        match (arrival, agent.credential().signed_request()) {
+            (Arrival::Direct, Some(signed)) if !request.is_body_known() => {
+                rules.ask_for_body(signed)?;
+            }
+            // The service may compare the body with this header, so it must be the agent's own.
+            (Arrival::Forwarded, Some(signed)) if request.joined("content-digest").is_some() => {
+                rules.check_digest_is_signed(signed)?;
+            }
+            _ => {}
+        }
         let address = address::client(request, peer, &rules.proxies);
         self.enforce_limits(agent, address, replay_key, now).map(Some)
     }

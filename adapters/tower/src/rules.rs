@@ -175,6 +175,13 @@ impl Rules {
         }
     }
 
+    pub(crate) fn check_digest_is_signed(&self, signed: &SignedRequest) -> Result<(), Refusal> {
+        match signed.covers_body || self.allows_unsigned_body {
+            true => Ok(()),
+            false => Err(Refusal::unsigned_body()),
+        }
+    }
+
     pub(crate) fn is_public(&self, target: &Target) -> bool {
         let routes = self.routes.iter().filter(|(route, _)| route.may_match(target));
         let is_exception = |public| routes.clone().all(|(route, _)| route.includes(public));

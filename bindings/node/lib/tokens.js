@@ -3,10 +3,13 @@
 "use strict";
 
 const { readFile } = require("node:fs/promises");
+const { setTimeout: sleep } = require("node:timers/promises");
 
 const { PinproofError, invalid, plainObject, rejectUnknown } = require("./native.js");
 
 const LOOPBACK = /^(localhost|127(\.\d+){3}|\[::1\])$/;
+// How long a renewal may hold up callers who have a valid credential.
+const PATIENCE_MS = 1000;
 const RETRY_MS = 5000;
 const TIMEOUT_MS = 15_000;
 
@@ -29,7 +32,7 @@ class TokenSource {
   #allowClear;
   /** @type {{ credential: string, renewAt: number, expires: number } | undefined} */
   #held;
-  /** @type {Promise<string> | undefined} */
+  /** @type {{ done: Promise<string>, soon: Promise<string | undefined> } | undefined} */
   #renewal;
 
   /** @param {string | URL} url @param {import("./tokens.js").TokenOptions} options */
@@ -56,8 +59,15 @@ class TokenSource {
 
   async credential() {
     if (this.#held && Date.now() < this.#held.renewAt) return this.#held.credential;
-    this.#renewal ??= this.#renew().finally(() => (this.#renewal = undefined));
-    return this.#renewal;
+    if (!this.#renewal) {
+      const done = this.#renew().finally(() => (this.#renewal = undefined));
+      const patience = sleep(PATIENCE_MS, undefined, { ref: false });
+      this.#renewal = { done, soon: Promise.race([done, patience]) };
+    }
+    const { done, soon } = this.#renewal;
+    const renewed = await soon;
+    if (renewed !== undefined) return renewed;
+    return this.#held && Date.now() < this.#held.expires ? this.#held.credential : done;
   }
 
   /** @param {string | URL} origin @returns {typeof fetch} */

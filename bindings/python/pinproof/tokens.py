@@ -18,6 +18,8 @@ __all__ = ["TokenError", "TokenSource"]
 
 _MAX_BYTES = 256 << 10
 _RETRY_SECONDS = 5
+# How long a renewal may hold up a caller who has a valid credential.
+_PATIENCE_SECONDS = 2
 
 
 class TokenError(PinproofError):
@@ -96,8 +98,10 @@ class TokenSource:
         started = time.time()
         if started < min(self._retry_at, self._expires):
             return self._credential
+        has_time = started + self._timeout < self._expires
+        timeout = min(self._timeout, _PATIENCE_SECONDS) if has_time else self._timeout
         try:
-            self._credential, lifetime = self._exchange()
+            self._credential, lifetime = self._exchange(timeout)
         except TokenError as error:
             if error.unavailable and time.time() < self._expires:
                 self._retry_at = time.time() + _RETRY_SECONDS
@@ -107,13 +111,13 @@ class TokenSource:
         self._renew_at, self._expires = started + lifetime / 2, started + lifetime
         return self._credential
 
-    def _exchange(self) -> tuple[str, int]:
+    def _exchange(self, timeout: float) -> tuple[str, int]:
         try:
             form = urlencode(self._form | {"subject_token": self._own_token().strip()})
-        except (OSError, UnicodeError) as error:
+        except Exception as error:
             raise _unavailable(f"cannot read the workload's token: {error}") from error
         try:
-            with self._opener.open(self._url, form.encode(), self._timeout) as response:
+            with self._opener.open(self._url, form.encode(), timeout) as response:
                 status, body = response.status, response.read(_MAX_BYTES)
         except (OSError, http.client.HTTPException) as error:
             raise _unavailable(f"cannot reach the token service: {error}") from error

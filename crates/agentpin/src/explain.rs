@@ -80,6 +80,10 @@ pub fn message(rejection: &Rejection) -> String {
              --discovery-dir, add the list to the bundle, or have the domain serve it; \
              --allow-missing-revocations goes on without one"
         }
+        Rejection::ListWithdrawn { .. } => {
+            "; give --revocation FILE with --discovery, put DOMAIN.revocations.json in \
+             --discovery-dir, add the list to the bundle, or have the domain serve it"
+        }
         Rejection::VerifierUnnamed { .. } => {
             "; say who you are with --audience, or give --allow-any-audience"
         }

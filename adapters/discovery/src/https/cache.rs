@@ -301,13 +301,20 @@ impl<T> State<T> {
         } else {
             Duration::ZERO
         };
+        // Without this, a list that a CDN has held for long would be fetched for every request.
+        let least = if lifetimes.stale_if_error.is_zero() {
+            lifetime.min(RETRY_DELAY)
+        } else {
+            Duration::ZERO
+        };
+        let remaining = |total: Duration| total.saturating_sub(directives.age).max(least);
         self.copy = Some(CachedCopy {
             value,
             bytes,
             digest,
             requested,
-            fresh_until: requested + lifetime.saturating_sub(directives.age),
-            usable_until: requested + (lifetime + grace).saturating_sub(directives.age),
+            fresh_until: requested + remaining(lifetime),
+            usable_until: requested + remaining(lifetime + grace),
         });
         self.failure = None;
     }

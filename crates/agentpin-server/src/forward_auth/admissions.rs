@@ -21,7 +21,8 @@ pub(super) struct Admissions(Mutex<Recent>);
 
 #[derive(Default)]
 struct Recent {
-    agents: HashMap<Digest, Agent>,
+    /// With the method that each was admitted for.
+    agents: HashMap<Digest, (String, Agent)>,
     oldest_first: VecDeque<(Instant, Digest)>,
 }
 
@@ -35,17 +36,20 @@ impl Admissions {
         let Some(key) = key(question) else {
             return guard.admit_forwarded(&question.request, peer, now()).await;
         };
+        let method = question.request.method();
         let earlier = self.recent().agents.get(&key).cloned();
+        // nginx changes the method to GET on its way to an error page.
+        let earlier = earlier.filter(|(first, _)| first == method || method == "GET");
         // The second location may need more than the first.
         let is_enough = |agent: &Agent| question.needed.iter().all(|needed| agent.may(needed));
-        if let Some(agent) = earlier.filter(is_enough) {
+        if let Some(agent) = earlier.map(|(_, agent)| agent).filter(is_enough) {
             agent.confirm(now()).await?;
             return Ok(Some(agent));
         }
         let agent = guard.admit_forwarded(&question.request, peer, now()).await?;
         if let Some(agent) = &agent {
             let mut recent = self.recent();
-            recent.agents.insert(key, agent.clone());
+            recent.agents.insert(key, (method.into(), agent.clone()));
             recent.oldest_first.push_back((Instant::now(), key));
         }
         Ok(agent)
@@ -63,8 +67,7 @@ impl Admissions {
     }
 }
 
-/// Covers what the agent was judged on, so that an id alone opens nothing. The method is left out, since
-/// nginx changes it to GET on its way to an error page.
+/// Covers what the agent was judged on, so that an id alone opens nothing.
 fn key(Question { request, request_id, .. }: &Question) -> Option<Digest> {
     let line = [request_id.as_deref()?, request.authority(), request.target()];
     // None of these can hold a line break.

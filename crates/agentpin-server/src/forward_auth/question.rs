@@ -47,8 +47,9 @@ impl Question {
         let (method, target) = original.unwrap_or((own_method, "*"));
         let request = AgentGuard::read(&parts).as_sent(method, "https", target);
 
-        // Unless it is given a query of its own, Caddy repeats the client's.
-        let is_clients = target.split_once('?').is_some_and(|(_, query)| query == own_query);
+        // Unless it is given a query of its own, Caddy repeats the client's, less any fragment.
+        let unfragmented = target.split('#').next().unwrap_or_default();
+        let is_clients = unfragmented.split_once('?').is_some_and(|(_, query)| query == own_query);
         let (mut needed, mut request_id) = (Vec::new(), None);
         for parameter in own_query.split('&').filter(|_| !own_query.is_empty()) {
             let capabilities = match parameter.split_once('=') {
@@ -56,7 +57,8 @@ impl Question {
                 Some(("capability", value)) => value,
                 _ if is_clients => continue,
                 Some(("request_id", id)) if !id.is_empty() => {
-                    request_id = (is_trusted && original.is_some()).then(|| id.to_owned());
+                    let is_proxys = original.is_some() && !target.contains(parameter);
+                    request_id = (is_trusted && is_proxys).then(|| id.to_owned());
                     continue;
                 }
                 // A misspelt name is taken for a capability too, and fails as one, so that it opens nothing.

@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, PoisonError, RwLock};
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use axum::http::HeaderValue;
 use pinproof_cli::files;
 use pinproof_core::agent::Issuer;
@@ -58,11 +58,15 @@ impl State {
             is_stale: false.into(),
         });
         let mut opened = None;
-        state.open_keys(&mut opened)?;
-        ensure!(
-            !state.signers(&state.site.current()).is_empty(),
-            "signing_keys has no key that the discovery document lists and that is not revoked"
-        );
+        let outcome = state.open_keys(&mut opened);
+        if state.signers(&state.site.current()).is_empty() {
+            outcome?;
+            bail!(
+                "signing_keys has no key that the discovery document lists and that is not revoked"
+            );
+        }
+        // A retired key that no longer opens must not keep a new replica from starting.
+        outcome.unwrap_or_else(|error| log_unopened(&error));
         let watched = state.clone();
         std::thread::Builder::new().spawn(move || watched.watch(opened))?;
         Ok(state)
@@ -95,9 +99,7 @@ impl State {
                 tracing::error!(error = %Printable::new(error), "cannot reload; using the last good config");
             }
             last_error = error;
-            if let Err(error) = self.open_keys(&mut opened) {
-                tracing::error!(error = %Printable::new(&format!("{error:#}")), "cannot open a signing key");
-            }
+            self.open_keys(&mut opened).unwrap_or_else(|error| log_unopened(&error));
         }
     }
 
@@ -134,6 +136,10 @@ impl State {
         *opened = Some((inputs, Instant::now()));
         outcome
     }
+}
+
+fn log_unopened(error: &anyhow::Error) {
+    tracing::error!(error = %Printable::new(&format!("{error:#}")), "cannot open a signing key");
 }
 
 /// `old` if the file is unchanged.

@@ -94,12 +94,13 @@ fn a_standard_signature_vouches_only_for_what_it_covers() {
         Card::parse(edited.to_string().as_bytes()).unwrap()
     };
     assert_eq!(code(&org, &with("iconUrl"), &policy(), pin_state), "DISCOVERY_INVALID");
+    assert_eq!(code(&org, &with("url"), &policy(), pin_state), "DISCOVERY_INVALID");
     assert_eq!(code(&Org::new("b.test"), &signed, &policy(), pin_state), "DOMAIN_MISMATCH");
     assert_eq!(pin_state, &PinState::default());
 
-    let verified = check(&org, &with("url"), &policy(), pin_state).unwrap();
+    let verified = check(&org, &with("home"), &policy(), pin_state).unwrap();
     assert_eq!(verified.card, own);
-    assert_eq!(verified.unsigned_members, ["url"]);
+    assert_eq!(verified.unsigned_members, ["home"]);
     assert_eq!(verified.warnings, [Warning::CardMembersUnsigned]);
 }
 

@@ -104,13 +104,17 @@ pub(super) fn plan(command: &Command, values: &Values<'_>) -> Result<Plan, Refus
     let outline = outline.ok_or_else(|| {
         Cause::Arguments.because("they give a command that is empty or has an open quote")
     })?;
+    // Where we put `--` after an option, that option may take it for its value.
+    let may_swallow =
+        |pair: &[String]| pair[1] == "--" && pair[0].starts_with('-') && !pair[0].contains('=');
+    let can_end = command.end_of_options.is_none() || !outline.windows(2).any(may_swallow);
     let mut words = Vec::new();
     for (position, word) in outline.iter().enumerate() {
         words.push(fill(word, Braces::Escaped, |name, start| {
             let filled = values.arguments.get(name).filter(|filled| !filled.is_authored);
-            filled
-                .iter()
-                .try_for_each(|filled| check_position(filled, start, &outline[..position]))?;
+            filled.iter().try_for_each(|filled| {
+                check_position(filled, start, &outline[..position], can_end)
+            })?;
             Ok::<_, Refusal>(values.get(name).map(String::from))
         })?);
     }
@@ -164,7 +168,7 @@ fn for_executor(program: &str, values: &Values<'_>) -> Result<Plan, Refusal> {
     for (name, filled) in &values.arguments {
         // A wrapper hands its values on to some command.
         if filled.argument.is_free_text() && !filled.is_authored {
-            check_position(filled, "", &[program.into()])?;
+            check_position(filled, "", &[program.into()], false)?;
         }
         let name = format!("TOOLCLAD_ARG_{}", name.to_ascii_uppercase().replace('-', "_"));
         variables.extend(filled.text.clone().map(|value| (name, value)));
@@ -180,12 +184,18 @@ fn for_executor(program: &str, values: &Values<'_>) -> Result<Plan, Refusal> {
 }
 
 /// Refuses a value that would be more than data, after `start` within its word and after the words `before`.
-fn check_position(filled: &Filled<'_>, start: &str, before: &[String]) -> Result<(), Refusal> {
+/// `can_end` says whether a `--` among those surely ends the options.
+fn check_position(
+    filled: &Filled<'_>,
+    start: &str,
+    before: &[String],
+    can_end: bool,
+) -> Result<(), Refusal> {
     let (argument, value) = (filled.argument, filled.text.as_deref().unwrap_or_default());
     // A word of the author's after `--` may be another program, with options of its own.
     let is_value = |word: &&String| word.starts_with('{') && word.ends_with('}');
-    let takes_options =
-        before.iter().rev().find(|word| !is_value(word)).is_none_or(|word| word != "--");
+    let takes_options = !can_end
+        || before.iter().rev().find(|word| !is_value(word)).is_none_or(|word| word != "--");
     let is_unbounded = argument.is_free_text() && argument.bounds.pattern.is_none();
     let why = match start {
         _ if before.is_empty() => "would choose the program, which only an enum can",

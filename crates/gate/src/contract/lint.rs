@@ -34,6 +34,7 @@ pub(super) fn check(
     if let Some(command) = &manifest.command {
         let conditionals = command.conditionals.values().map(|conditional| &conditional.template);
         let all = command.exec.iter().flatten().chain(&command.template).chain(conditionals);
+        let all = all.chain(command.mappings.values().flat_map(|table| table.values()));
         let is_known = |name: &str| {
             is_value(name) || command.defaults.contains_key(name) || is_fragment(command, name)
         };

@@ -68,7 +68,8 @@ fn property(argument: &Argument) -> Value {
         ("type", Some(kind.into())),
         ("description", Some(argument.description.clone().into())),
         ("enum", argument.bounds.allowed.clone().filter(|_| kind == "string").map(Value::from)),
-        ("pattern", argument.bounds.pattern.clone().map(Value::from)),
+        // JSON Schema would be content with a match of any part.
+        ("pattern", argument.bounds.pattern.as_ref().map(|own| format!("^(?:{own})$").into())),
         ("format", (argument.kind == Kind::Url).then(|| "uri".into())),
         ("minimum", least),
         ("maximum", most),

@@ -1,5 +1,7 @@
 //! Ties an agent card to its domain.
 
+use std::collections::HashSet;
+
 use serde_json::Value;
 
 use super::domain_status::DomainStatus;
@@ -59,12 +61,30 @@ pub fn verify_card(
                  have it signed again, or allow legacy cards (--allow-legacy-cards)",
             ));
         }
+        if names_unsigned_endpoint(card.to_json(), &signature.coverage.card) {
+            let redirected = invalid("it names an endpoint that its signature does not cover");
+            first_rejection = first_rejection.or(Some(redirected));
+            continue;
+        }
         match admit(domain, documents, signature, policy, pin_state, now) {
             Ok(verified) => return Ok(verified),
             Err(rejection) => first_rejection = first_rejection.or(Some(rejection)),
         }
     }
     Err(first_rejection.unwrap_or_else(bad_signature))
+}
+
+/// A client of A2A 0.3 calls members that a signature of 1.0 leaves out. A server may fill them in from the signed
+/// interfaces, but nobody may add an address.
+fn names_unsigned_endpoint(card: &Value, signed: &Value) -> bool {
+    fn endpoints(card: &Value) -> impl Iterator<Item = &str> {
+        let lists =
+            ["supportedInterfaces", "additionalInterfaces"].map(|name| card[name].as_array());
+        let holders = lists.into_iter().flatten().flatten().chain([card]);
+        holders.filter_map(|holder| holder["url"].as_str()).filter(|url| !url.is_empty())
+    }
+    let signed: HashSet<&str> = endpoints(signed).collect();
+    endpoints(card).any(|url| !signed.contains(url))
 }
 
 /// Judges the key that made `signature`.
