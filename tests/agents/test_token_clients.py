@@ -60,6 +60,18 @@ def test_an_outage_fails_nothing_until_the_credential_expires(fleet, clock):
     assert failure.value.unavailable
 
 
+def test_an_outage_of_the_workloads_own_issuer_is_one_too(fleet, clock):
+    def own_token():
+        if clock.now > started:
+            raise httpx.ConnectError("down")
+        return fleet.oidc.token()
+
+    started, source = clock.now, TokenSource(f"{fleet.service.url}/token", token=own_token)
+    first = source.credential()
+    clock.now += 200
+    assert source.credential() == first
+
+
 def test_httpx_presents_it_and_gets_another_after_a_401(fleet):
     statuses = iter([200, 401, 200])
     with Web(lambda _: Answer({}, next(statuses))) as api:

@@ -137,6 +137,13 @@ def test_a_signature_is_checked_against_the_clients_own_request(world, client):
     assert client.get(target, headers=elsewhere).status_code == 401
 
 
+def test_a_digest_that_the_agent_did_not_sign_does_not_reach_the_service(world, client):
+    headers = world.signed(f"{client.base_url}/code/a")
+    assert "content-digest" not in headers
+    added = headers | {"content-digest": "sha-256=:RBNvo1WzZ4oRRq0W9+hknpT7T8If536DEMBg9hyq/4o=:"}
+    assert [client.get("/code/a", headers=h).status_code for h in (added, headers)] == [401, 200]
+
+
 def test_a_preflight_needs_no_credential_where_that_is_allowed(world, client):
     assert client.options("/code/a", headers=PREFLIGHT).status_code == 200
     assert client.options("/code/a").status_code == 401

@@ -61,6 +61,16 @@ test("an outage fails nothing until the credential expires, and a refusal fails 
   await assert.rejects(source.credential(), { code: "invalid_request", unavailable: false });
 });
 
+test("a renewal that hangs does not keep a valid credential from its callers", async (t) => {
+  const service = await mock(t);
+  const own = [Promise.resolve("own"), new Promise(() => {})];
+  const source = new TokenSource(service.url, { token: () => own.shift() });
+  await source.credential();
+  service.now += 200_000;
+  assert.equal(await source.credential(), "credential-1");
+  assert.equal(await source.credential(), "credential-1");
+});
+
 test("fetchFor presents it to one origin, and gets another after a 401", async (t) => {
   const service = await mock(t);
   const call = new TokenSource(service.url, { token: () => "own" }).fetchFor(service.origin);
