@@ -1,5 +1,7 @@
 """A write that lands after `sign` or `seal` has read a row, and before it writes."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 
 from faults.disk import held
@@ -115,17 +117,20 @@ def test_a_seal_is_of_the_rows_that_were_read(store):
 
 
 @on(["Parquet"])
-def test_of_two_sealers_that_share_a_state_only_the_first_writes(store):
+def test_two_sealers_take_turns(store):
     state = ["--seal-state", "seals.json"]
     store.ingest(ROWS[:6])
     store.seal(*state)
 
     def meddle():
         store.ingest(ROWS[6:])
-        store.seal(*state, "--accept-changes")
+        second.append(pool.submit(store.seal, *state, "--accept-changes"))
 
-    run = held(store.folder, [PROGRAM, *seal(store, *state)], lambda _: True, meddle)
-    assert run.returncode == 2, run.output
+    second = []
+    with ThreadPoolExecutor() as pool:
+        run = held(store.folder, [PROGRAM, *seal(store, *state)], lambda _: True, meddle)
+    assert run.returncode == 0, run.output
+    assert second[0].result()["changes"]["added"]["count"] == 1
     sealed = store.audit("--seal", "docs.seal", *state)["seal"]
-    assert (sealed["sequence"], sealed["count"]) == (2, 7)
+    assert (sealed["sequence"], sealed["count"]) == (3, 7)
     store.run("prove", "--seal", "docs.seal", "--record-id", IDS[6])

@@ -6,7 +6,7 @@ import pytest
 
 from fleet.proxies import status
 from fleet.rig import bearer, guard, server
-from identities import DISCOVERY, REVOCATIONS, Authority, Folder, Org
+from identities import DISCOVERY, REVOCATIONS, Authority, Folder, Org, wait_for
 from servers.web import Answer, Web
 
 
@@ -97,4 +97,5 @@ def test_a_lists_age_counts_against_its_lifetime(tmp_path, org, authority, age, 
         token = issue(org)
         before = ask(asked, token)
         org.run("revoke", "--credential", token)
-        assert [before, ask(asked, token)] == statuses
+        # Even a list with no time left is kept for a few seconds, but not for its max-age.
+        assert before == statuses[0] and wait_for(lambda: ask(asked, token) == statuses[1])

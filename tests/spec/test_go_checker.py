@@ -71,7 +71,7 @@ def test_it_agrees_with_every_vector_that_it_can_decide():
         "live-seals": 108,
         "reports": 13,
         "domain-keys": 19,
-        "credentials": 43,
+        "credentials": 45,
         "skipped": need_nfc + need_a_pin_store,
     }
 
