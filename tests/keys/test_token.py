@@ -6,10 +6,8 @@ import subprocess
 import jwt
 import pytest
 
-from identities import DISCOVERY, REVOCATIONS
+from keys.uses import FILES
 from support import MODEL, PROGRAM, rows
-
-FILES = ["--discovery", f"public{DISCOVERY}", "--revocation", f"public{REVOCATIONS}"]
 
 
 def ingest(bench, key, *flags, code=0):

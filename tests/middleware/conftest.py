@@ -13,6 +13,7 @@ from types import SimpleNamespace
 import httpx
 import pytest
 
+from fleet import proxies
 from identities import ENVIRONMENT, Authority, Folder, Org, Server
 from servers.process import free_port, serving
 from servers.web import Answer, Web
@@ -133,24 +134,7 @@ def nginx(world, *flags):
         Web(lambda request: Answer(request.headers.get("x-agentpin-agent", "ok"))) as backend,
     ):
         block = block.replace(":3000;", f":{backend.port};").replace(":8080/", f":{guard.port}/")
-        kinds = ("client_body", "proxy", "fastcgi", "uwsgi", "scgi")
-        paths = "".join(f"{kind}_temp_path {home.path};" for kind in kinds)
-        # Only root looks the default group up, and Debian has none of that name.
-        user = "user root;" if os.getuid() == 0 else ""
-        configuration = home.write(
-            "nginx.conf",
-            f"{user} daemon off; master_process off; pid {home.path}/pid; events {{}}"
-            f"http {{ access_log off; {paths} server {{ listen 127.0.0.1:{port}; {block} }} }}",
-        )
-        command = [
-            os.environ["NGINX_PROGRAM"],
-            "-p",
-            home.path,
-            "-e",
-            "stderr",
-            "-c",
-            configuration,
-        ]
+        command = proxies.nginx(home, port, block)
         with serving(command, home.path / "log", listening(port)):
             yield f"http://127.0.0.1:{port}"
 
