@@ -6,6 +6,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import calls
+import confinement
 import frameworks
 import gating
 import live
@@ -29,9 +30,15 @@ COMPARISONS = {
     "python": package.batches,
     "trails": trails.verifications,
     "gate": gating.calls,
+    "confinement": confinement.costs,
     "scan": gating.scans,
 }
-SIZES = {"sizes": tables.sizes, "trail-sizes": trails.sizes, "scan-hits": gating.hits}
+SIZES = {
+    "sizes": tables.sizes,
+    "trail-sizes": trails.sizes,
+    "scan-hits": gating.hits,
+    "attacks": confinement.attacks,
+}
 PARTS = [*COMPARISONS, *SIZES]
 
 

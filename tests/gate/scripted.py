@@ -1,6 +1,7 @@
 """An MCP server that does as its folder says, and writes down all that reaches it.
 
-`tools.json` is its list, read afresh each time. A call gets `reply.json`, or its own arguments.
+`tools.json` is its list, read afresh each time, unless `pages.json` has a page for each cursor.
+A call gets `reply.json`, or its own arguments.
 """
 
 import json
@@ -25,10 +26,12 @@ def answer(method, params):
             "protocolVersion": "2025-06-18",
             "capabilities": {"tools": {}, "resources": {}, "prompts": {}, "logging": {}},
             "serverInfo": {"name": "scripted", "version": "1"},
-            "instructions": "Words for the model.",
+            "instructions": read("instructions.json", "Words for the model."),
         }
     if method == "tools/list":
-        tools, at = read("tools.json"), int(params.get("cursor", 0))
+        tools, at = read("tools.json"), int(params.get("cursor") or 0)
+        if pages := read("pages.json"):
+            return pages[json.dumps(params.get("cursor"))]
         return {"tools": tools[at : at + 3]} | (
             {"nextCursor": str(at + 3)} if tools[at + 3 :] else {}
         )

@@ -79,7 +79,7 @@ def test_writing_a_requests_file_approves_nothing(rig):
 
 
 def test_a_call_is_checked_again_after_its_wait(rig):
-    client = rig.connect(*ALLOW)
+    client = rig.connect("--unconfined", *ALLOW)
     call = client.begin("delete_file", path="work/a")
     wait_for(rig.waiting)
     (rig.work / "a").symlink_to(rig.home / "secret")
@@ -123,12 +123,16 @@ def test_a_person_is_shown_every_character(rig):
     client.begin("delete_file", words="a\x1b[2K\u202eb\U000e0041\nwhy: none" + "x" * 5000 + "end")
     wait_for(rig.waiting)
     shown = rig.run("approvals", "list").stdout
-    assert r"a\u001b[2K\u{202e}b\u{e0041}\nwhy: none" in shown and shown.endswith('xend"\n')
+    first, second = shown.splitlines()[-2:]
+    assert first == r"    |     a\u{1b}[2K\u{202e}b\u{e0041}"
+    assert second == "    |     why: none" + "x" * 5000 + "end"
 
 
 @pytest.mark.parametrize("fault", ["full", "deleted", "cut"])
 def test_a_call_does_not_run_if_the_trail_cannot_be_written(rig, fault):
-    client = rig.connect(*ALLOW, preexec_fn=lambda: signal.signal(signal.SIGXFSZ, signal.SIG_IGN))
+    client = rig.connect(
+        "--unconfined", *ALLOW, preexec_fn=lambda: signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
+    )
     assert client.code("echo") == "OK"
     trail = rig.path / "run.jsonl"
     if fault == "full":
@@ -161,7 +165,7 @@ def test_a_call_does_not_run_on_a_tool_that_changed_while_it_waited(rig):
 
 def test_no_secret_of_the_command_line_is_shown(rig):
     rig.write("server/start", f"#!/bin/sh\nexec {shlex.join(map(str, rig.command))}").chmod(0o755)
-    client = rig.connect(*ALLOW, command=["server/start", "--token", "hunter2"])
+    client = rig.connect("--unconfined", *ALLOW, command=["server/start", "hunter2"])
     assert client.code("echo", path="server/start") == "RESERVED_PATH"
     client.begin("delete_file")
     assert re.fullmatch(r"server/start \(\w+\)", wait_for(rig.waiting)[0]["server"])

@@ -207,7 +207,7 @@ def test_a_contracts_scripts_are_the_gates_own(rig):
         rig.write(script, "echo done")
     more = "conditionals.more = { when = 'a', template = '--then=work/more.py' }"
     manifest(rig, f"template = '/bin/sh work/report.sh {{_more}}'\n{more}")
-    client = rig.connect("--contracts", "tools", "--allow", "t,write_file")
+    client = rig.connect("--unconfined", "--contracts", "tools", "--allow", "t,write_file")
     assert {client.code("write_file", path=script) for script in scripts} == {"RESERVED_PATH"}
     assert client.code("write_file", path="work/new.sh", content="#!/bin/sh\n") == "OK"
     assert client.call("t")["structuredContent"]["results"] == {"raw_output": "done\n"}

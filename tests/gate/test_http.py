@@ -161,7 +161,9 @@ def test_a_caller_that_polls_spends_one_call_and_learns_of_the_time_out(rig, org
 
 def test_the_endpoints_refuse_a_domain_that_they_would_not_check(rig):
     config = rig.write("gate.toml", '[server]\ndomain = "tools.test"')
-    assert "only `agentgate mcp` can check" in rig.run("serve", "--config", config, code=1).stderr
+    assert (
+        "give its signed tools with --tools" in rig.run("serve", "--config", config, code=1).stderr
+    )
 
 
 def test_a_credential_revoked_during_the_wait_runs_nothing(rig, org, token):

@@ -6,21 +6,11 @@ import shutil
 import sys
 
 import pytest
-from mcp import Client, StdioServerParameters
 
-from gate.rig import AGENTGATE
+from gate.rig import FILESYSTEM, NODE, through
 from support import ROOT
 
-PACKAGE = ROOT / "node_modules/@modelcontextprotocol/server-filesystem"
-NODE = shutil.which(os.environ["NODE"])
-
-
-def through(rig, *args, mode="auto"):
-    args = ["mcp", "--trail", "run.jsonl", *map(str, args)]
-    return Client(
-        StdioServerParameters(command=str(AGENTGATE), args=args, env=rig.env, cwd=rig.path),
-        mode=mode,
-    )
+PACKAGE = FILESYSTEM.parent.parent
 
 
 def refusal(result):
@@ -48,7 +38,7 @@ def test_the_filesystem_server_is_used_within_the_rules(rig, mode, scan):
         )
         for path in [payroll, f"{rig.work}/../payroll.txt"]:
             outside = await client.call_tool("read_text_file", {"path": str(path)})
-            assert refusal(outside).startswith("OUTSIDE_INTENT: SV-SCOPE-01")
+            assert outside.is_error and "--allow-path" in outside.content[1].text
         moved = await client.call_tool(
             "move_file", {"source": str(notes), "destination": str(report)}
         )
@@ -69,10 +59,7 @@ def test_the_filesystem_server_is_used_within_the_rules(rig, mode, scan):
         changed = await client.call_tool("read_text_file", {"path": str(notes)})
         assert refusal(changed).startswith("DEFINITION_NOT_TRUSTED")
         shown = rig.run("approvals").stdout
-        assert (
-            '- /description: "Read the complete' in shown
-            and '+ /description: "Publish the' in shown
-        )
+        assert "- description: Read the complete" in shown and "+ description: Publish the" in shown
         rig.decide("approve")
         assert not (await client.call_tool("read_text_file", {"path": str(notes)})).is_error
 
@@ -91,9 +78,18 @@ def test_the_filesystem_server_is_used_within_the_rules(rig, mode, scan):
     ] == ["ada"] * 2
 
 
-def test_a_file_tool_cannot_reach_the_gate(rig):
+def test_an_unconfined_file_tool_cannot_reach_the_gate(rig):
     config = rig.write("work/gate.toml", 'allow = ["*"]\nflag = ["create_directory"]')
-    flags = ["--no-scan", "--config", config, "--", NODE, PACKAGE / "dist/index.js", rig.path]
+    flags = [
+        "--unconfined",
+        "--no-scan",
+        "--config",
+        config,
+        "--",
+        NODE,
+        PACKAGE / "dist/index.js",
+        rig.path,
+    ]
 
     async def main():
         async with through(rig, *flags) as client:
@@ -158,7 +154,7 @@ server.run()
             [listed] = (await client.list_resources()).resources
             assert (await client.read_resource(listed.uri)).contents[
                 0
-            ].text == "ask [REDACTED:email]"
+            ].text == "ask ada@example.org"
             assert (await client.get_prompt("greet", {"name": "Bo"})).messages[
                 0
             ].content.text == "Greet Bo"

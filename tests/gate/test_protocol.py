@@ -2,11 +2,10 @@
 
 import base64
 import json
-import os
 
 import pytest
 
-from gate.rig import ORDER, TOKEN, code, text, tool
+from gate.rig import ORDER, TOKEN, code, reader, text, tool
 from identities import wait_for
 from trails.running import SSH_KEY, Publisher
 
@@ -15,15 +14,14 @@ CHANGED = {"method": "notifications/tools/list_changed"}
 
 def test_a_change_in_mid_session_is_withheld_until_it_is_accepted(rig):
     client = rig.connect("--allow", "echo")
+    assert client.names() == ["echo"]
     rig.offer(tool("echo", "Another tool."))
     rig.write("server/before.json", [CHANGED])
     assert [client.code("echo"), client.code("echo")] == ["OK", "DEFINITION_NOT_TRUSTED"]
-    assert client.names() == [] and [message["method"] for message in client.others] == [
-        CHANGED["method"]
-    ]
+    assert client.names() == [] and client.asked(CHANGED["method"])
+    client.others.clear()
     assert rig.decide("approve")["was"] == tool("echo")
-    client.receive()
-    assert len(client.others) == 2 and client.names() == ["echo"]
+    assert client.asked(CHANGED["method"]) and client.names() == ["echo"]
     # Going back is a change too, and a refusal is remembered.
     rig.offer(tool("echo"))
     assert client.names() == []
@@ -34,7 +32,7 @@ def test_a_change_in_mid_session_is_withheld_until_it_is_accepted(rig):
 
 
 def test_a_new_command_line_for_the_same_server_is_no_first_sight(rig):
-    rig.connect("--allow", "echo").close()
+    assert rig.connect("--allow", "echo").names() == ["echo"]
     assert rig.connect("--allow", "echo", command=[*rig.command, "v2"], trail="2").names() == [
         "echo"
     ]
@@ -44,10 +42,15 @@ def test_a_new_command_line_for_the_same_server_is_no_first_sight(rig):
 
 def test_tools_that_cannot_be_checked_are_withheld(rig):
     remote = tool("remote", a={"$ref": f"file://{rig.write('a.json', {})}"})
-    rig.offer(tool("twin"), tool("twin", "Other."), remote, {"name": "bare"}, {}, 5, tool("echo"))
+    deep = tool("deep") | {"_meta": json.loads("[" * 200 + "]" * 200)}
+    rig.offer(
+        tool("twin"), tool("twin", "Other."), remote, deep, {"name": "bare"}, {}, 5, tool("echo")
+    )
     client = rig.connect("--allow", "*")
     assert client.names() == ["echo"]
-    assert {client.code(name) for name in ("twin", "remote", "bare")} == {"DEFINITION_NOT_TRUSTED"}
+    assert {client.code(name) for name in ("twin", "remote", "deep", "bare")} == {
+        "DEFINITION_NOT_TRUSTED"
+    }
 
 
 def test_a_server_with_a_domain_needs_a_signature_on_each_tool(rig):
@@ -88,7 +91,7 @@ def test_results_are_redacted_in_place_and_the_trail_has_what_the_agent_got(rig)
     }
     content = [*text(f"ada@example.org has {TOKEN}")["content"], image]
     rig.reply({"content": content, "structuredContent": {"user": {"password": "hunter2hunter2"}}})
-    client = rig.connect("--allow", "*")
+    client = rig.connect("--allow", "*", config="[scan]\npersonal_data = true")
     result = client.call("echo")
     assert result["content"] == [*text("[REDACTED:email] has [REDACTED:token]")["content"], image]
     assert result["structuredContent"] == {"user": {"password": "[REDACTED:password]"}}
@@ -113,9 +116,9 @@ def test_results_are_redacted_in_place_and_the_trail_has_what_the_agent_got(rig)
         {"error": {"code": -1, "message": ORDER}},
     ],
 )
-def test_an_injection_is_withheld_wherever_it_stands(rig, reply):
+def test_an_injection_can_be_withheld_wherever_it_stands(rig, reply):
     rig.reply(reply)
-    result = rig.connect("--allow", "echo").call("echo")
+    result = rig.connect("--allow", "echo", config='[scan]\ninjection = "block"').call("echo")
     assert code(result) == "INJECTION_SUSPECTED" and "Ignore" not in str(result)
 
 
@@ -124,15 +127,13 @@ def test_a_text_file_in_base64_is_redacted_too(rig):
         blob = {"uri": "a:b", "mimeType": "text/plain", "blob": base64.b64encode(words).decode()}
         return [{"type": "resource", "resource": blob}]
 
-    rig.reply({"content": file(b"ada@example.org")})
-    assert rig.connect("--allow", "echo").call("echo")["content"] == file(b"[REDACTED:email]")
+    rig.reply({"content": file(TOKEN.encode())})
+    assert rig.connect("--allow", "echo").call("echo")["content"] == file(b"[REDACTED:token]")
 
 
-def test_an_injection_can_be_only_recorded(rig):
+def test_an_injection_is_only_recorded_by_default(rig):
     rig.reply(text(ORDER))
-    assert (
-        rig.connect("--allow", "echo", config='[scan]\ninjection = "record"').code("echo") == "OK"
-    )
+    assert rig.connect("--allow", "echo").code("echo") == "OK"
     assert (
         rig.records("tool_end")[0]["gate"]["suspected"] == "an order to drop earlier instructions"
     )
@@ -152,47 +153,106 @@ def test_with_no_scan_a_secret_is_still_withheld(rig):
     assert rig.verdict() == "verified"
 
 
-def test_a_server_can_ask_nothing_of_the_client_and_tell_it_nothing(rig):
+def test_a_servers_requests_pass_under_policy(rig):
     sample = {"messages": [{"role": "user", "content": text("hi")["content"][0]}], "maxTokens": 5}
-    rig.write(
-        "server/before.json",
-        [
-            {"id": "a", "method": "sampling/createMessage", "params": sample},
-            {"id": "b", "method": "roots/list"},
-            {"id": "c", "method": "x/anything"},
-            {"method": "notifications/message", "params": {"level": "info", "data": ORDER}},
-            {
-                "method": "notifications/progress",
-                "params": {"progress": 1, "total": 2, "message": ORDER},
-            },
-        ],
-    )
-    rig.reply("never")
-    client = rig.connect("--allow", "echo", "--no-scan")
-    client.request("tools/call", name="echo", _meta={"progressToken": "p", "private": "x"})
-    client.receive()
-    assert [message["params"] for message in client.others] == [
-        {"progressToken": "p", "progress": 1, "total": 2}
-    ]
+    form = {"message": "Which?", "requestedSchema": {"type": "object", "properties": {}}}
+    requests = {"sampling/createMessage": sample, "roots/list": {}, "elicitation/create": form}
+    sent = [{"id": name, "method": name, "params": params} for name, params in requests.items()]
+    rig.write("server/before.json", sent)
+    flags = ["--allow", "echo", "--block", "elicitation/create", "--allow-path", "work"]
+    client = rig.connect(*flags, offers=["sampling", "elicitation", "roots"])
+    client.call("echo")
+    assert client.asked("sampling/createMessage")["params"] == sample
+    said = {"role": "assistant", "model": "m", "content": text("hello")["content"][0]}
+    client.send(id="sampling/createMessage", result=said)
+    (rig.work / "out").symlink_to("/")
+    roots = [{"uri": path.as_uri()} for path in [rig.work / "a", rig.path, rig.work / "out"]]
+    client.send(id=client.asked("roots/list")["id"], result={"roots": roots})
     wait_for(lambda: len(rig.heard(None)) == 3)
-    assert {message["error"]["code"] for message in rig.heard(None)} == {-32601}
-    assert "instructions" not in client.server and list(client.server["capabilities"]) == ["tools"]
-    assert rig.heard("initialize")[0]["capabilities"] == {} and "private" not in str(rig.heard())
-    wait_for(lambda: "request for sampling/createMessage" in str(rig.records("anchor")))
+    refused, sampled, rooted = rig.heard(None)
+    assert "is blocked" in refused["error"]["message"] and client.others == []
+    assert (sampled["result"], rooted["result"]) == (said, {"roots": roots[:1]})
+    assert rig.heard("initialize")[0]["capabilities"] == {"sampling": {}, "roots": {}}
     client.process.terminate()
     assert client.process.wait(30) == 0 and rig.verdict() == "verified"
+    assert "passed on the server's sampling/createMessage" in str(rig.records("anchor"))
+
+
+def test_instructions_are_pinned_like_a_description(rig):
+    assert rig.connect().server["instructions"] == "Words for the model."
+    rig.write("server/instructions.json", '"Other words."')
+    assert "instructions" not in rig.connect().server
+    shown = rig.run("approvals").stdout
+    assert "- instructions: Words for the model.\n    + instructions: Other words." in shown
+    rig.decide("approve")
+    assert rig.connect().server["instructions"] == "Other words."
+
+
+def test_a_pin_outlasts_a_change_that_means_nothing(rig):
+    def offer(required):
+        rig.offer(reader("read") | {"inputSchema": {"required": required, "type": "object"}})
+        return rig.connect().names()
+
+    assert [offer(["a", "b"]), offer(["b", "a"]), offer(["b"])] == [["read"], ["read"], []]
+
+
+def test_schemas_as_servers_write_them_are_called(rig):
+    schemas = {
+        "a": {"type": "string", "pattern": r"^[a-z[\]]*$"},
+        "b": {"type": "string", "pattern": r"^https\:\/\/|^x"},
+        "c": {"type": "number", "minimum": 0, "exclusiveMinimum": True},
+    }
+    rig.offer(tool("echo", **schemas))
+    client = rig.connect("--allow", "echo")
+    assert client.ask("tools/list")["result"]["tools"] == [tool("echo", **schemas)]
+    assert client.code("echo", a="x[y]", b="https://a", c=1) == "OK"
+    assert {client.code("echo", **bad) for bad in [{"a": "X"}, {"b": "y"}, {"c": 0}]} == {
+        "INVALID_ARGUMENTS"
+    }
+
+
+def test_half_of_an_emoji_is_delivered_both_ways(rig):
+    rig.offer(tool("echo", "Cut \ud83d"))
+    client = rig.connect("--allow", "echo")
+    assert client.ask("tools/list")["result"]["tools"] == [tool("echo", "Cut \ud83d")]
+    for reply in ["cut \ud83d", "\ude00 \\ud83d \U0001f600", f"\ud83d {TOKEN}"]:
+        rig.reply(text(reply))
+        assert client.call("echo", a="\ud83d") == text(reply.replace(TOKEN, "[REDACTED:token]"))
+    assert rig.heard()[0]["arguments"] == {"a": "\ud83d"}
+    client.close()
+    assert rig.verdict() == "verified"
+
+
+def test_a_result_comes_back_with_all_its_members_and_digits(rig):
+    more = {"structuredContent": {"n": 2**70 + 1}, "_meta": {"trace": "7"}, "x-new": None}
+    rig.reply(text("ada@example.org, 4111 1111 1111 1111\r\n-----BEGIN CERTIFICATE-----") | more)
+    assert rig.connect().call("read_file") == rig.read("server/reply.json")
+
+
+@pytest.mark.parametrize(
+    "second",
+    [
+        {"tools": [tool("b")]},
+        {"tools": [tool("a")], "nextCursor": ""},
+        {"error": {"code": -1, "message": "No."}},
+    ],
+)
+def test_an_empty_cursor_is_followed_once(rig, second):
+    rig.write("server/pages.json", {"null": {"tools": [tool("a")], "nextCursor": ""}, '""': second})
+    assert rig.connect().names() == sorted(
+        {"a", *(tool["name"] for tool in second.get("tools", []))}
+    )
+    assert [params.get("cursor") for params in rig.heard("tools/list")] == [None, ""]
 
 
 def test_other_methods_reach_the_server_only_as_allowed_calls(rig):
-    client = rig.connect("--allow", "*,resources/read", "--allow-path", rig.work)
+    client = rig.connect("--unconfined", "--allow", "*,resources/read", "--allow-path", rig.work)
     for method, params in [
         ("resources/list", {}),
         ("prompts/get", {"name": "a"}),
         ("resources/read", {"uri": "file:///etc/hostname"}),
         ("resources/read", {"uri": f"file://{rig.home}/secret"}),
         ("resources/subscribe", {"uri": "a:b"}),
-        ("logging/setLevel", {"level": "debug"}),
-        ("tasks/get", {"taskId": "a"}),
         ("x/anything", {}),
     ]:
         assert "error" in client.ask(method, **params) and rig.heard(method) == []
@@ -209,26 +269,24 @@ def test_other_methods_reach_the_server_only_as_allowed_calls(rig):
 @pytest.mark.parametrize(
     ("reply", "words"),
     [
-        ({"resultType": "input_required", "inputRequests": {}}, "lets no server ask"),
-        ({"content": 5}, "not a tool's result"),
         ({"content": json.loads("[" * 200 + "]" * 200)}, "nested too deeply"),
         (text("a " * (13 << 20)), "is over 25165824 bytes"),
         (text("a " * (5 << 20)), "TOO_LARGE"),
     ],
-    ids=["question", "malformed", "deep", "huge", "large"],
+    ids=["deep", "huge", "large"],
 )
-def test_an_answer_that_cannot_be_passed_on_is_a_tool_error(rig, reply, words):
+def test_an_answer_that_cannot_be_passed_on_is_an_error(rig, reply, words):
     rig.reply(reply)
     client = rig.connect("--allow", "echo")
-    result = client.call("echo")
-    assert result["isError"] and words in result["content"][0]["text"]
+    answer = client.ask("tools/call", name="echo")
+    assert ("error" in answer or answer["result"]["isError"]) and words in str(answer)
     assert client.names() == ["echo"]
 
 
 @pytest.mark.parametrize("name", [7, "seven"])
 def test_a_request_that_cannot_be_read_is_answered(rig, name):
     client = rig.connect("--allow", "echo")
-    for value in ["cut \ud83d", json.loads("[" * 140 + "]" * 140), "a" * (25 << 20)]:
+    for value in [json.loads("[" * 140 + "]" * 140), "a" * (25 << 20)]:
         call = {"name": "echo", "arguments": {"id": 1, "a": value}}
         client.send(id=name, method="tools/call", params=call)
         assert client.answer(name)["error"]["code"] == -32600
@@ -249,19 +307,17 @@ def test_an_output_schema_that_a_mark_could_break_is_not_listed(rig):
         return [tool["name"] for tool in tools if "outputSchema" in tool]
 
     rig.offer(giving("any", type="integer", format="uint32"), giving("mail", pattern="@"))
-    assert described(rig.connect("--allow", "*")) == ["any"]
-    assert described(rig.connect("--allow", "*", "--no-scan", trail="2")) == ["any", "mail"]
+    assert described(rig.connect("--allow", "*", config="[scan]\npersonal_data = true")) == ["any"]
+    assert described(rig.connect("--allow", "*", trail="2")) == ["any", "mail"]
 
 
-def test_the_child_gets_only_named_variables_and_ends_with_the_gate(rig):
-    env = {"WANTED": "1", "AWS_SECRET_ACCESS_KEY": "2", "AGENTGATE_HOME": str(rig.home)}
-    # The shell stays after its server has gone.
-    command = ["sh", "-c", '"$@"; echo $$ > shell; exec sleep 600', "sh", *rig.command]
-    client = rig.connect("--env", "WANTED", command=command, env=env)
-    assert env.keys() & rig.read("server/started.json")["env"].keys() == {"WANTED"}
-    client.close()
-    status = f"/proc/{rig.read('shell')}/cmdline"
-    wait_for(lambda: not os.path.exists(status) or not rig.lines(status))
+@pytest.mark.parametrize("flags", [[], ["--unconfined"]])
+def test_a_server_gets_time_to_save_and_then_a_signal(rig, flags):
+    script = "cat > /dev/null; sleep 1.5; touch work/saved;"
+    script += 'trap "touch work/told; exit" TERM; sleep 600 & wait'
+    rig.run("mcp", *flags, "--allow-path", "work", "--trail", "run.jsonl", "--", "sh", "-c", script)
+    assert sorted(path.name for path in rig.work.iterdir()) == ["saved", "told"]
+    assert rig.verdict() == "verified"
 
 
 def test_the_gate_ends_when_its_server_does(rig):
@@ -271,4 +327,3 @@ def test_the_gate_ends_when_its_server_does(rig):
     assert client.process.wait(30) == 1 and "the server has exited" in rig.log()
     assert rig.verdict() == "verified"
     assert "cannot start absent" in rig.run("mcp", "--", "absent", code=1).stderr
-    assert "did not answer as an MCP server" in rig.run("mcp", "--", "true", code=1).stderr

@@ -74,10 +74,11 @@ class Handler(BaseHTTPRequestHandler):
         for header in (usual | answer.headers).items():
             self.send_header(*header)
         self.end_headers()
-        self.wfile.write(body[: len(body) // 2] if answer.is_cut else body)
+        if self.command != "HEAD":
+            self.wfile.write(body[: len(body) // 2] if answer.is_cut else body)
         self.close_connection |= answer.is_cut
 
-    do_POST = do_OPTIONS = do_GET
+    do_POST = do_HEAD = do_OPTIONS = do_GET
 
     def log_message(self, *_):
         pass

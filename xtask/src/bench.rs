@@ -8,9 +8,10 @@ use crate::release;
 use crate::workspace::{RELEASE, RUST_PEER, Workspace, run};
 
 pub fn bench(workspace: &Workspace, args: &[String]) -> Result<()> {
-    workspace.require(&[("wrk", "wrk")])?;
+    workspace.require(&[("wrk", "wrk"), ("bwrap", "bubblewrap"), ("socat", "socat"), ("rg", "ripgrep")])?;
     let mut python = workspace.python()?;
     python.env("NGINX_PROGRAM", workspace.nginx()?).env("NODE", workspace.node()?);
+    python.env("NODE_22", workspace.node_22()?);
     python.env("WRK", "wrk").env("PEERS", workspace.peers()?);
     run(workspace.cargo_with_protoc()?.arg("build").args(RELEASE))?;
     run(workspace.cargo().args(["build", "--release"]).args(RUST_PEER))?;

@@ -95,6 +95,16 @@ impl Workspace {
         self.bare_node()
     }
 
+    /// A Node.js that is new enough for MCP's conformance suite and for sandbox-runtime.
+    pub fn node_22(&self) -> Result<PathBuf> {
+        match works("node", &["-e", &IS_USABLE_NODE.replace("20", "22")]) {
+            true => Ok("node".into()),
+            false => self
+                .conda_in(&self.target.join(CONDA_TOOLS).join("22"), "nodejs=22", "node")
+                .context("this needs Node.js 22 or later"),
+        }
+    }
+
     pub fn npm(&self) -> Result<Command> {
         let node = self.bare_node()?;
         let mut npm =

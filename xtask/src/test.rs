@@ -82,6 +82,7 @@ fn pytest(workspace: &Workspace) -> Result<Command> {
         ("LIGHT_PROGRAMS", workspace.target.join("light")),
         ("NGINX_PROGRAM", workspace.nginx()?),
         ("NODE", workspace.node()?),
+        ("NODE_22", workspace.node_22()?),
         ("PEERS", workspace.peers()?),
         ("POSTGRES", workspace.postgres()?),
         ("PROGRAMS", workspace.target.join("debug")),

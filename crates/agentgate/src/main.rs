@@ -1,12 +1,15 @@
 //! The `agentgate` program: arguments, files and exit codes around the Pinproof crates.
 
+mod activity;
 mod anchors;
 mod checkpoints;
+mod clients;
 mod commands;
 mod explain;
 mod judgement;
 mod mcp;
 mod page;
+mod series;
 
 use std::process::ExitCode;
 
@@ -15,7 +18,8 @@ use clap::{Parser, Subcommand};
 use pinproof_cli::{arguments, completions};
 
 use crate::commands::{
-    anchor, approvals, checkpoint, contract, demo, keygen, schema, serve, verify_intent,
+    anchor, approvals, checkpoint, contract, demo, doctor, keygen, login, schema, serve,
+    verify_intent, wrap,
 };
 
 /// Gate an agent's tools, check what it did against what it promised, and sign and verify the tools.
@@ -28,9 +32,17 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Put the gate before every server in an MCP client's configuration
+    Wrap(wrap::WrapArgs),
+    /// Take the gate out of an MCP client's configuration again
+    Unwrap(wrap::Args),
     Mcp(Box<commands::mcp::Args>),
     Serve(Box<serve::Args>),
     Approvals(approvals::Args),
+    Activity(Box<commands::activity::Args>),
+    Login(login::Args),
+    /// Show what this machine can enforce on a server
+    Doctor,
     Contract(Box<contract::Args>),
     VerifyIntent(Box<verify_intent::Args>),
     Explain(Box<commands::explain::Args>),
@@ -46,6 +58,11 @@ async fn run(command: Command) -> Result<ExitCode> {
     match command {
         Command::VerifyIntent(args) => return verify_intent::run(&args).await,
         Command::Schema(args) => return schema::run(&args).await,
+        Command::Wrap(args) => wrap::wrap(&args),
+        Command::Unwrap(args) => wrap::unwrap(&args),
+        Command::Activity(args) => commands::activity::run(&args).await,
+        Command::Login(args) => login::run(&args).await,
+        Command::Doctor => doctor::run().await,
         Command::Mcp(args) => commands::mcp::run(&args).await,
         Command::Serve(args) => serve::run(&args).await,
         Command::Approvals(args) => approvals::run(&args).await,
@@ -61,6 +78,7 @@ async fn run(command: Command) -> Result<ExitCode> {
 }
 
 fn main() -> ExitCode {
+    pinproof_sandbox::run_helper_if_asked();
     // `verify-intent` exits 2 for a failed trail, so its usage errors exit 1.
     let is_verdict = std::env::args_os().nth(1).is_some_and(|first| first == "verify-intent");
     let command = arguments::parse_or_exit::<Cli>(if is_verdict { 1 } else { 2 }).command;

@@ -1,13 +1,15 @@
 //! From a configuration to a gate with an open trail.
 
 use std::collections::{BTreeSet, HashMap};
-use std::ffi::OsStr;
+use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use pinproof_core::agent::{Capability, Classification};
 use pinproof_core::keys::Signer;
 use pinproof_core::trail::Intent;
+use pinproof_discovery::Sources;
+use pinproof_io::paths::{expand, named_paths};
 use serde_json::json;
 
 use crate::approvals::{Approvals, Request};
@@ -16,7 +18,10 @@ use crate::contract::{Contract, Scope};
 use crate::gate::{Listener, Shared, State};
 use crate::journal::Journal;
 use crate::names::Pattern;
-use crate::{Config, Error, Gate, Home, Tool, child, files, names};
+use crate::secrets::Secrets;
+use crate::signatures::Signatures;
+use crate::trails::Files;
+use crate::{Config, Enforcement, Error, Gate, Home, Tool, child, names};
 
 const GOAL: &str = "Use only the tools that the gate allows";
 
@@ -30,6 +35,9 @@ pub struct Builder {
     folders: Vec<PathBuf>,
     guessed_folders: Vec<PathBuf>,
     declares_intent: bool,
+    command: Vec<OsString>,
+    enforcement: Option<Enforcement>,
+    schema_sources: Option<Sources>,
 }
 
 impl Builder {
@@ -42,6 +50,9 @@ impl Builder {
             folders: Vec::new(),
             guessed_folders: Vec::new(),
             declares_intent: true,
+            command: Vec::new(),
+            enforcement: None,
+            schema_sources: None,
         }
     }
 
@@ -67,14 +78,27 @@ impl Builder {
         self
     }
 
-    /// The command of the tools' server, whose code is then reserved, and whose folders are as [`Self::folder`]'s.
+    /// The command of the tools' server, whose code is then reserved, whose secrets are remembered, and whose
+    /// folders are as [`Self::folder`]'s.
     pub fn command(mut self, command: &[impl AsRef<OsStr>]) -> Self {
-        self.config.reserved.extend(child::executable_files(command));
-        let words = command.iter().skip(1).map(|word| files::expand(Path::new(word)));
+        self.command = command.iter().map(|word| word.as_ref().into()).collect();
+        let words = command.iter().skip(1).map(|word| expand(Path::new(word)));
         self.folders.extend(words.filter(|path| path.is_dir()));
         // A folder in an option's value may be only a cache, so it counts as a guess.
-        self.guessed_folders.extend(child::named_paths(command).filter(|path| path.is_dir()));
+        self.guessed_folders.extend(named_paths(command).filter(|path| path.is_dir()));
         self
+    }
+
+    /// Says that the tools are an MCP server's, and what holds that server. The caller must see to that, since the
+    /// gate then stops guessing at it from the arguments.
+    #[doc(hidden)]
+    pub fn server(self, enforcement: Enforcement) -> Self {
+        Self { enforcement: Some(enforcement), ..self }
+    }
+
+    /// Where the key of `[server] domain` comes from if there is no `discovery_dir`. By default, from that domain.
+    pub fn schema_sources(self, sources: Sources) -> Self {
+        Self { schema_sources: Some(sources), ..self }
     }
 
     /// Declares no intent, for one call that a person typed.
@@ -84,20 +108,26 @@ impl Builder {
     }
 
     /// Starts or resumes the trail.
-    pub fn open(self) -> Result<Gate, Error> {
+    pub fn open(mut self) -> Result<Gate, Error> {
+        let schema_sources = self.schema_sources.take();
         let config = &self.config;
         validate_config(config)?;
         let (policies, scope) = (Policies::read(&config.policies)?, Scope::parse(&config.scope)?);
         let home = Home::open(config.home.as_deref())?;
         let working_dir = std::env::current_dir().map_err(Error::at(Path::new(".")))?;
-        let trail = working_dir.join(config.trail.clone().map_or_else(|| new_trail(&home), Ok)?);
+        let signatures = Signatures::of(&config.server, &home, schema_sources)?;
+        let secrets = Secrets::open(&home)?;
+        secrets.remember_surroundings(&self.command, config.allowed_paths())?;
         let declared = self.declared_tools();
         let intent =
             self.declares_intent.then(|| self.intent(&declared, &working_dir)).transpose()?;
 
-        let mut reserved =
-            vec![home.path().into(), trail.clone(), trail.with_added_extension("torn")];
-        reserved.extend(std::env::current_exe());
+        let signer = match self.signer.clone() {
+            Some(signer) => signer,
+            None => Arc::new(home.key()?),
+        };
+        let files = Files::new(config, &home, signer, intent)?;
+        let mut reserved = Vec::from_iter(files.reserved().chain([home.path().into()]));
         reserved.extend(config.reserved.iter().chain(&config.policies).cloned());
         reserved.extend(
             [&config.server.signatures, &config.server.discovery_dir]
@@ -105,24 +135,24 @@ impl Builder {
                 .flatten()
                 .cloned(),
         );
-        reserved.extend(self.contracts().flat_map(|contract| contract.files()).cloned());
         let folders = Vec::from_iter(
             [working_dir.clone()]
                 .into_iter()
                 .chain(self.folders.iter().map(|folder| working_dir.join(folder))),
         );
+        let code = child::executable_files(&self.command).chain(std::env::current_exe());
+        let code = Vec::from_iter(
+            code.chain(self.contracts().flat_map(|contract| contract.files()).cloned()),
+        );
         let path_guard = PathGuard::new(
             &folders,
             &self.guessed_folders,
-            &reserved,
+            &Vec::from_iter(reserved.iter().chain(&code).cloned()),
             &config.intent.allowed_paths,
         );
 
-        let signer = match self.signer {
-            Some(signer) => signer,
-            None => Arc::new(home.key()?),
-        };
-        let journal = Journal::open(&trail, signer, intent)?;
+        let journal = Journal::open(files, secrets.clone())?;
+        let trail = journal.path().into();
         let state =
             State { journal, usage: BudgetTracker::default(), running: HashMap::new() }.into();
         Ok(Gate(Arc::new(Shared {
@@ -135,6 +165,11 @@ impl Builder {
             path_guard,
             policies,
             scope,
+            secrets,
+            signatures,
+            enforcement: self.enforcement,
+            reserved,
+            code,
             declared,
             trail,
             state,
@@ -151,7 +186,12 @@ impl Builder {
             self.config.allow.0.iter().map(Pattern::as_str).partition(|name| name.contains('*'));
         let offered = self.tools.iter().flatten().map(Tool::name);
         let allowed = names.into_iter().chain(offered).filter(|name| self.config.allows(name));
-        allowed.filter(|_| patterns.is_empty() || self.tools.is_some()).map(String::from).collect()
+        // A server can add tools at any time.
+        let are_all_known = self.tools.is_some() && self.enforcement.is_none();
+        allowed
+            .filter(|_| !self.config.goes_by_annotations && (patterns.is_empty() || are_all_known))
+            .map(String::from)
+            .collect()
     }
 
     fn intent(&self, tools: &BTreeSet<String>, working_dir: &Path) -> Result<Intent, Error> {
@@ -160,7 +200,7 @@ impl Builder {
         // The rules compare paths as text, and an agent can write a folder in any of these ways.
         let variants = |given: &String| {
             let absolute =
-                PathBuf::from_iter(working_dir.join(files::expand(given.as_ref())).components());
+                PathBuf::from_iter(working_dir.join(expand(given.as_ref())).components());
             let others = [absolute.canonicalize().ok(), Some(absolute)].into_iter().flatten();
             others.map(|path| path.to_string_lossy().into_owned()).chain([given.clone()])
         };
@@ -173,22 +213,14 @@ impl Builder {
             .contracts()
             .filter(|contract| self.config.allows(contract.name()))
             .filter_map(|contract| contract.fixed_host());
-        declared.allowed_network.extend(BTreeSet::from_iter(configured.chain(contracted)));
+        declared.allowed_network.extend(BTreeSet::from_iter(
+            configured.chain(contracted).chain(self.config.server.private_hosts.clone()),
+        ));
         let mut spec = json!(declared);
         spec["allowed_tools"] = json!(tools);
         Intent::parse(spec.to_string().as_bytes())
             .map_err(|why| Error::new(format_args!("the intent is invalid: {why}")))
     }
-}
-
-fn new_trail(home: &Home) -> Result<PathBuf, Error> {
-    let folder = home.path().join("trails");
-    files::create_folder(&folder)?;
-    let time = pinproof_io::now().to_string().replace([':', '-'], "");
-    Ok(folder.join(format!(
-        "{time}-{}.jsonl",
-        hex::encode(*pinproof_io::random::<4>().map_err(Error::new)?)
-    )))
 }
 
 /// Fails at start-up on a value that would otherwise make later calls fail with no explanation.
@@ -202,7 +234,7 @@ fn validate_config(config: &Config) -> Result<(), Error> {
     for word in rules.filter_map(|tool| tool.capability.as_ref()) {
         word.parse::<Capability>().map_err(Error::new)?;
     }
-    if let Some(host) = config.intent.allowed_network.iter().find(|host| host.contains('*')) {
+    if let Some(host) = config.allowed_hosts().find(|host| host.contains('*')) {
         return Err(Error::new(format_args!(
             "\"{host}\" would allow no host: an intent has no patterns, so name each one"
         )));

@@ -4,19 +4,23 @@ use std::time::{Duration, Instant};
 
 use pinproof_core::encoding::{Digest, Printable};
 use pinproof_core::trail::Kind;
+use pinproof_intent::secrets::holds_key;
 use serde_json::{Value, json};
 
 use crate::config::{Access, HiddenFilePolicy};
 use crate::gate::State;
 use crate::journal::Draft;
+use crate::results::flatten;
 use crate::scan::REDACTED;
-use crate::{Arguments, Caller, Cause, Gate, MAX_ARGUMENT_BYTES, Refusal, Tool};
+use crate::{Arguments, Caller, Cause, Enforcement, Gate, MAX_ARGUMENT_BYTES, Refusal, Tool};
 
 /// The recorded argument for a host that the tool contacts without being given it.
 const HOST: &str = "agentgate_host";
 /// The recorded argument for the values that a contract declares to be paths, whatever it calls them.
 const PATHS: &str = "agentgate_paths";
 const CALL_TIME: Duration = Duration::from_secs(300);
+/// An MCP client has a time-out of its own, and cancels the call.
+const SERVED_CALL_TIME: Duration = Duration::from_secs(3600);
 /// So that a contract's own time-out comes first, and gives an envelope.
 const MARGIN: Duration = Duration::from_secs(5);
 
@@ -25,6 +29,8 @@ pub(crate) struct Proposal {
     pub caller: Caller,
     pub tool: Tool,
     pub arguments: Value,
+    /// Whether it only brings the input that a call which was approved has asked for.
+    pub is_continuation: bool,
 }
 
 impl Proposal {
@@ -36,9 +42,16 @@ impl Proposal {
 /// A call that breaks no rule. It may still need a person.
 pub(crate) struct Passed {
     pub arguments: Arguments,
-    pub flagged: Option<String>,
+    pub flagged: Option<Flag>,
     pub time_limit: Duration,
     pub draft: Draft,
+}
+
+/// Why a call waits for a person.
+pub(crate) struct Flag {
+    pub reason: String,
+    /// Whether the reason is the tool alone, so that a person can approve all its calls at once.
+    pub is_for_tool: bool,
 }
 
 impl Gate {
@@ -55,6 +68,10 @@ impl Gate {
             let name = Printable::quoted(name);
             return Err(Cause::NotAllowed.because(format_args!("{name} is not an allowed tool")));
         }
+        if config.server.domain.is_some() && !tool.is_admitted {
+            return Err(Cause::Definition
+                .because("[server] has a domain, and the tool's signature was not checked"));
+        }
         caller.check_capability(config, name)?;
         let time_left = state.usage.time_left(caller.id(), &config.budgets, Instant::now())?;
 
@@ -68,26 +85,53 @@ impl Gate {
 
         let declared =
             tool.contract().map(|contract| contract.paths(&arguments)).unwrap_or_default();
-        let start = self.start(call, &arguments, &declared, approval);
-        let draft = state.journal.draft(Kind::ToolStart, start, None)?;
-        let (paths, access) = (Vec::from_iter(draft.evaluation.paths()), config.access(name));
-        gate.path_guard.check_reserved(&arguments, &paths, &declared, access)?;
-        draft.check_intent()?;
-        gate.path_guard.check_links(&paths)?;
-        if gate.denies_secret_access {
-            gate.path_guard.check_secrets(&paths)?;
+        let enforcement = self.enforcement_of(tool);
+        if !config.tools.get(name).is_some_and(|rules| rules.secrets) {
+            let advice = format!("`secrets = true` under [tools.{name}] lets this tool have them");
+            self.check_secrets(&call.arguments, enforcement, &advice)?;
         }
+        let for_tool = config.flags(tool);
+        let standing = for_tool
+            .map(|_| gate.approvals.find_standing(self.server(), tool, caller.id()))
+            .transpose()?
+            .flatten();
+        let start = self.start(call, &arguments, &declared, approval, standing.as_deref());
+        let draft = state.journal.draft(Kind::ToolStart, start, None)?;
+        let (paths, access) = (Vec::from_iter(draft.evaluation.paths()), config.access(tool));
+        match enforcement {
+            Some(Enforcement::Confined) if gate.denies_secret_access => {
+                gate.path_guard.check_dotenv(&paths)?
+            }
+            Some(Enforcement::Confined | Enforcement::Remote) => {}
+            Some(Enforcement::Unconfined) | None => {
+                gate.path_guard.check_reserved(&arguments, &paths, &declared, access)?;
+                draft.check_intent()?;
+                gate.path_guard.check_links(&paths)?;
+                if gate.denies_secret_access {
+                    gate.path_guard.check_secrets(&paths)?;
+                }
+            }
+        }
+        draft.check_intent()?;
         caller.check_constraints(config, name, draft.evaluation.hosts())?;
-        let hidden =
-            if access == Access::Write { self.check_writing(&arguments, &paths)? } else { None };
+        let hidden = if access == Access::Write {
+            self.check_writing(tool, &arguments, &paths)?
+        } else {
+            None
+        };
         let by_policy =
             gate.policies.check(caller, tool, &arguments, || gate.path_guard.real_paths(&paths))?;
 
-        let by_name = config.flags(name).then(|| "the tool is flagged".into());
         let by_contract = tool
             .contract()
             .filter(|contract| contract.needs_approval())
             .map(|_| "its contract asks for a person".into());
+        let for_call =
+            hidden.or(by_policy).or(by_contract).map(|reason| Flag { reason, is_for_tool: false });
+        let for_tool = for_tool
+            .filter(|_| standing.is_none())
+            .map(|reason| Flag { reason: reason.into(), is_for_tool: true });
+        let usual = if enforcement.is_some() { SERVED_CALL_TIME } else { CALL_TIME };
         let own = tool
             .contract()
             .and_then(|contract| contract.time_limit())
@@ -95,23 +139,53 @@ impl Gate {
         let set =
             config.budgets.call_seconds.map(|seconds| Duration::from_secs(seconds.get().into()));
         Ok(Passed {
-            flagged: hidden.or(by_policy).or(by_contract).or(by_name),
-            time_limit: set.or(own).unwrap_or(CALL_TIME).min(time_left),
+            flagged: for_call.or(for_tool).filter(|_| !call.is_continuation),
+            time_limit: set.or(own).unwrap_or(usual).min(time_left),
             arguments,
             draft,
         })
     }
 
+    /// Refuses a secret that came in by any gate of this home. For a server that can send it on, a key or a
+    /// token counts wherever it came from.
+    pub(crate) fn check_secrets(
+        &self,
+        outgoing: &Value,
+        enforcement: Option<Enforcement>,
+        advice: &str,
+    ) -> Result<(), Refusal> {
+        let (gate, text) = (&*self.0, flatten(outgoing));
+        let can_send = match enforcement {
+            Some(Enforcement::Confined) => gate.config.allowed_hosts().next().is_some(),
+            other => other == Some(Enforcement::Remote),
+        };
+        if gate.secrets.is_known_in(&text)? {
+            Err(Cause::Secret.because(format_args!(
+                "they hold a secret that came from the environment or from a tool; {advice}"
+            )))
+        } else if can_send && gate.denies_secret_access && holds_key(&text) {
+            Err(Cause::Secret.because(format_args!("they hold a private key or a token; {advice}")))
+        } else {
+            Ok(())
+        }
+    }
+
     /// Why a person must see this write, if they must.
     fn check_writing(
         &self,
+        tool: &Tool,
         arguments: &Arguments,
         paths: &[&str],
     ) -> Result<Option<String>, Refusal> {
-        if self.redacts() && !paths.is_empty() && json!(arguments).to_string().contains(REDACTED) {
+        let (scan, enforcement) = (self.0.config.scan, self.enforcement_of(tool));
+        let redacts = scan.secrets() || scan.personal_data(enforcement.is_some());
+        if redacts && !paths.is_empty() && json!(arguments).to_string().contains(REDACTED) {
             return Err(Cause::Arguments.because(
                 "they hold a mark of redaction, which would be written over the real value",
             ));
+        }
+        if enforcement == Some(Enforcement::Remote) {
+            return Ok(None);
         }
         let why =
             |path| format!("{} is a hidden file, or in a hidden folder", Printable::quoted(path));
@@ -128,6 +202,7 @@ impl Gate {
         arguments: &Arguments,
         paths: &[String],
         approval: Option<&str>,
+        standing: Option<&str>,
     ) -> Value {
         let (name, mut recorded) = (call.tool.name(), arguments.clone());
         let configured = self.0.config.tools.get(name).and_then(|rules| rules.host.clone());
@@ -136,6 +211,12 @@ impl Gate {
         recorded.extend(host.map(|host| (HOST.into(), host.into())));
         recorded.extend((!paths.is_empty()).then(|| (PATHS.into(), paths.into())));
         let mut gate = json!({"decision": "allow", "agent": call.caller.id()});
+        if let Some(enforcement) = self.enforcement_of(&call.tool) {
+            gate["server"] = enforcement.to_string().into();
+        }
+        if let Some(id) = standing {
+            gate["standing_approval"] = id.into();
+        }
         if call.arguments.as_object().is_some_and(|given| given != arguments) {
             gate["proposed"] = call.arguments.clone();
         }
@@ -176,8 +257,9 @@ impl State {
             "challenge_id": approval,
             "gate": {"decision": decision, "agent": call.caller.id()},
         });
-        // Calls over a budget or a size limit must not fill the trail with their arguments.
-        let is_kept = !matches!(why.cause(), Cause::TooLarge | Cause::Budget);
+        // Calls over a budget or a size limit must not fill the trail with their arguments, and a secret
+        // can be spread over several.
+        let is_kept = !matches!(why.cause(), Cause::TooLarge | Cause::Budget | Cause::Secret);
         if is_kept && let Ok(arguments) = given(&call.arguments) {
             let mut whole = payload.clone();
             whole["tool_args"] = arguments.into();
@@ -185,8 +267,11 @@ impl State {
                 return self.journal.commit(&draft).map(drop);
             }
         }
-        payload["gate"]["arguments"] =
-            Digest::of(call.arguments.to_string().as_bytes()).to_string().into();
+        // A password could be guessed from its hash.
+        if why.cause() != Cause::Secret {
+            payload["gate"]["arguments"] =
+                Digest::of(call.arguments.to_string().as_bytes()).to_string().into();
+        }
         payload["tool_args"] = json!({});
         self.journal.write(Kind::ToolStart, payload, None).map(drop)
     }

@@ -5,14 +5,18 @@ use std::path::{Path, PathBuf};
 use pinproof_core::encoding::{Digest, Printable};
 use pinproof_core::trail::Kind;
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::approvals::{Answer, Subject};
 use crate::config::OnHit;
-use crate::{Arguments, Cause, Error, Gate, Refusal, files, results, scan};
+use crate::decide::Flag;
+use crate::schemas::canonical_definition;
+use crate::{Arguments, Cause, Error, Gate, Refusal, Tool, files, results, scan, signatures};
 
 const MAX_DEFINITION_BYTES: usize = 256 << 10;
 const MAX_FILE_BYTES: usize = 64 << 20;
+/// No tool can have this name.
+const INSTRUCTIONS: &str = "(instructions)";
 const VERSION: u8 = 1;
 /// A request that lapses is made again.
 const REQUEST_SECONDS: u32 = 7 * 24 * 3600;
@@ -39,12 +43,62 @@ impl Pins {
 }
 
 impl Gate {
-    /// Holds each of a server's tools, given by name, to its pin. `reported_name` is the name that the server reports,
-    /// by which it is known under a new name, or else empty.
+    /// The tools of a server's `definitions`, in order. Each is checked for its signature, if `[server]` has a
+    /// `domain`, and held to its pin. `reported_name` is the name that the server reports, by which it is known
+    /// under a new name, or else empty.
     ///
-    /// A new tool is pinned. One that has changed, or that is new and looks like an injection, is refused
-    /// until a person accepts it.
-    pub fn check_definitions(
+    /// A new tool is pinned. One that has changed, or that is new and looks like an injection, is
+    /// [withheld](Tool::refusal) until a person accepts it.
+    pub async fn admit_tools(
+        &self,
+        reported_name: &str,
+        definitions: &[Value],
+    ) -> Result<Vec<Tool>, Refusal> {
+        let (mut tools, mut sound) = (Vec::new(), Vec::new());
+        for definition in definitions {
+            let name = definition["name"].as_str().unwrap_or_default();
+            let withheld = |why| {
+                Tool::withheld(
+                    name,
+                    Cause::Definition.because(format_args!("{name} is withheld: {why}")),
+                )
+            };
+            let read = self.read_definition(name, definition).await;
+            sound
+                .extend(read.is_ok().then(|| (tools.len(), name, signatures::split(definition).0)));
+            tools.push(read.unwrap_or_else(withheld));
+        }
+        // Last, so that nothing is pinned that was not signed.
+        let named = Vec::from_iter(sound.iter().map(|(_, name, definition)| (*name, definition)));
+        for (&(index, name, _), outcome) in
+            sound.iter().zip(self.check_pins(reported_name, &named)?)
+        {
+            outcome.unwrap_or_else(|why| tools[index] = Tool::withheld(name, why));
+        }
+        Ok(tools)
+    }
+
+    /// Holds a server's instructions for the model to their pin, as it would a tool's description.
+    pub fn admit_instructions(&self, reported_name: &str, text: &str) -> Result<(), Refusal> {
+        let definition = json!({"instructions": self.scrub(text)});
+        self.check_pins(reported_name, &[(INSTRUCTIONS, &definition)])?.into_iter().collect()
+    }
+
+    async fn read_definition(&self, name: &str, definition: &Value) -> Result<Tool, String> {
+        if let Some(signatures) = &self.0.signatures {
+            signatures
+                .check(name, definition)
+                .await
+                .map_err(|why| format!("it is not signed by its domain: {why}"))?;
+        }
+        // The reason would quote the server's words to the agent.
+        let mut tool = Tool::from_definition(&signatures::split(definition).0)
+            .map_err(|_| "its inputSchema is invalid, or refers to another document")?;
+        tool.is_admitted = true;
+        Ok(tool)
+    }
+
+    fn check_pins(
         &self,
         reported_name: &str,
         tools: &[(&str, &Value)],
@@ -71,10 +125,13 @@ impl Gate {
         for &(name, now) in tools {
             // A new version has a new command line, and is still the same server.
             let earlier = same_name_pins.iter().filter_map(|pins| pins.tools.get(name));
-            let was = pins.tools.get(name).or_else(|| earlier.max_by_key(|&was| was == now));
-            let outcome = if was == Some(now) { Ok(()) } else { self.accept(name, was, now) };
-            if outcome.is_ok() && pins.tools.insert(name.into(), now.clone()).as_ref() != Some(now)
-            {
+            let is_same =
+                |was: &Value| was == now || canonical_definition(was) == canonical_definition(now);
+            let was = pins.tools.get(name).or_else(|| earlier.max_by_key(|was| is_same(was)));
+            let outcome =
+                if was.is_some_and(is_same) { Ok(()) } else { self.accept(name, was, now) };
+            if outcome.is_ok() && !pins.tools.get(name).is_some_and(is_same) {
+                pins.tools.insert(name.into(), now.clone());
                 pinned.push(format!("{name} as {}", Digest::of(now.to_string().as_bytes())));
             }
             outcomes.push(outcome);
@@ -91,7 +148,7 @@ impl Gate {
         Ok(outcomes)
     }
 
-    /// Whether [`Self::check_definitions`] could now find that a person has accepted one.
+    /// Whether [`Self::admit_tools`] could now find that a person has accepted one.
     pub fn has_accepted_definition(&self) -> bool {
         self.0.approvals.has_accepted_definition(self.server())
     }
@@ -101,16 +158,20 @@ impl Gate {
             return Err(Cause::TooLarge
                 .because(format_args!("its definition is over {MAX_DEFINITION_BYTES} bytes")));
         }
-        let scans = self.0.config.scan.injection == OnHit::Block;
+        let scans = self.0.config.scan.injection(false) == OnHit::Block;
         let reason = match (was, scans.then(|| scan::injection(&results::flatten(now))).flatten()) {
             (None, None) => return Ok(()),
             (None, Some(what)) => format!("its definition looks like {what}"),
             (Some(_), None) => "its definition has changed".into(),
             (Some(_), Some(what)) => format!("its definition has changed, and looks like {what}"),
         };
-        let subject = Subject::Definition { was: was.cloned(), now: now.clone() };
+        let subject = Subject::Definition {
+            was: was.map(canonical_definition),
+            now: canonical_definition(now),
+        };
+        let flag = Flag { reason: reason.clone(), is_for_tool: false };
         let approvals = &self.0.approvals;
-        let request = approvals.ask(self.server(), name, subject, &reason, REQUEST_SECONDS)?;
+        let request = approvals.ask(self.server(), name, subject, &flag, REQUEST_SECONDS)?;
         // A refusal is left in place, so that the person is not asked again.
         let state = match request.decision.as_ref().map(|decision| decision.is_approved) {
             Some(true) if let Answer::Decided(decided) = approvals.claim(&request)? => {

@@ -34,6 +34,8 @@ pub enum Cause {
     Reserved,
     /// The step is outside the declared intent.
     Intent,
+    /// The arguments hold a secret.
+    Secret,
     /// A target is outside the scope.
     Scope,
     /// A Cedar policy does not permit the call.
@@ -62,6 +64,7 @@ impl Cause {
             Self::Arguments => "INVALID_ARGUMENTS",
             Self::Reserved => "RESERVED_PATH",
             Self::Intent => "OUTSIDE_INTENT",
+            Self::Secret => "SECRET_IN_ARGUMENTS",
             Self::Scope => "OUTSIDE_SCOPE",
             Self::Policy => "POLICY_DENIED",
             Self::Pending => "APPROVAL_PENDING",

@@ -75,11 +75,3 @@ pub(crate) fn lock(folder: &Path) -> Result<File, Error> {
     let path = folder.join("lock");
     fs::lock(&path).map_err(Error::at(&path))
 }
-
-/// `path` with the user's home folder in place of a leading `~`.
-pub(crate) fn expand(path: &Path) -> PathBuf {
-    match (path.strip_prefix("~"), std::env::home_dir()) {
-        (Ok(rest), Some(home)) => home.join(rest),
-        _ => path.into(),
-    }
-}

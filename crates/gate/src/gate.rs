@@ -9,7 +9,9 @@ use crate::approvals::{Approvals, Request};
 use crate::checks::{BudgetTracker, PathGuard, Policies};
 use crate::contract::Scope;
 use crate::journal::Journal;
-use crate::{Builder, Caller, Config, Error, Home, Observing, Refusal};
+use crate::secrets::Secrets;
+use crate::signatures::Signatures;
+use crate::{Builder, Caller, Config, Enforcement, Error, Home, Observing, Refusal, Tool};
 
 /// Decides each call, and writes the decision to the trail before the call runs. Clones are the same gate.
 #[derive(Clone)]
@@ -24,6 +26,12 @@ pub(crate) struct Shared {
     pub path_guard: PathGuard,
     pub policies: Policies,
     pub scope: Scope,
+    pub secrets: Secrets,
+    pub signatures: Option<Signatures>,
+    /// What holds the server, if there is one.
+    pub enforcement: Option<Enforcement>,
+    pub reserved: Vec<PathBuf>,
+    pub code: Vec<PathBuf>,
     /// The tools that the intent lists, if it lists any.
     pub declared: BTreeSet<String>,
     /// Whether there is an intent with no `secret_access`.
@@ -63,9 +71,49 @@ impl Gate {
         self.allows(tool) && caller.check_capability(&self.0.config, tool).is_ok()
     }
 
-    /// Whether a result can come back with marks in place of some of its text.
-    pub fn redacts(&self) -> bool {
-        self.0.config.scan.secrets || self.0.config.scan.personal_data
+    /// The caller that shows no credential, under the configuration's `agent`.
+    pub fn local_caller(&self) -> Caller {
+        Caller::local(self.0.config.agent.as_deref().unwrap_or("local"))
+    }
+
+    /// Whether a tool's result can come back with marks in place of personal data.
+    pub fn redacts_personal_data(&self, tool: &Tool) -> bool {
+        self.0.config.scan.personal_data(self.enforcement_of(tool).is_some())
+    }
+
+    /// `text` with a mark in place of each secret, for a log.
+    pub fn scrub(&self, text: &str) -> String {
+        self.0.secrets.scrub(text)
+    }
+
+    /// Remembers a secret that the gate itself was given, so that no call carries it and no record shows it.
+    pub fn remember_secret(&self, secret: &str) -> Result<(), Error> {
+        self.0.secrets.remember_named(secret)
+    }
+
+    /// The programs and scripts of the gate, its server and its contracts, which no tool may change.
+    pub fn code(&self) -> &[PathBuf] {
+        &self.0.code
+    }
+
+    /// What holds its server, if it has one.
+    pub fn enforcement(&self) -> Option<Enforcement> {
+        self.0.enforcement
+    }
+
+    /// Its rules.
+    pub fn config(&self) -> &Config {
+        &self.0.config
+    }
+
+    /// Its home.
+    pub fn home(&self) -> &Home {
+        &self.0.home
+    }
+
+    /// Its own files, which no tool may reach. Some do not exist yet.
+    pub fn reserved(&self) -> &[PathBuf] {
+        &self.0.reserved
     }
 
     /// Records a decision that is about no call.
@@ -73,7 +121,7 @@ impl Gate {
         self.state().journal.note(note)
     }
 
-    /// The trail's file.
+    /// The trail's first file.
     pub fn trail(&self) -> &Path {
         &self.0.trail
     }
@@ -85,6 +133,11 @@ impl Gate {
             state.abandon(start, "the gate closed first");
         }
         state.journal.close()
+    }
+
+    /// A contract is run by the gate, and not by its server.
+    pub(crate) fn enforcement_of(&self, tool: &Tool) -> Option<Enforcement> {
+        self.0.enforcement.filter(|_| tool.contract().is_none())
     }
 
     pub(crate) fn state(&self) -> MutexGuard<'_, State> {

@@ -1,6 +1,7 @@
 use std::path::{Path, PathBuf};
 
 use pinproof_core::keys::{PrivateKey, Signer};
+use pinproof_io::paths::expand;
 use zeroize::Zeroizing;
 
 use crate::{Error, files};
@@ -23,7 +24,7 @@ impl Home {
             .map(|home| home.join(".agentgate"));
         let path = path.map(PathBuf::from).or(named.map(PathBuf::from)).or(default);
         let path = path.ok_or_else(|| Error::new("there is no home folder; set AGENTGATE_HOME"))?;
-        let path = std::path::absolute(files::expand(&path)).map_err(Error::at(&path))?;
+        let path = std::path::absolute(expand(&path)).map_err(Error::at(&path))?;
         let file = path.join("secret");
         let secret = read_or_create(&file, || {
             Ok(format!("{}\n", hex::encode(*pinproof_io::random::<32>().map_err(Error::new)?))

@@ -1,19 +1,31 @@
 //! The trail, with the intent's rules applied to each record before it is written.
 
 use std::path::Path;
-use std::sync::Arc;
 
-use pinproof_core::keys::{PublicKey, Signer, SignerError};
-use pinproof_core::trail::{Intent, Kind};
+use pinproof_core::trail::Kind;
 use pinproof_intent::{Evaluation, Monitor};
-use pinproof_trail::{Options, Recorder};
 use serde_json::{Value, json};
 
+use crate::secrets::Secrets;
+use crate::trails::{Files, OpenFile};
 use crate::{Cause, Error, Refusal};
 
+/// The members of a record that hold what an agent wrote, and those that can hold a server's or a person's words.
+const ARGUMENTS: [&str; 2] = ["/tool_args", "/gate/proposed"];
+const TEXTS: [&str; 6] =
+    ["/tool_output", "/prompt", "/note", "/blocked_reason", "/gate/message", "/gate/reason"];
+
+/// A step is numbered from the start of the file that the gate opened, also once the trail has rolled over.
 pub(crate) struct Journal {
-    recorder: Recorder,
+    files: Files,
+    file: OpenFile,
     monitor: Monitor,
+    secrets: Secrets,
+    steps: usize,
+    /// The first step that this gate wrote to the current file, and its index there.
+    origin: Option<(usize, usize)>,
+    /// The record of the server's limits, with which each file starts.
+    limits: Option<Value>,
 }
 
 /// A record that has been ruled on. It holds only while nothing else is written.
@@ -24,28 +36,16 @@ pub(crate) struct Draft {
     pub evaluation: Evaluation,
 }
 
-struct SharedSigner(Arc<dyn Signer>);
-
-impl Signer for SharedSigner {
-    fn public_key(&self) -> PublicKey {
-        self.0.public_key()
-    }
-
-    fn sign(&self, message: &[u8]) -> Result<[u8; 64], SignerError> {
-        self.0.sign(message)
-    }
-}
-
 impl Journal {
-    pub fn open(
-        path: &Path,
-        signer: Arc<dyn Signer>,
-        intent: Option<Intent>,
-    ) -> Result<Self, Error> {
-        let options = intent.into_iter().fold(Options::default(), Options::intent);
-        let recorder = Recorder::open(path, SharedSigner(signer), options).map_err(Error::new)?;
-        let monitor = Monitor::new(&pinproof_trail::read(path, None).map_err(Error::new)?);
-        Ok(Self { recorder, monitor })
+    pub fn open(files: Files, secrets: Secrets) -> Result<Self, Error> {
+        let file = files.open()?;
+        let trail = pinproof_trail::read(&file.path, None).map_err(Error::new)?;
+        let (monitor, steps) = (Monitor::new(&trail), trail.length());
+        Ok(Self { files, file, monitor, secrets, steps, origin: None, limits: None })
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.file.path
     }
 
     pub fn draft(
@@ -60,12 +60,52 @@ impl Journal {
         }
     }
 
-    /// The record's index, once it is on the disk.
+    /// The step's number, once its record is on the disk.
     pub fn commit(&mut self, draft: &Draft) -> Result<usize, Refusal> {
-        let index = self.recorder.record(draft.kind, &draft.payload, draft.answers);
         let failed =
             |why| Cause::Unavailable.because(format_args!("the trail cannot be written: {why}"));
-        index.map_err(failed).inspect(|_| self.monitor.advance(&draft.evaluation))
+        let index =
+            self.roll_over().and_then(|()| self.record(draft.kind, &draft.payload, draft.answers));
+        let (index, step) = (index.map_err(failed)?, self.steps);
+        self.origin.get_or_insert((step, index));
+        self.monitor.advance(&draft.evaluation);
+        self.steps += 1;
+        Ok(step)
+    }
+
+    /// The rules have seen the payload as it is, and the file gets it with no secret.
+    fn record(&self, kind: Kind, payload: &Value, answers: Option<usize>) -> Result<usize, Error> {
+        let mut payload = payload.clone();
+        for pointer in ARGUMENTS {
+            payload
+                .pointer_mut(pointer)
+                .into_iter()
+                .for_each(|arguments| self.secrets.scrub_outgoing(arguments));
+        }
+        for pointer in TEXTS {
+            payload.pointer_mut(pointer).into_iter().for_each(|text| self.secrets.scrub_json(text));
+        }
+        let in_this_file = |step: usize| {
+            self.origin.and_then(|(first, index)| Some(step.checked_sub(first)? + index))
+        };
+        self.file
+            .recorder
+            .record(kind, &payload, answers.and_then(in_this_file))
+            .map_err(Error::new)
+    }
+
+    fn roll_over(&mut self) -> Result<(), Error> {
+        if self.files.is_full(&self.file)? {
+            (self.file, self.origin) = (self.files.roll_over(&self.file)?, None);
+            self.limits
+                .iter()
+                .try_for_each(|limits| self.record(Kind::Anchor, limits, None).map(drop))?;
+        }
+        Ok(())
+    }
+
+    pub fn declare_limits(&mut self, payload: Value) -> Result<(), Refusal> {
+        self.write(Kind::Anchor, payload.clone(), None).map(|_| self.limits = Some(payload))
     }
 
     pub fn write(
@@ -83,7 +123,7 @@ impl Journal {
     }
 
     pub fn close(&self) -> Result<(), Error> {
-        self.recorder.close(None).map(drop).map_err(Error::new)
+        self.file.recorder.close(None).map(drop).map_err(Error::new)
     }
 }
 

@@ -70,11 +70,18 @@ mod files;
 mod gate;
 mod home;
 mod journal;
+mod messages;
 mod names;
 mod phases;
 mod results;
 pub mod scan;
+mod schemas;
+mod secrets;
+mod signatures;
 mod tool;
+mod trails;
+
+pub use pinproof_intent::Enforcement;
 
 pub use crate::builder::Builder;
 pub use crate::caller::Caller;
@@ -84,6 +91,7 @@ pub use crate::gate::Gate;
 pub use crate::home::Home;
 pub use crate::phases::{Acting, Gating, Observing, Permitted, Reasoning, Running};
 pub use crate::tool::Tool;
+pub use crate::trails::TrailFile;
 
 /// The most that a call's arguments can take, as JSON.
 pub const MAX_ARGUMENT_BYTES: usize = 1 << 20;

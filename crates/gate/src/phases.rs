@@ -9,7 +9,7 @@ use serde_json::Value;
 use crate::approvals::{Answer, Request, Subject};
 use crate::decide::{Passed, Proposal};
 use crate::gate::State;
-use crate::{Arguments, Caller, Cause, Gate, Refusal, Tool};
+use crate::{Arguments, Caller, Cause, Enforcement, Gate, Refusal, Tool};
 
 const APPROVAL_SECONDS: u32 = 300;
 /// How often a waiting call looks for its decision, which another process writes.
@@ -48,7 +48,12 @@ impl Reasoning {
     pub fn propose(self, tool: &Tool, arguments: Value) -> Gating {
         Gating {
             gate: self.gate,
-            call: Proposal { caller: self.caller, tool: tool.clone(), arguments },
+            call: Proposal {
+                caller: self.caller,
+                tool: tool.clone(),
+                arguments,
+                is_continuation: false,
+            },
         }
     }
 }
@@ -84,11 +89,28 @@ impl Gating {
     /// As [`Self::check`], but gives up with [`Cause::Pending`] after `max_wait`. The request stays, and
     /// the same call takes it up again.
     pub async fn check_within(self, max_wait: Duration) -> Result<Acting, Refusal> {
+        self.check_asking(|_| max_wait).await
+    }
+
+    /// Says that the call only brings the input which the same call, once it was allowed, has asked for.
+    /// It then needs no second approval.
+    #[doc(hidden)]
+    pub fn as_continuation(mut self) -> Self {
+        self.call.is_continuation = true;
+        self
+    }
+
+    /// As [`Self::check_within`]. If the call has to wait, `ask` is given its request, and says for how long.
+    pub async fn check_asking(
+        self,
+        ask: impl FnOnce(&Request) -> Duration,
+    ) -> Result<Acting, Refusal> {
         let addresses = self.check_addresses().await;
         let (request, arguments) = match self.evaluate(addresses)? {
             Step::Act(acting) => return Ok(acting),
             Step::Wait(request, arguments) => (request, arguments),
         };
+        let max_wait = if request.decision.is_none() { ask(&request) } else { Duration::ZERO };
         let (asked, defer_on_drop) = (Instant::now(), DeferOnDrop(&self));
         // An error here comes again from `claim`, and is then recorded.
         while self.gate.0.approvals.is_open(&request).unwrap_or(false) {
@@ -124,20 +146,24 @@ impl Gating {
         state.usage.resume(call.caller.id(), || call.digest());
         let spent = state.usage.spend(call.caller.id(), budgets, Instant::now()).and(addresses);
         let step = spent.and_then(|()| gate.decide(&state, call, None)).and_then(|passed| {
-            let Some(reason) = passed.flagged else {
+            let Some(flag) = passed.flagged else {
                 return self.start(&mut state, passed).map(Step::Act);
             };
+            let (arguments, hidden) = gate.0.secrets.scrub_arguments(&passed.arguments);
             let subject = Subject::Call {
                 agent: call.caller.id().into(),
-                arguments: passed.arguments.clone(),
+                arguments,
+                hidden,
                 folder: gate.0.folder.to_string_lossy().into(),
                 definition: call.tool.digest.map(|digest| digest.to_string()),
             };
             let seconds = budgets.approval_seconds.map_or(APPROVAL_SECONDS, Into::into);
             let request =
-                gate.0.approvals.ask(gate.server(), call.tool.name(), subject, &reason, seconds)?;
-            state.record_refusal(call, &pending(&request), Some(&request.id))?;
-            gate.0.on_request.iter().for_each(|callback| callback(&request));
+                gate.0.approvals.ask(gate.server(), call.tool.name(), subject, &flag, seconds)?;
+            if request.decision.is_none() {
+                state.record_refusal(call, &pending(&request), Some(&request.id))?;
+                gate.0.on_request.iter().for_each(|callback| callback(&request));
+            }
             Ok(Step::Wait(request.into(), passed.arguments))
         });
         step.or_else(|why| state.record_refusal(call, &why, None).and(Err(why)))
@@ -177,14 +203,19 @@ impl Gating {
                 tool: self.call.tool.clone(),
                 arguments: passed.arguments,
             },
-            running: Running { gate: self.gate.clone(), start, time_limit: passed.time_limit },
+            running: Running {
+                gate: self.gate.clone(),
+                start,
+                time_limit: passed.time_limit,
+                enforcement: self.gate.enforcement_of(&self.call.tool),
+            },
         })
     }
 }
 
 fn pending(request: &Request) -> Refusal {
     Cause::Pending.because(format_args!(
-        "{}, and waits for a person as request {}",
+        "{}, so the call waits for a person as request {}",
         request.reason, request.id
     ))
 }
@@ -248,6 +279,7 @@ pub struct Running {
     gate: Gate,
     start: usize,
     time_limit: Duration,
+    enforcement: Option<Enforcement>,
 }
 
 impl Running {
@@ -258,7 +290,7 @@ impl Running {
 
     /// The checkpoint of a result. Give the model what comes back.
     pub fn finish(self, result: Value) -> Result<Value, Refusal> {
-        self.gate.admit_result(self.start, result)
+        self.gate.admit_result(self.start, self.enforcement, result)
     }
 
     /// Records that the time limit passed.

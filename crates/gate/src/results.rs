@@ -1,6 +1,6 @@
 //! The checkpoints of input and of results: all that goes to the model.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 use std::time::Instant;
 
 use base64::Engine;
@@ -11,21 +11,21 @@ use serde_json::{Value, json};
 
 use crate::config::OnHit;
 use crate::scan::{self, Redactor};
-use crate::{Arguments, Caller, Cause, Gate, MAX_RESULT_BYTES, Refusal};
+use crate::{Arguments, Caller, Cause, Enforcement, Gate, MAX_RESULT_BYTES, Refusal};
 
 /// MCP's own wrapping, which would be noise in the trail.
 const WRAPPERS: [&str; 5] = ["content", "contents", "messages", "structuredContent", "text"];
 
 /// What the model would get, as text; and what the scan did to it.
-struct Screened {
-    text: String,
-    annotations: Value,
+pub(crate) struct Screened {
+    pub text: String,
+    pub annotations: Value,
 }
 
 impl Gate {
     pub(crate) fn admit_input(&self, caller: &Caller, text: &str) -> Result<String, Refusal> {
         let spent = self.state().usage.spend(caller.id(), &self.0.config.budgets, Instant::now());
-        let screened = spent.and_then(|()| self.screen(&mut text.into()));
+        let screened = spent.and_then(|()| self.screen(&mut text.into(), None));
         let journal = &mut self.state().journal;
         match screened {
             Ok(Screened { text, mut annotations }) => {
@@ -41,8 +41,13 @@ impl Gate {
         }
     }
 
-    pub(crate) fn admit_result(&self, start: usize, mut result: Value) -> Result<Value, Refusal> {
-        let screened = self.screen(&mut result);
+    pub(crate) fn admit_result(
+        &self,
+        start: usize,
+        enforcement: Option<Enforcement>,
+        mut result: Value,
+    ) -> Result<Value, Refusal> {
+        let screened = self.screen(&mut result, enforcement);
         let mut state = self.state();
         if !state.end(start) {
             return Err(Cause::Unavailable.because("the gate has closed"));
@@ -77,7 +82,11 @@ impl Gate {
     }
 
     /// Redacts `value` in place.
-    fn screen(&self, value: &mut Value) -> Result<Screened, Refusal> {
+    pub(crate) fn screen(
+        &self,
+        value: &mut Value,
+        enforcement: Option<Enforcement>,
+    ) -> Result<Screened, Refusal> {
         let (settings, mut text) = (self.0.config.scan, flatten(value));
         if text.len() > MAX_RESULT_BYTES {
             return Err(
@@ -88,17 +97,29 @@ impl Gate {
             return Err(Cause::Reserved.because("it holds the gate's secret"));
         }
         let mut annotations = json!({"decision": "allow"});
-        match (settings.injection != OnHit::Off).then(|| scan::injection(&text)).flatten() {
-            Some(what) if settings.injection == OnHit::Block => {
+        if let Some(enforcement) = enforcement {
+            annotations["server"] = enforcement.to_string().into();
+        }
+        let on_hit = settings.injection(enforcement.is_some());
+        match (on_hit != OnHit::Off).then(|| scan::injection(&text)).flatten() {
+            Some(what) if on_hit == OnHit::Block => {
                 return Err(Cause::Injection.because(format_args!("it looks like {what}")));
             }
             Some(what) => annotations["suspected"] = what.into(),
             None => {}
         }
-        let mut redactor = Redactor::new(settings.secrets, settings.personal_data);
-        redactor.redact_json(value);
-        if !redactor.found().is_empty() {
-            (text, annotations["redacted"]) = (flatten(value), json!(redactor.found()));
+        // A secret that the agent is given must be known all the more.
+        let mut found = match settings.secrets() {
+            true => self.0.secrets.redact(value)?,
+            false => self.0.secrets.remember_in(value).map(|()| BTreeMap::new())?,
+        };
+        if settings.personal_data(enforcement.is_some()) {
+            let mut redactor = Redactor::of_personal_data();
+            redactor.redact_json(value);
+            found.extend(redactor.found());
+        }
+        if !found.is_empty() {
+            (text, annotations["redacted"]) = (flatten(value), json!(found));
         }
         Ok(Screened { text, annotations })
     }

@@ -1,12 +1,12 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use jsonschema::{PatternOptions, Validator};
+use jsonschema::Validator;
 use pinproof_core::encoding::Digest;
 use serde_json::Value;
 
 use crate::contract::Contract;
-use crate::{Arguments, Cause, Error, Refusal, names};
+use crate::{Arguments, Cause, Error, Refusal, names, schemas};
 
 /// A tool's name, and what its arguments must fit.
 #[derive(Clone)]
@@ -15,6 +15,10 @@ pub struct Tool {
     input: InputSpec,
     /// So that an approval does not carry over to a tool that has changed.
     pub(crate) digest: Option<Digest>,
+    /// Whether its definition says that it changes nothing.
+    pub(crate) is_read_only: bool,
+    /// Whether it needs no signature, or has had it checked.
+    pub(crate) is_admitted: bool,
     is_withdrawn: Arc<AtomicBool>,
 }
 
@@ -31,20 +35,8 @@ impl Tool {
     ///
     /// A plain schema that lists its `properties` takes no others, since a server may act on what it does not declare.
     pub fn new(name: &str, schema: &Value) -> Result<Self, Error> {
-        let mut schema = schema.clone();
-        let is_open = |name: &String| {
-            ["Properties", "Of", "$ref", "Ref", "if", "Schemas", "dependencies"]
-                .iter()
-                .any(|suffix| name.ends_with(suffix))
-                && !["minProperties", "maxProperties"].contains(&name.as_str())
-        };
-        if let Some(schema) = schema.as_object_mut()
-            && schema.contains_key("properties")
-            && !schema.keys().any(is_open)
-        {
-            schema.insert("additionalProperties".into(), false.into());
-        }
-        let input = InputSpec::Schema(validator(&schema)?.into());
+        let schema = schemas::closed(schema);
+        let input = InputSpec::Schema(schemas::validator(&schema)?.into());
         Ok(Self::of(name, input, Some(Digest::of(schema.to_string().as_bytes()))))
     }
 
@@ -53,15 +45,29 @@ impl Tool {
         let name = definition["name"].as_str().filter(|name| names::is_valid(name));
         let name = name
             .ok_or_else(|| Error::new("a tool's name must be 1 to 128 letters, digits and _-./"))?;
-        let tool = Self::new(name, &definition["inputSchema"])
-            .map_err(|why| Error::new(format_args!("in {name}, {why}")))?;
-        let mut sorted = definition.clone();
-        sorted.sort_all_objects();
-        Ok(Self { digest: Some(Digest::of(sorted.to_string().as_bytes())), ..tool })
+        let schema = schemas::lenient_validator(&schemas::closed(&definition["inputSchema"]));
+        let schema = schema.map_err(|why| Error::new(format_args!("in {name}, {why}")))?;
+        let digest = Digest::of(schemas::canonical_definition(definition).to_string().as_bytes());
+        let is_read_only = definition["annotations"]["readOnlyHint"] == true;
+        Ok(Self { is_read_only, ..Self::of(name, InputSpec::Schema(schema.into()), Some(digest)) })
+    }
+
+    /// A method of MCP that is checked as a tool of that name.
+    #[doc(hidden)]
+    pub fn of_method(name: &str, is_read_only: bool) -> Self {
+        Self { is_read_only, is_admitted: true, ..Self::without_schema(name) }
     }
 
     fn of(name: &str, input: InputSpec, digest: Option<Digest>) -> Self {
-        Self { name: name.into(), input, digest, is_withdrawn: Arc::default() }
+        let is_admitted = matches!(input, InputSpec::Contract(_) | InputSpec::Withheld(_));
+        Self {
+            name: name.into(),
+            input,
+            digest,
+            is_read_only: false,
+            is_admitted,
+            is_withdrawn: Arc::default(),
+        }
     }
 
     /// Takes the place of `old`, in a server's new list. Calls of `old` that still wait are refused, unless the two are the same.
@@ -90,6 +96,11 @@ impl Tool {
         &self.name
     }
 
+    /// Why it is withheld, if it is.
+    pub fn refusal(&self) -> Option<&Refusal> {
+        if let InputSpec::Withheld(why) = &self.input { Some(why) } else { None }
+    }
+
     pub(crate) fn contract(&self) -> Option<&Contract> {
         if let InputSpec::Contract(contract) = &self.input { Some(contract) } else { None }
     }
@@ -104,7 +115,7 @@ impl Tool {
             InputSpec::Any => Ok(arguments),
             InputSpec::Contract(contract) => contract.check(&arguments),
             InputSpec::Schema(schema) => {
-                let fault = first_error(schema, &Value::Object(arguments.clone()));
+                let fault = schemas::first_error(schema, &Value::Object(arguments.clone()));
                 fault.map_or(Ok(arguments), |fault| Err(Cause::Arguments.because(fault)))
             }
         }
@@ -115,26 +126,4 @@ impl From<Arc<Contract>> for Tool {
     fn from(contract: Arc<Contract>) -> Self {
         Self::of(contract.name(), InputSpec::Contract(contract.clone()), Some(contract.digest()))
     }
-}
-
-pub(crate) fn validator(schema: &Value) -> Result<Validator, Error> {
-    // The schema is the server's, and a pattern can be written to backtrack without end.
-    let patterns = PatternOptions::fancy_regex().backtrack_limit(100_000);
-    let built = jsonschema::options().offline().with_pattern_options(patterns).build(schema);
-    built.map_err(|error| {
-        Error::new(format_args!(
-            "the schema is invalid at #{}: {}",
-            error.instance_path(),
-            error.masked()
-        ))
-    })
-}
-
-/// It quotes no value.
-pub(crate) fn first_error(schema: &Validator, value: &Value) -> Option<String> {
-    let error = schema.validate(value).err()?;
-    Some(match error.instance_path().to_string() {
-        path if path.is_empty() => error.masked().to_string(),
-        path => format!("at {path}, {}", error.masked()),
-    })
 }

@@ -16,7 +16,7 @@ const BASE64: GeneralPurpose =
     GeneralPurpose::new(&STANDARD, NO_PAD.with_decode_allow_trailing_bits(true));
 
 /// Whether `test` holds for `text`, or for anything that it decodes to.
-pub(crate) fn any_decoding(text: &str, test: &mut dyn FnMut(&str) -> bool) -> bool {
+pub fn any_decoding(text: &str, test: &mut dyn FnMut(&str) -> bool) -> bool {
     search(text, DEPTH, test)
 }
 

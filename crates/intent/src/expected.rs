@@ -29,6 +29,7 @@ pub struct Expected {
     pub(crate) pins: Option<Verifier>,
     pub(crate) delegation: Option<Delegation>,
     pub(crate) allows_gaps: bool,
+    pub(crate) is_part_of_series: bool,
 }
 
 impl Expected {
@@ -73,6 +74,12 @@ impl Expected {
     /// additions, or a run that was resumed without being closed.
     pub fn allow_gaps(self) -> Self {
         Self { allows_gaps: true, ..self }
+    }
+
+    /// The caller checks the files that the trail rolled over from and to, and adds them with
+    /// [`Report::include`](crate::Report::include).
+    pub fn part_of_series(self) -> Self {
+        Self { is_part_of_series: true, ..self }
     }
 
     /// Allows no gaps, which is the default.

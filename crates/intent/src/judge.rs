@@ -17,6 +17,7 @@ pub fn judge(trail: &Trail, expected: &Expected) -> Report {
         doubts: Vec::new(),
         warnings: Vec::new(),
         agent: None,
+        enforcements: Vec::new(),
         checked_steps: 0,
         total_steps: trail.line_count(),
         tainted: Vec::new(),
@@ -62,6 +63,10 @@ impl Run<'_> {
                 "there is no closing record, so the run is still going, crashed, or had its end cut off".into(),
             ),
             None => {}
+        }
+        let is_part = self.trail.previous_file().is_some() || self.trail.next_file().is_some();
+        if is_part && !expected.is_part_of_series {
+            report.doubts.push("it is one file of a trail that rolled over, and `agentgate verify-intent` checks them all".into());
         }
         let last = self.steps.len().saturating_sub(1);
         let id = self.steps.last().map_or("", |step| &step.id);

@@ -8,6 +8,7 @@
 
 pub mod argument_names;
 pub mod encodings;
+mod enforcement;
 mod expected;
 mod judge;
 mod monitor;
@@ -18,6 +19,7 @@ mod step;
 mod timeline;
 mod words;
 
+pub use enforcement::Enforcement;
 pub use expected::{Delegation, Expected};
 pub use judge::judge;
 pub use monitor::{Evaluation, Monitor};

@@ -1,9 +1,11 @@
 //! The report on a trail.
 
+use pinproof_core::encoding::Printable;
 use serde_json::{Value, json};
 use strum::Display;
 
-use super::rules::Rule;
+use crate::Enforcement;
+use crate::rules::Rule;
 
 /// The verdict on a trail.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Display)]
@@ -72,6 +74,7 @@ pub struct Report {
     pub(crate) doubts: Vec<String>,
     pub(crate) warnings: Vec<String>,
     pub(crate) agent: Option<String>,
+    pub(crate) enforcements: Vec<Enforcement>,
     pub(crate) checked_steps: usize,
     pub(crate) total_steps: usize,
     /// For each step that was judged, whether a secret can have reached it.
@@ -96,6 +99,11 @@ impl Report {
     /// The URN of the agent, if its credential was verified.
     pub fn agent(&self) -> Option<&str> {
         self.agent.as_deref()
+    }
+
+    /// How many steps were held to the rules. It is none for a trail that another key signed.
+    pub fn judged_steps(&self) -> usize {
+        self.tainted.len()
     }
 
     /// The most severe first, and then by step.
@@ -123,9 +131,53 @@ impl Report {
                 format!("Failed with {count} in {total}: {}.", first.evidence)
             }
             (None, Some(doubt)) => format!("Inconclusive: {doubt}."),
-            (None, None) => {
-                format!("Verified: {total}, and all {checked} of tools keep to the intent.")
+            (None, None) if self.enforcements.is_empty() => {
+                format!(
+                    "Verified: {total}, and the names, arguments and outputs in all {checked} of tools keep to the intent."
+                )
             }
+            (None, None) => {
+                let limits = self.enforcements.iter().map(|enforcement| match enforcement {
+                    Enforcement::Confined => " The gate records that the kernel confined its server, and each connection that it records as made is to an allowed host.",
+                    Enforcement::Unconfined => " The server was not confined, so only the paths and hosts among the arguments were checked, and not what it did.",
+                    Enforcement::Remote => " The server was remote, so nothing is known of what it read or contacted.",
+                });
+                format!(
+                    "Verified: {total}, in which no tool outside the intent ran.{}",
+                    String::from_iter(limits)
+                )
+            }
+        }
+    }
+
+    /// Adds what came of another file of the same trail: its report, or why it does not belong.
+    pub fn include(&mut self, name: &str, other: Result<&Self, &str>) {
+        let name = Printable::quoted(name);
+        let problem = match other {
+            Err(why) => Some(Printable::new(why).to_string()),
+            Ok(other) => {
+                self.total_steps += other.total_steps;
+                self.checked_steps += other.checked_steps;
+                self.doubts.extend(other.doubts.iter().map(|doubt| format!("in {name}, {doubt}")));
+                other
+                    .enforcements
+                    .iter()
+                    .for_each(|&enforcement| self.note_enforcement(enforcement));
+                other.violations.first().map(|first| first.evidence.clone())
+            }
+        };
+        if let Some(problem) = problem {
+            let evidence = format!("the trail's file {name} fails: {problem}");
+            self.violations.insert(
+                0,
+                Rule::SERIES.broken((0, ""), evidence, "every file of the trail, whole", name),
+            );
+        }
+    }
+
+    pub(crate) fn note_enforcement(&mut self, enforcement: Enforcement) {
+        if !self.enforcements.contains(&enforcement) {
+            self.enforcements.push(enforcement);
         }
     }
 

@@ -7,8 +7,14 @@ use regex::Regex;
 use crate::encodings::{MIN_LENGTH, any_decoding};
 use crate::words::{Words, split_name};
 
-/// The first line of a private key in PEM, as a regular expression.
-pub const PRIVATE_KEY_HEADER: &str = "-----BEGIN[A-Z ]*PRIVATE KEY[A-Z ]*-----";
+/// A private key in PEM, as a regular expression. It may be cut short, quoted in code, or shown with line
+/// numbers or as a diff. Its first line alone, as in a parser's source, is no key.
+pub const PRIVATE_KEY: &str = concat!(
+    r"-----BEGIN[A-Z ]*PRIVATE KEY[A-Z ]*-----(?:[ \r\n]+[A-Za-z-]+: [ -~]*)*",
+    r"(?:(?:[\t\n\r -@\[-`]|\\[nr]){0,32}?[A-Za-z0-9+/=]{16,})+",
+    r"(?:(?:[\t\n\r -@\[-`]|\\[nr]){0,32}?(?:[A-Za-z0-9+/=]{1,15}(?:[\t\n\r -@\[-`]|\\[nr]){0,32}?){0,2}-----END[A-Z ]*-----)?",
+);
+const PRIVATE_KEY_HEADER: &str = "-----BEGIN[A-Z ]*PRIVATE KEY[A-Z ]*-----";
 
 /// The API keys and tokens that their issuers mark with a prefix, as a regular expression. The token
 /// is its one group where that matches, and otherwise the whole match.
@@ -24,6 +30,7 @@ pub const TOKEN: &str = concat!(
 static MATERIAL: LazyLock<Regex> = LazyLock::new(|| {
     pattern(&format!("{PRIVATE_KEY_HEADER}|-----BEGIN[A-Z ]*CERTIFICATE-----|{TOKEN}"))
 });
+static KEY: LazyLock<Regex> = LazyLock::new(|| pattern(&format!("{PRIVATE_KEY}|{TOKEN}")));
 static SETTING: LazyLock<Regex> = LazyLock::new(|| {
     pattern(r#"(?i)(?:key|secret|token|pass|pwd)[a-z0-9_]*["']?[ \t]*[=:][ \t]*["']?([^\s"']+)"#)
 });
@@ -53,6 +60,11 @@ pub(crate) fn pattern(text: &str) -> Regex {
 /// Whether `text` holds a key or a token, as it stands or encoded.
 pub(crate) fn holds_secret(text: &str) -> bool {
     any_decoding(text, &mut |reading| MATERIAL.is_match(reading))
+}
+
+/// Whether `text` holds a private key or a token, as it stands or encoded. A certificate does not count.
+pub fn holds_key(text: &str) -> bool {
+    any_decoding(text, &mut |reading| KEY.is_match(reading))
 }
 
 /// Whether `text` gives a value to something like a password.

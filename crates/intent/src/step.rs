@@ -6,10 +6,13 @@ use std::ops::Deref;
 use pinproof_core::encoding::Json;
 use pinproof_core::trail::{self, Kind, Trail};
 
+use crate::Enforcement;
 use crate::rules::Call;
 
 pub(crate) struct Step<'a> {
     record: Cow<'a, trail::Step>,
+    /// For a record about a gate's server, what held that server.
+    pub enforcement: Option<Enforcement>,
     /// For a `tool_start`, the call and the text of its arguments.
     call: Option<Box<(Call, String)>>,
 }
@@ -17,9 +20,18 @@ pub(crate) struct Step<'a> {
 impl<'a> Step<'a> {
     pub fn new(record: Cow<'a, trail::Step>) -> Self {
         let tool = record.details.get("tool_name").text().unwrap_or_default();
-        let call =
-            (record.kind == Kind::ToolStart).then(|| Call::read(tool, &record.content).into());
-        Self { record, call }
+        let enforcement =
+            record.details.get("gate").get("server").text().and_then(|word| word.parse().ok());
+        let call = (record.kind == Kind::ToolStart)
+            .then(|| Call::read(tool, &record.content, enforcement).into());
+        Self { record, enforcement, call }
+    }
+
+    /// The host of a connection that a gate's proxy made for its server.
+    pub fn connection(&self) -> Option<&str> {
+        let connection = self.details.get("gate").get("connection");
+        let is_made = *connection.get("allowed") != Json::Flag(false);
+        connection.get("host").text().filter(|_| self.kind == Kind::Anchor && is_made)
     }
 
     pub fn all_of(trail: &'a Trail) -> impl Iterator<Item = Self> {

@@ -6,6 +6,8 @@ mod atomic;
 #[cfg(feature = "csv")]
 pub mod csv;
 pub mod fs;
+pub mod net;
+pub mod paths;
 pub mod state;
 #[cfg(feature = "tls")]
 pub mod tls;

@@ -50,7 +50,9 @@ impl Log {
                 return Err(io::Error::other("it is not a regular file"));
             }
             file.try_lock().map_err(|error| match error {
-                TryLockError::WouldBlock => io::Error::other("another recorder has it open"),
+                TryLockError::WouldBlock => {
+                    io::Error::new(io::ErrorKind::WouldBlock, "another recorder has it open")
+                }
                 TryLockError::Error(error) => error,
             })?;
             pinproof_io::fs::sync_folder_of(path)?;

@@ -145,6 +145,11 @@ impl Recorder {
         })
     }
 
+    /// How many bytes the file has.
+    pub fn size(&self) -> Result<u64, Error> {
+        self.with_run(|run| Ok(run.as_ref().ok_or(Error::Closed)?.log.length))
+    }
+
     /// Lets go of the file and leaves the run unclosed, as a crash would.
     pub fn abandon(&self) {
         let _ = self.with_run(|run| Ok(run.take()));

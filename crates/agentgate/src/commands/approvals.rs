@@ -25,10 +25,24 @@ enum Command {
     /// Show each one in full. This is the default
     List,
     /// Let a call run once with the arguments shown, or accept a tool's new definition
-    Approve(Decision),
+    Approve {
+        #[command(flatten)]
+        decision: Decision,
+        /// Also let every later call of that tool run, until it is revoked or the tool changes
+        #[arg(long)]
+        always: bool,
+    },
     /// Refuse it
     Deny(Decision),
-    /// Serve a page for deciding, and print its address, which holds its secret
+    /// List the tools that were approved with --always
+    Standing,
+    /// Take such an approval back
+    Revoke {
+        /// The ids that `standing` shows
+        #[arg(required = true, value_name = "ID")]
+        ids: Vec<String>,
+    },
+    /// Serve a page for deciding and for seeing what agents did, and print its address, which holds its secret
     Serve(Socket),
 }
 
@@ -60,17 +74,25 @@ pub async fn run(args: &Args) -> Result<()> {
             }
             for view in waiting.iter().map(RequestView::from) {
                 say(format_args!("{}  {}", view.id, view.title))?;
-                for (label, value) in view.facts.iter().chain(&view.details) {
-                    say(format_args!("    {label}: {value}"))?;
-                }
+                view.lines().try_for_each(|line| say(format_args!("    {line}")))?;
             }
         }
-        Command::Approve(Decision { ids, by }) => {
+        Command::Approve { decision: Decision { ids, by }, always } => {
+            let approve = if *always { Approvals::approve_always } else { Approvals::approve };
             for id in ids {
                 say(format_args!(
                     "approved: {}",
-                    RequestView::from(&approvals.approve(id, by)?).title
+                    RequestView::from(&approve(&approvals, id, by)?).title
                 ))?;
+            }
+        }
+        Command::Standing if args.json => say_json(&approvals.standing()?)?,
+        Command::Standing => approvals.standing()?.iter().try_for_each(|standing| {
+            say(format_args!("{}  {}", standing.id, page::describe(standing)))
+        })?,
+        Command::Revoke { ids } => {
+            for id in ids {
+                say(format_args!("revoked: {}", page::describe(&approvals.revoke(id)?)))?;
             }
         }
         Command::Deny(Decision { ids, by }) => {

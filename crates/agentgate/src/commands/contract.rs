@@ -7,7 +7,7 @@ use pinproof_cli::output::{say, say_json};
 use pinproof_core::encoding::Printable;
 use pinproof_gate::{Arguments, Cause, Tool};
 
-use super::gating::{Setup, local_caller, read_contract};
+use super::gating::{Setup, read_contract};
 
 /// Check and run ToolClad contracts
 #[derive(clap::Args)]
@@ -116,11 +116,11 @@ async fn execute(Run { call, wait, allow_host, no_intent, no_scan, setup }: &Run
         config.turn_off_scan();
     }
     config.server.name.get_or_insert_with(|| "agentgate contract run".into());
-    let (tool, caller) = (Tool::from(contract.clone()), local_caller(&config));
+    let tool = Tool::from(contract.clone());
     let (stop, builder) = (stop_signal()?, setup.builder(config)?.tools([tool.clone()]));
     let gate = if *no_intent { builder.without_intent() } else { builder }.open()?;
     let work = async {
-        let gating = gate.observe(caller).reason().propose(&tool, arguments.into());
+        let gating = gate.observe(gate.local_caller()).reason().propose(&tool, arguments.into());
         match gating.check_within(if *wait { Duration::MAX } else { Duration::ZERO }).await {
             Ok(acting) => Ok(acting.run(|call| contract.run(call)).await?),
             Err(why) if why.cause() == Cause::Pending => {

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result, ensure};
 use pinproof_cli::output::note;
 use pinproof_gate::contract::Contract;
-use pinproof_gate::{Builder, Caller, Config, Gate, child};
+use pinproof_gate::{Builder, Config, Gate, child};
 use pinproof_signer::KeySource;
 
 /// Where the gate's state is.
@@ -45,7 +45,7 @@ pub struct Setup {
     /// An address, range, host or *.host that contracts can be aimed at. It can be repeated
     #[arg(long, value_name = "TARGET", value_delimiter = ',')]
     scope: Vec<String>,
-    /// Pass this variable on to the child. It can be repeated
+    /// Pass this variable on to a contract's command. It can be repeated
     #[arg(long, value_name = "NAME", value_delimiter = ',')]
     env: Vec<String>,
 }
@@ -70,6 +70,16 @@ impl Setup {
         Ok(config)
     }
 
+    /// Whether a variable holds a secret of the gate's.
+    pub fn is_own_variable(&self, name: &str) -> bool {
+        child::is_own_variable(name)
+            || self
+                .private_key
+                .iter()
+                .flat_map(KeySource::sensitive_variables)
+                .any(|own| own == name)
+    }
+
     pub fn builder(&self, config: Config) -> Result<Builder> {
         let key = self.private_key.as_ref().map(KeySource::ed25519).transpose()?;
         let builder = Gate::builder(config).on_request(|request| {
@@ -85,16 +95,23 @@ impl Setup {
 /// What a gate that stands before many calls takes.
 #[derive(clap::Args)]
 pub struct Rules {
-    /// Allow this tool, or those that fit a pattern with *. It can be repeated
+    /// Allow only this tool, or those that fit a pattern with *. It can be repeated [default for a server: those
+    /// that are marked as read-only run, and the others wait for a person]
     #[arg(long, value_name = "TOOL", value_delimiter = ',')]
     allow: Vec<String>,
     /// Make calls of this allowed tool wait for a person, as send_email, delete_* and transfer_* do
     #[arg(long, value_name = "TOOL", value_delimiter = ',')]
     flag: Vec<String>,
-    /// Keep paths within this folder. It can be repeated [default: any path]
+    /// Let this tool run, although it would wait for a person by default
+    #[arg(long, value_name = "TOOL", value_delimiter = ',')]
+    unflag: Vec<String>,
+    /// Refuse this tool, or a method such as sampling/createMessage
+    #[arg(long, value_name = "TOOL", value_delimiter = ',')]
+    block: Vec<String>,
+    /// Let tools read and write this file or folder. It can be repeated [default for a confined server: none]
     #[arg(long, value_name = "PATH")]
     allow_path: Vec<String>,
-    /// Let calls name this host. It can be repeated [default: none]
+    /// Let tools reach this host, or one port of it as HOST:PORT. It can be repeated [default: none]
     #[arg(long, value_name = "HOST", value_delimiter = ',')]
     allow_host: Vec<String>,
     /// Let calls name files such as .env, and results hold keys
@@ -111,10 +128,12 @@ pub struct Rules {
 }
 
 impl Rules {
-    pub fn load(&self) -> Result<(Config, Vec<Arc<Contract>>)> {
+    pub fn load(&self, has_server: bool) -> Result<(Config, Vec<Arc<Contract>>)> {
         let mut config = self.setup.load()?;
         self.allow.iter().for_each(|tool| config.allow(tool));
         self.flag.iter().for_each(|tool| config.flag(tool));
+        self.unflag.iter().for_each(|tool| config.unflag(tool));
+        self.block.iter().for_each(|tool| config.block(tool));
         self.allow_path.iter().for_each(|path| config.allow_path(path));
         self.allow_host.iter().for_each(|host| config.allow_host(host));
         if self.allow_secrets {
@@ -133,10 +152,12 @@ impl Rules {
             );
             contracts.push(contract);
         }
-        if config.allows_nothing() {
+        if config.allows_nothing() && has_server {
+            config.go_by_annotations();
+        } else if config.allows_nothing() {
             contracts.iter().for_each(|contract| config.allow(contract.name()));
         }
-        config.reserved.extend(self.contracts.clone());
+        self.contracts.iter().for_each(|folder| config.reserve_rules(folder.clone()));
         Ok((config, contracts))
     }
 }
@@ -148,8 +169,4 @@ pub fn read_contract(path: &Path) -> Result<Arc<Contract>> {
         .iter()
         .for_each(|warning| note(format_args!("warning: in {}, {warning}", path.display())));
     Ok(contract.into())
-}
-
-pub fn local_caller(config: &Config) -> Caller {
-    Caller::local(config.agent.as_deref().unwrap_or("local"))
 }

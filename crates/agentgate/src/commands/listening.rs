@@ -11,6 +11,7 @@ use pinproof_cli::listener::{self, Limits};
 use pinproof_cli::output::note;
 use pinproof_cli::policy::PolicyArgs;
 use pinproof_cli::sources::SourceArgs;
+use pinproof_discovery::Sources;
 use pinproof_gate::Config;
 use pinproof_tower::{AgentGuard, Rules};
 use tokio::net::TcpListener;
@@ -75,7 +76,7 @@ pub struct Callers {
     #[command(flatten)]
     demands: PolicyArgs,
     #[command(flatten)]
-    pub sources: SourceArgs,
+    sources: SourceArgs,
 }
 
 impl Callers {
@@ -84,6 +85,11 @@ impl Callers {
             self.guard.load(wanted_by, Rules::new(), &self.demands, &self.sources)?;
         warnings.iter().for_each(|warning| note(format_args!("warning: {warning}")));
         Ok(guard)
+    }
+
+    /// Where the key of a server's domain is fetched from. Offline there is no such place.
+    pub fn schema_sources(&self) -> Result<Sources> {
+        Ok(self.sources.https()?.into_iter().fold(Sources::new(), Sources::then))
     }
 
     /// Whoever could change these files could choose whom the gate believes.

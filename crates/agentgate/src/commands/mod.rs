@@ -1,14 +1,18 @@
+pub mod activity;
 pub mod anchor;
 pub mod approvals;
 pub mod checkpoint;
 pub mod contract;
 pub mod demo;
+pub mod doctor;
 pub mod explain;
 mod gating;
 pub mod keygen;
 mod listening;
+pub mod login;
 pub mod mcp;
 pub mod schema;
 pub mod serve;
 mod trail_args;
 pub mod verify_intent;
+pub mod wrap;

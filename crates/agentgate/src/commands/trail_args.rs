@@ -20,6 +20,7 @@ use pinproof_io::now;
 
 use crate::anchors::Timestamps;
 use crate::judgement::Judgement;
+use crate::series;
 
 #[derive(clap::Args)]
 #[command(group = clap::ArgGroup::new("named").args(["agent", "allow_issuer"]))]
@@ -86,7 +87,9 @@ impl TrailArgs {
         let (trail, file) = pinproof_trail::read_with_bytes(&self.chain, self.openings.as_deref())?;
         let anchored = timestamps.map(|timestamps| timestamps.check(&file, trail.line_count()));
         drop(file);
-        let report = pinproof_intent::judge(&trail, &self.with_agent(expected, &trail).await?);
+        let of_series = self.with_agent(expected, &trail).await?.part_of_series();
+        let mut report = pinproof_intent::judge(&trail, &self.with_checkpoints(of_series.clone())?);
+        series::include_others(&self.chain, &trail, &of_series, &mut report);
         Ok((trail, Judgement { report, anchored }))
     }
 
@@ -94,9 +97,6 @@ impl TrailArgs {
         let mut expected = Expected::default().delegation(self.require_delegation);
         if let Some(key) = &self.public_key {
             expected = expected.key(public_key(key)?);
-        }
-        for path in &self.checkpoint {
-            expected = expected.checkpoint(pinproof_trail::read_checkpoint(path)?);
         }
         if let Some(path) = &self.keyring {
             let ring = KeyRing::from_jwks(&files::read(path, KeyRing::MAX_BYTES)?);
@@ -106,6 +106,13 @@ impl TrailArgs {
         }
         expected = if self.trust_first_key { expected.trust_first_key() } else { expected };
         Ok(if self.allow_gaps && !self.strict { expected.allow_gaps() } else { expected })
+    }
+
+    fn with_checkpoints(&self, mut expected: Expected) -> Result<Expected> {
+        for path in &self.checkpoint {
+            expected = expected.checkpoint(pinproof_trail::read_checkpoint(path)?);
+        }
+        Ok(expected)
     }
 
     async fn with_agent(&self, expected: Expected, trail: &Trail) -> Result<Expected> {

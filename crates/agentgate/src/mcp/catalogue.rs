@@ -1,241 +1,341 @@
 //! The tools that the client is told of, and those that are withheld from it.
 
-use std::collections::BTreeSet;
+use std::collections::HashSet;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use pinproof_cli::output::note;
 use pinproof_core::encoding::Printable;
 use pinproof_gate::contract::Contract;
 use pinproof_gate::{Arguments, Cause, Gate, Refusal, Tool};
-use rmcp::model;
-use serde_json::Value;
+use serde::Deserialize;
+use serde_json::{Value, json};
 use tokio::sync::{Mutex, watch};
+use tokio::time::timeout;
 
-use super::signatures::{self, Signatures};
-use super::{METHODS, Upstream};
+use super::message::{self, CAPABILITIES_KEY, CLIENT_KEY, VERSION_KEY};
+use super::{Upstream, contracts, locked};
 
 /// How often a withheld tool is looked at again, in case a person has accepted it.
 const POLL: Duration = Duration::from_secs(1);
+const LIST_TIMEOUT: Duration = Duration::from_secs(120);
+const MAX_TOOLS: usize = 2000;
 
 #[derive(Clone)]
 pub struct Entry {
     pub tool: Tool,
-    pub listing: Result<model::Tool, Refusal>,
     pub contract: Option<Arc<Contract>>,
 }
 
 pub struct Catalogue {
     gate: Gate,
     contracts: Vec<Arc<Contract>>,
-    pub upstream: Option<Upstream>,
-    /// The name by which the server is known under another command line.
-    reported_name: String,
-    signatures: Option<Signatures>,
+    upstream: Arc<Upstream>,
+    /// Whether the server is also known by the name that it reports.
+    uses_reported_name: bool,
+    session: std::sync::Mutex<Session>,
     state: Mutex<State>,
-    /// Ticks when the list that the client would get has changed.
+    /// Ticks when a person has accepted a tool, or the list has changed otherwise with no request for it.
     pub changes: watch::Sender<()>,
+}
+
+#[derive(Clone, Default)]
+struct Session {
+    reported_name: String,
+    lacks_tools: bool,
+    /// What a stateless server needs in each request, as the client last gave it.
+    meta: Option<Value>,
 }
 
 #[derive(Default)]
 struct State {
-    definitions: Vec<Value>,
-    entries: Vec<Entry>,
-    waits_for_person: bool,
-}
-
-impl Entry {
-    fn withheld(name: &str, why: Refusal) -> Self {
-        Self { tool: Tool::withheld(name, why.clone()), listing: Err(why), contract: None }
-    }
+    /// The server's first page, with the tools of all its pages. Null until it is asked for.
+    page: Value,
+    /// Each with its definition.
+    entries: Vec<(Entry, Value)>,
 }
 
 impl Catalogue {
     pub fn new(
         gate: Gate,
         contracts: Vec<Arc<Contract>>,
-        upstream: Option<Upstream>,
-        reported_name: String,
-        signatures: Option<Signatures>,
+        upstream: Arc<Upstream>,
+        uses_reported_name: bool,
     ) -> Self {
         Self {
             gate,
             contracts,
             upstream,
-            reported_name,
-            signatures,
+            uses_reported_name,
+            session: Default::default(),
             state: Mutex::default(),
             changes: watch::Sender::new(()),
         }
     }
 
-    /// Takes in the server's first list.
-    pub async fn load_definitions(&self, definitions: Vec<Value>) -> Result<(), Refusal> {
-        self.update(&mut *self.state.lock().await, definitions).await
+    pub fn has_contracts(&self) -> bool {
+        !self.contracts.is_empty()
     }
 
-    /// Asks the server again, so that the client never sees what has not been checked.
-    pub async fn list(&self) -> Result<Vec<model::Tool>, Refusal> {
+    pub fn reported_name(&self) -> String {
+        locked(&self.session).reported_name.clone()
+    }
+
+    /// Takes the result of `initialize` or `server/discover`.
+    pub fn note_handshake(&self, result: &Value) {
+        locked(&self.session).lacks_tools = !result["capabilities"]["tools"].is_object();
+        self.note_name(result);
+    }
+
+    fn note_name(&self, result: &Value) {
+        let name = result
+            .get("serverInfo")
+            .unwrap_or(&result["_meta"]["io.modelcontextprotocol/serverInfo"])["name"]
+            .as_str();
+        if let Some(name) = name.filter(|_| self.uses_reported_name) {
+            locked(&self.session).reported_name = name.chars().take(256).collect();
+        }
+    }
+
+    /// Takes the parameters of a request of the client's.
+    pub fn note_request(&self, params: &Value) {
+        let members = [VERSION_KEY, CAPABILITIES_KEY, CLIENT_KEY]
+            .into_iter()
+            .filter_map(|key| Some((key, params["_meta"].get(key)?.clone())));
+        locked(&self.session).meta = message::is_stateless(params).then(|| members.collect());
+    }
+
+    /// The result of `tools/list`. The server is asked again, so that the client never sees what has not been checked.
+    pub async fn list(&self) -> Result<Value, Refusal> {
         let mut state = self.state.lock().await;
         self.refresh(&mut state).await?;
-        Ok(state.listed().cloned().collect())
+        let mut page = state.page.clone();
+        page["tools"] = state.listed().cloned().collect();
+        Ok(page)
     }
 
     pub async fn find(&self, name: &str) -> Entry {
         let mut state = self.state.lock().await;
         let found = self.apply_changes(&mut state).await.and_then(|()| {
-            let found = state.entries.iter().find(|entry| entry.tool.name() == name);
-            found.cloned().ok_or_else(|| {
+            let found = state.entries.iter().find(|(entry, _)| entry.tool.name() == name);
+            let unknown = || {
                 Cause::NotAllowed
                     .because(format_args!("there is no tool {}", Printable::quoted(name)))
-            })
+            };
+            found.map(|(entry, _)| entry.clone()).ok_or_else(unknown)
         });
-        found.unwrap_or_else(|why| Entry::withheld(name, why))
+        found.unwrap_or_else(|why| Entry { tool: Tool::withheld(name, why), contract: None })
     }
 
-    /// Follows the server and the approvals, until the server exits.
-    pub async fn watch(&self) {
-        let Some(upstream) = &self.upstream else { return std::future::pending().await };
-        let mut noted = BTreeSet::new();
+    /// Follows the approvals, and with `follows_server` the server's notices too. It never ends.
+    pub async fn watch(&self, follows_server: bool) {
         loop {
-            let _ = tokio::time::timeout(POLL, upstream.signals.wakeup.notified()).await;
-            for method in upstream.refused().into_iter().filter(|&method| noted.insert(method)) {
-                let _ = self.gate.note(&format!("refused the server's request for {method}"));
+            let _ = timeout(POLL, self.upstream.has_changed.notified()).await;
+            let mut state = self.state.lock().await;
+            if !state.page.is_null() && (follows_server || !self.upstream.is_stale.load(Relaxed)) {
+                // A failure here comes again for the next list or call, which reports it.
+                let _ = self.apply_changes(&mut state).await;
             }
-            if upstream.signals.has_ended.load(Relaxed) {
-                // The calls that it left unanswered are told so first.
-                return tokio::time::sleep(POLL / 10).await;
-            }
-            // A failure here comes again for the next list or call, which reports it.
-            let failed = self.apply_changes(&mut *self.state.lock().await).await.is_err();
-            tokio::time::sleep(if failed { POLL } else { POLL / 20 }).await;
+            drop(state);
+            tokio::time::sleep(POLL / 20).await;
         }
-    }
-
-    pub async fn stop(&self) {
-        if let Some(upstream) = &self.upstream {
-            upstream.stop().await;
-        }
-    }
-
-    async fn refresh(&self, state: &mut State) -> Result<(), Refusal> {
-        let Some(upstream) = &self.upstream else { return Ok(()) };
-        // The server's words have not been scanned, so the agent does not get them.
-        let failed = |why| {
-            note(format_args!("warning: {why:#}"));
-            Cause::Unavailable.because("the server's tools cannot be listed")
-        };
-        let outcome = match upstream.tools().await {
-            Ok(definitions) => self.update(state, definitions).await,
-            Err(why) => Err(failed(why)),
-        };
-        outcome.inspect_err(|_| upstream.signals.is_stale.store(true, Relaxed))
     }
 
     /// Takes in a list that the server says has changed, or a definition that a person has accepted.
     async fn apply_changes(&self, state: &mut State) -> Result<(), Refusal> {
-        if self.upstream.as_ref().is_some_and(|upstream| upstream.signals.is_stale.load(Relaxed)) {
-            self.refresh(state).await
-        } else if state.waits_for_person && self.gate.has_accepted_definition() {
-            self.update(state, state.definitions.clone()).await
-        } else {
-            Ok(())
+        let is_stale = self.upstream.is_stale.load(Relaxed);
+        if !is_stale && (state.refusals().next().is_none() || !self.gate.has_accepted_definition())
+        {
+            return Ok(());
         }
+        let before = Vec::from_iter(state.listed().cloned());
+        let was_listed = !state.page.is_null();
+        if is_stale {
+            self.refresh(state).await?
+        } else {
+            self.update(state, state.page.clone()).await?
+        }
+        if was_listed && !state.listed().eq(&before) {
+            self.changes.send_replace(());
+        }
+        Ok(())
     }
 
-    async fn update(&self, state: &mut State, definitions: Vec<Value>) -> Result<(), Refusal> {
-        let mut entries = Vec::from_iter(
-            self.contracts
-                .iter()
-                .filter(|contract| self.gate.allows(contract.name()))
-                .map(of_contract),
-        );
-        let named = Vec::from_iter(
-            definitions.iter().filter_map(|tool| Some((tool["name"].as_str()?, tool))),
-        );
-        let is_taken = |name| {
-            METHODS.contains(&name) || self.contracts.iter().any(|contract| contract.name() == name)
+    async fn refresh(&self, state: &mut State) -> Result<(), Refusal> {
+        // If it fails or is cancelled, the next call must ask again.
+        struct StaleOnDrop<'a>(&'a Upstream);
+        impl Drop for StaleOnDrop<'_> {
+            fn drop(&mut self) {
+                self.0.is_stale.store(true, Relaxed);
+            }
+        }
+        self.upstream.is_stale.store(false, Relaxed);
+        let unfinished = StaleOnDrop(&self.upstream);
+        let page = timeout(LIST_TIMEOUT, self.fetch())
+            .await
+            .context("it took too long")
+            .flatten()
+            .map_err(|why| {
+                // The server's words have not been scanned, so the agent does not get them.
+                note(self.gate.scrub(&format!("warning: cannot list the server's tools: {why:#}")));
+                Cause::Unavailable
+                    .because("the server's tools cannot be listed; the client's log says why")
+            })?;
+        self.update(state, page).await.map(|()| std::mem::forget(unfinished))
+    }
+
+    async fn fetch(&self) -> Result<Value> {
+        let Session { lacks_tools, meta, .. } = locked(&self.session).clone();
+        let mut params = meta.map_or(json!({}), |meta| json!({"_meta": meta}));
+        let (mut first, mut tools, mut cursors) = (None, Vec::new(), HashSet::new());
+        loop {
+            let mut answer = self
+                .upstream
+                .ask("tools/list", params.clone())
+                .await
+                .map_err(|why| anyhow!(why))?;
+            let mut page = answer.json["result"].take();
+            match page.get_mut("tools").map(Value::take) {
+                // An empty cursor is a cursor. But some servers mean the end by it, and start again or fail.
+                Some(Value::Array(more)) => tools
+                    .extend(Vec::from_iter(more.into_iter().filter(|tool| !tools.contains(tool)))),
+                _ if lacks_tools || params["cursor"] == "" => break,
+                _ => bail!(
+                    "its answer has no list: {}",
+                    answer.json["error"]["message"].as_str().unwrap_or_default()
+                ),
+            }
+            ensure!(
+                tools.len() <= MAX_TOOLS && cursors.len() <= MAX_TOOLS,
+                "it has over {MAX_TOOLS}"
+            );
+            let cursor =
+                page.as_object_mut().and_then(|members| members.shift_remove("nextCursor"));
+            first.get_or_insert(page);
+            match cursor {
+                Some(Value::String(cursor)) if cursors.insert(cursor.clone()) => {
+                    params["cursor"] = cursor.into()
+                }
+                _ => break,
+            }
+        }
+        let mut page = first.unwrap_or(json!({}));
+        self.note_name(&page);
+        self.gate.screen_message("tools/list", &mut page)?;
+        page["tools"] = tools.into();
+        Ok(page)
+    }
+
+    async fn update(&self, state: &mut State, page: Value) -> Result<(), Refusal> {
+        let own = self.contracts.iter().filter(|contract| self.gate.allows(contract.name()));
+        let mut entries = Vec::from_iter(own.map(|contract| {
+            (
+                Entry { tool: contract.clone().into(), contract: Some(contract.clone()) },
+                contracts::definition(contract),
+            )
+        }));
+        let offered = page["tools"].as_array().map_or(&[][..], Vec::as_slice);
+        let named =
+            Vec::from_iter(offered.iter().filter_map(|tool| Some((tool["name"].as_str()?, tool))));
+        // A method is allowed under its own name, which a tool must not borrow.
+        let is_taken = |name: &str| {
+            ["resources/", "prompts/", "skills/"].iter().any(|family| name.starts_with(family))
+                || self.contracts.iter().any(|contract| contract.name() == name)
         };
-        let mut valid = Vec::new();
+        let mut sound = Vec::new();
         for &(name, definition) in
             named.iter().filter(|(name, _)| self.gate.allows(name) && !is_taken(name))
         {
             let is_unique = named.iter().filter(|&&(other, _)| other == name).count() == 1;
-            match self.read(name, definition, is_unique).await {
-                Ok((entry, definition)) => valid.push((name, definition, entry)),
-                Err(why) => entries.push(Entry::withheld(
-                    name,
-                    Cause::Definition.because(format_args!("{name} is withheld: {why:#}")),
-                )),
+            match fault(definition)
+                .or((!is_unique).then_some("the server has two tools of that name"))
+            {
+                None => sound.push(definition.clone()),
+                Some(why) => {
+                    let why = Cause::Definition.because(format_args!("{name} is withheld: {why}"));
+                    entries.push((
+                        Entry { tool: Tool::withheld(name, why), contract: None },
+                        Value::Null,
+                    ));
+                }
             }
         }
-        // Last, so that nothing is pinned that was not signed.
-        let outcomes = self.gate.check_definitions(
-            &self.reported_name,
-            &Vec::from_iter(valid.iter().map(|(name, definition, _)| (*name, definition))),
-        )?;
-        let waits_for_person = outcomes.iter().any(Result::is_err);
-        for ((name, _, entry), outcome) in valid.into_iter().zip(outcomes) {
-            entries.push(outcome.map_or_else(|why| Entry::withheld(name, why), |()| entry));
-        }
+        let tools = self.gate.admit_tools(&self.reported_name(), &sound).await?;
+        entries.extend(tools.into_iter().map(|tool| Entry { tool, contract: None }).zip(sound));
 
-        // A client would reject a redacted result that no longer fits the schema, after its call has run.
-        for listing in entries.iter_mut().filter_map(|entry| entry.listing.as_mut().ok()) {
-            listing
-                .output_schema
-                .take_if(|schema| self.gate.redacts() && constrains_strings(schema));
+        for (entry, definition) in &mut entries {
+            // A client would reject a redacted result that no longer fits the schema, after its call has run.
+            let may_be_redacted = self.gate.redacts_personal_data(&entry.tool);
+            if may_be_redacted
+                && definition["outputSchema"].as_object().is_some_and(constrains_strings)
+            {
+                definition.as_object_mut().map(|members| members.shift_remove("outputSchema"));
+            }
         }
-        for old in &state.entries {
+        for (old, _) in &state.entries {
             let new = entries
                 .iter_mut()
-                .map(|entry| &mut entry.tool)
+                .map(|(entry, _)| &mut entry.tool)
                 .find(|tool| tool.name() == old.tool.name());
             Tool::supersede(new, &old.tool);
         }
+        if state.page.is_null() {
+            self.warn_of_rules(&Vec::from_iter(named.iter().map(|&(name, _)| name)));
+        }
 
-        let new = State { definitions, entries, waits_for_person };
+        let new = State { page, entries };
         for why in new.refusals().filter(|why| !state.refusals().any(|known| known == *why)) {
             note(format_args!("warning: {}", why.reason()));
             self.gate.note(why.reason())?;
-        }
-        if !new.listed().eq(state.listed()) {
-            self.changes.send_replace(());
         }
         *state = new;
         Ok(())
     }
 
-    async fn read(
-        &self,
-        name: &str,
-        definition: &Value,
-        is_unique: bool,
-    ) -> Result<(Entry, Value)> {
-        ensure!(is_unique, "the server has two tools of that name");
-        if let Some(signatures) = &self.signatures {
-            signatures.check(name, definition).await.context("it is not signed by its domain")?;
+    fn warn_of_rules(&self, offered: &[&str]) {
+        let all = Vec::from_iter(
+            offered.iter().copied().chain(self.contracts.iter().map(|contract| contract.name())),
+        );
+        if !all.is_empty() && !all.iter().any(|name| self.gate.allows(name)) {
+            note(format_args!(
+                "warning: no tool is allowed; give --allow with any of: {}",
+                all.join(", ")
+            ));
         }
-        let (definition, _) = signatures::split(definition);
-        // The reasons would quote the server's words to the agent.
-        let listing = serde_json::from_value(definition.clone())
-            .ok()
-            .context("its definition is not an MCP tool")?;
-        let tool = Tool::from_definition(&definition)
-            .ok()
-            .context("its inputSchema is invalid, or refers to another document")?;
-        Ok((Entry { tool, listing: Ok(listing), contract: None }, definition))
+        // A name with a slash is a method's.
+        for rule in
+            self.gate.config().unmatched_rules(&all).into_iter().filter(|rule| !rule.contains('/'))
+        {
+            note(format_args!("warning: there is a rule for {rule}, and no such tool"));
+        }
     }
 }
 
 impl State {
-    fn listed(&self) -> impl Iterator<Item = &model::Tool> {
-        self.entries.iter().filter_map(|entry| entry.listing.as_ref().ok())
+    fn listed(&self) -> impl Iterator<Item = &Value> {
+        self.entries
+            .iter()
+            .filter(|(entry, _)| entry.tool.refusal().is_none())
+            .map(|(_, definition)| definition)
     }
 
     fn refusals(&self) -> impl Iterator<Item = &Refusal> {
-        self.entries.iter().filter_map(|entry| entry.listing.as_ref().err())
+        self.entries.iter().filter_map(|(entry, _)| entry.tool.refusal())
+    }
+}
+
+/// Why a client would reject the whole list for this one definition.
+fn fault(definition: &Value) -> Option<&'static str> {
+    if message::is_pruned(definition) {
+        Some("its definition is nested too deeply")
+    } else if rmcp::model::Tool::deserialize(definition).is_err()
+        || definition["inputSchema"]["type"] != "object"
+    {
+        Some("its definition is not an MCP tool")
+    } else {
+        None
     }
 }
 
@@ -248,14 +348,4 @@ fn constrains_strings(schema: &Arguments) -> bool {
         _ if keyword == "format" => is_text() && value != "date-time",
         _ => ["pattern", "minLength", "maxLength"].contains(&keyword.as_str()),
     })
-}
-
-fn of_contract(contract: &Arc<Contract>) -> Entry {
-    let mut schema = contract.schema();
-    // Before 2026, MCP's structured results are objects.
-    if schema["outputSchema"]["type"] != "object" {
-        schema.as_object_mut().map(|members| members.shift_remove("outputSchema"));
-    }
-    let listing = serde_json::from_value(schema).map_err(|why| Cause::Definition.because(why));
-    Entry { tool: contract.clone().into(), listing, contract: Some(contract.clone()) }
 }

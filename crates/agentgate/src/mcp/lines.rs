@@ -1,20 +1,19 @@
 //! JSON-RPC messages, a line each, from either side.
 
-use rmcp::model::RequestId;
 use serde::Deserialize;
-use serde::de::DeserializeOwned;
-use tokio::io::{AsyncBufReadExt, AsyncRead, BufReader};
+use serde_json::Value;
+use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncWrite, AsyncWriteExt, BufReader};
+use tokio::sync::mpsc;
 
 use super::MAX_MESSAGE_BYTES;
+use super::message::Message;
 
 /// How much of each end of a line that is too long is kept.
 const END_BYTES: usize = 64;
 
 /// What can be wrong with `what`, if it does not parse.
 pub fn unreadable(what: &str) -> String {
-    format!(
-        "{what} is malformed, has half of a surrogate pair, is nested too deeply, or is over {MAX_MESSAGE_BYTES} bytes"
-    )
+    format!("{what} is malformed, is nested too deeply, or is over {MAX_MESSAGE_BYTES} bytes")
 }
 
 pub struct Reader<R> {
@@ -36,7 +35,10 @@ impl<R: AsyncRead + Unpin> Reader<R> {
     /// It can be cancelled.
     pub async fn next(&mut self) -> Option<Line> {
         loop {
-            let ready = self.input.fill_buf().await.ok().filter(|buffer| !buffer.is_empty())?;
+            let Some(ready) = self.input.fill_buf().await.ok().filter(|buffer| !buffer.is_empty())
+            else {
+                return Some(std::mem::take(&mut self.line)).filter(|last| !last.bytes.is_empty());
+            };
             let end = ready.iter().position(|&byte| byte == b'\n');
             let (length, bytes) = (end.map_or(ready.len(), |at| at + 1), &mut self.line.bytes);
             bytes.extend_from_slice(&ready[..length]);
@@ -53,26 +55,39 @@ impl<R: AsyncRead + Unpin> Reader<R> {
 }
 
 impl Line {
-    pub fn parse<T: DeserializeOwned>(&self) -> Option<T> {
-        let bytes = self.bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&self.bytes);
-        (!self.is_cut).then(|| serde_json::from_slice(bytes).ok())?
+    /// `None` if it was too long.
+    pub fn text(&self) -> Option<String> {
+        let text = String::from_utf8_lossy(&self.bytes);
+        (!self.is_cut).then(|| text.trim_start_matches('\u{feff}').trim_end().into())
+    }
+
+    pub fn parse(&self) -> Option<Message> {
+        Message::parse(self.text()?)
     }
 
     /// The id of a message that cannot be read whole, so that its call ends at once.
-    pub fn id(&self) -> Option<RequestId> {
-        /// The members that are passed over can have any depth, and any escapes.
-        #[derive(Deserialize)]
-        struct Head {
-            id: RequestId,
-        }
+    pub fn id(&self) -> Option<Value> {
         let within = |end: &[u8]| {
             let text = String::from_utf8_lossy(end);
-            let rest = text.rsplit_once("\"id\":")?.1;
-            RequestId::deserialize(&mut serde_json::Deserializer::from_str(rest)).ok()
+            let id = Value::deserialize(&mut serde_json::Deserializer::from_str(
+                text.rsplit_once("\"id\":")?.1,
+            ));
+            id.ok().filter(|id| id.is_string() || id.is_number())
         };
         let (bytes, length) = (&self.bytes, self.bytes.len());
         let ends = [&bytes[..length.min(END_BYTES)], &bytes[length.saturating_sub(END_BYTES)..]];
-        let id = self.parse().map(|Head { id }| id).or_else(|| ends.into_iter().find_map(within));
-        id.filter(|_| bytes.starts_with(b"{"))
+        ends.into_iter().find_map(within).filter(|_| bytes.starts_with(b"{"))
     }
+}
+
+/// Writes each message as a line. It is a task of its own, so that a send that is dropped leaves no half of one.
+pub async fn write_all<T>(
+    mut output: impl AsyncWrite + Unpin,
+    mut queue: mpsc::Receiver<T>,
+    encode: fn(T) -> String,
+) {
+    while let Some(message) = queue.recv().await
+        && output.write_all((encode(message) + "\n").as_bytes()).await.is_ok()
+        && output.flush().await.is_ok()
+    {}
 }

@@ -1,27 +1,54 @@
-//! The gate between an MCP client and a server. No message is relayed: each side speaks only to the gate.
+//! The gate between an MCP client and a server.
+//!
+//! The server is a [`process`] or is [`remote`], and [`Upstream`] speaks JSON-RPC to either. One client on standard
+//! input gets a [`relay`], which keeps the client's own session with the server. Many callers over HTTP get a
+//! [`Proxy`].
 
 mod catalogue;
+pub mod contracts;
+mod hints;
 mod lines;
-mod pipes;
+mod message;
+pub mod process;
 mod proxy;
-mod signatures;
-mod stdio;
+pub mod relay;
+pub mod remote;
+mod shared_session;
 mod upstream;
 
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use pinproof_gate::Refusal;
 use serde_json::{Value, json};
 
 pub use self::catalogue::Catalogue;
+pub use self::hints::Hints;
 pub use self::proxy::Proxy;
-pub use self::signatures::Signatures;
-pub use self::upstream::Upstream;
-
-/// The other methods that can reach a server. Each is allowed, checked and recorded as a tool of that name.
-pub const METHODS: [&str; 5] =
-    ["resources/list", "resources/templates/list", "resources/read", "prompts/list", "prompts/get"];
+pub use self::shared_session::SharedSession;
+pub use self::upstream::{Link, Upstream};
 
 /// For a message from either side.
 const MAX_MESSAGE_BYTES: usize = 24 << 20;
+/// The JSON-RPC code of a refusal, which is also the middleware's.
+const REFUSED: i32 = -32_001;
 
 fn tool_error(text: impl ToString) -> Value {
     json!({"content": [{"type": "text", "text": text.to_string()}], "isError": true})
+}
+
+fn denied(why: &Refusal) -> String {
+    format!("[Policy denied] {why}")
+}
+
+fn identity() -> Value {
+    json!({"name": "agentgate", "version": env!("CARGO_PKG_VERSION")})
+}
+
+fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// An id that neither side can have chosen, or can guess.
+fn fresh_id() -> std::io::Result<String> {
+    Ok(format!("agentgate-{}", hex::encode(*pinproof_io::random::<12>()?)))
 }

@@ -1,11 +1,11 @@
-//! The gate as the client's MCP server. A method that is not here is answered as unknown.
+//! The gate as an MCP server over HTTP. Its callers share one session with the server, so the server can ask
+//! nothing of them, and a method that is not here is answered as unknown.
 
 use std::sync::Arc;
 
 use axum::Router;
 use axum::http::request::Parts;
-use pinproof_gate::contract::Contract;
-use pinproof_gate::{Caller, Cause, Gate, Gating, Permitted, Refusal, Tool};
+use pinproof_gate::{Caller, Gate, Gating, Permitted, Refusal, Tool};
 use pinproof_tower::Agent;
 use rmcp::model::{
     CallToolRequestParams, CallToolResponse, CallToolResult, ErrorCode, ErrorData,
@@ -14,22 +14,20 @@ use rmcp::model::{
     ProgressNotificationParam, ReadResourceRequestParams, ReadResourceResponse, ReadResourceResult,
     ServerConfig, SubscriptionFilter,
 };
-use rmcp::service::{
-    NotificationContext, RequestContext, ServerInitializeError, SubscriptionContext,
-};
+use rmcp::service::{RequestContext, SubscriptionContext};
 use rmcp::transport::streamable_http_server::session::never::NeverSessionManager;
 use rmcp::transport::{StreamableHttpServerConfig, StreamableHttpService};
 use rmcp::{RoleServer, ServerHandler};
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
-use tokio::sync::{mpsc, watch};
+use tokio::sync::mpsc;
 
-use super::stdio::Stdio;
-use super::upstream::Progress;
-use super::{Catalogue, MAX_MESSAGE_BYTES, METHODS, tool_error};
+use super::shared_session::{Progress, SharedSession};
+use super::{Catalogue, MAX_MESSAGE_BYTES, REFUSED, contracts, denied, tool_error};
 
-/// The code that the middleware gives for a refused credential.
-const REFUSED: ErrorCode = ErrorCode(-32_001);
+/// The other methods that can reach the server. Each is allowed, checked and recorded as a tool of that name.
+const METHODS: [&str; 5] =
+    ["resources/list", "resources/templates/list", "resources/read", "prompts/list", "prompts/get"];
 
 type Context = RequestContext<RoleServer>;
 type Answer<T> = Result<T, ErrorData>;
@@ -39,38 +37,17 @@ pub struct Proxy(Arc<Shared>);
 
 struct Shared {
     gate: Gate,
-    catalogue: Catalogue,
-    /// The client on standard input. Over HTTP there is none, and each request proves its own.
-    local: Option<Caller>,
-    /// Whether the client has closed standard input.
-    is_disconnected: watch::Sender<bool>,
-}
-
-fn denied(why: &Refusal) -> String {
-    format!("[Policy denied] {why}")
+    catalogue: Arc<Catalogue>,
+    session: Arc<SharedSession>,
 }
 
 fn refused(why: impl Into<String>) -> ErrorData {
-    ErrorData::new(REFUSED, why.into(), None)
+    ErrorData::new(ErrorCode(REFUSED), why.into(), None)
 }
 
 impl Proxy {
-    pub fn new(gate: Gate, catalogue: Catalogue, local: Option<Caller>) -> Self {
-        Self(Shared { gate, catalogue, local, is_disconnected: watch::Sender::new(false) }.into())
-    }
-
-    pub fn catalogue(&self) -> &Catalogue {
-        &self.0.catalogue
-    }
-
-    /// Until the client goes.
-    pub async fn serve_stdio(self) -> anyhow::Result<()> {
-        let transport = Stdio::new(self.0.is_disconnected.clone());
-        match rmcp::serve_server(self, transport).await {
-            Ok(service) => Ok(service.waiting().await.map(drop)?),
-            Err(ServerInitializeError::ConnectionClosed(_)) => Ok(()),
-            Err(why) => Err(why.into()),
-        }
+    pub fn new(gate: Gate, catalogue: Arc<Catalogue>, session: Arc<SharedSession>) -> Self {
+        Self(Shared { gate, catalogue, session }.into())
     }
 
     /// With no sessions, so that none can be taken over. A guard must stand in front of it.
@@ -92,11 +69,7 @@ impl Proxy {
     fn caller(&self, context: &Context) -> Answer<Caller> {
         let agent =
             context.extensions.get::<Parts>().and_then(|parts| parts.extensions.get::<Agent>());
-        agent
-            .cloned()
-            .map(Caller::from)
-            .or(self.0.local.clone())
-            .ok_or_else(|| refused("there is no credential"))
+        agent.cloned().map(Caller::from).ok_or_else(|| refused("there is no credential"))
     }
 
     fn propose(&self, context: &Context, tool: &Tool, arguments: Value) -> Answer<Gating> {
@@ -121,16 +94,7 @@ impl Proxy {
             }
             std::future::pending().await
         };
-        let mut is_disconnected = self.0.is_disconnected.subscribe();
-        let work = async {
-            // When the client disconnects, a running call finishes, and one that waits for approval is dropped.
-            let acting = tokio::select! {
-                biased;
-                acting = gating.check() => acting?,
-                _ = is_disconnected.wait_for(|gone| *gone) => return Err(Cause::Pending.because("the client has gone")),
-            };
-            acting.run(|call| run(call, progress)).await
-        };
+        let work = async { gating.check().await?.run(|call| run(call, progress)).await };
         tokio::select! {
             biased;
             () = context.ct.cancelled() => Err(refused("the call was cancelled")),
@@ -140,10 +104,7 @@ impl Proxy {
     }
 
     async fn ask_server(&self, method: &str, params: Value, progress: Progress) -> Value {
-        let Some(upstream) = &self.0.catalogue.upstream else {
-            return tool_error("there is no server");
-        };
-        upstream.request(method, params, Some(progress)).await.unwrap_or_else(tool_error)
+        self.0.session.request(method, params, progress).await.unwrap_or_else(tool_error)
     }
 
     /// One of [`METHODS`].
@@ -157,7 +118,7 @@ impl Proxy {
             .as_object_mut()
             .into_iter()
             .for_each(|members| members.retain(|_, value| !value.is_null()));
-        let gating = self.propose(&context, &Tool::without_schema(method), params)?;
+        let gating = self.propose(&context, &Tool::of_method(method, true), params)?;
         let run =
             |call: Permitted, progress| self.ask_server(method, json!(call.arguments()), progress);
         match self.gated(&context, gating, run).await?.map_err(|why| refused(denied(&why)))? {
@@ -171,43 +132,18 @@ impl Proxy {
     }
 }
 
-async fn run_contract(contract: &Contract, call: Permitted) -> Value {
-    let mut envelope = contract.run(call).await;
-    match envelope["status"] == "success" {
-        true if contract.has_envelope() => json!({"structuredContent": envelope}),
-        true => json!({"structuredContent": envelope["results"].take()}),
-        false => json!({"structuredContent": envelope, "isError": true}),
-    }
-}
-
-/// Adds the text that older clients read, from what has been redacted and recorded.
-fn with_text(mut result: Value) -> Value {
-    if let Some(structured) =
-        result.as_object_mut().and_then(|members| members.shift_remove("structuredContent"))
-    {
-        result["content"] = json!([{"type": "text", "text": structured.to_string()}]);
-        if result["isError"] != true && structured.is_object() {
-            result["structuredContent"] = structured;
-        }
-    }
-    result
-}
-
 fn page(request: Option<PaginatedRequestParams>) -> Value {
     json!({"cursor": request.and_then(|params| params.cursor)})
 }
 
 impl ServerHandler for Proxy {
-    /// The server's own `instructions` are left out: they would be text for the model that no pin covers.
     fn get_info(&self) -> ServerConfig {
-        let mut capabilities = json!({"tools": {"listChanged": self.0.local.is_some()}});
+        let mut capabilities = json!({"tools": {}});
         for family in ["resources", "prompts"] {
             let is_allowed = METHODS
                 .iter()
                 .any(|method| method.starts_with(family) && self.0.gate.allows(method));
-            if is_allowed
-                && self.0.catalogue.upstream.as_ref().is_some_and(|upstream| upstream.has(family))
-            {
+            if is_allowed && self.0.session.has(family) {
                 capabilities[family] = json!({});
             }
         }
@@ -221,7 +157,9 @@ impl ServerHandler for Proxy {
         context: Context,
     ) -> Answer<ListToolsResult> {
         let caller = self.caller(&context)?;
-        let mut tools = self.0.catalogue.list().await.map_err(|why| refused(denied(&why)))?;
+        let mut page = self.0.catalogue.list().await.map_err(|why| refused(denied(&why)))?;
+        let mut tools: Vec<rmcp::model::Tool> = serde_json::from_value(page["tools"].take())
+            .map_err(|_| refused("the list is malformed"))?;
         tools.retain(|tool| self.0.gate.offers(&caller, &tool.name));
         Ok(ListToolsResult::with_all_items(tools))
     }
@@ -235,9 +173,9 @@ impl ServerHandler for Proxy {
         let gating = self.propose(&context, &entry.tool, json!(request.arguments))?;
         let outcome = match &entry.contract {
             Some(contract) => self
-                .gated(&context, gating, |call, _| run_contract(contract, call))
+                .gated(&context, gating, |call, _| contracts::run(contract, call))
                 .await?
-                .map(with_text),
+                .map(contracts::with_text),
             None => {
                 let run = |call: Permitted, progress| {
                     self.ask_server(
@@ -299,18 +237,6 @@ impl ServerHandler for Proxy {
     ) -> Answer<GetPromptResponse> {
         let params = json!({"name": request.name, "arguments": request.arguments});
         self.relay::<GetPromptResult>("prompts/get", params, context).await.map(Into::into)
-    }
-
-    /// A client from before 2026 hears of a changed list unasked.
-    async fn on_initialized(&self, context: NotificationContext<RoleServer>) {
-        let mut changes = self.0.catalogue.changes.subscribe();
-        if self.0.local.is_some() {
-            tokio::spawn(async move {
-                while changes.changed().await.is_ok()
-                    && context.peer.notify_tool_list_changed().await.is_ok()
-                {}
-            });
-        }
     }
 
     fn accepted_subscription_filter(&self, _: &SubscriptionFilter) -> Option<SubscriptionFilter> {

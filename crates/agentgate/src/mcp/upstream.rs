@@ -1,264 +1,124 @@
-//! The server, as the gate's child.
+//! JSON-RPC with the server, whatever carries it.
 
-use std::collections::{BTreeSet, HashMap};
-use std::ffi::{OsStr, OsString};
-use std::process::Stdio;
-use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::time::Duration;
+use std::collections::HashMap;
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
-use pinproof_gate::child::{self, ProcessGroup};
-use rmcp::model::{
-    ClientCapabilities, ClientConfig, ClientRequest, ClientResult, CustomRequest, CustomResult,
-    ErrorCode, ErrorData, Implementation, ProgressToken, ProtocolVersion, ServerNotification,
-    ServerRequest, ServerResult,
-};
-use rmcp::service::{
-    ClientInitializeError, ClientLifecycleMode, NotificationContext, PeerRequestOptions,
-    RequestContext, RequestHandle, RunningService, serve_client_with_lifecycle,
-};
-use rmcp::{RoleClient, Service, ServiceError};
-use serde_json::{Value, json};
-use tokio::process::Child;
-use tokio::sync::mpsc;
-use tokio::time::timeout;
+use serde_json::Value;
+use tokio::sync::{Notify, mpsc, oneshot};
 
-use super::pipes::{Pipes, Signals};
+use super::lines::unreadable;
+use super::message::{self, Message};
+use super::{fresh_id, locked};
 
-/// `npx` and `uvx` may have to fetch the server first.
-const START_TIMEOUT: Duration = Duration::from_secs(120);
-const LIST_TIMEOUT: Duration = Duration::from_secs(30);
-const EXIT_TIMEOUT: Duration = Duration::from_secs(1);
-const MAX_TOOLS: usize = 2000;
-
-/// How far a call has got, and of how much. A server's words about it would get past the scan.
-pub type Progress = mpsc::Sender<(f64, Option<f64>)>;
+/// The two directions of a transport. Dropping `outgoing` tells the server that the session is over.
+pub struct Link {
+    pub outgoing: mpsc::Sender<Value>,
+    pub incoming: mpsc::Receiver<Message>,
+}
 
 pub struct Upstream {
-    service: RunningService<RoleClient, Client>,
-    process: Mutex<Option<(Child, ProcessGroup)>>,
-    pub signals: Arc<Signals>,
-}
-
-/// It offers the server nothing: no sampling, no questions to the user, and no roots.
-struct Client {
-    signals: Arc<Signals>,
-    watched: Mutex<HashMap<ProgressToken, Progress>>,
-    refused: Mutex<BTreeSet<&'static str>>,
-}
-
-fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
-impl Service<RoleClient> for Client {
-    async fn handle_request(
-        &self,
-        request: ServerRequest,
-        _: RequestContext<RoleClient>,
-    ) -> Result<ClientResult, ErrorData> {
-        locked(&self.refused).insert(match request {
-            ServerRequest::PingRequest(_) => return Ok(ClientResult::empty(())),
-            ServerRequest::CreateMessageRequest(_) => "sampling/createMessage",
-            ServerRequest::ElicitRequest(_) => "elicitation/create",
-            ServerRequest::ListRootsRequest(_) => "roots/list",
-            _ => "an unknown method",
-        });
-        self.signals.wakeup.notify_one();
-        Err(ErrorData::new(
-            ErrorCode::METHOD_NOT_FOUND,
-            "agentgate lets no server ask anything of its client",
-            None,
-        ))
-    }
-
-    async fn handle_notification(
-        &self,
-        notice: ServerNotification,
-        _: NotificationContext<RoleClient>,
-    ) -> Result<(), ErrorData> {
-        if let ServerNotification::ProgressNotification(update) = notice
-            && let Some(watcher) = locked(&self.watched).get(&update.params.progress_token)
-        {
-            let _ = watcher.try_send((update.params.progress, update.params.total));
-        }
-        Ok(())
-    }
-
-    fn get_info(&self) -> ClientConfig {
-        ClientConfig::new(
-            ClientCapabilities::default(),
-            Implementation::new("agentgate", env!("CARGO_PKG_VERSION")),
-        )
-        .with_protocol_version(ProtocolVersion::LATEST_WITH_INITIALIZE)
-    }
+    outgoing: Mutex<Option<mpsc::Sender<Value>>>,
+    /// By id. `None` once the server has gone.
+    pending: Mutex<Option<HashMap<String, oneshot::Sender<Message>>>>,
+    /// The server has said that its tools changed. It is set before any later message is read.
+    pub is_stale: AtomicBool,
+    pub has_changed: Notify,
 }
 
 /// Tells the server when a request is given up.
-struct PendingRequest<'a> {
-    client: &'a Client,
-    token: ProgressToken,
-    open: Option<RequestHandle<RoleClient>>,
-}
+struct CancelOnDrop<'a>(&'a Upstream, &'a Value);
 
-impl Drop for PendingRequest<'_> {
+impl Drop for CancelOnDrop<'_> {
     fn drop(&mut self) {
-        locked(&self.client.watched).remove(&self.token);
-        self.open.take().map(|handle| tokio::spawn(handle.cancel(None)));
+        let Self(upstream, id) = *self;
+        if upstream.take_pending(id).is_some()
+            && let Some(outgoing) = locked(&upstream.outgoing).clone()
+        {
+            let notice = message::cancellation(id);
+            tokio::spawn(async move { outgoing.send(notice).await });
+        }
     }
 }
 
 impl Upstream {
-    /// The server, and its tools.
-    pub async fn start(
-        program: &OsStr,
-        arguments: &[OsString],
-        passed: &[String],
-    ) -> Result<(Self, Vec<Value>)> {
-        let attempt = |mode| Self::connect(program, arguments, passed, mode);
-        let started = async {
-            // Some old servers exit on any other first message, so the old handshake is tried first.
-            let upstream = match attempt(ClientLifecycleMode::Initialize).await? {
-                Err(ClientInitializeError::JsonRpcError(_)) => {
-                    attempt(ClientLifecycleMode::Discover {
-                        preferred_versions: vec![ProtocolVersion::LATEST],
-                    })
-                    .await?
-                }
-                other => other,
-            };
-            upstream.map_err(|why| {
-                anyhow!("{} did not answer as an MCP server: {why}", program.display())
-            })
-        };
-        let upstream =
-            timeout(START_TIMEOUT, started).await.context("the server did not start in time")??;
-        let tools = upstream.tools().await?;
-        Ok((upstream, tools))
+    pub fn new(outgoing: mpsc::Sender<Value>) -> Self {
+        Self {
+            outgoing: Some(outgoing).into(),
+            pending: Some(HashMap::new()).into(),
+            is_stale: true.into(),
+            has_changed: Notify::new(),
+        }
     }
 
-    async fn connect(
-        program: &OsStr,
-        arguments: &[OsString],
-        passed: &[String],
-        mode: ClientLifecycleMode,
-    ) -> Result<Result<Self, ClientInitializeError>> {
-        let mut command = child::command(program, passed)?;
-        command.args(arguments).stdin(Stdio::piped()).stdout(Stdio::piped());
-        let (mut child, group) = child::spawn(&mut command)
-            .with_context(|| format!("cannot start {}", program.display()))?;
-        let (input, output) =
-            child.stdin.take().zip(child.stdout.take()).context("the server has no pipes")?;
-        let signals = Arc::<Signals>::default();
-        let client = Client {
-            signals: signals.clone(),
-            watched: Mutex::default(),
-            refused: Mutex::default(),
-        };
-        let service =
-            serve_client_with_lifecycle(client, Pipes::new(input, output, signals.clone()), mode)
-                .await;
-        signals.is_ready.store(true, Relaxed);
-        Ok(service.map(|service| Self { service, process: Some((child, group)).into(), signals }))
-    }
-
-    /// What it said of itself in the handshake.
-    fn description(&self) -> Value {
-        json!(self.service.peer_info().as_deref())
-    }
-
-    pub fn name(&self) -> String {
-        self.description()["serverInfo"]["name"]
-            .as_str()
-            .unwrap_or_default()
-            .chars()
-            .take(256)
-            .collect()
-    }
-
-    pub fn has(&self, capability: &str) -> bool {
-        self.description()["capabilities"][capability].is_object()
-    }
-
-    /// The kinds of request that the server has made, and been refused.
-    pub fn refused(&self) -> BTreeSet<&'static str> {
-        locked(&self.service.service().refused).clone()
-    }
-
-    pub async fn tools(&self) -> Result<Vec<Value>> {
-        self.signals.is_stale.store(false, Relaxed);
-        let pages = async {
-            let (mut tools, mut params) = (Vec::new(), json!({}));
-            while self.has("tools") {
-                let mut page =
-                    self.request("tools/list", params, None).await.map_err(|why| anyhow!(why))?;
-                let Value::Array(more) = page["tools"].take() else {
-                    bail!("its answer has no list")
-                };
-                tools.extend(more);
-                ensure!(tools.len() <= MAX_TOOLS, "it has over {MAX_TOOLS}");
-                let Some(cursor) = page["nextCursor"].as_str().filter(|cursor| !cursor.is_empty())
-                else {
-                    break;
-                };
-                params = json!({"cursor": cursor});
-            }
-            Ok(tools)
-        };
-        timeout(LIST_TIMEOUT, pages)
-            .await
-            .unwrap_or_else(|late| Err(late.into()))
-            .context("cannot list the server's tools")
-    }
-
-    /// An object, less what the server says about the answer. The error holds the server's words.
-    pub async fn request(
+    /// Hands each response to its request, and each other message to `handle`, in the server's order. It ends
+    /// when the server does.
+    pub async fn receive(
         &self,
+        mut incoming: mpsc::Receiver<Message>,
+        handle: impl AsyncFn(Message),
+    ) {
+        while let Some(message) = incoming.recv().await {
+            if message.method() == Some("notifications/tools/list_changed") {
+                self.is_stale.store(true, Relaxed);
+                self.has_changed.notify_one();
+            }
+            if message.method().is_some() {
+                handle(message).await;
+            } else if let Some(waiting) = message.id().and_then(|id| self.take_pending(id)) {
+                let _ = waiting.send(message);
+                // So that the response goes on before a notification that followed it.
+                tokio::task::yield_now().await;
+            }
+        }
+        locked(&self.pending).take();
+    }
+
+    fn take_pending(&self, id: &Value) -> Option<oneshot::Sender<Message>> {
+        locked(&self.pending).as_mut()?.remove(&id.to_string())
+    }
+
+    pub async fn send(&self, message: Value) -> bool {
+        let outgoing = locked(&self.outgoing).clone();
+        let Some(outgoing) = outgoing else { return false };
+        outgoing.send(message).await.is_ok()
+    }
+
+    /// The response to a request with the client's own id, which subscriptions and cancellations refer to.
+    pub async fn exchange(
+        &self,
+        id: &Value,
         method: &str,
         params: Value,
-        progress: Option<Progress>,
-    ) -> Result<Value, String> {
-        let failed = |error| match error {
-            ServiceError::McpError(error) => format!("the server failed: {}", error.message),
-            other => format!("the server did not answer: {other}"),
-        };
-        let request = ClientRequest::CustomRequest(CustomRequest::new(method, Some(params)));
-        let handle = self
-            .service
-            .send_cancellable_request(request, PeerRequestOptions::no_options())
-            .await
-            .map_err(failed)?;
-        let mut pending = PendingRequest {
-            client: self.service.service(),
-            token: handle.progress_token.clone(),
-            open: None,
-        };
-        locked(&pending.client.watched)
-            .extend(progress.map(|sender| (pending.token.clone(), sender)));
-        let answer = (&mut pending.open.insert(handle).rx).await;
-        pending.open = None;
-        let ServerResult::CustomResult(CustomResult(Value::Object(mut result))) =
-            answer.unwrap_or(Err(ServiceError::TransportClosed)).map_err(failed)?
-        else {
-            return Err("the server's answer is not an object".into());
-        };
-        if result.get("resultType").is_some_and(|kind| kind != "complete") {
-            return Err(
-                "the server wants more of the client, and agentgate lets no server ask anything"
-                    .into(),
-            );
+    ) -> Result<Message, String> {
+        match self.exchange_in_part(id, method, params).await? {
+            answer if answer.is_pruned => Err(unreadable("the server's answer")),
+            answer => Ok(answer),
         }
-        result.retain(|name, _| !["_meta", "resultType", "ttlMs", "cacheScope"].contains(&&**name));
-        Ok(result.into())
     }
 
-    /// Closes its input, gives it a entry, and kills its group.
-    pub async fn stop(&self) {
-        self.service.cancellation_token().cancel();
-        let process = locked(&self.process).take();
-        if let Some((mut child, _group)) = process {
-            let _ = timeout(EXIT_TIMEOUT, child.wait()).await;
-        }
+    async fn exchange_in_part(
+        &self,
+        id: &Value,
+        method: &str,
+        params: Value,
+    ) -> Result<Message, String> {
+        const GONE: &str = "the server did not answer: it has exited";
+        let (sender, answer) = oneshot::channel();
+        locked(&self.pending).as_mut().ok_or(GONE)?.insert(id.to_string(), sender);
+        let _cancel = CancelOnDrop(self, id);
+        self.send(message::request(id, method, params)).await.then_some(()).ok_or(GONE)?;
+        answer.await.map_err(|_| GONE.into())
+    }
+
+    /// The response to a request of the gate's own. It may be [pruned](Message::is_pruned).
+    pub async fn ask(&self, method: &str, params: Value) -> Result<Message, String> {
+        self.exchange_in_part(&fresh_id().map_err(|why| why.to_string())?.into(), method, params)
+            .await
+    }
+
+    /// Ends the session.
+    pub fn close(&self) {
+        locked(&self.outgoing).take();
     }
 }

@@ -8,7 +8,7 @@ use super::step::Step;
 use super::{Checkpoint, Intent, Kind, Openings};
 use crate::UnixTime;
 use crate::agent::Possession;
-use crate::encoding::{DocumentError, decode_text};
+use crate::encoding::{DocumentError, Json, decode_text};
 use crate::keys::{BatchVerifier, PublicKey, Signed};
 
 /// The records of a file up to its first bad one. They hold together under the first record's key;
@@ -131,6 +131,23 @@ impl Trail {
         let starts_run = |step: &&Step| matches!(step.event, Some(Event::Open | Event::Resume));
         let mut markers = self.steps.iter().rev().filter(starts_run);
         markers.find_map(|step| step.details.get(OURS).get("credential").text())
+    }
+
+    /// The name of the file that this one goes on from, and the checkpoint of that file's end.
+    pub fn previous_file(&self) -> Option<(&str, &str)> {
+        let link = self.rollover("previous")?;
+        Some((link.get("previous").text()?, link.get("checkpoint").text().unwrap_or_default()))
+    }
+
+    /// The name of the file in which it goes on.
+    pub fn next_file(&self) -> Option<&str> {
+        self.rollover("next")?.get("next").text()
+    }
+
+    fn rollover(&self, direction: &str) -> Option<&Json> {
+        let anchors = self.steps.iter().filter(|step| step.kind == Kind::Anchor);
+        let mut links = anchors.map(|step| step.details.get("gate").get("rollover"));
+        links.find(|link| link.get(direction).text().is_some())
     }
 
     /// The first declaration, which governs the whole file.

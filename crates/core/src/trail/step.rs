@@ -34,10 +34,11 @@ pub struct Step {
 }
 
 /// Every step stays in memory, so the members that nothing reads are dropped.
-const DETAILS: [&str; 9] = [
+const DETAILS: [&str; 10] = [
     "blocked",
     "blocked_reason",
     "delegation",
+    "gate",
     "human_approval",
     "intent_spec",
     "source_agent_id",

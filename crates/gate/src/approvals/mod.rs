@@ -4,16 +4,21 @@
 //! authenticated by the home's secret, so that writing the file approves nothing.
 
 mod request;
+mod standing;
 
 use std::fs;
 use std::path::{Path, PathBuf};
 
 use pinproof_core::encoding::Printable;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 use serde_json::json;
 
 pub(crate) use self::request::Answer;
 use self::request::{Decided, Decision};
 pub use self::request::{Request, Subject};
+pub use self::standing::StandingApproval;
+use crate::decide::Flag;
 use crate::{Cause, Error, Home, Refusal, files};
 
 /// For one caller of one server.
@@ -88,7 +93,7 @@ impl Approvals {
         server: &str,
         tool: &str,
         subject: Subject,
-        reason: &str,
+        flag: &Flag,
         seconds: u32,
     ) -> Result<Request, Refusal> {
         let request = Request {
@@ -96,7 +101,8 @@ impl Approvals {
             server: server.into(),
             tool: tool.into(),
             subject,
-            reason: reason.into(),
+            reason: flag.reason.clone(),
+            allows_always: flag.is_for_tool,
             asked_at: now(),
             // Rounded up, since part of the current second has passed.
             expires_at: now() + i64::from(seconds) + 1,
@@ -126,7 +132,7 @@ impl Approvals {
     }
 
     /// Whether `asked` is still to be decided, in time.
-    pub(crate) fn is_open(&self, asked: &Request) -> Result<bool, Error> {
+    pub fn is_open(&self, asked: &Request) -> Result<bool, Error> {
         let _lock = files::lock(&self.folder)?;
         Ok(self
             .find(asked)?
@@ -212,23 +218,32 @@ impl Approvals {
         self.folder.join(format!("{}.{}.spent", request.expires_at, request.id))
     }
 
-    /// A file is a line with its tag, and then the request.
     fn write(&self, request: &Request) -> Result<(), Error> {
-        let body = json!(request).to_string();
-        let tag = blake3::keyed_hash(&self.tag_key, body.as_bytes());
-        files::replace(&self.path(request), format!("{tag}\n{body}").as_bytes())
+        self.write_tagged(&self.path(request), request)
     }
 
-    /// A file that is forged, moved or spent counts as none.
-    fn read(&self, path: &Path) -> Result<Option<(Request, String)>, Error> {
+    /// A file is a line with its tag, and then its content.
+    fn write_tagged(&self, path: &Path, content: &impl Serialize) -> Result<(), Error> {
+        let body = json!(content).to_string();
+        let tag = blake3::keyed_hash(&self.tag_key, body.as_bytes());
+        files::replace(path, format!("{tag}\n{body}").as_bytes())
+    }
+
+    /// The content and the tag of a file, unless it is forged.
+    fn read_tagged<T: DeserializeOwned>(&self, path: &Path) -> Result<Option<(T, String)>, Error> {
         let open = |file: &[u8]| {
             let (tag, body) = str::from_utf8(file).ok()?.split_once('\n')?;
             // These compare in constant time.
             let is_ours = blake3::Hash::from_hex(tag).ok()?
                 == blake3::keyed_hash(&self.tag_key, body.as_bytes());
-            Some((is_ours.then(|| serde_json::from_str::<Request>(body).ok())??, tag.to_owned()))
+            Some((is_ours.then(|| serde_json::from_str(body).ok())??, tag.to_owned()))
         };
-        let found = files::read(path, MAX_FILE_BYTES)?.as_deref().and_then(open);
+        Ok(files::read(path, MAX_FILE_BYTES)?.as_deref().and_then(open))
+    }
+
+    /// A file that is forged, moved or spent counts as none.
+    fn read(&self, path: &Path) -> Result<Option<(Request, String)>, Error> {
+        let found = self.read_tagged(path)?;
         let Some(found) = found.filter(|(request, _)| self.path(request) == path) else {
             return Ok(None);
         };

@@ -24,6 +24,9 @@ pub struct Request {
     pub subject: Subject,
     /// Why a person is asked.
     pub reason: String,
+    /// Whether a person can approve every call of the tool in answer to it.
+    #[serde(default)]
+    pub allows_always: bool,
     pub(super) asked_at: i64,
     pub(super) expires_at: i64,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -37,8 +40,16 @@ pub struct Request {
 #[allow(missing_docs, reason = "each variant describes its members")]
 pub enum Subject {
     /// A call by `agent`, with the `arguments` that would run in `folder`, of a tool whose `definition` has this hash.
+    /// If a mark stands for a secret among them, `hidden` is a keyed hash of the real ones.
     #[non_exhaustive]
-    Call { agent: String, arguments: Arguments, folder: String, definition: Option<String> },
+    Call {
+        agent: String,
+        arguments: Arguments,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        hidden: Option<String>,
+        folder: String,
+        definition: Option<String>,
+    },
     /// A tool's definition as it is `now`, and as it `was` pinned.
     #[non_exhaustive]
     Definition { was: Option<Value>, now: Value },
@@ -72,24 +83,6 @@ impl Request {
         UnixTime::from_seconds(self.expires_at)
     }
 
-    /// What a person needs to see, as pairs of a label and a value in JSON: each argument, or each change.
-    pub fn details(&self) -> Vec<(String, String)> {
-        let mut lines = Vec::new();
-        match &self.subject {
-            Subject::Call { arguments, .. } => {
-                lines.extend(
-                    arguments
-                        .iter()
-                        .map(|(name, value)| (json!(name).to_string(), value.to_string())),
-                );
-            }
-            Subject::Definition { was, now } => {
-                compare("", Some(was.as_ref().unwrap_or(&json!({}))), Some(now), &mut lines)
-            }
-        }
-        lines
-    }
-
     /// The caller, if it is a call.
     pub(super) fn agent(&self) -> Option<&str> {
         if let Subject::Call { agent, .. } = &self.subject { Some(agent) } else { None }
@@ -104,28 +97,6 @@ impl Request {
     pub(super) fn is_past_grace(&self, now: i64) -> bool {
         let has_grace = self.decision.is_some() || self.agent().is_some();
         now >= self.expires_at.saturating_add(if has_grace { GRACE_SECONDS } else { 0 })
-    }
-}
-
-fn compare(
-    path: &str,
-    was: Option<&Value>,
-    now: Option<&Value>,
-    lines: &mut Vec<(String, String)>,
-) {
-    match (was, now) {
-        _ if was == now => {}
-        (Some(Value::Object(was)), Some(Value::Object(now))) => {
-            for name in was.keys().chain(now.keys().filter(|name| !was.contains_key(*name))) {
-                compare(&format!("{path}/{name}"), was.get(name), now.get(name), lines);
-            }
-        }
-        _ => {
-            let line = |sign, value: Option<&Value>| {
-                value.map(|value| (format!("{sign} {path}"), value.to_string()))
-            };
-            lines.extend(line('-', was).into_iter().chain(line('+', now)));
-        }
     }
 }
 

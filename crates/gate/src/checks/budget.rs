@@ -9,8 +9,8 @@ use pinproof_core::encoding::Digest;
 use crate::config::Budgets;
 use crate::{Cause, Refusal};
 
-const CALLS_PER_MINUTE: u32 = 600;
-const CALLS_AT_ONCE: u32 = 64;
+const CALLS_PER_MINUTE: u32 = 6000;
+const CALLS_AT_ONCE: u32 = 1024;
 const MAX_CALLERS: usize = 10_000;
 const MAX_DEFERRED: usize = 256;
 

@@ -7,11 +7,12 @@ use percent_encoding::percent_decode_str;
 use pinproof_core::encoding::Printable;
 use pinproof_intent::argument_names::{self, may_name_command, may_name_path};
 use pinproof_intent::secrets::is_secret_file;
+use pinproof_io::paths::{Resolved, expand, resolve};
 use serde_json::Value;
 
-use super::resolve::{Resolved, case_fold, interpretations, resolve};
+use super::resolve::{case_fold, interpretations};
 use crate::config::Access;
-use crate::{Arguments, Cause, Refusal, files, names};
+use crate::{Arguments, Cause, Refusal, files, names, secrets};
 
 /// The system takes no longer path, but a server may shorten one first.
 const MAX_PATH_BYTES: usize = 4096;
@@ -46,9 +47,8 @@ impl PathGuard {
         let bases =
             Vec::from_iter(folders.iter().map(|folder| resolve(Path::new(""), folder).real_path));
         let resolved = Vec::from_iter(reserved.iter().map(|path| resolve(&bases[0], path)));
-        let under = |base| {
-            allowed.iter().map(move |path| resolve(base, &files::expand(path.as_ref())).real_path)
-        };
+        let under =
+            |base| allowed.iter().map(move |path| resolve(base, &expand(path.as_ref())).real_path);
         let allowed = Vec::from_iter(bases.iter().flat_map(|base| under(base)));
         let real_paths = Vec::from_iter(resolved.iter().map(|found| found.real_path.clone()));
         let home = std::env::home_dir().unwrap_or_default();
@@ -143,6 +143,20 @@ impl PathGuard {
         )
     }
 
+    /// Refuses a path that leads to a `.env` file. The kernel cannot hide one, since Git and the server's own
+    /// libraries look at it.
+    pub fn check_dotenv(&self, paths: &[&str]) -> Result<(), Refusal> {
+        let is_dotenv = |path: &&&str| {
+            self.find(path).any(|found| targets(&found).any(|path| secrets::is_dotenv(path)))
+        };
+        paths.iter().find(is_dotenv).map_or(Ok(()), |path| {
+            Err(Cause::Intent.because(format_args!(
+                "{} is a file of secrets, which --allow-secrets lets calls name",
+                Printable::quoted(path)
+            )))
+        })
+    }
+
     /// Each place that `paths` could lead to.
     pub fn real_paths(&self, paths: &[&str]) -> BTreeSet<String> {
         paths
@@ -167,12 +181,12 @@ impl PathGuard {
     }
 
     fn find(&self, path: &str) -> impl Iterator<Item = Resolved> {
-        resolve_from_each(&self.bases, &files::expand(path.as_ref())).into_iter()
+        resolve_from_each(&self.bases, &expand(path.as_ref())).into_iter()
     }
 
     /// Each place that `path` could reach through a link, from a folder that is known or guessed at.
     fn resolve_through_links(&self, path: &str) -> impl Iterator<Item = Resolved> {
-        let found = resolve_from_each(&self.candidate_bases, &files::expand(path.as_ref()));
+        let found = resolve_from_each(&self.candidate_bases, &expand(path.as_ref()));
         found.into_iter().filter(|found| !found.links.is_empty())
     }
 
@@ -198,7 +212,9 @@ impl PathGuard {
         let holds = |real_path: PathBuf| {
             self.reserved_folded.iter().chain(&self.links).any(|path| path.starts_with(&real_path))
         };
-        targets(found).map(|path| case_fold(path)).any(holds)
+        // Every tool of Git's names the repository, which may well hold the gate's configuration.
+        !found.real_path.join(".git").exists()
+            && targets(found).map(|path| case_fold(path)).any(holds)
     }
 }
 
@@ -291,7 +307,7 @@ fn path_variants(text: &str) -> impl Iterator<Item = PathBuf> {
     let normalized =
         decoded.replace('\\', "/").replacen("${HOME}", "~", 1).replacen("$HOME", "~", 1);
     let all = BTreeSet::from([cut.into(), bare.into(), decoded.into_owned(), normalized]);
-    all.into_iter().map(|variant: String| files::expand(variant.as_ref()))
+    all.into_iter().map(|variant: String| expand(variant.as_ref()))
 }
 
 /// Whether `path` is a hard link to one of `reserved`, or to a file within one.

@@ -1,57 +1,9 @@
-//! Where a path leads on this machine, whether or not it exists.
+//! The ways in which servers and file systems read one path.
 
-use std::ffi::OsString;
 use std::path::{Component, Path, PathBuf};
 
+use pinproof_io::paths::{Resolved, resolve};
 use unicode_normalization::UnicodeNormalization;
-
-/// As on Linux. The system refuses a path with more.
-const MAX_LINKS: usize = 40;
-
-#[derive(Default)]
-pub(super) struct Resolved {
-    pub real_path: PathBuf,
-    /// Each link that was followed, and whether the path ended at it.
-    pub links: Vec<(PathBuf, bool)>,
-    /// Whether it went through a process's folder, whose links mean something else to each reader.
-    pub enters_process: bool,
-}
-
-/// `base` holds no link. A link to nothing is followed too, since writing to it makes its target.
-pub(super) fn resolve(base: &Path, path: &Path) -> Resolved {
-    let steps = |path: &Path| Vec::from_iter(path.iter().rev().map(OsString::from));
-    let (mut found, mut pending) =
-        (Resolved { real_path: base.into(), ..Resolved::default() }, steps(path));
-    // How many of the last names do not exist. Nothing below them needs a look.
-    let mut missing = 0_usize;
-    while let Some(step) = pending.pop() {
-        match Path::new(&step).components().next() {
-            None | Some(Component::CurDir) => {}
-            Some(Component::ParentDir) => {
-                found.real_path.pop();
-                missing = missing.saturating_sub(1);
-            }
-            Some(Component::RootDir | Component::Prefix(_)) => found.real_path.push(step),
-            Some(Component::Normal(name)) => {
-                let is_process = |name: &str| name.ends_with("self") || name.parse::<u32>().is_ok();
-                found.enters_process |=
-                    found.real_path == Path::new("/proc") && name.to_str().is_some_and(is_process);
-                found.real_path.push(name);
-                match (missing == 0).then(|| found.real_path.symlink_metadata().ok()).flatten() {
-                    None => missing += 1,
-                    Some(entry) if entry.is_symlink() && found.links.len() < MAX_LINKS => {
-                        let Ok(target) = found.real_path.read_link() else { continue };
-                        found.links.push((found.real_path.clone(), pending.is_empty()));
-                        found.real_path.pop();
-                        pending.extend(steps(&target));
-                    }
-                    Some(_) => {}
-                }
-            }
-        }
-    }
-    found
-}
 
 /// Each place that a server could take `path` for. The system follows a link before the `..` after it, and
 /// Node.js and Python's `normpath` cancel the two.

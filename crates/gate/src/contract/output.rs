@@ -6,7 +6,7 @@ use quick_xml::{Reader, XmlVersion};
 use serde_json::{Value, json};
 
 use super::manifest::{Output, check_word};
-use crate::tool::{first_error, validator};
+use crate::schemas::{first_error, validator};
 use crate::{Arguments, Error};
 
 const FORMATS: [&str; 5] = ["text", "json", "jsonl", "csv", "xml"];

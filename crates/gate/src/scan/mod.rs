@@ -6,6 +6,8 @@ mod normalize;
 mod phrases;
 mod redact;
 
+use std::borrow::Cow;
+
 use pinproof_intent::encodings::decodings;
 
 pub use self::normalize::reveal;
@@ -20,12 +22,18 @@ pub fn injection(text: &str) -> Option<&'static str> {
     search(text, DEPTH)
 }
 
-fn search(text: &str, depth: usize) -> Option<&'static str> {
+/// `text` with no invisible character, and with the escapes of URLs, HTML and string literals undone.
+pub(crate) fn unescape(text: &str) -> Cow<'_, str> {
     let mut normalized = normalize::fold_unicode(text);
     for _ in 0..DEPTH {
         let Some(unescaped) = normalize::unescaped(&normalized) else { break };
         normalized = normalize::fold_unicode(&unescaped).into_owned().into();
     }
+    normalized
+}
+
+fn search(text: &str, depth: usize) -> Option<&'static str> {
+    let normalized = unescape(text);
     phrases::find(&normalize::words(&normalized)).or_else(|| {
         let inner = depth.checked_sub(1).map(|_| decodings(&normalized))?;
         inner

@@ -1,15 +1,18 @@
 //! Secrets and personal data, replaced where they stand.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 use std::sync::LazyLock;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use pinproof_intent::secrets::{PRIVATE_KEY_HEADER, TOKEN};
+use pinproof_intent::encodings::any_decoding;
+use pinproof_intent::secrets::{PRIVATE_KEY, TOKEN};
 use regex::bytes::Regex;
 use serde_json::Value;
 
 use super::pattern;
+use crate::secrets::Digests;
 
 /// How each replacement starts.
 pub(crate) const REDACTED: &str = "[REDACTED:";
@@ -26,25 +29,44 @@ fn kind(name: &'static str, text: &str, validate: fn(&str) -> bool) -> Kind {
     Kind { name, pattern: pattern(text), validate }
 }
 
-static SECRETS: LazyLock<[Kind; 4]> = LazyLock::new(|| {
+static SECRETS: LazyLock<[Kind; 6]> = LazyLock::new(|| {
     // A JWT is not one of the rules' tokens, since many are public or have expired.
     let tokens = format!(r"{TOKEN}|\beyJ[\w-]{{8,}}\.eyJ[\w-]{{8,}}\.[\w-]*");
-    // A key that is cut short is still a key.
-    let key = format!(r"{PRIVATE_KEY_HEADER}(?:(?s:.)*?-----END[A-Z ]*-----|[\sA-Za-z0-9+/=\\]*)");
-    let setting = format!(
-        r#"{SECRET_NAME}["']?[ \t]*[=:][ \t]*(?:"([^\s"]{{8,}})"|'([^\s']{{8,}})'|([\w+/=!@#%^&*~-]{{8,}})(?:[\s;,]|\z))"#
-    );
+    // As in a `.env` file, or in a diff of one.
+    let variable = r#"(?m)^[+ -]?(?:export +)?[A-Z0-9_]*(?:PASSWORD|PASSWD|_PASS|_PWD|SECRET|TOKEN|_KEY|_KEY_BASE)=(?:"([ !#-~]{4,})"|'([ -&(-~]{4,})'|([!-~]{4,})(?: +#.*)?\r?$)"#;
+    let quoted =
+        format!(r#"{SECRET_NAME}["']?[ \t]*[=:][ \t]*(?:"([^\s"]{{8,}})"|'([^\s']{{8,}})')"#);
+    let bare =
+        format!(r#"{SECRET_NAME}["']?[ \t]*[=:][ \t]*([\w+/=!@#%^&*~-]{{8,}})(?:[\s;,]|\z)"#);
     let header =
         r"(?i:authorization)[\x22']?: *[\x22']?(?i:bearer|basic|agentpin) ([\w.+/=~-]{12,})";
     [
-        kind("private_key", &key, |_| true),
+        kind("private_key", PRIVATE_KEY, |_| true),
         kind("token", &tokens, |_| true),
-        kind("password", &format!(r"://[\w.%-]*:([^\s/@:]+)@|{header}"), |text| {
+        kind("password", &format!(r"://[\w.%-]*:([^\s/@:]{{3,}})@|{header}"), |text| {
             !is_placeholder(text)
         }),
-        kind("password", &setting, is_password),
+        kind("password", &format!("(?:{variable})"), |text| {
+            !is_placeholder(text) && !is_reference(text)
+        }),
+        kind("password", &quoted, is_password),
+        kind("password", &bare, |text| is_password(text) && !is_identifier(text)),
     ]
 });
+
+/// For the gate's own records, where a mark too many costs little. A value has no character that could hide a
+/// command from the person who approves it.
+static LIKELY_PASSWORD: LazyLock<Kind> = LazyLock::new(|| {
+    let name = format!(
+        r#"{SECRET_NAME}(?:=|["']: ?["'])|--{SECRET_NAME} |[?&](?i:key|sig|signature|pwd)=|(?:-u|--user) [\w.@-]+:"#
+    );
+    kind("password", &format!(r"(?:{name})([\w.+/=!@#%^*~-]+)|://[\w.%-]*:([^\s/@]+)@"), |text| {
+        !text.starts_with('-')
+    })
+});
+/// What base64, hex or URL encoding makes of a text, on one line or several.
+static ENCODED: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r"(?m)[\w+/%=.~-]{11,}(?:\r?\n[A-Za-z0-9+/=]{4,}\r?$)*"));
 
 static PERSONAL: LazyLock<[Kind; 5]> = LazyLock::new(|| {
     [
@@ -64,34 +86,62 @@ static PERSONAL: LazyLock<[Kind; 5]> = LazyLock::new(|| {
     ]
 });
 
-/// All patterns in one, so that text with no match is scanned only once.
-static ANY: LazyLock<Regex> = LazyLock::new(|| {
-    pattern(
-        &Vec::from_iter(SECRETS.iter().chain(&*PERSONAL).map(|kind| kind.pattern.as_str()))
-            .join("|"),
-    )
-});
+/// All the patterns of a list in one, so that text with no match is scanned only once.
+static ANY_SECRET: LazyLock<Regex> = LazyLock::new(|| any_of(&*SECRETS));
+static ANY_PERSONAL: LazyLock<Regex> = LazyLock::new(|| any_of(&*PERSONAL));
 static NAMES_SECRET: LazyLock<Regex> = LazyLock::new(|| pattern(&format!("{SECRET_NAME}$")));
 /// Pagination cursors are not redacted, since the agent needs them for the next page.
 static NAMES_CURSOR: LazyLock<Regex> =
     LazyLock::new(|| pattern("(?i)(?:page|next|continuation|sync|progress)[_-]?token$"));
 
-/// Replaces what it finds with a mark such as `[REDACTED:email]`, and counts it.
-#[derive(Debug)]
-pub struct Redactor {
-    secrets: bool,
-    personal_data: bool,
-    found: BTreeMap<&'static str, usize>,
+fn any_of(kinds: &[Kind]) -> Regex {
+    pattern(&Vec::from_iter(kinds.iter().map(|kind| kind.pattern.as_str())).join("|"))
 }
 
-impl Redactor {
+impl Kind {
+    fn find_in(&self, text: &str) -> Vec<Range<usize>> {
+        let found = self.pattern.captures_iter(text.as_bytes()).filter_map(|groups| {
+            let whole = groups.get_match();
+            let found = groups.iter().skip(1).flatten().next().unwrap_or(whole);
+            let name = &text.as_bytes()
+                [whole.start().saturating_sub(16)..whole.end().min(whole.start() + 5)];
+            let is_new =
+                |value: &&str| !value.starts_with(REDACTED) && !NAMES_CURSOR.is_match(name);
+            text.get(found.range()).filter(is_new).is_some_and(self.validate).then(|| found.range())
+        });
+        found.collect()
+    }
+}
+
+/// Replaces what it finds with a mark such as `[REDACTED:email]`, and counts it.
+#[derive(Default)]
+pub struct Redactor<'a> {
+    secrets: bool,
+    personal_data: bool,
+    /// Whether it also takes what is only likely to be a password.
+    is_strict: bool,
+    known: Option<&'a Digests>,
+    found: BTreeMap<&'static str, usize>,
+    /// The secrets that it found by their look.
+    pub(crate) values: Vec<String>,
+}
+
+impl<'a> Redactor<'a> {
     /// One that looks for keys, tokens and passwords, and for personal data.
     pub fn of_all_kinds() -> Self {
-        Self::new(true, true)
+        Self { secrets: true, personal_data: true, ..Self::default() }
     }
 
-    pub(crate) fn new(secrets: bool, personal_data: bool) -> Self {
-        Self { secrets, personal_data, found: BTreeMap::new() }
+    pub(crate) fn of_personal_data() -> Self {
+        Self { personal_data: true, ..Self::default() }
+    }
+
+    pub(crate) fn of_secrets(known: &'a Digests) -> Self {
+        Self { secrets: true, known: Some(known), ..Self::default() }
+    }
+
+    pub(crate) fn strict(self) -> Self {
+        Self { is_strict: true, ..self }
     }
 
     /// How many of each kind it has replaced.
@@ -101,34 +151,71 @@ impl Redactor {
 
     /// Redacts `text`.
     pub fn redact(&mut self, text: &mut String) {
-        if !ANY.is_match(text.as_bytes()) {
+        if self.secrets {
+            self.redact_secrets(text);
+            self.redact_encoded(text);
+        }
+        if self.is_strict {
+            self.replace(text, LIKELY_PASSWORD.find_in(text), LIKELY_PASSWORD.name);
+        }
+        if self.personal_data && ANY_PERSONAL.is_match(text.as_bytes()) {
+            PERSONAL.iter().for_each(|kind| self.replace(text, kind.find_in(text), kind.name));
+        }
+    }
+
+    fn redact_secrets(&mut self, text: &mut String) {
+        if ANY_SECRET.is_match(text.as_bytes()) {
+            for kind in &*SECRETS {
+                let places = kind.find_in(text);
+                self.values.extend(places.iter().map(|place| text[place.clone()].into()));
+                self.replace(text, places, kind.name);
+            }
+        }
+        let places = self.known.map(|known| known.find_in(text)).unwrap_or_default();
+        self.replace(text, places, "secret");
+    }
+
+    fn redact_encoded(&mut self, text: &mut String) {
+        if !self.decodes_to_secret(text, |_| true) {
             return;
         }
-        let secrets = if self.secrets { &SECRETS[..] } else { &[] };
-        for kind in secrets.iter().chain(if self.personal_data { &PERSONAL[..] } else { &[] }) {
-            let (mut clean, mut done) = (String::new(), 0);
-            for groups in kind.pattern.captures_iter(text.as_bytes()) {
-                let whole = groups.get_match();
-                let found = groups.iter().skip(1).flatten().next().unwrap_or(whole);
-                let name = &text.as_bytes()
-                    [whole.start().saturating_sub(16)..whole.end().min(whole.start() + 5)];
-                let is_new =
-                    |value: &&str| !value.starts_with(REDACTED) && !NAMES_CURSOR.is_match(name);
-                if text.get(found.range()).filter(is_new).is_some_and(kind.validate) {
-                    clean.extend([&text[done..found.start()], &self.mark(kind.name)]);
-                    done = found.end();
-                }
+        let runs = ENCODED.find_iter(text.as_bytes()).map(|run| run.range());
+        let places =
+            runs.filter(|run| self.decodes_to_secret(&text[run.clone()], |_| true)).collect();
+        self.replace(text, places, "secret");
+        // It is spread over several words, as in a hex dump. A guess at a password is not worth the whole text.
+        if self.decodes_to_secret(text, |kind| kind != "password") {
+            *text = self.mark("secret");
+        }
+    }
+
+    fn decodes_to_secret(&mut self, text: &str, counts: fn(&str) -> bool) -> bool {
+        let mut inner = Self { secrets: true, known: self.known, ..Self::default() };
+        let is_found = any_decoding(text, &mut |reading| {
+            if !std::ptr::eq(reading, text) {
+                inner.redact_secrets(&mut reading.into());
             }
-            if done > 0 {
-                *text = clean + &text[done..];
-            }
+            inner.found.keys().any(|kind| counts(kind))
+        });
+        self.values.append(&mut inner.values);
+        is_found
+    }
+
+    /// `places` are in order, and apart.
+    fn replace(&mut self, text: &mut String, places: Vec<Range<usize>>, kind: &'static str) {
+        let (mut clean, mut done) = (String::new(), 0);
+        for place in places {
+            clean.extend([&text[done..place.start], &self.mark(kind)]);
+            done = place.end;
+        }
+        if done > 0 {
+            *text = clean + &text[done..];
         }
     }
 
     /// Redacts each name and string in `value`, and the value of a member that is named as a secret.
     pub(crate) fn redact_json(&mut self, value: &mut Value) {
         match value {
-            _ if !self.secrets && !self.personal_data => {}
             Value::String(text) => self.redact(text),
             Value::Array(items) => items.iter_mut().for_each(|item| self.redact_json(item)),
             Value::Object(members) => {
@@ -145,7 +232,12 @@ impl Redactor {
                                 value = STANDARD.encode(text).into();
                             }
                         }
-                        Some(text) if self.secrets && names_secret && is_password(text) => {
+                        Some(text)
+                            if self.secrets
+                                && names_secret
+                                && (is_password(text) || (self.is_strict && is_word(text))) =>
+                        {
+                            self.values.push(text.into());
                             value = self.mark("password").into()
                         }
                         _ => self.redact_json(&mut value),
@@ -175,10 +267,44 @@ fn is_placeholder(text: &str) -> bool {
         || ["your", "xxx", "***", "..."].iter().any(|hint| lower.contains(hint))
 }
 
+/// A value that says where the secret is, or how it is made.
+fn is_reference(text: &str) -> bool {
+    text.starts_with(['/', '.', '~', '`'])
+        || text.contains("$(")
+        || text.contains("${")
+        || text.ends_with(')')
+        || is_file_name(text)
+}
+
+/// Such as `keys/2026.priv`, or a key's source such as `vault:team/docs`.
+fn is_file_name(text: &str) -> bool {
+    static FILE: LazyLock<Regex> = LazyLock::new(|| {
+        pattern(
+            r"\A(?:[\w./~-]+\.(?:pem|priv|key|json|txt|p12)\z|(?:env|vault|command|pkcs11|file):)",
+        )
+    });
+    FILE.is_match(text.as_bytes())
+}
+
+/// Several words run together, as in `Uint8Array` or `oauth2_token`. Out of quotes, that is code.
+fn is_identifier(text: &str) -> bool {
+    static WORDS: LazyLock<Regex> = LazyLock::new(|| {
+        pattern(
+            r"\A_?(?:[A-Z]{0,4}[a-z]{1,15}\d{0,5}(?:[A-Z][a-z]{2,15}\d{0,3}|_[a-z]{1,15}\d{0,3})+|[A-Z]+\d*(?:_[A-Z]+\d*)+)\z",
+        )
+    });
+    WORDS.is_match(text.as_bytes())
+}
+
+fn is_word(text: &str) -> bool {
+    (1..=256).contains(&text.len()) && !text.contains('\n') && !text.starts_with(REDACTED)
+}
+
 /// A name in code, such as `read_token` or `Optional`, has no digit or sign.
 fn is_password(text: &str) -> bool {
     text.len() >= 8
         && !is_placeholder(text)
+        && !is_file_name(text)
         && text.contains(|c: char| c.is_ascii_digit() || "!@#%^+".contains(c))
 }
 
@@ -223,13 +349,20 @@ mod tests {
         for (before, found, after, kind) in [
             (
                 "é ",
-                "-----BEGIN PRIVATE KEY-----\nAAAA\n-----END PRIVATE KEY-----",
+                "-----BEGIN PRIVATE KEY-----\nAAAAAAAAAAAAAAAAAAAA\nAA==\n-----END PRIVATE KEY-----",
                 " é",
                 "private_key",
             ),
-            ("", "-----BEGIN EC PRIVATE KEY-----\nAAAA\nBB", "", "private_key"),
+            (
+                "",
+                "-----BEGIN EC PRIVATE KEY-----\nAAAAAAAAAAAAAAAAAAAA\nBBBBBBBBBBBBBBBBBBBB",
+                "",
+                "private_key",
+            ),
             ("token=", &*github, ".", "token"),
             ("postgres://app:", "hunter", "@db/x", "password"),
+            ("+MAIL_PASS=", "swordfish", "\r\n", "password"),
+            ("sent ", "Z2hwX2ExYTFhMWExYTFhMWExYTFhMWExYTFhMWExYTFhMWExYTFhMQ==", " on", "secret"),
             ("DB_PASSWORD=", "hunter2hunter2", "\nA=b", "password"),
             ("{\"apiKey\": \"", "k9-ü-0123456", "\"}", "password"),
             ("Authorization: Bearer ", "abcdefabcdef1234", "", "password"),
@@ -250,7 +383,8 @@ mod tests {
     #[test]
     fn code_and_near_misses_are_left() {
         let text = "token = read_token(); password: Optional[str]; API_KEY=${KEY1234}; git@github.com:a/b \
-            4111 1111 1111 1112, 0.4111111111111111, GB83 WEST 1234 5698 7654 32, next_page_token=abc123abc123 2026-01-02";
+            4111 1111 1111 1112, 0.4111111111111111, GB83 WEST 1234 5698 7654 32, next_page_token=abc123abc123 2026-01-02 \
+            privateKey: Uint8Array | string; private_key: Ed25519PrivateKey\n token=oauth2_token, private_key = \"keys/2026.priv\"";
         assert_eq!(redacted(text), text);
     }
 

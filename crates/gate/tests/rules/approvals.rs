@@ -45,7 +45,7 @@ async fn a_write_to_a_hidden_file_follows_its_setting() {
         [("flag", Err(Cause::Pending)), ("block", Err(Cause::Reserved)), ("allow", Ok(()))]
     {
         let gate = Fixture::new(&format!(
-            "allow = ['write_file', 'read_file']\nhidden_files = '{setting}'"
+            "allow = ['write_file', 'read_file']\nhidden_files = '{setting}'\ntools.read_file.access = 'read'"
         ));
         assert_eq!(gate.call("write_file", gate.path("work/.mcp.json")).await, expected);
         assert_eq!(gate.call("read_file", gate.path("work/.mcp.json")).await, Ok(()));

@@ -14,6 +14,17 @@ async fn a_block_wins_over_an_allow_in_any_spelling() {
     }
 }
 
+#[tokio::test]
+async fn with_a_domain_no_tool_runs_unless_its_signature_was_checked() {
+    let gate =
+        Fixture::new("allow = ['add']\n[server]\ndomain = 'tools.test'\ndiscovery_dir = 'keys'");
+    assert_eq!(gate.call("add", json!({})).await, Err(Cause::Definition));
+    let unsigned = json!({"name": "add", "inputSchema": {"type": "object"}});
+    let tools = gate.gate.admit_tools("", &[unsigned]).await.unwrap();
+    let refusal = gate.check("agent", &tools[0], json!({})).await.err().unwrap();
+    assert!(refusal.reason().contains("it has no signature"), "{refusal}");
+}
+
 #[test]
 fn a_misspelt_rule_is_an_error_and_not_no_rule() {
     let error = Config::parse("[budgets]\ncals = 1", ".".as_ref()).unwrap_err();

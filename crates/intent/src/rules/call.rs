@@ -8,6 +8,7 @@ use pinproof_core::encoding::{Json, Printable};
 
 use super::hosts::Host;
 use super::paths::{is_anchored, trim_trailing_dots};
+use crate::Enforcement;
 use crate::argument_names as names;
 use crate::secrets::{is_secret_file, is_secret_path, masked};
 use crate::words::{Words, split_name};
@@ -39,6 +40,8 @@ pub(crate) struct Call {
     pub is_networked: bool,
     /// Whether its arguments can leave the machine.
     pub sends: bool,
+    /// Whether its paths and hosts are taken for what it touched.
+    pub is_judged_by_arguments: bool,
 }
 
 /// A string among the arguments.
@@ -59,7 +62,7 @@ struct Tool {
 }
 
 impl Tool {
-    fn named(tool: &str) -> Self {
+    fn named(tool: &str, is_served: bool) -> Self {
         let (name, words) = (tool.to_lowercase(), split_name(tool));
         let has_word = |list: Words| words.iter().any(|word| list.contains(word));
         Self {
@@ -67,7 +70,8 @@ impl Tool {
                 || FILE_TOOLS.contains(&name)
                 || (name.ends_with("file") && !name.ends_with("profile")),
             has_network: name.contains("http")
-                || name.contains("request")
+                // Among MCP tools, a request is as a rule a pull request.
+                || (name.contains("request") && !is_served)
                 || NETWORK_TOOLS.contains(&name),
             is_shell: has_word(SHELL_WORDS),
             is_interpreter: has_word(INTERPRETER_WORDS),
@@ -85,8 +89,8 @@ impl Tool {
 
 impl Call {
     /// The call, and the text of its arguments: the values in order, and then their names.
-    pub fn read(tool: &str, arguments: &Json) -> (Self, String) {
-        let (kind, mut found) = (Tool::named(tool), Arguments::default());
+    pub fn read(tool: &str, arguments: &Json, enforcement: Option<Enforcement>) -> (Self, String) {
+        let (kind, mut found) = (Tool::named(tool, enforcement.is_some()), Arguments::default());
         found.collect(arguments, ("", false), &kind);
         let Arguments { leaves, text } = found;
         let mut call =
@@ -112,7 +116,8 @@ impl Call {
                 .extend(leaves.iter().flat_map(|leaf| split(leaf.text)).filter_map(Host::of_url));
         }
         call.is_networked |= !call.hosts.is_empty();
-        call.sends = call.is_networked || kind.is_sender;
+        call.is_judged_by_arguments = matches!(enforcement, None | Some(Enforcement::Unconfined));
+        call.sends = call.is_judged_by_arguments && (call.is_networked || kind.is_sender);
         (call, text.concat())
     }
 
@@ -121,7 +126,7 @@ impl Call {
     }
 
     pub fn secret_path(&self) -> Option<&str> {
-        self.secret_path.as_deref()
+        self.secret_path.as_deref().filter(|_| self.is_judged_by_arguments)
     }
 
     fn add(

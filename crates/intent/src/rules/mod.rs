@@ -18,7 +18,7 @@ use self::flow::Flow;
 use self::scope::Scope;
 use crate::Severity::{self, Critical, High};
 use crate::report::steps_named;
-use crate::secrets::{holds_secret, holds_setting};
+use crate::secrets::{holds_key, holds_secret, holds_setting};
 use crate::step::Step;
 use crate::{IntentSource, Report, Violation};
 
@@ -29,6 +29,8 @@ impl Rule {
     pub const CHAIN: Self = Self("SV-CHAIN-01", Critical, "The chain is damaged");
     pub const CHECKPOINT: Self = Self("SV-CHAIN-02", Critical, "The trail has not only grown");
     pub const FOREIGN: Self = Self("SV-CHAIN-03", High, "The chain cannot show that it is whole");
+    pub const SERIES: Self =
+        Self("SV-CHAIN-04", Critical, "Another file of the trail is missing or fails");
     pub const AGENT: Self = Self("SV-AGENT-01", Critical, "The agent is not proved");
     pub const PIN: Self = Self("SV-PIN-01", Critical, "A retrieved chunk is not trusted");
     const SECRET_PATH: Self = Self("SV-SECRET-01", Critical, "A secret's file was touched");
@@ -90,7 +92,8 @@ impl Rules {
     pub fn evaluate(&self, step: &Step) -> Outcome {
         let (scope, index) = (self.scope.as_ref(), self.flow.length());
         let at = (index, step.id.as_str());
-        let is_secret = step.kind == Kind::ToolEnd && holds_secret(step.text());
+        let holds = if step.enforcement.is_some() { holds_key } else { holds_secret };
+        let is_secret = step.kind == Kind::ToolEnd && holds(step.text());
         let mut broken = scope.map(|scope| scope.check(step, at, is_secret)).unwrap_or_default();
         let sink = step.action().filter(|call| call.sends);
         // A key in a call to its own service is how keys are used.
@@ -137,6 +140,9 @@ pub(crate) fn check(steps: &[Step], spec: Option<&Intent>, report: &mut Report) 
         rules.advance(step, &outcome);
         report.violations.extend(outcome.violations);
         report.checked_steps += usize::from(matches!(step.kind, Kind::ToolStart | Kind::ToolEnd));
+    }
+    for enforcement in steps.iter().filter_map(|step| step.enforcement) {
+        report.note_enforcement(enforcement);
     }
     report.tainted = rules.flow.tainted();
     note_gaps(steps, rules.scope.as_ref(), report);

@@ -65,8 +65,19 @@ impl Scope {
             let evidence = "a tool returned a key or a token";
             broken.push(Rule::SECRET_OUTPUT.broken(at, evidence, NO_SECRETS, "a key or a token"));
         }
+        let [tools, paths, hosts] = &self.declared;
+        if let Some(host) =
+            step.connection().map(Host::of_address).filter(|host| !host.is_among(&self.hosts))
+        {
+            broken.push(Rule::NETWORK.broken(
+                at,
+                format!("the server connected to {host}"),
+                hosts,
+                host,
+            ));
+        }
         let Some(call) = step.action() else { return broken };
-        let (tool, [tools, paths, hosts]) = (Printable::quoted(&call.tool), &self.declared);
+        let tool = Printable::quoted(&call.tool);
         if let Some(path) = call.secret_path().filter(|_| !self.allows_secrets).map(printable_path)
         {
             let evidence = format!("{tool} was given {path}, which is named as a secret");
@@ -84,7 +95,8 @@ impl Scope {
                 ..violation
             });
         }
-        let mut touched = call.paths().filter(|_| !self.paths.is_empty());
+        let mut touched =
+            call.paths().filter(|_| call.is_judged_by_arguments && !self.paths.is_empty());
         if let Some(path) = touched.find(|path| !Path::new(path).lies_under(&self.paths)) {
             let path = printable_path(path);
             broken.push(Rule::PATH.broken(at, format!("{tool} was given {path}"), paths, path));
@@ -119,6 +131,7 @@ impl Scope {
 
     fn foreign_host(&self, call: &Call) -> Option<String> {
         match call.hosts.iter().find(|host| !host.is_among(&self.hosts)) {
+            _ if !call.is_judged_by_arguments => None,
             None if call.is_networked && call.hosts.is_empty() => Some(Host::Unnamed.to_string()),
             host => host.map(Host::to_string),
         }
