@@ -1,14 +1,11 @@
 """The scenes of the pages on the gate."""
 
 import json
-import os
 from pathlib import Path
 
 from guides import pages
 from guides.scenes import SERVE, identity, scene
 from support import ROOT
-
-FILESYSTEM = ROOT / "node_modules/@modelcontextprotocol/server-filesystem/dist/index.js"
 
 
 def save(page, language, name):
@@ -26,32 +23,44 @@ def a_worker(desk):
     ).strip()
 
 
-@scene("docs/gate.md", "agentgate mcp --home")
-@scene("README.md", "agentgate mcp")
 def a_server(desk):
     Path("project").mkdir()
-    script = desk.aside.write(
-        "mcp-server-filesystem", f'#!/bin/sh\nexec "{os.environ["NODE"]}" "{FILESYSTEM}" "$@"'
-    )
-    script.chmod(0o755)
-    desk.sh(f"export PATH='{script.parent}':$PATH AGENTGATE_HOME=state")
+    desk.sh(f"export PATH='{ROOT}/node_modules/.bin':$PATH")
+
+
+@scene("docs/gate.md", "agentgate doctor")
+@scene("README.md", "agentgate wrap")
+def a_client(desk):
+    a_server(desk)
+    entry = {"command": "mcp-server-filesystem", "args": ["./project"]}
+    Path(".mcp.json").write_text(json.dumps({"mcpServers": {"files": entry}}))
     yield
-    assert "the trail is" in desk.output and "warning" not in desk.output
 
 
-@scene("docs/gate.md", "agentgate approvals --config")
+@scene("docs/gate.md", "agentgate mcp --trail")
+def the_server_runs(desk):
+    yield
+    assert "running on stdio" in desk.output and "warning" not in desk.output
+
+
+@scene("docs/gate.md", "agentgate approvals$")
 def a_request(desk):
-    save("docs/gate.md", "toml", "gate.toml")
-    save("docs/gate.md", "cedar", "rules.cedar")
     Path("write.clad.toml").write_text(
-        'tool.name = "write_file"\ncommand.exec = ["true"]\n[output]'
+        'tool.name = "delete_file"\ncommand.exec = ["true"]\n[output]'
     )
-    assert "APPROVAL_PENDING" in desk.sh(
-        "agentgate contract run write.clad.toml --config gate.toml", 1
-    )
-    desk.sh(f"id={desk.json('agentgate approvals --json --config gate.toml')[0]['id']}")
+    assert "APPROVAL_PENDING" in desk.sh("agentgate contract run write.clad.toml", 1)
+    desk.sh(f"id={desk.json('agentgate approvals --json')[0]['id']}")
     yield
-    assert "assistant calls write_file" in desk.output
+    assert "local calls delete_file" in desk.output
+
+
+@scene("docs/gate-reference.md", "agentgate mcp --listen")
+def the_configuration_loads(desk):
+    a_server(desk)
+    save("docs/gate-reference.md", "toml", "gate.toml")
+    save("docs/gate-reference.md", "cedar", "rules.cedar")
+    desk.sh("agentgate mcp --config gate.toml -- mcp-server-filesystem project < /dev/null")
+    yield
 
 
 @scene("docs/contracts.md", "agentgate contract validate")

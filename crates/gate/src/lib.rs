@@ -1,4 +1,4 @@
-//! Checkpoints, contracts and policy in front of an agent's tools. `docs/gate.md` gives the rules.
+//! Checkpoints, contracts and policy in front of an agent's tools. `docs/gate-reference.md` gives the rules.
 //!
 //! A turn goes through four types, each of which consumes the one before: [`Observing`],
 //! [`Reasoning`], [`Gating`] and [`Acting`]. Only the last can run a call, and only the gate makes one.
