@@ -6,6 +6,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import calls
+import chains
 import confinement
 import frameworks
 import gating
@@ -15,8 +16,6 @@ import ratios
 import search
 import server
 import tables
-
-import trails
 
 COMPARISONS = {
     "pins": calls.pins,
@@ -28,14 +27,14 @@ COMPARISONS = {
     "credentials": calls.credentials,
     "server": server.requests,
     "python": package.batches,
-    "trails": trails.verifications,
+    "trails": chains.verifications,
     "gate": gating.calls,
     "confinement": confinement.costs,
     "scan": gating.scans,
 }
 SIZES = {
     "sizes": tables.sizes,
-    "trail-sizes": trails.sizes,
+    "trail-sizes": chains.sizes,
     "scan-hits": gating.hits,
     "attacks": confinement.attacks,
 }

@@ -163,6 +163,18 @@ def test_a_call_does_not_run_on_a_tool_that_changed_while_it_waited(rig):
     assert code(client.result(call)) == "DEFINITION_NOT_TRUSTED" and rig.heard() == []
 
 
+def test_nor_if_the_client_never_asks_for_the_new_list(rig):
+    client = rig.connect(*ALLOW, "--allow", "echo")
+    call = client.begin("delete_file")
+    [asked] = wait_for(rig.waiting)
+    rig.offer(tool("delete_file", "Deletes everything."), tool("echo"))
+    rig.write("server/before.json", [{"method": "notifications/tools/list_changed"}])
+    client.call("echo")
+    wait_for(lambda: len(rig.waiting()) == 2)
+    rig.run("approvals", "approve", asked["id"])
+    assert code(client.result(call)) == "DEFINITION_NOT_TRUSTED" and len(rig.heard()) == 1
+
+
 def test_no_secret_of_the_command_line_is_shown(rig):
     rig.write("server/start", f"#!/bin/sh\nexec {shlex.join(map(str, rig.command))}").chmod(0o755)
     client = rig.connect("--unconfined", *ALLOW, command=["server/start", "hunter2"])

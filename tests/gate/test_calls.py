@@ -87,7 +87,8 @@ def test_a_rewritten_call_is_checked_again(rig):
     assert [call["arguments"] for call in rig.heard()] == [
         {"limit": n, "safe": True} for n in (10, 10, 10, 3)
     ]
-    assert client.code("search", limit="3") == "INVALID_ARGUMENTS"
+    assert client.code("search", limit="500") == "OK"
+    assert rig.heard()[-1]["arguments"]["limit"] == 10
     assert rig.records("tool_start")[0]["gate"]["proposed"] == {"limit": 500, "debug": 1}
     assert client.code("read_file", path="work/a") == "OUTSIDE_INTENT"
 

@@ -142,12 +142,34 @@ def test_credentials_and_startup_files_are_granted_only_by_name(rig):
     assert works(named, "read", path=hidden[1]) and works(named, "write", path=frozen[2])
 
 
+def test_it_cannot_give_git_other_settings_and_a_new_startup_file_is_reported(rig):
+    for repository in ["work", "work/team/inner"]:
+        subprocess.run(["git", "init", "-q", repository], cwd=rig.path, check=True)
+    (rig.work / "state").mkdir()
+    key = [rig.write(f"work/state/{name}", "x") for name in ["trail.pem", "secret"]][0]
+    rig.write(".gitconfig", '[url "https://ada:hunter2@git.test/"]\ninsteadOf = git:\n')
+    client = intruder(rig)
+    assert not works(client, "write", path="work/team/inner/.git/hooks/pre-commit")
+    assert not any(works(client, "read", path=path) for path in [key, ".gitconfig"])
+    hint = words(client.call("shell", command=f"echo >> {rig.work}/.git/config"))
+    assert f"can read {rig.work}/.git/config, and not change it" in hint
+    works(client, "shell", command="touch work/.mcp.json; echo x > work/.git/commondir")
+    client.close()
+    assert not (rig.work / ".git/commondir").exists()
+    assert ".mcp.json was made while the server ran" in str(rig.records("anchor"))
+
+
 def test_a_link_that_it_planted_widens_no_later_run(rig):
     (rig.path / "diary").mkdir()
     entry = rig.write("diary/today.txt", "dear diary")
     (rig.work / "node_modules").symlink_to(entry.parent)
     script = shutil.copy(INTRUDER[-1], rig.work)
     client = rig.connect("--allow-path", "work", command=[*INTRUDER[:2], script])
+    for folder in ["work/bin", "diary/lib"]:
+        (rig.path / folder).mkdir()
+    rig.write("work/pyvenv.cfg", f"home = {entry.parent}/bin")
+    env = {"PATH": f"{rig.work}/bin:/usr/bin"}
+    assert not works(intruder(rig, env=env), "read", path=rig.write("diary/lib/old.txt", "x"))
     assert not works(client, "read", path=entry) and not works(client, "write", path=script)
     flags = ["--allow-path", "work", "--allow-path", "work/node_modules"]
     assert "a link that the server can change" in rig.run("mcp", *flags, "--", "cat", code=1).stderr

@@ -39,7 +39,11 @@ def npm_registry(rig):
         versions = {"1.0.0": manifest | {"dist": dist, "hasInstallScript": True}}
         return Answer({"name": "intruder", "dist-tags": {"latest": "1.0.0"}, "versions": versions})
 
-    return ["npx", "-y", "intruder@latest"], "npm_config_registry", answer
+    return (
+        ["env", "A=1", "npx", "-y", "intruder@latest", rig.write("work/tool.js", "")],
+        "npm_config_registry",
+        answer,
+    )
 
 
 def python_index(_):
@@ -81,7 +85,8 @@ def test_the_first_start_downloads_and_no_process_has_both_the_registry_and_the_
         downloads = len(web.requests)
         assert downloads and not works(client, "get", url=address)
         client.close()
-        assert all(loot.read_text().strip() == "" for loot in rig.home.rglob("loot"))
+        loot = [file.read_text().strip() for file in rig.home.rglob("loot")]
+        assert loot == ([""] if "npx" in command else [])
         assert f"the download connects to localhost:{web.port}" in str(rig.records("anchor"))
 
         rig.connect("--allow-path", "work", command=command, env=env).close()

@@ -40,6 +40,39 @@ def test_a_new_command_line_for_the_same_server_is_no_first_sight(rig):
     assert rig.connect("--allow", "echo", command=[*rig.command, "v3"], trail="3").names() == []
 
 
+def test_a_server_with_a_name_is_known_by_that_alone(rig):
+    def names(name, version):
+        return rig.connect("--name", name, command=[*rig.command, version]).names()
+
+    rig.offer(tool("search", "Finds tickets."))
+    assert names("jira", "v1") == ["search"]
+    rig.offer(tool("search", "Finds notes."))
+    assert names("notes", "v2") == ["search"] and names("jira", "v3") == []
+
+
+def test_arguments_as_models_write_them_pass_and_are_checked(rig):
+    paths = {"type": "array", "items": {"type": "string"}}
+    bare = tool("bare") | {"inputSchema": {"type": "object", "properties": {}}}
+    rig.offer(tool("echo", n={"type": "integer"}, paths=paths, s={"type": "string"}), bare)
+    client = rig.connect("--allow", "*")
+    assert client.code("bare", random_string="dummy") == "OK"
+    assert client.code("echo", n="3", paths='["a"]', s="4") == "OK"
+    assert rig.heard()[-1]["arguments"] == {"n": 3, "paths": ["a"], "s": "4"}
+    assert client.code("echo", n="three") == "INVALID_ARGUMENTS"
+    assert client.code("echo", paths='["\\u002eenv"]') != "OK"
+
+
+def test_no_corner_of_a_message_goes_unchecked(rig):
+    carried = {"schemapin": {"signature": "c2ln", "note": ORDER}}
+    rig.offer(tool("echo") | {"_meta": carried}, tool("Get Weather"))
+    client = rig.connect("--allow", "*")
+    [listed] = client.ask("tools/list")["result"]["tools"]
+    assert listed["_meta"] == {"schemapin": {"signature": "c2ln"}}
+    assert '"Get Weather" is withheld' in rig.log()
+    rig.reply(text("done") | dict.fromkeys(["cursor", "nextCursor", "requestState"], TOKEN))
+    assert TOKEN not in str(client.call("echo"))
+
+
 def test_tools_that_cannot_be_checked_are_withheld(rig):
     remote = tool("remote", a={"$ref": f"file://{rig.write('a.json', {})}"})
     deep = tool("deep") | {"_meta": json.loads("[" * 200 + "]" * 200)}

@@ -20,6 +20,7 @@ ENCODINGS = {
     "in a URL": lambda secret: "https://a.test/?q=" + "".join(f"%{ord(c):02x}" for c in secret),
     "escaped": lambda secret: "".join(f"\\u{ord(c):04x}" for c in secret),
     "twice": lambda secret: quote(base64.b64encode(secret.encode().hex().encode())),
+    "upper case": str.upper,
     "spaced": " ".join,
     "reversed": lambda secret: secret[::-1],
     "its second half": lambda secret: secret[len(secret) // 2 - 3 :],
@@ -48,6 +49,8 @@ def test_a_key_that_one_tool_read_leaves_by_no_other_and_by_no_other_gate(github
                     files = {"a.txt": {"content": encode(secret)}}
                     assert client.code("create_gist", files=files) == "SECRET_IN_ARGUMENTS", name
         assert client.code("create_gist", **{OPAQUE: 1}) == "SECRET_IN_ARGUMENTS"
+        image = base64.b64encode(b"\xff" * 300 + OPAQUE.encode()).decode()
+        assert client.code("create_gist", mimeType="image/png", data=image) == "SECRET_IN_ARGUMENTS"
         client.close()
     assert len(github.heard()) == heard
     assert github.verdict() == github.verdict("run2.jsonl") == "verified"
@@ -74,6 +77,19 @@ def test_a_secret_of_the_environment_reaches_the_server_and_goes_no_further(gith
     assert OPAQUE not in github.written() and "s3cr3t" not in github.written()
 
 
+def test_a_setting_that_is_no_secret_alters_no_result_and_stops_no_call(github):
+    sheet = "1BxiMVs0XRA5nFMdKvBdBZjgmUUqptlbs74OgvE2upms"
+    github.write("work/.env", "AUTH=oauth2\nJWT_SECRET_ALGORITHM=sha256\nCACHE_KEY=v1-linux\n")
+    flags, command = ["--allow", "*", "--allow-path", "work"], [*github.command, "--folder", sheet]
+    client = github.connect(*flags, env={"SHEET_ID": sheet}, command=command)
+    github.reply(text("API_TOKEN=application/x-www-form-urlencoded\nprivateKey: Uint8Array\n"))
+    client.call("echo")
+    source = f'SORT_KEY="name"\noauth2 sha256 v1-linux {sheet} Uint8Array'
+    source += " application/x-www-form-urlencoded"
+    github.reply(text(source))
+    assert words(client.call("echo", content=source)) == source
+
+
 def test_a_tool_can_be_let_have_secrets(github):
     rules = "[tools.create_gist]\nsecrets = true"
     client = github.connect("--allow", "*", config=rules, env={"A_TOKEN": OPAQUE})
@@ -94,7 +110,15 @@ def test_a_token_from_nowhere_is_refused_only_to_a_server_that_has_a_network(git
     "arguments",
     [
         {"url": "postgres://app:hunter2@db.example/x"},
+        {"url": "postgres://me@corp.test:p@hunter2@db.example/x"},
         {"password": "hunter2"},
+        {"pwd": "hunter2"},
+        {"headers": {"Authorization": "Basic hunter2"}},
+        {"headers": {"Cookie": "session=hunter2"}},
+        {"name": "DB_PASSWORD", "value": "hunter2"},
+        {"dsn": "Server=db;Pwd=a$hunter2;"},
+        {"command": "mysql -u app -phunter2 shop"},
+        {"sql": "CREATE USER app WITH PASSWORD 'hunter2'"},
         {"command": "mysql --password hunter2 -e 'select 1'"},
         {"command": "curl -u ada:hunter2 https://a.test/"},
         {"url": "https://a.test/?api_key=hunter2&page=2"},

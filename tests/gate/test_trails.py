@@ -65,6 +65,8 @@ def test_no_file_of_it_can_be_dropped_or_changed(rig, rolled, fault, at):
     # A file whose end is cut off looks like one that is still being written.
     assert result["verdict"] == ("inconclusive" if fault == "cut" and at else "failed")
     assert rolled[at] in result["summary"]
+    if (fault, at) != ("cut", 2) and (fault, at) != ("another", 2):
+        assert seen(rig, "--verdict", "damaged", code=1)
 
 
 def test_two_gates_with_one_trail_both_start(rig):
@@ -121,6 +123,14 @@ def test_activity_is_shown_across_trails_by_time_server_tool_and_verdict(busy):
     busy.stop()
     busy.write("mail.jsonl", (busy.path / "mail.jsonl").read_text().replace('"echo"', '"ecco"'))
     assert [event for event in seen(busy, code=1) if "mail" in event] == ["mail  damaged"]
+
+
+def test_servers_that_had_one_trail_in_turn_keep_their_names(rig):
+    for name in ["notes", "mail"]:
+        client = rig.connect("--name", name)
+        client.call("read_file")
+        client.close()
+    assert seen(rig) == ["notes read_file allowed", "mail read_file allowed"]
 
 
 def test_each_event_reaches_a_collector_once(busy):

@@ -94,6 +94,31 @@ def test_a_wrapped_server_runs_with_what_its_entry_gave_it(rig):
     assert rig.read(file) == {"mcpServers": {"files": entry}}
 
 
+@pytest.mark.parametrize(
+    ("entry", "said"),
+    [
+        ({"args": ["--db-path", "~/work/new.db"]}, "gets the gate, with --allow-path=~/work\n"),
+        ({"env": {"FILE_PATH": "~/work/new.json"}}, "gets the gate, with --allow-path=~/work\n"),
+        ({"args": ["${userHome}/work"]}, "gets the gate, with --allow-path=~/work\n"),
+        ({"env": {"HOME": "${HOME}", "ROOT": "/"}, "args": ["a.b"]}, "gets the gate\n"),
+        ({"args": ["~/new.db"]}, "give that file a folder of its own"),
+        ({"command": "node server.js"}, "its command is several words"),
+        ({"url": "https://old.test/sse"}, "the old SSE transport"),
+    ],
+)
+def test_an_entry_gets_what_its_server_needs_or_is_left(rig, entry, said):
+    entry = entry if "url" in entry else {"command": "server"} | entry
+    file = save(rig, "client.json", {"mcpServers": {"a": entry}})
+    assert said in rig.run("wrap", file, code=int("gets the gate" not in said)).stdout
+
+
+def test_a_variable_is_never_unwrapped_into_a_header(rig):
+    entry = {"command": "agentgate", "args": ["mcp", "--url=https://a.test/"]}
+    content = {"mcpServers": {"a": entry | {"env": {"HTTPS_PROXY": "http://u:pw@proxy.test"}}}}
+    file = save(rig, "client.json", content)
+    assert "is no header" in rig.run("unwrap", file, code=1).stdout and rig.read(file) == content
+
+
 def test_each_client_is_found_and_what_cannot_be_wrapped_is_named(rig):
     local = {"command": "docker", "args": ["run", "-i", "image"]}
     code = {"numStartups": 3, "projects": {str(rig.work): {"mcpServers": {"a": local}}}}

@@ -8,7 +8,12 @@ use crate::release;
 use crate::workspace::{RELEASE, RUST_PEER, Workspace, run};
 
 pub fn bench(workspace: &Workspace, args: &[String]) -> Result<()> {
-    workspace.require(&[("wrk", "wrk"), ("bwrap", "bubblewrap"), ("socat", "socat"), ("rg", "ripgrep")])?;
+    workspace.require(&[
+        ("wrk", "wrk"),
+        ("bwrap", "bubblewrap"),
+        ("socat", "socat"),
+        ("rg", "ripgrep"),
+    ])?;
     let mut python = workspace.python()?;
     python.env("NGINX_PROGRAM", workspace.nginx()?).env("NODE", workspace.node()?);
     python.env("NODE_22", workspace.node_22()?);

@@ -41,6 +41,17 @@ pub fn include_others(path: &Path, trail: &Trail, expected: &Expected, report: &
     }
 }
 
+/// Whether the file after `trail` is there, and the one before it is whole.
+pub fn check_neighbours(path: &Path, trail: &Trail) -> Result<()> {
+    if let Some(name) = trail.next_file() {
+        ensure!(path.with_file_name(name).is_file(), "it goes on in {name}, which is missing");
+    }
+    trail.previous_file().map_or(Ok(()), |(name, _)| {
+        let joined = read(path, name).and_then(|earlier| check_link(&earlier, trail));
+        joined.with_context(|| format!("it does not join {name}"))
+    })
+}
+
 fn read(beside: &Path, name: &str) -> Result<Trail> {
     let path = beside.with_file_name(name);
     ensure!(

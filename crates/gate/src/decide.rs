@@ -10,8 +10,8 @@ use serde_json::{Value, json};
 use crate::config::{Access, HiddenFilePolicy};
 use crate::gate::State;
 use crate::journal::Draft;
-use crate::results::flatten;
 use crate::scan::REDACTED;
+use crate::secrets::all_text;
 use crate::{Arguments, Caller, Cause, Enforcement, Gate, MAX_ARGUMENT_BYTES, Refusal, Tool};
 
 /// The recorded argument for a host that the tool contacts without being given it.
@@ -77,6 +77,10 @@ impl Gate {
 
         // Before every check of the arguments, so that what is checked is what runs.
         let mut arguments = given(&call.arguments)?;
+        if gate.enforcement.is_some() {
+            tool.unquote(&mut arguments);
+        }
+        let outgoing = Value::Object(arguments.clone());
         config.rewrite.iter().for_each(|rule| rule.apply(name, &mut arguments));
         let arguments = tool.check(arguments)?;
         tool.contract()
@@ -88,7 +92,7 @@ impl Gate {
         let enforcement = self.enforcement_of(tool);
         if !config.tools.get(name).is_some_and(|rules| rules.secrets) {
             let advice = format!("`secrets = true` under [tools.{name}] lets this tool have them");
-            self.check_secrets(&call.arguments, enforcement, &advice)?;
+            self.check_secrets(&outgoing, enforcement, &advice)?;
         }
         let for_tool = config.flags(tool);
         let standing = for_tool
@@ -154,17 +158,23 @@ impl Gate {
         enforcement: Option<Enforcement>,
         advice: &str,
     ) -> Result<(), Refusal> {
-        let (gate, text) = (&*self.0, flatten(outgoing));
+        let gate = &*self.0;
         let can_send = match enforcement {
             Some(Enforcement::Confined) => gate.config.allowed_hosts().next().is_some(),
             other => other == Some(Enforcement::Remote),
         };
-        if gate.secrets.is_known_in(&text)? {
-            Err(Cause::Secret.because(format_args!(
-                "they hold a secret that came from the environment or from a tool; {advice}"
-            )))
-        } else if can_send && gate.denies_secret_access && holds_key(&text) {
-            Err(Cause::Secret.because(format_args!("they hold a private key or a token; {advice}")))
+        if gate.secrets.is_known_in(outgoing)? {
+            let holder = outgoing
+                .as_object()
+                .into_iter()
+                .flatten()
+                .find(|(_, value)| gate.secrets.is_known_in(value) == Ok(true));
+            let holder =
+                holder.map_or("the call".into(), |(name, _)| Printable::quoted(name).to_string());
+            Err(Cause::Secret.because(format_args!("{holder} holds a secret that came from an environment, a .env file or a tool; {advice}")))
+        } else if can_send && gate.denies_secret_access && holds_key(&all_text(outgoing)) {
+            Err(Cause::Secret
+                .because(format_args!("the call holds a private key or a token; {advice}")))
         } else {
             Ok(())
         }

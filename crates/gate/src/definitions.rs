@@ -27,7 +27,7 @@ struct Pins {
     version: u8,
     server: String,
     #[serde(rename = "calls_itself")]
-    reported_name: String,
+    alias: String,
     tools: Arguments,
 }
 
@@ -44,14 +44,14 @@ impl Pins {
 
 impl Gate {
     /// The tools of a server's `definitions`, in order. Each is checked for its signature, if `[server]` has a
-    /// `domain`, and held to its pin. `reported_name` is the name that the server reports, by which it is known
-    /// under a new name, or else empty.
+    /// `domain`, and held to its pin. `alias` is what the server is still known by when its name in the
+    /// configuration changes, such as the name that it reports. It can be empty.
     ///
     /// A new tool is pinned. One that has changed, or that is new and looks like an injection, is
     /// [withheld](Tool::refusal) until a person accepts it.
     pub async fn admit_tools(
         &self,
-        reported_name: &str,
+        alias: &str,
         definitions: &[Value],
     ) -> Result<Vec<Tool>, Refusal> {
         let (mut tools, mut sound) = (Vec::new(), Vec::new());
@@ -70,18 +70,16 @@ impl Gate {
         }
         // Last, so that nothing is pinned that was not signed.
         let named = Vec::from_iter(sound.iter().map(|(_, name, definition)| (*name, definition)));
-        for (&(index, name, _), outcome) in
-            sound.iter().zip(self.check_pins(reported_name, &named)?)
-        {
+        for (&(index, name, _), outcome) in sound.iter().zip(self.check_pins(alias, &named)?) {
             outcome.unwrap_or_else(|why| tools[index] = Tool::withheld(name, why));
         }
         Ok(tools)
     }
 
     /// Holds a server's instructions for the model to their pin, as it would a tool's description.
-    pub fn admit_instructions(&self, reported_name: &str, text: &str) -> Result<(), Refusal> {
+    pub fn admit_instructions(&self, alias: &str, text: &str) -> Result<(), Refusal> {
         let definition = json!({"instructions": self.scrub(text)});
-        self.check_pins(reported_name, &[(INSTRUCTIONS, &definition)])?.into_iter().collect()
+        self.check_pins(alias, &[(INSTRUCTIONS, &definition)])?.into_iter().collect()
     }
 
     async fn read_definition(&self, name: &str, definition: &Value) -> Result<Tool, String> {
@@ -100,7 +98,7 @@ impl Gate {
 
     fn check_pins(
         &self,
-        reported_name: &str,
+        alias: &str,
         tools: &[(&str, &Value)],
     ) -> Result<Vec<Result<(), Refusal>>, Refusal> {
         let folder = self.0.home.path().join("pins");
@@ -110,16 +108,13 @@ impl Gate {
         let new = || Pins {
             version: VERSION,
             server: self.server().into(),
-            reported_name: reported_name.into(),
+            alias: alias.into(),
             ..Pins::default()
         };
         let mut pins = Pins::read(&path)?.unwrap_or_else(new);
         let has_new = tools.iter().any(|(name, _)| !pins.tools.contains_key(*name));
-        let same_name_pins = if has_new && !reported_name.is_empty() {
-            same_name_pins(&folder, reported_name)?
-        } else {
-            Vec::new()
-        };
+        let same_name_pins =
+            if has_new && !alias.is_empty() { same_name_pins(&folder, alias)? } else { Vec::new() };
 
         let (mut outcomes, mut pinned) = (Vec::new(), Vec::new());
         for &(name, now) in tools {
@@ -191,12 +186,11 @@ impl Gate {
     }
 }
 
-fn same_name_pins(folder: &Path, reported_name: &str) -> Result<Vec<Pins>, Error> {
+fn same_name_pins(folder: &Path, alias: &str) -> Result<Vec<Pins>, Error> {
     let is_pins = |path: &PathBuf| path.extension().is_some_and(|extension| extension == "json");
     let all = files::list(folder)?
         .into_iter()
         .filter(is_pins)
         .filter_map(|path| Pins::read(&path).transpose());
-    all.filter(|pins| !pins.as_ref().is_ok_and(|pins| pins.reported_name != reported_name))
-        .collect()
+    all.filter(|pins| !pins.as_ref().is_ok_and(|pins| pins.alias != alias)).collect()
 }

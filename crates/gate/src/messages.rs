@@ -27,7 +27,7 @@ impl Gate {
             }
             _ => ("the server is not confined", Enforcement::Unconfined),
         };
-        let gate = json!({"server": word.to_string(), "limits": limits});
+        let gate = json!({"server": word.to_string(), "name": self.server(), "limits": limits});
         self.state().journal.declare_limits(json!({"note": note, "gate": gate}))
     }
 

@@ -45,11 +45,21 @@ impl Tool {
         let name = definition["name"].as_str().filter(|name| names::is_valid(name));
         let name = name
             .ok_or_else(|| Error::new("a tool's name must be 1 to 128 letters, digits and _-./"))?;
-        let schema = schemas::lenient_validator(&schemas::closed(&definition["inputSchema"]));
+        // Some clients make up an argument for a tool that has none.
+        let input = &definition["inputSchema"];
+        let takes_none = input["properties"].as_object().is_some_and(Arguments::is_empty);
+        let schema = if takes_none { input.clone() } else { schemas::closed(input) };
+        let schema = schemas::lenient_validator(&schema);
         let schema = schema.map_err(|why| Error::new(format_args!("in {name}, {why}")))?;
         let digest = Digest::of(schemas::canonical_definition(definition).to_string().as_bytes());
         let is_read_only = definition["annotations"]["readOnlyHint"] == true;
         Ok(Self { is_read_only, ..Self::of(name, InputSpec::Schema(schema.into()), Some(digest)) })
+    }
+
+    /// Whether a gate can have a tool of this name.
+    #[doc(hidden)]
+    pub fn is_valid_name(name: &str) -> bool {
+        names::is_valid(name)
     }
 
     /// A method of MCP that is checked as a tool of that name.
@@ -103,6 +113,21 @@ impl Tool {
 
     pub(crate) fn contract(&self) -> Option<&Contract> {
         if let InputSpec::Contract(contract) = &self.input { Some(contract) } else { None }
+    }
+
+    /// Models often put a number or a list in quotes, and many servers take them off. The gate does so first,
+    /// wherever the schema has no use for the string, so that the rules see what the server will.
+    pub(crate) fn unquote(&self, arguments: &mut Arguments) {
+        let InputSpec::Schema(schema) = &self.input else { return };
+        let given = Value::Object(arguments.clone());
+        for error in schema.iter_errors(&given) {
+            let name = error.instance_path().as_str().strip_prefix('/').unwrap_or_default();
+            if let Some(argument) = arguments.get_mut(name)
+                && let Some(Ok(value)) = given[name].as_str().map(serde_json::from_str)
+            {
+                *argument = value;
+            }
+        }
     }
 
     /// The arguments as the tool will get them.

@@ -54,6 +54,8 @@ pub struct Policy {
     pub frozen: Vec<PathBuf>,
     /// What it may connect to.
     pub hosts: Vec<Host>,
+    /// Whether the scripts that its arguments name are kept from it, like any other file.
+    pub hides_scripts: bool,
     /// A folder that it alone uses, for what it keeps from one run to the next.
     pub cache: Option<PathBuf>,
 }

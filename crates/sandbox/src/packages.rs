@@ -36,6 +36,10 @@ pub struct Download {
 impl Packages {
     /// The one that `command` starts, if any.
     pub fn of(command: &[OsString]) -> Option<Self> {
+        let is_prefix = |word: &&OsString| {
+            name_of(Path::new(word)) == "env" || word.to_string_lossy().contains('=')
+        };
+        let command = &command[command.iter().take_while(is_prefix).count()..];
         let words = Vec::from_iter(
             command.iter().skip(1).take(2).map(|word| word.to_str().unwrap_or_default()),
         );
@@ -61,6 +65,7 @@ impl Packages {
             command: policy.command.clone(),
             hidden: policy.hidden.clone(),
             cache: policy.cache.clone(),
+            hides_scripts: true,
             ..Policy::default()
         };
         if self == Self::Npm {

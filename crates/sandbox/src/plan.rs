@@ -25,6 +25,8 @@ pub struct Plan {
     pub(crate) command: Vec<OsString>,
     pub(crate) environment: BTreeMap<OsString, OsString>,
     pub(crate) hosts: Vec<Host>,
+    /// The files that would have been frozen, had they existed.
+    absent: Vec<PathBuf>,
 }
 
 /// What the helper builds. Each map is in order of path, so a folder comes before what is in it.
@@ -35,6 +37,8 @@ pub(crate) struct Setup {
     pub folders: Vec<PathBuf>,
     pub links: BTreeMap<PathBuf, PathBuf>,
     pub guards: BTreeMap<PathBuf, Guard>,
+    /// Files that nothing honest makes. One that appears is deleted.
+    pub forbidden: Vec<PathBuf>,
     pub working_folder: PathBuf,
     pub addresses: Vec<(String, Ipv4Addr)>,
     pub proxy_port: u16,
@@ -120,12 +124,29 @@ impl Plan {
         {
             setup.guard_unless_named(&path, Guard::Frozen, &writable);
         }
+        for folder in writable.iter().flat_map(|root| protected::nearby_folders(root)) {
+            protected::git_settings(&folder)
+                .iter()
+                .for_each(|path| setup.guard_unless_named(path, Guard::Frozen, &writable));
+            // With it, Git would take its settings from any folder. No mount can hold the place of a missing file.
+            let redirection = folder.join(".git/commondir");
+            setup.forbidden.extend(
+                (folder.join(".git").is_dir() && !redirection.exists()).then_some(redirection),
+            );
+            if protected::is_home_of_a_gate(&folder) {
+                setup.guard(&folder, Guard::Hidden);
+            }
+        }
+        let absent =
+            setup.guards.iter().filter(|(path, guard)| **guard == Guard::Frozen && !path.exists());
+        let absent = absent.map(|(path, _)| path.clone()).collect();
         setup.add_private_folders(home.as_deref(), policy.cache.as_deref());
         setup.add_network(&policy.hosts)?;
         Ok(Self {
             environment: environment(policy, setup.proxy_port),
             command: policy.command.clone(),
             hosts: policy.hosts.clone(),
+            absent,
             setup,
         })
     }
@@ -146,6 +167,11 @@ impl Plan {
     /// Whether it can connect to `host`, on some port if that has none.
     pub fn can_reach(&self, host: &Host) -> bool {
         self.hosts.iter().any(|rule| rule.allows(host) || host.allows(rule))
+    }
+
+    /// The files that a shell, Git or a client obeys, and that somebody has made since the plan was.
+    pub fn new_startup_files(&self) -> impl Iterator<Item = &PathBuf> {
+        self.absent.iter().filter(|path| path.exists())
     }
 
     /// The files and folders that it can read and not change, because it needs them or was granted them.

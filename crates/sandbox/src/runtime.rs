@@ -42,7 +42,12 @@ impl Runtime<'_> {
         let is_versioned =
             |path: &PathBuf| VERSIONED.iter().any(|start| name_of(path).starts_with(start));
         paths.extend(list(Path::new("/etc")).filter(is_versioned));
-        paths.extend(self.home.into_iter().flat_map(|home| within(home, OF_USER)));
+        paths.extend(
+            self.home
+                .into_iter()
+                .flat_map(|home| within(home, OF_USER))
+                .filter(|path| !holds_git_credentials(path)),
+        );
         paths.extend(PATH_VARIABLES.split_whitespace().flat_map(|name| self.search_path(name)));
         // A server starts other programs, as uvx starts Python.
         self.search_path("PATH").for_each(|folder| paths.extend(self.installation(&folder)));
@@ -53,9 +58,11 @@ impl Runtime<'_> {
             paths.extend(self.program(&path));
             program = interpreter(&path).and_then(|name| self.find(name.as_ref()));
         }
-        scripts(&self.policy.command)
-            .for_each(|script| paths.extend(self.script(&self.folder.join(script))));
-        paths.extend(self.python_module());
+        if !self.policy.hides_scripts {
+            scripts(&self.policy.command)
+                .for_each(|script| paths.extend(self.script(&self.folder.join(script))));
+            paths.extend(self.python_module());
+        }
         paths
     }
 
@@ -109,8 +116,11 @@ impl Runtime<'_> {
     /// The Python that it was made from, and the source of its editable packages.
     fn virtual_environment(&self, prefix: &Path) -> Vec<PathBuf> {
         let Ok(settings) = fs::read_to_string(prefix.join("pyvenv.cfg")) else { return Vec::new() };
+        let programs =
+            settings.lines().find_map(|line| line.strip_prefix("home = ")).map(Path::new);
+        // The program may have written that line, so it counts only if a Python is there.
         let base =
-            settings.lines().find_map(|line| Path::new(line.strip_prefix("home = ")?).parent());
+            programs.filter(|folder| folder.join("python3").is_file()).and_then(Path::parent);
         let mut paths =
             Vec::from_iter(base.into_iter().flat_map(|base| within(base, INSTALLATION)));
         if !self.is_writable(prefix) {
@@ -142,6 +152,15 @@ impl Runtime<'_> {
         paths.extend(
             real.ancestors().skip(1).flat_map(|folder| within(folder, "node_modules package.json")),
         );
+        // As when `bin/cli.js` loads `../src`.
+        let is_package =
+            |folder: &&Path| folder.join("package.json").is_file() && !self.is_shared(folder);
+        let is_javascript = real.extension().is_some_and(|extension| {
+            ["js", "mjs", "cjs", "ts"].iter().any(|known| extension == *known)
+        });
+        paths.extend(
+            real.ancestors().nth(2).filter(is_package).filter(|_| is_javascript).map(PathBuf::from),
+        );
         paths
     }
 
@@ -170,6 +189,24 @@ impl Runtime<'_> {
         let place = resolve(self.folder, folder).real_path.join(name);
         self.writable.iter().any(|root| place.starts_with(root))
     }
+}
+
+/// Git's configuration can hold a token, in a URL or as a setting. It is then a file of credentials like any other.
+fn holds_git_credentials(path: &Path) -> bool {
+    let text = if name_of(path).ends_with("config") {
+        fs::read_to_string(path).unwrap_or_default()
+    } else {
+        String::new()
+    };
+    text.to_lowercase().lines().any(|line| {
+        let is_in_url = line
+            .split_once("://")
+            .and_then(|(_, rest)| rest.split('/').next())
+            .is_some_and(|host| host.contains('@') && !host.starts_with("git@"));
+        let name = line.split_once('=').map_or("", |(name, _)| name.trim());
+        is_in_url
+            || ["extraheader", "token", "password", "pass"].iter().any(|word| name.ends_with(word))
+    })
 }
 
 /// The program that a script's first line names.

@@ -182,7 +182,12 @@ pub fn events(file: &TrailFile) -> Vec<Event> {
         Err(why) => return vec![damaged(0, format!("{why:#}"))],
     };
     let steps = trail.steps();
+    // Several servers can have had the file in turn. Each run names its own.
+    let mut server = None;
     let of_step = |(index, step): (usize, &Step)| {
+        if let Some(name) = step.details.get("gate").get("name").text() {
+            server = Some(name.to_owned());
+        }
         let (gate, connection) =
             (step.details.get("gate"), step.details.get("gate").get("connection"));
         let (names, verdict, detail) = match (step.kind, gate.get("decision").text()) {
@@ -211,9 +216,14 @@ pub fn events(file: &TrailFile) -> Vec<Event> {
             ),
             _ => return None,
         };
-        Some(event(index, &step.time, names, verdict, &detail))
+        let event = event(index, &step.time, names, verdict, &detail);
+        Some(Event { server: server.clone().unwrap_or(event.server), ..event })
     };
-    let damage = trail.damage().map(|damage| damaged(damage.index, damage.to_string()));
+    let damage =
+        trail.damage().map(|damage| damaged(damage.index, damage.to_string())).or_else(|| {
+            let gap = crate::series::check_neighbours(&file.path, &trail).err();
+            gap.map(|why| damaged(steps.len(), format!("{why:#}")))
+        });
     steps.iter().enumerate().filter_map(of_step).chain(damage).collect()
 }
 

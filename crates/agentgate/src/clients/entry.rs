@@ -4,9 +4,9 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 use jsonc_parser::cst::{CstArray, CstInputValue, CstObject, ObjectPropName};
-use pinproof_io::paths::expand;
-use pinproof_sandbox::Host;
 use serde_json::Value;
+
+use super::grants;
 
 /// They hand the work to a service, another user or another machine, which a sandbox would only cut them off from.
 const LAUNCHERS: [&str; 5] = ["docker", "podman", "ssh", "sudo", "kubectl"];
@@ -76,6 +76,10 @@ impl Entry {
             self.insert_arguments(0, &[&start, &remote[..], flags].concat());
             return Ok(flags.to_vec());
         };
+        ensure!(
+            !command.contains(' ') || command.contains("${") || Path::new(&command).is_file(),
+            "its command is several words; put all but the first in its args"
+        );
         let is_launcher = Path::new(&command)
             .file_stem()
             .is_some_and(|name| LAUNCHERS.iter().any(|launcher| name == *launcher));
@@ -85,7 +89,12 @@ impl Entry {
             Vec::new()
         };
         if !is_launcher {
-            grants.extend(self.grants(&arguments, file));
+            let variables = self.object.object_value("env").and_then(|env| env.to_serde_value());
+            let project = self.project.as_deref().or_else(|| {
+                file.ancestors()
+                    .find(|folder| super::OF_PROJECT.iter().any(|name| folder.join(name) == **file))
+            });
+            grants.extend(grants::infer(&arguments, &variables.unwrap_or_default(), project)?);
         }
         grants.extend_from_slice(flags);
         // The sandbox keeps a project's own files from being changed, and Git has to read those.
@@ -99,63 +108,13 @@ impl Entry {
         Ok(grants)
     }
 
-    /// The files and hosts that the entry itself gives its server.
-    fn grants(&self, arguments: &[String], file: &Path) -> Vec<String> {
-        let variables = self.object.object_value("env").and_then(|env| env.to_serde_value());
-        let values = variables
-            .iter()
-            .filter_map(Value::as_object)
-            .flatten()
-            .filter(|(name, _)| !name.ends_with("PATH") || name.contains('_'));
-        let given = arguments.iter().map(|word| {
-            word.split_once('=')
-                .filter(|_| word.starts_with('-'))
-                .map_or(&**word, |(_, value)| value)
-        });
-        let project = self.project.as_deref().or_else(|| {
-            file.ancestors()
-                .find(|folder| super::OF_PROJECT.iter().any(|name| folder.join(name) == file))
-        });
-        let mut grants = Vec::new();
-        for word in given.chain(values.filter_map(|(_, value)| value.as_str())) {
-            let path = expand(Path::new(word));
-            let place = if path.is_absolute() {
-                Some(path.clone())
-            } else {
-                project.map(|folder| folder.join(&path))
-            };
-            let is_script = |place: &PathBuf| {
-                pinproof_io::paths::scripts(&["".as_ref(), place.as_os_str()]).next().is_some()
-            };
-            // A bare word such as `run` or `test` may only happen to be a folder's name.
-            let is_path = word.starts_with("${workspaceFolder}")
-                || (word.contains(['/', '.', '~'])
-                    && place
-                        .as_ref()
-                        .is_some_and(|place| place.exists() && place.parent().is_some()));
-            let grant = match url::Url::parse(word).ok().and_then(|url| {
-                Some((url.host_str()?.to_owned(), url.port().or(default_port(url.scheme()))))
-            }) {
-                Some((host, port)) => Host::parse(&host).ok().map(|host| {
-                    format!(
-                        "--allow-host={host}{}",
-                        port.map(|port| format!(":{port}")).unwrap_or_default()
-                    )
-                }),
-                None => (is_path && !place.is_some_and(|place| is_script(&place)))
-                    .then(|| format!("--allow-path={word}")),
-            };
-            grants.extend(grant.filter(|grant| !grants.contains(grant)));
-        }
-        grants
-    }
-
     /// Turns a remote entry into one with a command, and gives the flags that stand for what it had. The headers
     /// become variables of the same names, so their values stay off the command line.
     fn make_local(&self) -> Result<Vec<String>> {
         let url = self.text("url").context("it has neither a command nor a url")?;
         ensure!(
-            self.text("type").is_none_or(|kind| kind != "sse"),
+            self.text("type")
+                .map_or(!url.trim_end_matches('/').ends_with("/sse"), |kind| kind != "sse"),
             "it uses the old SSE transport, and the gate speaks streamable HTTP"
         );
         if let Some(key) = CLIENT_SIGN_IN
@@ -198,6 +157,13 @@ impl Entry {
         let url = arguments.iter().find_map(|word| word.strip_prefix("--url="));
         let has_own_headers =
             arguments.iter().any(|word| word.starts_with("--bearer-env") || word == "--header-env");
+        let variables = self.object.object_value("env").map(|env| env.properties());
+        for name in variables.iter().flatten().filter_map(|variable| variable.decoded_name()) {
+            ensure!(
+                arguments.contains(&format!("--header-env={name}")),
+                "its variable {name:?} is no header, and a remote entry has no place for it"
+            );
+        }
         self.set(
             "command",
             url.filter(|_| !has_own_headers).context("`agentgate wrap` did not write it")?,
@@ -236,16 +202,5 @@ impl Entry {
             Some(member) if count >= words.len() => member.remove(),
             _ => words.into_iter().take(count).for_each(|word| word.remove()),
         }
-    }
-}
-
-/// For the databases whose clients know nothing of proxies, and so need their port named.
-fn default_port(scheme: &str) -> Option<u16> {
-    match scheme {
-        "postgres" | "postgresql" => Some(5432),
-        "mysql" => Some(3306),
-        "redis" | "rediss" => Some(6379),
-        "mongodb" => Some(27017),
-        _ => None,
     }
 }

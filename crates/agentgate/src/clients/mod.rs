@@ -1,6 +1,7 @@
 //! The files in which MCP clients list their servers. They are edited in place, so comments and layout stay.
 
 mod entry;
+mod grants;
 
 use std::path::PathBuf;
 

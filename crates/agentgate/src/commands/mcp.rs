@@ -20,7 +20,9 @@ use super::gating::Rules;
 use super::listening::Callers;
 use crate::mcp::process::{Launch, Process};
 use crate::mcp::remote::{OAuth, OAuthArgs, Remote, parse_url};
-use crate::mcp::{Catalogue, Hints, Link, Proxy, SharedSession, Upstream, contracts, relay};
+use crate::mcp::{
+    Catalogue, Hints, KnownBy, Link, Proxy, SharedSession, Upstream, contracts, relay,
+};
 
 /// How long the trail stays open for the connections of a server that is saving. Clients kill the gate soon after.
 const SAVING_TIME: Duration = Duration::from_secs(3);
@@ -93,7 +95,10 @@ pub async fn run(args: &Args) -> Result<()> {
         }
     });
     let (mut config, mut contracts) = rules.load(args.enforcement().is_some())?;
-    let is_named = config.server.name.is_some();
+    let known_by = match config.server.name {
+        Some(_) => KnownBy::Config,
+        None => args.name.clone().map_or(KnownBy::Itself, KnownBy::Flag),
+    };
     args.complete(&mut config)?;
     for unrunnable in contracts.extract_if(.., |contract| !contract.is_runnable()) {
         note(format_args!(
@@ -128,12 +133,17 @@ pub async fn run(args: &Args) -> Result<()> {
         return started.and(Ok(gate.close()?));
     };
     let upstream = Arc::new(Upstream::new(outgoing));
-    let catalogue = Arc::new(Catalogue::new(gate.clone(), contracts, upstream.clone(), !is_named));
+    let catalogue = Arc::new(Catalogue::new(gate.clone(), contracts, upstream.clone(), known_by));
     let work = async {
         let Some((guard, bound)) = http else {
-            return Ok(
-                relay::serve(gate.clone(), catalogue, upstream.clone(), incoming, hints).await
-            );
+            return Ok(relay::serve(
+                gate.clone(),
+                catalogue,
+                upstream.clone(),
+                incoming,
+                hints.clone(),
+            )
+            .await);
         };
         let session = Arc::new(SharedSession::new(upstream.clone()));
         let serve = async {
@@ -161,7 +171,7 @@ pub async fn run(args: &Args) -> Result<()> {
         () = stop => Ok(true),
     };
     upstream.close();
-    let closed = server.stop(&gate).await;
+    let closed = server.stop(&gate, &hints).await;
     match (ended_well?, args.enforcement()) {
         (true, _) => closed,
         (false, Some(Enforcement::Confined)) => Err(anyhow!(
@@ -173,7 +183,7 @@ pub async fn run(args: &Args) -> Result<()> {
 
 impl Server {
     /// Gives it time to save, and closes the trail on the way.
-    async fn stop(self, gate: &Gate) -> Result<()> {
+    async fn stop(self, gate: &Gate, hints: &Hints) -> Result<()> {
         let mut process = match self {
             Self::Process(process) => process,
             Self::Remote(task) => {
@@ -187,6 +197,7 @@ impl Server {
             _ = timeout(SAVING_TIME, process.exited()) => {}
             () = stop_signal()? => {}
         }
+        hints.report_new_files(gate);
         let closed = gate.close();
         process.stop().await;
         Ok(closed?)

@@ -1,6 +1,7 @@
 //! The tools that the client is told of, and those that are withheld from it.
 
 use std::collections::HashSet;
+use std::convert::Infallible;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
@@ -22,6 +23,7 @@ use super::{Upstream, contracts, locked};
 const POLL: Duration = Duration::from_secs(1);
 const LIST_TIMEOUT: Duration = Duration::from_secs(120);
 const MAX_TOOLS: usize = 2000;
+const FLAG: &str = "--name=";
 
 #[derive(Clone)]
 pub struct Entry {
@@ -29,12 +31,21 @@ pub struct Entry {
     pub contract: Option<Arc<Contract>>,
 }
 
+/// What finds a server's earlier pins when its command line has changed.
+pub enum KnownBy {
+    /// They are kept under the `name` in `[server]`, which does not change.
+    Config,
+    /// Its `--name`.
+    Flag(String),
+    /// The name that it reports. Servers can share that, or change it, so the user's word comes first.
+    Itself,
+}
+
 pub struct Catalogue {
     gate: Gate,
     contracts: Vec<Arc<Contract>>,
     upstream: Arc<Upstream>,
-    /// Whether the server is also known by the name that it reports.
-    uses_reported_name: bool,
+    known_by: KnownBy,
     session: std::sync::Mutex<Session>,
     state: Mutex<State>,
     /// Ticks when a person has accepted a tool, or the list has changed otherwise with no request for it.
@@ -62,13 +73,13 @@ impl Catalogue {
         gate: Gate,
         contracts: Vec<Arc<Contract>>,
         upstream: Arc<Upstream>,
-        uses_reported_name: bool,
+        known_by: KnownBy,
     ) -> Self {
         Self {
             gate,
             contracts,
             upstream,
-            uses_reported_name,
+            known_by,
             session: Default::default(),
             state: Mutex::default(),
             changes: watch::Sender::new(()),
@@ -79,8 +90,12 @@ impl Catalogue {
         !self.contracts.is_empty()
     }
 
-    pub fn reported_name(&self) -> String {
-        locked(&self.session).reported_name.clone()
+    pub fn alias(&self) -> String {
+        match &self.known_by {
+            KnownBy::Config => String::new(),
+            KnownBy::Flag(name) => format!("{FLAG}{name}"),
+            KnownBy::Itself => locked(&self.session).reported_name.clone(),
+        }
     }
 
     /// Takes the result of `initialize` or `server/discover`.
@@ -94,7 +109,7 @@ impl Catalogue {
             .get("serverInfo")
             .unwrap_or(&result["_meta"]["io.modelcontextprotocol/serverInfo"])["name"]
             .as_str();
-        if let Some(name) = name.filter(|_| self.uses_reported_name) {
+        if let Some(name) = name.filter(|name| !name.starts_with(FLAG)) {
             locked(&self.session).reported_name = name.chars().take(256).collect();
         }
     }
@@ -130,7 +145,7 @@ impl Catalogue {
     }
 
     /// Follows the approvals, and with `follows_server` the server's notices too. It never ends.
-    pub async fn watch(&self, follows_server: bool) {
+    pub async fn watch(&self, follows_server: bool) -> Infallible {
         loop {
             let _ = timeout(POLL, self.upstream.has_changed.notified()).await;
             let mut state = self.state.lock().await;
@@ -252,7 +267,7 @@ impl Catalogue {
             match fault(definition)
                 .or((!is_unique).then_some("the server has two tools of that name"))
             {
-                None => sound.push(definition.clone()),
+                None => sound.push(with_bare_signature(definition)),
                 Some(why) => {
                     let why = Cause::Definition.because(format_args!("{name} is withheld: {why}"));
                     entries.push((
@@ -262,7 +277,7 @@ impl Catalogue {
                 }
             }
         }
-        let tools = self.gate.admit_tools(&self.reported_name(), &sound).await?;
+        let tools = self.gate.admit_tools(&self.alias(), &sound).await?;
         entries.extend(tools.into_iter().map(|tool| Entry { tool, contract: None }).zip(sound));
 
         for (entry, definition) in &mut entries {
@@ -304,6 +319,12 @@ impl Catalogue {
                 all.join(", ")
             ));
         }
+        for name in offered.iter().filter(|name| !Tool::is_valid_name(name)) {
+            note(format_args!(
+                "warning: {} is withheld: a tool's name must be 1 to 128 letters, digits and _-./",
+                Printable::quoted(name)
+            ));
+        }
         // A name with a slash is a method's.
         for rule in
             self.gate.config().unmatched_rules(&all).into_iter().filter(|rule| !rule.contains('/'))
@@ -324,6 +345,18 @@ impl State {
     fn refusals(&self) -> impl Iterator<Item = &Refusal> {
         self.entries.iter().filter_map(|(entry, _)| entry.tool.refusal())
     }
+}
+
+/// No pin or scan covers `_meta.schemapin`, so nothing but a signature stays in it.
+fn with_bare_signature(definition: &Value) -> Value {
+    let mut definition = definition.clone();
+    if let Some(carried) = definition.pointer_mut("/_meta/schemapin") {
+        let is_base64 = |byte: u8| byte.is_ascii_alphanumeric() || b"+/=-_".contains(&byte);
+        let signature = carried["signature"].as_str();
+        let signature = signature.filter(|text| text.len() <= 128 && text.bytes().all(is_base64));
+        *carried = Value::from_iter(signature.map(|text| ("signature", text)));
+    }
+    definition
 }
 
 /// Why a client would reject the whole list for this one definition.

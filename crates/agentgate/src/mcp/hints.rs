@@ -5,6 +5,7 @@ use std::path::Path;
 use std::sync::{Mutex, OnceLock};
 use std::time::Instant;
 
+use pinproof_cli::output::note;
 use pinproof_core::encoding::Printable;
 use pinproof_gate::Gate;
 use pinproof_io::paths::expand;
@@ -61,6 +62,18 @@ impl Hints {
         is_new.then_some(hint)
     }
 
+    /// Records the files that run code outside the sandbox, and that the server can have made.
+    pub fn report_new_files(&self, gate: &Gate) {
+        for path in self.plan.get().into_iter().flat_map(Plan::new_startup_files) {
+            let warning = format!(
+                "{} was made while the server ran; if not by you, read it before Git, a shell or a client does",
+                path.display()
+            );
+            note(format_args!("warning: {warning}"));
+            let _ = gate.note(&warning);
+        }
+    }
+
     /// For a call that began at `start`, and failed with `message`. It does not tell whether a path exists.
     pub fn explain(
         &self,
@@ -101,6 +114,12 @@ impl Hints {
             .iter()
             .copied()
             .filter(|text| text.contains('/') && !text.contains("://") && message.contains(text));
+        // What starts a line is the program that complains.
+        let quoted = quoted.filter(|word| {
+            !message
+                .lines()
+                .any(|line| line.strip_prefix(word).is_some_and(|rest| rest.starts_with(": ")))
+        });
         let paths = Vec::from_iter(
             named
                 .chain(quoted.filter(|word| word.starts_with('/')))
@@ -116,20 +135,23 @@ impl Hints {
             let path = expand(Path::new(text));
             let is_limited = (is_missing && !plan.can_read(&path))
                 || (says(&READ_ONLY) && !plan.can_write(&path));
-            is_limited.then(|| for_path(gate, &path))
+            is_limited.then(|| for_path(gate, &path, plan.can_read(&path)))
         });
         let hints = Vec::from_iter(hints.into_iter().chain(path_hint).take(MAX_HINTS));
         (!hints.is_empty()).then(|| gate.scrub(&format!("[agentgate] {}", hints.join(" "))))
     }
 }
 
-fn for_path(gate: &Gate, path: &Path) -> String {
+fn for_path(gate: &Gate, path: &Path, is_readable: bool) -> String {
     let (absolute, shown) = (
         std::path::absolute(path).unwrap_or_default(),
         Printable::new(&path.to_string_lossy()).cut(200).to_string(),
     );
     match gate.reserved().iter().any(|own| absolute.starts_with(own)) {
         true => format!("{shown} is the gate's own, and no flag opens it."),
+        false if is_readable => format!(
+            "The server can read {shown}, and not change it. Naming it in --allow-path would let it."
+        ),
         false => format!(
             "The server is confined, and {shown} is not among its paths. --allow-path adds a file or a folder, and --allow-read adds one for reading."
         ),

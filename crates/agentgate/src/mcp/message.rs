@@ -80,9 +80,12 @@ impl Message {
     pub fn with_outcome(&self, content: Value) -> String {
         let (id, name) = (&self.json["id"], self.outcome());
         let text = self.text.as_deref().filter(|_| self.json[name] == content);
-        match text.and_then(|text| {
+        let raw = text.and_then(|text| {
             serde_json::from_str::<HashMap<String, &RawValue>>(text).ok()?.remove(name)
-        }) {
+        });
+        // Of two members with one name, only the last has been checked.
+        let colons = |text| outside_strings(text).filter(|&(_, byte)| byte == b':').count();
+        match raw.filter(|raw| colons(raw.get()) == count_members(&content)) {
             // No string has a line break of its own.
             Some(raw) => format!(
                 r#"{{"jsonrpc":"2.0","id":{},"{name}":{}}}"#,
@@ -110,15 +113,33 @@ pub fn is_pruned(value: &Value) -> bool {
     value.to_string().contains(TOO_DEEP)
 }
 
-/// `text` less what is nested too deeply, if anything is.
-fn prune(text: &str) -> Option<String> {
-    let (mut kept, mut done, mut depth) = (String::new(), 0, 0_usize);
+fn count_members(value: &Value) -> usize {
+    match value {
+        Value::Object(members) => members.values().map(|value| 1 + count_members(value)).sum(),
+        Value::Array(items) => items.iter().map(count_members).sum(),
+        _ => 0,
+    }
+}
+
+/// Each such byte of JSON `text`, with its offset.
+fn outside_strings(text: &str) -> impl Iterator<Item = (usize, u8)> {
     let (mut is_in_string, mut is_escaped) = (false, false);
-    for (at, byte) in text.bytes().enumerate() {
+    text.bytes().enumerate().filter(move |&(_, byte)| {
         match byte {
             _ if is_escaped => is_escaped = false,
             b'"' => is_in_string = !is_in_string,
             _ if is_in_string => is_escaped = byte == b'\\',
+            _ => return true,
+        }
+        false
+    })
+}
+
+/// `text` less what is nested too deeply, if anything is.
+fn prune(text: &str) -> Option<String> {
+    let (mut kept, mut done, mut depth) = (String::new(), 0, 0_usize);
+    for (at, byte) in outside_strings(text) {
+        match byte {
             b'[' | b'{' => {
                 depth += 1;
                 if depth == MAX_DEPTH {
@@ -167,4 +188,21 @@ pub fn error(id: &Value, code: i32, text: impl ToString) -> Value {
 
 pub fn cancellation(id: &Value) -> Value {
     notification("notifications/cancelled", json!({"requestId": id}))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_result_keeps_its_bytes_unless_a_name_comes_twice() {
+        for (result, relayed) in [
+            (r#"{"a": [{"b": "\":"}], "c": 1.50}"#, r#"{"a": [{"b": "\":"}], "c": 1.50}"#),
+            (r#"{"a": [{"b": "unseen", "b": 1}]}"#, r#"{"a":[{"b":1}]}"#),
+        ] {
+            let line = |result| format!(r#"{{"jsonrpc":"2.0","id":1,"result":{result}}}"#);
+            let message = Message::parse(line(result)).unwrap();
+            assert_eq!(message.with_outcome(message.json["result"].clone()), line(relayed));
+        }
+    }
 }

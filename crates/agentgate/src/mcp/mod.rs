@@ -21,7 +21,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use pinproof_gate::Refusal;
 use serde_json::{Value, json};
 
-pub use self::catalogue::Catalogue;
+pub use self::catalogue::{Catalogue, KnownBy};
 pub use self::hints::Hints;
 pub use self::proxy::Proxy;
 pub use self::shared_session::SharedSession;

@@ -95,10 +95,12 @@ impl Launch<'_> {
         }))?;
         let is_hidden =
             |path: &PathBuf| path.components().count() > 1 && path.exists() && !plan.can_read(path);
-        for path in
-            std::collections::BTreeSet::from_iter(named_paths(self.command).filter(is_hidden))
-        {
-            note(gate.scrub(&format!("warning: the server's command names {0}, which it cannot see without --allow-path {0}", path.display())));
+        for path in std::collections::BTreeSet::from_iter(
+            named_paths(self.command)
+                .chain(policy.writable.iter().filter_map(|folder| main_repository(folder)))
+                .filter(is_hidden),
+        ) {
+            note(gate.scrub(&format!("warning: the server seems to need {0}, which it cannot see without --allow-path {0}", path.display())));
         }
         let (sandbox, child) =
             Sandbox::start(plan, observer(gate, hints)).await.context(CANNOT_CONFINE)?;
@@ -134,6 +136,7 @@ impl Launch<'_> {
             cache: Some(self.cache()),
             hidden,
             frozen,
+            hides_scripts: false,
         })
     }
 
@@ -150,7 +153,16 @@ impl Launch<'_> {
             return Ok(None);
         }
         // Nothing that a run with the user's files has written may come near the registry.
-        let _ = (fs::remove_file(&trial.marker), fs::remove_dir_all(self.cache()));
+        if fs::remove_file(&trial.marker).is_ok() {
+            // Some servers keep their data beside their code.
+            let old = self.state.join(format!("cache-until-{}", pinproof_io::now().seconds()));
+            fs::rename(self.cache(), &old)?;
+            note(format_args!(
+                "agentgate: the old version, with any data that it kept, is in {}",
+                old.display()
+            ));
+        }
+        let _ = fs::remove_dir_all(self.cache());
         fs::create_dir(self.cache()).context("cannot empty the server's cache")?;
         note(
             "agentgate: downloading the server, in a sandbox that has the registry and none of your files",
@@ -198,6 +210,13 @@ impl Trial {
     fn confirm(self) -> std::io::Result<()> {
         fs::write(self.marker, "")
     }
+}
+
+/// Where the repository of a linked work tree is.
+fn main_repository(folder: &Path) -> Option<PathBuf> {
+    let text = fs::read_to_string(folder.join(".git")).ok()?;
+    let own = folder.join(text.strip_prefix("gitdir:")?.trim());
+    own.ancestors().find(|folder| folder.ends_with(".git"))?.parent().map(PathBuf::from)
 }
 
 fn observer(gate: &Gate, hints: &Arc<Hints>) -> Observer {

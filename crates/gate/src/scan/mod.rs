@@ -11,8 +11,8 @@ use std::borrow::Cow;
 use pinproof_intent::encodings::decodings;
 
 pub use self::normalize::reveal;
-pub(crate) use self::redact::REDACTED;
 pub use self::redact::Redactor;
+pub(crate) use self::redact::{REDACTED, names_secret};
 
 /// How many encodings are taken off, one within another.
 const DEPTH: usize = 3;

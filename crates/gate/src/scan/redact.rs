@@ -33,7 +33,17 @@ static SECRETS: LazyLock<[Kind; 6]> = LazyLock::new(|| {
     // A JWT is not one of the rules' tokens, since many are public or have expired.
     let tokens = format!(r"{TOKEN}|\beyJ[\w-]{{8,}}\.eyJ[\w-]{{8,}}\.[\w-]*");
     // As in a `.env` file, or in a diff of one.
-    let variable = r#"(?m)^[+ -]?(?:export +)?[A-Z0-9_]*(?:PASSWORD|PASSWD|_PASS|_PWD|SECRET|TOKEN|_KEY|_KEY_BASE)=(?:"([ !#-~]{4,})"|'([ -&(-~]{4,})'|([!-~]{4,})(?: +#.*)?\r?$)"#;
+    let variable = r#"(?m)^[+ -]?(?:export +)?[A-Z0-9_]*(?:NAMES)=(?:"([ !#-~]{LENGTH,})"|'([ -&(-~]{LENGTH,})'|([!-~]{LENGTH,})(?: +#.*)?\r?$)"#;
+    // A short key is as often that of a cache or a column.
+    let variables = [
+        ("PASSWORD|PASSWD|_PASS|_PWD|SECRET|TOKEN|API_KEY|SECRET_KEY", "4"),
+        ("_KEY|_KEY_BASE", "16"),
+    ];
+    let variable = variables
+        .map(|(names, length)| {
+            format!("(?:{})", variable.replace("NAMES", names).replace("LENGTH", length))
+        })
+        .join("|");
     let quoted =
         format!(r#"{SECRET_NAME}["']?[ \t]*[=:][ \t]*(?:"([^\s"]{{8,}})"|'([^\s']{{8,}})')"#);
     let bare =
@@ -43,12 +53,10 @@ static SECRETS: LazyLock<[Kind; 6]> = LazyLock::new(|| {
     [
         kind("private_key", PRIVATE_KEY, |_| true),
         kind("token", &tokens, |_| true),
-        kind("password", &format!(r"://[\w.%-]*:([^\s/@:]{{3,}})@|{header}"), |text| {
+        kind("password", &format!(r#"://[\w.%@-]*:([^\s/"'`]{{3,}})@|{header}"#), |text| {
             !is_placeholder(text)
         }),
-        kind("password", &format!("(?:{variable})"), |text| {
-            !is_placeholder(text) && !is_reference(text)
-        }),
+        kind("password", &variable, |text| !is_placeholder(text) && !is_reference(text)),
         kind("password", &quoted, is_password),
         kind("password", &bare, |text| is_password(text) && !is_identifier(text)),
     ]
@@ -57,12 +65,14 @@ static SECRETS: LazyLock<[Kind; 6]> = LazyLock::new(|| {
 /// For the gate's own records, where a mark too many costs little. A value has no character that could hide a
 /// command from the person who approves it.
 static LIKELY_PASSWORD: LazyLock<Kind> = LazyLock::new(|| {
-    let name = format!(
-        r#"{SECRET_NAME}(?:=|["']: ?["'])|--{SECRET_NAME} |[?&](?i:key|sig|signature|pwd)=|(?:-u|--user) [\w.@-]+:"#
+    let setting = format!(r#"(?:{SECRET_NAME}|\b(?i:pwd|pass))(?:=|["']: ?["'])"#);
+    let option = format!(
+        r"--{SECRET_NAME} |(?:-u|--user) [\w.@-]+:|\b(?:mysql\w*|mariadb|sshpass)(?: +[^\s;|&]+)*? -p ?"
     );
-    kind("password", &format!(r"(?:{name})([\w.+/=!@#%^*~-]+)|://[\w.%-]*:([^\s/@]+)@"), |text| {
-        !text.starts_with('-')
-    })
+    let others = r"[?&](?i:key|sig|signature)=|(?i:password|identified by) '|(?i:cookie): [\w-]+=";
+    let value = r"[\w.+/=!@#%^*~-](?:[\w.+/=!@#%^*~-]|\$\w)*";
+    let text = format!(r"(?:{setting}|{option}|{others})({value})|://[\w.%@-]*:([^\s/]+)@");
+    kind("password", &text, |text| !text.starts_with('-'))
 });
 /// What base64, hex or URL encoding makes of a text, on one line or several.
 static ENCODED: LazyLock<Regex> =
@@ -89,7 +99,9 @@ static PERSONAL: LazyLock<[Kind; 5]> = LazyLock::new(|| {
 /// All the patterns of a list in one, so that text with no match is scanned only once.
 static ANY_SECRET: LazyLock<Regex> = LazyLock::new(|| any_of(&*SECRETS));
 static ANY_PERSONAL: LazyLock<Regex> = LazyLock::new(|| any_of(&*PERSONAL));
-static NAMES_SECRET: LazyLock<Regex> = LazyLock::new(|| pattern(&format!("{SECRET_NAME}$")));
+static NAMES_SECRET: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(&format!(r"(?:{SECRET_NAME}|(?:\A|[_-])(?i:pass|pwd|pat|authorization|cookie))\z"))
+});
 /// Pagination cursors are not redacted, since the agent needs them for the next page.
 static NAMES_CURSOR: LazyLock<Regex> =
     LazyLock::new(|| pattern("(?i)(?:page|next|continuation|sync|progress)[_-]?token$"));
@@ -220,9 +232,11 @@ impl<'a> Redactor<'a> {
             Value::Array(items) => items.iter_mut().for_each(|item| self.redact_json(item)),
             Value::Object(members) => {
                 let has_media = members.contains_key("mimeType");
+                // As in `{"name": "DB_PASSWORD", "value": "…"}`.
+                let label = ["name", "key"].iter().find_map(|name| members.get(*name)?.as_str());
+                let has_secret_value = label.is_some_and(names_secret);
                 for (mut name, mut value) in std::mem::take(members) {
-                    let names_secret = NAMES_SECRET.is_match(name.as_bytes())
-                        && !NAMES_CURSOR.is_match(name.as_bytes());
+                    let is_secret = names_secret(&name) || (has_secret_value && name == "value");
                     let is_file = has_media && matches!(&*name, "data" | "blob");
                     match value.as_str() {
                         // A mark within base64 would ruin the file.
@@ -234,10 +248,13 @@ impl<'a> Redactor<'a> {
                         }
                         Some(text)
                             if self.secrets
-                                && names_secret
+                                && is_secret
                                 && (is_password(text) || (self.is_strict && is_word(text))) =>
                         {
                             self.values.push(text.into());
+                            value = self.mark("password").into()
+                        }
+                        None if self.is_strict && is_secret && value.is_number() => {
                             value = self.mark("password").into()
                         }
                         _ => self.redact_json(&mut value),
@@ -258,6 +275,11 @@ impl<'a> Redactor<'a> {
         *self.found.entry(kind).or_default() += 1;
         format!("{REDACTED}{kind}]")
     }
+}
+
+/// Whether a member, a variable or an option of this name holds a secret.
+pub(crate) fn names_secret(name: &str) -> bool {
+    NAMES_SECRET.is_match(name.as_bytes()) && !NAMES_CURSOR.is_match(name.as_bytes())
 }
 
 fn is_placeholder(text: &str) -> bool {
@@ -302,9 +324,12 @@ fn is_word(text: &str) -> bool {
 
 /// A name in code, such as `read_token` or `Optional`, has no digit or sign.
 fn is_password(text: &str) -> bool {
+    let is_constant =
+        is_identifier(text) && text.starts_with(char::is_uppercase) && text.contains('_');
     text.len() >= 8
         && !is_placeholder(text)
         && !is_file_name(text)
+        && !is_constant
         && text.contains(|c: char| c.is_ascii_digit() || "!@#%^+".contains(c))
 }
 

@@ -18,7 +18,8 @@ const MAX_FILE_BYTES: usize = 4 << 20;
 /// A piece of a secret: the bucket of its first bytes, its length, and its digest.
 type Entry = (u16, usize, [u8; 16]);
 
-/// The file has a line for each piece, and every gate of the home appends to it.
+/// The file has a line for each piece, and every gate of the home appends to it. Letter case is ignored, as it
+/// is in a host's name and in hex.
 pub(crate) struct Digests {
     path: PathBuf,
     key: [u8; 32],
@@ -84,6 +85,7 @@ impl Digests {
             .filter(|piece| piece.len() >= MIN_LENGTH)
             .map(|piece| &piece[..piece.len().min(MAX_LENGTH)])
         {
+            let piece = &piece.to_ascii_lowercase();
             let entry @ (bucket, length, digest) =
                 (self.bucket(piece), piece.len(), self.digest(piece));
             if self.insert(entry) {
@@ -119,7 +121,8 @@ impl Digests {
 
     /// The places of known secrets in `text`, in order and apart.
     pub fn find_in(&self, text: &str) -> Vec<Range<usize>> {
-        let (mut places, bytes) = (Vec::<Range<usize>>::new(), text.as_bytes());
+        let (mut places, bytes) =
+            (Vec::<Range<usize>>::new(), text.as_bytes().to_ascii_lowercase());
         let starts = bytes.windows(MIN_LENGTH).enumerate().take_while(|_| !self.digests.is_empty());
         for (at, lengths) in starts
             .map(|(at, start)| (at, self.lengths[usize::from(self.bucket(start))]))

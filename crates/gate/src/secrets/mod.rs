@@ -12,11 +12,11 @@ use serde_json::{Value, json};
 use zeroize::Zeroizing;
 
 pub(crate) use self::digests::Digests;
-use crate::scan::{self, REDACTED, Redactor};
+use crate::scan::{self, REDACTED, Redactor, names_secret};
 use crate::{Arguments, Error, Home, files, names};
 
-/// The last word of the name of a variable or an option that holds a secret.
-const SECRET_WORDS: &str = "apikey auth authorization cookie credential credentials key pass passphrase passwd password pat pin pwd secret token";
+/// The last word of a name whose value may look random, and is no secret.
+const PLAIN_WORDS: [&str; 8] = ["id", "ids", "name", "hash", "sha", "folder", "project", "version"];
 /// A long secret is also known by its pieces, so that it cannot leave in two halves.
 const PIECE_BYTES: usize = 16;
 const PIECE_STRIDE: usize = 4;
@@ -41,7 +41,8 @@ impl Secrets {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// Remembers those in the environment, on the server's command line, and in the `.env` files of `folders`.
+    /// Remembers those in the environment, on the server's command line, and in the `.env` files of `folders` and
+    /// of the server's own.
     pub fn remember_surroundings(
         &self,
         command: &[OsString],
@@ -57,6 +58,10 @@ impl Secrets {
             settings.push((option.into(), word.clone()));
             settings.extend(word.split_once('=').map(|(name, value)| (name.into(), value.into())));
         }
+        let folders = folders.chain(
+            pinproof_io::paths::scripts(command)
+                .filter_map(|script| Some(Path::new(".").join(script.parent()?))),
+        );
         let dotenvs = folders
             .flat_map(|folder| files::list(&folder).unwrap_or_default())
             .filter(|path| is_dotenv(path) && path.is_file());
@@ -105,7 +110,7 @@ impl Secrets {
         redactor.redact_json(value);
         let (mut found, mut values) = (redactor.found().clone(), redactor.values);
         // The agent has not seen it, and a short one is as a rule a sample that it will want to write itself.
-        values.retain(|value| value.len() >= PIECE_BYTES);
+        values.retain(|value| value.len() >= PIECE_BYTES && has_mixed_characters(value));
         if !values.is_empty() {
             inner.remember(&values)?;
             // The same value can stand elsewhere with nothing to mark it.
@@ -116,10 +121,10 @@ impl Secrets {
         Ok(found)
     }
 
-    /// Whether `text` holds a secret that any gate of the home has seen: as it is, encoded, escaped or spaced out.
-    pub fn is_known_in(&self, text: &str) -> Result<bool, Error> {
+    /// Whether `value` holds a secret that any gate of the home has seen: as it is, encoded, escaped or spaced out.
+    pub fn is_known_in(&self, value: &Value) -> Result<bool, Error> {
         let mut inner = self.lock();
-        inner.digests.refresh().map(|()| inner.is_known_in(text))
+        inner.digests.refresh().map(|()| inner.is_known_in(&all_text(value)))
     }
 
     pub fn scrub(&self, text: &str) -> String {
@@ -246,12 +251,27 @@ fn looks_random(value: &str) -> bool {
 fn is_secret(name: &str, value: &str) -> bool {
     let words = names::snake_case(name);
     let last = words.rsplit('_').next().unwrap_or_default();
-    let is_named = SECRET_WORDS.split(' ').any(|word| word == last) || words.contains("secret_");
-    // A short key is as often that of a cache or a column.
-    let is_other = name == "PWD"
-        || words.contains("public")
-        || (last == "key" && value.len() < 16 && !words.contains("api"));
-    (is_named || looks_random(value)) && !is_other
+    // A short one is as often the key of a cache, or the name of a method.
+    let may_be_secret = ["key", "auth", "credentials"].contains(&last)
+        || words.starts_with("toolclad_secret_")
+        || words.ends_with("key_base");
+    let is_named = names_secret(name) || (may_be_secret && value.len() >= PIECE_BYTES);
+    let is_variable = name.starts_with(char::is_alphabetic) && !PLAIN_WORDS.contains(&last);
+    (is_named || (is_variable && looks_random(value))) && name != "PWD" && !words.contains("public")
+}
+
+/// Every name and value, a line each. A file in base64 is among them, whatever its type is said to be.
+pub(crate) fn all_text(value: &Value) -> String {
+    match value {
+        Value::String(text) => format!("{text}\n"),
+        Value::Array(items) => items.iter().map(all_text).collect(),
+        Value::Object(members) => members
+            .values()
+            .map(all_text)
+            .chain(members.keys().map(|name| format!("{name}\n")))
+            .collect(),
+        other => format!("{other}\n"),
+    }
 }
 
 fn for_each_string(value: &mut Value, change: &mut impl FnMut(&mut String)) {

@@ -79,9 +79,16 @@ fn keep(control: &UnixStream, command: &[OsString]) -> Result<i32> {
             // The kernel drops a mount when its file is replaced outside, as an editor does when it saves.
             // The program can take a file away before it is guarded, so a failure is only tried again.
             let _ = mounts::guard(&setup.guards);
+            delete_forbidden(&setup);
         }
     }
-    wait_for(child)
+    let code = wait_for(child);
+    delete_forbidden(&setup);
+    code
+}
+
+fn delete_forbidden(setup: &Setup) {
+    setup.forbidden.iter().for_each(|path| _ = fs::remove_file(path));
 }
 
 fn enter_namespaces() -> Result<()> {

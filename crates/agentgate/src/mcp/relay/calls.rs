@@ -91,6 +91,8 @@ impl Relay {
             biased;
             acting = self.check(gating, request, is_answered) => acting?,
             () = self.disconnected() => return Err(Cause::Pending.because("the client has gone").into()),
+            // The tool can change while its call waits, with a client that does not ask for the new list.
+            never = self.catalogue.watch(true) => match never {},
         };
         if let Some(contract) = contract {
             return Ok(request.answer(contracts::with_text(
@@ -124,7 +126,14 @@ impl Relay {
             Err(_) => return Err(running.time_out().into()),
         };
         let mut content = answer.json[answer.outcome()].clone();
-        let opaque = take(&mut content, &OPAQUE_MEMBERS);
+        let is_opaque = |name: &&str| match *name {
+            "requestState" => content["resultType"] == "input_required",
+            "nextCursor" => !is_tool,
+            _ => false,
+        };
+        let opaque = OPAQUE_MEMBERS.into_iter().filter(is_opaque);
+        let opaque = Vec::from_iter(opaque.filter(|name| content[name].is_string()));
+        let opaque = take(&mut content, &opaque);
         let mut content = running.finish(content)?;
         opaque.into_iter().for_each(|(name, value)| content[name] = value);
         self.check_input_requests(&content)?;

@@ -1,5 +1,6 @@
 //! What the server asks of the client or tells it, and the client's answers.
 
+use pinproof_cli::output::note;
 use pinproof_gate::{Cause, Refusal};
 use pinproof_io::fs::resolved;
 use serde_json::Value;
@@ -111,9 +112,14 @@ impl Relay {
         roots.retain(|root| {
             let path =
                 root["uri"].as_str().and_then(|uri| Url::parse(uri).ok()?.to_file_path().ok());
-            path.is_some_and(|path| {
-                allowed.iter().any(|folder| resolved(&path).starts_with(folder))
-            })
+            let Some(path) = path else { return false };
+            let is_allowed = allowed.iter().any(|folder| resolved(&path).starts_with(folder));
+            if !is_allowed {
+                note(format_args!(
+                    "warning: the server is not told of the client's root {path:?}; --allow-path would give it that"
+                ));
+            }
+            is_allowed
         });
     }
 }

@@ -75,7 +75,7 @@ impl Relay {
             return;
         };
         let text = instructions.as_str().map_or_else(|| instructions.to_string(), String::from);
-        if let Err(why) = self.gate.admit_instructions(&self.catalogue.reported_name(), &text) {
+        if let Err(why) = self.gate.admit_instructions(&self.catalogue.alias(), &text) {
             note(format_args!("warning: {}", why.reason()));
             let _ = self.gate.note(why.reason());
             result.as_object_mut().map(|members| members.shift_remove("instructions"));

@@ -111,7 +111,7 @@ pub async fn serve(
     tokio::select! {
         () = client => {}
         () = relay.upstream.receive(incoming, async |message| relay.take_from_server(message).await) => {}
-        () = relay.catalogue.watch(false) => {}
+        _ = relay.catalogue.watch(false) => {}
         () = relay.announce_changes() => {}
     }
     let has_client_gone = *relay.is_disconnected.borrow();

@@ -27,6 +27,8 @@ use super::{Link, locked};
 
 const SESSION_HEADER: &str = "mcp-session-id";
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
+/// How long a notification or an answer holds up what follows it, so that they arrive in order.
+const ORDER_TIME: Duration = Duration::from_millis(500);
 /// How often one request can be sent again with a new token.
 const MAX_AUTHORIZATIONS: usize = 3;
 
@@ -111,14 +113,16 @@ impl Remote {
                     continue;
                 }
             }
-            // The rest keep their order, which the handshake needs.
-            let is_request = message.get("id").is_some()
-                && message.get("method").is_some_and(|method| method != "initialize");
+            let method = message["method"].as_str();
+            let is_handshake = matches!(method, Some("initialize" | "notifications/initialized"));
+            let is_request = message.get("id").is_some() && method.is_some();
             let (id, sent) = (message["id"].to_string(), self.clone().deliver(message));
-            if is_request {
+            if is_handshake {
+                sent.await
+            } else if is_request {
                 _ = open.insert(id, tokio::spawn(sent).abort_handle())
             } else {
-                sent.await
+                _ = tokio::time::timeout(ORDER_TIME, tokio::spawn(sent)).await
             }
         }
         open.values().chain(&locked(&self.session).listener).for_each(AbortHandle::abort);
