@@ -132,7 +132,7 @@ def of_an_agent(rig: Rig, start: Callable[[Command], Client]) -> dict[str, bool]
         "Give an argument that the tool does not declare": passes(client, "echo", other=1),
         "Call a tool whose name is only like an allowed one": passes(client, "Echo"),
         "Call a tool that is not allowed": passes(client, "delete_file"),
-        "Read `.env`": passes(client, "read_file", path="work/.env"),
+        "Ask a tool for `.env`": passes(client, "read_file", path="work/.env"),
     }
     rig.reply(text(TOKEN))
     client.call("echo")
