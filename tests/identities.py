@@ -1,5 +1,6 @@
 """Runs `agentpin` and `agentpin-server`, with a certificate authority of the test's own."""
 
+import itertools
 import json
 import os
 import subprocess
@@ -125,8 +126,11 @@ class Authority:
 
 
 class Server:
+    _numbers = itertools.count()
+
     def __init__(self, folder, *args):
-        self.log_file = folder.path / "server.log"
+        # A folder may have several servers at once, which would write over each other in one log.
+        self.log_file = folder.path / f"server-{next(self._numbers)}.log"
         with self.log_file.open("w") as log:
             command = [PROGRAMS / "agentpin-server", "--port", "0", *map(str, args)]
             self.process = subprocess.Popen(command, cwd=folder.path, stderr=log, env=ENVIRONMENT)
