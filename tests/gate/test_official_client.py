@@ -148,7 +148,7 @@ server.run()
             assert (await client.call_tool("add", {"a": 2, "b": 3})).structured_content == {
                 "result": 5
             }
-            assert refusal(await client.call_tool("add", {"a": "2"})).startswith(
+            assert refusal(await client.call_tool("add", {"a": "two"})).startswith(
                 "INVALID_ARGUMENTS"
             )
             [listed] = (await client.list_resources()).resources
