@@ -28,6 +28,7 @@ EXAMPLES = {
     for name, text in re.findall(r"^```\w+ (\S+)\n(.*?)^```", page.read_text("utf-8"), re.M | re.S)
 }
 MATRIX = np.arange(8, dtype="f4").reshape(2, 4)
+SIGNS = (0, 2**255)
 
 Seeds = Iterator[str | bytes]
 
@@ -152,8 +153,22 @@ def scan() -> Seeds:
     yield f'password = "c0rrect-horse" https://ada:pw@a.example Bearer ghp_{"a1" * 18}'
 
 
+def fast_paths() -> Seeds:
+    """For each key, a signature of each kind, and the spellings of R that are not canonical."""
+    spellings = [
+        (2**255 - 19 + y + sign).to_bytes(32, "little") for y in range(19) for sign in SIGNS
+    ]
+    for key in range(4):
+        for kind in range(128):
+            yield bytes([key, kind, kind, 1]) + hashlib.sha256(bytes([kind])).digest()
+        yield from (bytes([key, 24, 0, 0]) + spelling for spelling in spellings)
+        yield bytes([key]) + b"".join(
+            bytes([0, 6 * at, 0]) + bytes([65 + at]) * 32 for at in range(40)
+        )
+
+
 TARGETS = [pin, key_ring, seal, credential, document, http_signature, dns_record, npy, chunks]
-TARGETS += [trail, schema, contract, scan]
+TARGETS += [trail, schema, contract, scan, fast_paths]
 
 if __name__ == "__main__":
     for name, seeds in {

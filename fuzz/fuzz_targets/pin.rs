@@ -11,7 +11,12 @@ use pinproof_fuzz::{ok, verifier};
 static WARM_VERIFIER: LazyLock<Verifier> = LazyLock::new(verifier);
 
 libfuzzer_sys::fuzz_target!(|data: &[u8]| {
-    let Some(pin) = ok(Pin::parse(data)) else { return };
+    let pin = ok(Pin::parse(data));
+    // A space makes the JSON parser read what the reader of the stored form otherwise would.
+    if data.len() < Pin::MAX_BYTES {
+        assert_eq!(Pin::parse([data, b" "].concat()).ok(), pin);
+    }
+    let Some(pin) = pin else { return };
     let stored = pin.to_json();
     assert!(stored.is_ascii());
     if stored.len() <= Pin::MAX_BYTES {

@@ -261,7 +261,18 @@ impl Hash for IdKey {
 
 impl IdKey {
     pub fn of(id: &str) -> Self {
-        let digest = Digest::of(id.as_bytes());
+        Self::starting(Digest::of(id.as_bytes()))
+    }
+
+    /// The key of each id that there is, in less time than one by one.
+    pub fn of_each<'a>(ids: impl Iterator<Item = Option<&'a str>>) -> Vec<Option<Self>> {
+        let ids = Vec::from_iter(ids);
+        let bytes = Vec::from_iter(ids.iter().flatten().map(|id| id.as_bytes()));
+        let mut keys = Digest::of_each(&bytes).into_iter().map(Self::starting);
+        ids.iter().map(|id| id.and_then(|_| keys.next())).collect()
+    }
+
+    fn starting(digest: Digest) -> Self {
         Self(std::array::from_fn(|i| digest.as_bytes()[i]))
     }
 

@@ -9,14 +9,23 @@ use super::json::{Charset, push_string};
 pub(crate) fn frame(context: &str, fields: &[impl AsRef<[u8]>]) -> Vec<u8> {
     let length: usize = fields.iter().map(|field| 4 + field.as_ref().len()).sum();
     let mut bytes = Vec::with_capacity(context.len() + 1 + length);
-    bytes.extend_from_slice(context.as_bytes());
-    bytes.push(0);
-    for field in fields.iter().map(AsRef::as_ref) {
-        // Every document is far below 4 GiB.
-        bytes.extend_from_slice(&(field.len() as u32).to_be_bytes());
-        bytes.extend_from_slice(field);
-    }
+    push_frame(&mut bytes, context, fields.iter().map(AsRef::as_ref));
     bytes
+}
+
+#[inline]
+pub(crate) fn push_frame<'a>(
+    out: &mut Vec<u8>,
+    context: &str,
+    fields: impl IntoIterator<Item = &'a [u8]>,
+) {
+    out.extend_from_slice(context.as_bytes());
+    out.push(0);
+    for field in fields {
+        // Every document is far below 4 GiB.
+        out.extend_from_slice(&(field.len() as u32).to_be_bytes());
+        out.extend_from_slice(field);
+    }
 }
 
 /// AgentPin 0.4 §4.10.3: no outer `signature`, names sorted at every depth, no space, and no null

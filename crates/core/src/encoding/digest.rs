@@ -26,6 +26,31 @@ impl Digest {
         Self(Sha256::digest(bytes).into())
     }
 
+    /// The hash of each message. They are hashed side by side, which is several times as fast, by the
+    /// instructions that the processor turns out to have.
+    #[cfg(not(target_family = "wasm"))]
+    pub fn of_each(messages: &[&[u8]]) -> Vec<Self> {
+        // A pass costs the same however few of its lanes are used.
+        if messages.len() < 4 {
+            return messages.iter().map(|message| Self::of(message)).collect();
+        }
+        // Only messages of about one length can share a pass.
+        let mut order = Vec::from_iter(0..messages.len());
+        order.sort_unstable_by_key(|&at| messages[at].len() / 8);
+        let sorted = Vec::from_iter(order.iter().map(|&at| messages[at]));
+        let mut hashes = vec![[0; 32]; sorted.len()];
+        tape_sha256::hash_many(&sorted, &mut hashes);
+        let mut digests = vec![Self([0; 32]); hashes.len()];
+        order.into_iter().zip(hashes).for_each(|(at, hash)| digests[at] = Self(hash));
+        digests
+    }
+
+    /// The hash of each message.
+    #[cfg(target_family = "wasm")]
+    pub fn of_each(messages: &[&[u8]]) -> Vec<Self> {
+        messages.iter().map(|message| Self::of(message)).collect()
+    }
+
     #[cfg(any(target_arch = "x86_64", test))]
     fn by_assembly(bytes: &[u8]) -> Self {
         let digest = ring::digest::digest(&ring::digest::SHA256, bytes);
@@ -92,6 +117,42 @@ impl fmt::Debug for Digest {
     }
 }
 
+/// Messages that are written one after another, to be hashed side by side.
+#[derive(Debug, Default)]
+pub(crate) struct Messages {
+    bytes: Vec<u8>,
+    /// Where those end that are yet to be hashed.
+    ends: Vec<usize>,
+    digests: Vec<Digest>,
+}
+
+impl Messages {
+    /// Enough to fill the widest vector unit twice, and few enough to stay in the processor's cache.
+    const GROUP: usize = 64;
+
+    #[inline]
+    pub(crate) fn push(&mut self, write: impl FnOnce(&mut Vec<u8>)) {
+        write(&mut self.bytes);
+        self.ends.push(self.bytes.len());
+        if self.ends.len() == Self::GROUP {
+            self.hash_group();
+        }
+    }
+
+    /// The hash of each, in order.
+    pub(crate) fn digests(mut self) -> Vec<Digest> {
+        self.hash_group();
+        self.digests
+    }
+
+    fn hash_group(&mut self) {
+        let mut start = 0;
+        let message = |end| &self.bytes[std::mem::replace(&mut start, end)..end];
+        self.digests.extend(Digest::of_each(&Vec::from_iter(self.ends.drain(..).map(message))));
+        self.bytes.clear();
+    }
+}
+
 /// The first 16 hex digits of a hash, in four groups. It is a label, too short to trust a key by.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Fingerprint([u8; 8]);
@@ -111,6 +172,21 @@ mod tests {
     fn both_libraries_give_the_same_hashes() {
         for bytes in (0..2000).map(|length| Vec::from_iter((0..=250).cycle().take(length))) {
             assert_eq!(Digest::by_assembly(&bytes).0, Sha256::digest(&bytes).0);
+        }
+    }
+
+    #[test]
+    fn messages_that_are_hashed_together_get_the_hashes_that_they_get_alone() {
+        let bytes = Vec::from_iter((0..=250).cycle().take(2000));
+        // Groups of every size, whose lengths are the same or else lie around the ends of blocks.
+        for (count, spread) in (0..70).flat_map(|count| [0, 1, 7, 61].map(|step| (count, step))) {
+            let message = |at: usize| &bytes[at..][..(3 * count + at * spread) % 700];
+            let messages = Vec::from_iter((0..count).map(message));
+            let alone = Vec::from_iter(messages.iter().map(|message| Digest::of(message)));
+            assert_eq!(Digest::of_each(&messages), alone);
+            let mut written = Messages::default();
+            messages.iter().for_each(|message| written.push(|out| out.extend(*message)));
+            assert_eq!(written.digests(), alone);
         }
     }
 

@@ -10,6 +10,7 @@ pub(crate) mod pem;
 mod printable;
 mod text;
 
+pub(crate) use digest::Messages;
 pub use digest::{Digest, DigestError, Fingerprint};
 pub use document::DocumentError;
 #[cfg(feature = "agent")]

@@ -2,20 +2,21 @@
 //!
 //! Each signature is held to the same equation as a single strict check, `R = [s]B - [k]A`,
 //! compared as bytes. Only the arithmetic is shared: multiples of `B` and of each busy key come
-//! from tables, and all the points are compressed with one inversion. Randomised batch
+//! from tables, and the points share the inversions that compress them. Randomised batch
 //! verification is not used, because it can pass what a strict check refuses. Every input is
 //! public, so the look-ups need not take constant time.
 
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
+use curve25519_dalek::Scalar;
 use curve25519_dalek::constants::{ED25519_BASEPOINT_POINT, EIGHT_TORSION};
 use curve25519_dalek::edwards::CompressedEdwardsY;
-use curve25519_dalek::{EdwardsPoint, Scalar, traits::Identity};
 use sha2::{Digest, Sha512};
 
 use super::PublicKey;
 use super::multiples::Multiples;
+use super::point::{self, Sum};
 
 /// One size of table. A key gets it after about as many signatures as it takes to earn back.
 struct Tier {
@@ -25,14 +26,16 @@ struct Tier {
     max_keys: usize,
 }
 
-/// With the base point's, the tables of one verifier take at most 17 times 0.66 MB and 3 times 3.9 MB.
-const TIERS: [Tier; 2] = [
+/// With the base point's, the tables of one verifier take at most 17 times 0.4 MB, 3 times 2.4 MB and
+/// 3 times 7.9 MB.
+const TIERS: [Tier; 3] = [
     Tier { width: 8, min_uses: 128, max_keys: 16 },
     Tier { width: 11, min_uses: 4096, max_keys: 2 },
+    Tier { width: 13, min_uses: 65_536, max_keys: 2 },
 ];
 
 /// As many sums as stay in the processor's cache.
-const CHUNK_SIZE: usize = 1024;
+const CHUNK_SIZE: usize = 400;
 
 /// A signature to check, under the key at position `key` of the verifier's list.
 pub(crate) struct Signed<'a> {
@@ -120,11 +123,11 @@ impl BatchVerifier {
             small_order.iter().all(|point| point.0 != r).then_some((position, r, s, k))
         };
         let parsed: Vec<_> = chunk.iter().filter_map(parse).collect();
-        let mut sums = vec![EdwardsPoint::identity(); parsed.len()];
+        let mut sums = vec![Sum::IDENTITY; parsed.len()];
         base.add_to(&mut sums, parsed.iter().map(|(_, _, s, _)| s));
         negated_key.add_to(&mut sums, parsed.iter().map(|(.., k)| k));
-        let outcomes = parsed.into_iter().zip(EdwardsPoint::compress_batch_alloc(&sums));
-        outcomes.filter_map(|((position, r, ..), computed)| (computed.0 == r).then_some(position))
+        let outcomes = parsed.into_iter().zip(Vec::from_iter(point::encodings(&sums)));
+        outcomes.filter_map(|((position, r, ..), computed)| (computed == r).then_some(position))
     }
 }
 

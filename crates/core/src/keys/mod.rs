@@ -4,6 +4,7 @@ mod batch;
 mod ed25519;
 pub(crate) mod jwks;
 mod multiples;
+mod point;
 mod ring;
 mod trusted;
 

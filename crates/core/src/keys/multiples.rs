@@ -1,68 +1,68 @@
 //! Multiplying one fixed point by many public scalars, with additions alone.
 
-use curve25519_dalek::{EdwardsPoint, Scalar, traits::Identity};
+use std::iter;
+
+use curve25519_dalek::{EdwardsPoint, Scalar};
+
+use super::point::{self, Sum, Term};
 
 /// A reduced scalar is below 2^253, and one more bit takes the last carry.
 const SCALAR_BITS: usize = 254;
 
-/// `[d * 2^(width * w)]P` for every window `w`, and every digit `d` in `1..=2^(width - 1)`.
+/// `[d * 2^(width * w)]P` for every window `w`, and every digit `d` in `0..=2^(width - 1)`.
 pub(super) struct Multiples {
     width: usize,
-    points: Vec<EdwardsPoint>,
+    terms: Vec<Term>,
 }
 
 impl Multiples {
     /// `width` is from 2 to 16 bits.
-    pub(crate) fn of(mut point: EdwardsPoint, width: usize) -> Self {
-        let (windows, digits) = (SCALAR_BITS.div_ceil(width), 1 << (width - 1));
-        let mut points = Vec::with_capacity(windows * digits);
+    pub(crate) fn of(point: EdwardsPoint, width: usize) -> Self {
+        let (windows, half) = (SCALAR_BITS.div_ceil(width), 1 << (width - 1));
+        let (mut terms, mut unit) = (Vec::with_capacity(windows * (half + 1)), Sum::of(point));
         for _ in 0..windows {
-            let mut multiple = EdwardsPoint::identity();
-            for _ in 0..digits {
-                multiple += point;
-                points.push(multiple);
-            }
-            point = multiple + multiple;
+            let step = Vec::from_iter(point::terms(&[unit]))[0];
+            let multiples = iter::successors(Some(Sum::IDENTITY), |sum| Some(sum.plus(&step)));
+            let multiples = Vec::from_iter(multiples.take(half + 1));
+            terms.extend(point::terms(&multiples));
+            unit = multiples[half].plus(&terms[terms.len() - 1]);
         }
-        Self { width, points }
+        Self { width, terms }
     }
 
     /// Adds `[scalar]P` to each sum, by signed digits.
     ///
-    /// It takes one window at a time through all the sums, so that the window stays in the
-    /// processor's cache and no addition waits for the one before.
-    pub(crate) fn add_to<'a>(
-        &self,
-        sums: &mut [EdwardsPoint],
-        scalars: impl Iterator<Item = &'a Scalar>,
-    ) {
-        let (half, mut scalars) =
-            (1 << (self.width - 1), Vec::from_iter(scalars.map(|scalar| (scalar, 0))));
-        let mut copy = Vec::new();
-        for (index, mut window) in self.points.chunks_exact(half).enumerate() {
-            // Reading a window straight through is much quicker than missing the cache all over it.
-            if sums.len() >= half / 4 {
-                window.clone_into(&mut copy);
-                window = &copy;
-            }
-            for (sum, (scalar, carry)) in sums.iter_mut().zip(&mut scalars) {
-                let digit = bits(scalar, index * self.width, self.width) + *carry;
-                *carry = usize::from(digit > half);
-                match digit.min(2 * half - digit) {
-                    0 => {}
-                    size if digit > half => *sum -= &window[size - 1],
-                    size => *sum += &window[size - 1],
-                }
+    /// It takes one window at a time through all the sums, so that no addition waits for the one before.
+    pub(crate) fn add_to<'a>(&self, sums: &mut [Sum], scalars: impl Iterator<Item = &'a Scalar>) {
+        let half = 1 << (self.width - 1);
+        let mut scalars = Vec::from_iter(scalars.map(|scalar| (padded(scalar), false)));
+        let mut picked = Vec::with_capacity(sums.len());
+        for (index, window) in self.terms.chunks_exact(half + 1).enumerate() {
+            // In a loop of their own, the look-ups wait for memory together.
+            picked.clear();
+            picked.extend(scalars.iter_mut().map(|(bytes, carry)| {
+                let digit = bits(bytes, index * self.width, self.width) + usize::from(*carry);
+                *carry = digit > half;
+                window[digit.min(2 * half - digit)]
+            }));
+            for ((sum, term), (_, carry)) in sums.iter_mut().zip(&picked).zip(&scalars) {
+                *sum = sum.plus(&term.signed(*carry));
             }
         }
     }
 }
 
+/// With room to read four bytes from the last one on.
+fn padded(scalar: &Scalar) -> [u8; 35] {
+    let mut bytes = [0; 35];
+    bytes[..32].copy_from_slice(scalar.as_bytes());
+    bytes
+}
+
 /// The `width` bits from bit `start` up.
-fn bits(scalar: &Scalar, start: usize, width: usize) -> usize {
-    let bytes = scalar.as_bytes()[start / 8..].iter().take(3);
-    let word = bytes.rev().fold(0, |word, &byte| word << 8 | usize::from(byte));
-    word >> (start % 8) & ((1 << width) - 1)
+fn bits(bytes: &[u8; 35], start: usize, width: usize) -> usize {
+    let word = u32::from_le_bytes(std::array::from_fn(|at| bytes[start / 8 + at]));
+    (word >> (start % 8)) as usize & ((1 << width) - 1)
 }
 
 #[cfg(test)]
@@ -80,14 +80,15 @@ mod tests {
             std::iter::successors(Some(Scalar::ONE), |power| Some(power + power)).take(253);
         let around = powers.flat_map(|power| [power, power - Scalar::ONE, -power]);
         let scalars: Vec<_> = filled.chain(around).collect();
-        let expected: Vec<_> = scalars.iter().map(|scalar| point * scalar + point).collect();
-        for width in [2, 5, 8, 11] {
+        let expected: Vec<_> =
+            scalars.iter().map(|scalar| (point * scalar + point).compress().0).collect();
+        for width in [2, 5, 8, 11, 13] {
             let table = Multiples::of(point, width);
             for run in [1, scalars.len()] {
-                let mut sums = vec![point; scalars.len()];
+                let mut sums = vec![Sum::of(point); scalars.len()];
                 let runs = sums.chunks_mut(run).zip(scalars.chunks(run));
                 runs.for_each(|(sums, scalars)| table.add_to(sums, scalars.iter()));
-                assert!(sums == expected, "width {width}");
+                assert!(Vec::from_iter(point::encodings(&sums)) == expected, "width {width}");
             }
         }
     }

@@ -25,7 +25,10 @@ pub struct Key(pub u64);
 impl Key {
     /// The key of the row `id`.
     pub fn of(id: &str) -> Self {
-        let digest = Digest::of(id.as_bytes());
+        Self::starting(Digest::of(id.as_bytes()))
+    }
+
+    fn starting(digest: Digest) -> Self {
         Self(u64::from_be_bytes(std::array::from_fn(|i| digest.0[i])))
     }
 
@@ -113,13 +116,14 @@ fn sorted(rows: &[(Key, Leaf)]) -> Vec<Leaf> {
 }
 
 /// The key and the leaf of each row, in the order of the keys.
-fn placed<'a>(rows: impl Iterator<Item = (&'a str, RowHash)>) -> Vec<(Key, Leaf)> {
-    let mut placed = Vec::from_iter(rows.map(|(id, hash)| (Key::of(id), Leaf::new(id, hash))));
+fn placed<'a>(rows: impl Iterator<Item = (&'a str, RowHash)> + Clone) -> Vec<(Key, Leaf)> {
+    let ids = Digest::of_each(&Vec::from_iter(rows.clone().map(|(id, _)| id.as_bytes())));
+    let mut placed = Vec::from_iter(ids.into_iter().map(Key::starting).zip(Leaf::of_each(rows)));
     placed.sort_unstable_by_key(|&(key, _)| key);
     placed
 }
 
-fn borrowed(rows: &[(String, RowHash)]) -> impl Iterator<Item = (&str, RowHash)> {
+fn borrowed(rows: &[(String, RowHash)]) -> impl Iterator<Item = (&str, RowHash)> + Clone {
     rows.iter().map(|(id, hash)| (&**id, *hash))
 }
 
@@ -226,10 +230,22 @@ impl KeyedTree {
         is_wanted: impl Fn(Prefix) -> bool,
         mut visit: impl FnMut(String, RowHash),
     ) -> Result<(), N::Error> {
+        self.visit_pages(nodes, is_wanted, |rows| {
+            rows.into_iter().for_each(|(id, hash)| visit(id, hash))
+        })
+    }
+
+    /// As [`Self::visit`], a page at a time.
+    pub fn visit_pages<N: NodeSource>(
+        &self,
+        nodes: &mut N,
+        is_wanted: impl Fn(Prefix) -> bool,
+        mut visit: impl FnMut(Vec<(String, RowHash)>),
+    ) -> Result<(), N::Error> {
         let mut open = vec![(Prefix::ALL, self.root)];
         while let Some((prefix, hash)) = open.pop() {
             match content(nodes, hash)? {
-                Content::Page(rows) => rows.into_iter().for_each(|(id, hash)| visit(id, hash)),
+                Content::Page(rows) => visit(rows),
                 Content::Branch(branch) => {
                     let (start, children) = (open.len(), prefix.children().zip(branch.children));
                     open.extend(children.filter(|&(prefix, _)| is_wanted(prefix)));

@@ -2,8 +2,8 @@
 
 use sha2::{Digest as _, Sha256};
 
-use crate::encoding::Digest;
-use crate::encoding::canonical::frame;
+use crate::encoding::canonical::push_frame;
+use crate::encoding::{Digest, Messages};
 use crate::vector::RowHash;
 
 /// One row's part in a tree.
@@ -13,8 +13,22 @@ pub struct Leaf(pub(super) Digest);
 impl Leaf {
     /// The leaf of the row `id`.
     pub fn new(id: &str, row: RowHash) -> Self {
+        let mut bytes = Vec::with_capacity(64 + id.len());
+        Self::write(&mut bytes, id, row);
+        Self(Digest::of(&bytes))
+    }
+
+    pub(super) fn of_each<'a>(
+        rows: impl Iterator<Item = (&'a str, RowHash)>,
+    ) -> impl Iterator<Item = Self> {
+        let mut leaves = Messages::default();
+        rows.for_each(|(id, row)| leaves.push(|out| Self::write(out, id, row)));
+        leaves.digests().into_iter().map(Self)
+    }
+
+    fn write(out: &mut Vec<u8>, id: &str, row: RowHash) {
         // The context starts with a leaf's own first byte, which saves a copy.
-        Self(Digest::of(&frame("\0pinproof-seal-leaf-v1", &[id.as_bytes(), row.0.as_bytes()])))
+        push_frame(out, "\0pinproof-seal-leaf-v1", [id.as_bytes(), row.0.as_bytes()]);
     }
 
     #[cfg(any(feature = "trail", test))]

@@ -1,5 +1,5 @@
 use super::extra::bound_form;
-use super::{Dtype, Pin, Rejection, Scope, SourceHint, Vector, source};
+use super::{Dtype, Hashed, Pin, Rejection, Scope, SourceHint, Vector, source};
 use crate::encoding::nfc;
 
 /// What a verifier asks of a pin's record, collection or tenant.
@@ -18,8 +18,8 @@ pub enum Binding<'a> {
 #[derive(Clone, Copy, Debug)]
 #[must_use]
 pub struct Expected<'a> {
-    source: Option<&'a str>,
-    vector: Option<Vector<'a>>,
+    source: Option<Hashed<&'a str>>,
+    vector: Option<Hashed<Vector<'a>>>,
     model: Option<&'a str>,
     bindings: [(Scope, Binding<'a>); 3],
 }
@@ -39,11 +39,21 @@ impl<'a> Expected<'a> {
 
     /// The pin must be for this text.
     pub fn source(self, source: &'a str) -> Self {
+        self.hashed_source(Hashed::later(source))
+    }
+
+    /// As [`Self::source`], for one of a batch.
+    pub fn hashed_source(self, source: Hashed<&'a str>) -> Self {
         Self { source: Some(source), ..self }
     }
 
     /// The pin must be for this vector.
     pub fn vector(self, vector: Vector<'a>) -> Self {
+        self.hashed_vector(Hashed::later(vector))
+    }
+
+    /// As [`Self::vector`], for one of a batch.
+    pub fn hashed_vector(self, vector: Hashed<Vector<'a>>) -> Self {
         Self { vector: Some(vector), ..self }
     }
 
@@ -63,9 +73,9 @@ impl<'a> Expected<'a> {
         if let Some(vector) = self.vector {
             check_vector(pin, vector)?;
         }
-        if let Some(text) = self.source.filter(|text| source::digest(text) != pin.source_hash) {
+        if let Some(text) = self.source.filter(|&text| source::digest_of(text) != pin.source_hash) {
             return Err(Rejection::SourceMismatch {
-                hint: SourceHint::find(text, pin.source_hash),
+                hint: SourceHint::find(text.value, pin.source_hash),
             });
         }
         if let Some(model) = self.model.filter(|model| nfc(model) != nfc(&pin.model)) {
@@ -76,12 +86,13 @@ impl<'a> Expected<'a> {
     }
 }
 
-fn check_vector(pin: &Pin, vector: Vector<'_>) -> Result<(), Rejection> {
+fn check_vector(pin: &Pin, hashed: Hashed<Vector<'_>>) -> Result<(), Rejection> {
+    let vector = hashed.value;
     if vector.dimensions() != pin.dim {
         return Err(Rejection::ShapeMismatch { signed: pin.dim, found: vector.dimensions() });
     }
     // First, since hashing hides the wait for memory that the quicker passes would have.
-    let digest = vector.digest(pin.dtype);
+    let digest = hashed.digest(pin.dtype);
     vector.validate()?;
     // Rounding to f32 first would leave 29 bits of each element free to carry hidden data.
     if pin.dtype == Dtype::F32

@@ -1,8 +1,8 @@
 use serde::{Deserialize, Serialize};
 
 use super::{Dtype, Pin, Vector, wire};
-use crate::encoding::Digest;
-use crate::encoding::canonical::frame;
+use crate::encoding::canonical::push_frame;
+use crate::encoding::{Digest, Messages};
 
 /// What a seal holds of a row beside its id: its pin, and its content as it was read.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -12,41 +12,90 @@ impl RowHash {
     /// `text` is `None` for a seal that does not cover it. `fields` are the [digests](super::Field::digest)
     /// of the row's own values, in the order in which the pin [covers](super::Extra::covered) them.
     pub fn of(pin: &Pin, vector: Vector<'_>, text: Option<&str>, fields: &[Digest]) -> Self {
-        let dtype = vector.first_beyond_f32().map_or(pin.dtype, |_| Dtype::F64);
-        let text = text.map(|text| Digest::of(text.as_bytes()));
-        Self::of_digests(pin, (dtype, vector.digest(dtype)), text, fields)
+        Parts::of(pin, vector, text, fields).hash()
     }
 
     /// As [`Self::of`], for a vector and a text that have just been found to match `pin`. Their hashes
     /// are then the pin's, and are not computed again.
     #[doc(hidden)]
     pub fn of_matching(pin: &Pin, text: Option<&str>, fields: &[Digest]) -> Self {
+        Parts::matching(pin, text, fields).hash()
+    }
+}
+
+/// Hashes many rows, in less time than one by one.
+#[doc(hidden)]
+#[derive(Debug, Default)]
+pub struct RowHashes {
+    rows: Messages,
+    signed: String,
+}
+
+impl RowHashes {
+    /// Adds a row, as [`RowHash::of`] takes it.
+    pub fn push(&mut self, pin: &Pin, vector: Vector<'_>, text: Option<&str>, fields: &[Digest]) {
+        self.add(&Parts::of(pin, vector, text, fields));
+    }
+
+    /// Adds a row, as [`RowHash::of_matching`] takes it.
+    pub fn push_matching(&mut self, pin: &Pin, text: Option<&str>, fields: &[Digest]) {
+        self.add(&Parts::matching(pin, text, fields));
+    }
+
+    /// The hash of each, in order.
+    pub fn finish(self) -> impl Iterator<Item = RowHash> {
+        self.rows.digests().into_iter().map(RowHash)
+    }
+
+    fn add(&mut self, parts: &Parts<'_>) {
+        self.signed.clear();
+        wire::push_signed(&mut self.signed, parts.pin);
+        self.rows.push(|out| parts.write(out, self.signed.as_bytes()));
+    }
+}
+
+/// What a row's hash is of.
+struct Parts<'a> {
+    pin: &'a Pin,
+    dtype: Dtype,
+    vector: Digest,
+    text: Option<Digest>,
+    fields: &'a [Digest],
+}
+
+impl<'a> Parts<'a> {
+    fn of(pin: &'a Pin, vector: Vector<'_>, text: Option<&str>, fields: &'a [Digest]) -> Self {
+        let dtype = vector.first_beyond_f32().map_or(pin.dtype, |_| Dtype::F64);
+        let text = text.map(|text| Digest::of(text.as_bytes()));
+        Self { pin, dtype, vector: vector.digest(dtype), text, fields }
+    }
+
+    fn matching(pin: &'a Pin, text: Option<&str>, fields: &'a [Digest]) -> Self {
         // The pin's hash is of the text in NFC, and a seal's is of its bytes.
         let digest = |text: &str| {
             if text.is_ascii() { pin.source_hash } else { Digest::of(text.as_bytes()) }
         };
-        Self::of_digests(pin, (pin.dtype, pin.vec_hash), text.map(digest), fields)
+        Self { pin, dtype: pin.dtype, vector: pin.vec_hash, text: text.map(digest), fields }
     }
 
-    fn of_digests(
-        pin: &Pin,
-        (dtype, vector): (Dtype, Digest),
-        text: Option<Digest>,
-        fields: &[Digest],
-    ) -> Self {
-        let signed = wire::signed_bytes(pin);
+    fn hash(&self) -> RowHash {
+        let mut bytes = Vec::with_capacity(1024);
+        self.write(&mut bytes, &self.pin.signed_bytes());
+        RowHash(Digest::of(&bytes))
+    }
+
+    fn write(&self, out: &mut Vec<u8>, signed: &[u8]) {
         let fixed: [&[u8]; 6] = [
             // Version 1 does not sign it.
-            pin.kid.as_bytes(),
-            &signed,
-            &pin.signature,
-            <&str>::from(dtype).as_bytes(),
-            &vector.0,
-            text.as_ref().map_or(&[], |text| &text.0),
+            self.pin.kid.as_bytes(),
+            signed,
+            &self.pin.signature,
+            <&str>::from(self.dtype).as_bytes(),
+            &self.vector.0,
+            self.text.as_ref().map_or(&[], |text| &text.0),
         ];
-        let parts =
-            Vec::from_iter(fixed.into_iter().chain(fields.iter().map(|field| &field.0[..])));
-        Self(Digest::of(&frame("pinproof-seal-row-v1", &parts)))
+        let fields = self.fields.iter().map(|field| &field.0[..]);
+        push_frame(out, "pinproof-seal-row-v1", fixed.into_iter().chain(fields));
     }
 }
 
@@ -76,6 +125,10 @@ mod tests {
                 for (text, fields) in [(Some(text), &[Digest::of(b"f")][..]), (None, &[])] {
                     let plain = RowHash::of(&pin, vector, text, fields);
                     assert_eq!(RowHash::of_matching(&pin, text, fields), plain);
+                    let mut rows = RowHashes::default();
+                    rows.push(&pin, vector, text, fields);
+                    rows.push_matching(&pin, text, fields);
+                    assert!(rows.finish().eq([plain; 2]));
                 }
             }
         }

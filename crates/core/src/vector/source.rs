@@ -1,10 +1,15 @@
 use std::{borrow::Cow, fmt};
 
+use super::Hashed;
 use crate::encoding::{Digest, nfc};
 
 pub(super) fn digest(source: &str) -> Digest {
+    digest_of(Hashed::later(source))
+}
+
+pub(super) fn digest_of(Hashed { value: source, digest }: Hashed<&str>) -> Digest {
     // Text is nearly always in NFC, and hashing it first hides the wait for memory.
-    let digest = Digest::of(source.as_bytes());
+    let digest = digest.unwrap_or_else(|| Digest::of(source.as_bytes()));
     match nfc(source) {
         Cow::Borrowed(_) => digest,
         Cow::Owned(normal) => Digest::of(normal.as_bytes()),

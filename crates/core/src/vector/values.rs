@@ -28,7 +28,7 @@ pub enum Vector<'a> {
     F64(&'a [f64]),
 }
 
-impl Vector<'_> {
+impl<'a> Vector<'a> {
     /// The number of elements.
     pub fn dimensions(self) -> usize {
         match self {
@@ -71,16 +71,20 @@ impl Vector<'_> {
     /// The hash of the elements packed little-endian. Narrowing rounds, so callers that ask for
     /// f32 also make sure that [`Self::first_beyond_f32`] finds nothing.
     pub(super) fn digest(self, dtype: Dtype) -> Digest {
-        let little_endian = cfg!(target_endian = "little");
-        match (self, dtype) {
-            (Self::F32(values), Dtype::F32) if little_endian => {
-                Digest::of(bytemuck::cast_slice(values))
-            }
-            (Self::F64(values), Dtype::F64) if little_endian => {
-                Digest::of(bytemuck::cast_slice(values))
-            }
+        match (self.as_bytes(dtype), dtype) {
+            (Some(bytes), _) => Digest::of(bytes),
             (_, Dtype::F32) => packed(self.widened().map(|value| (value as f32).to_le_bytes())),
             (_, Dtype::F64) => packed(self.widened().map(f64::to_le_bytes)),
+        }
+    }
+
+    /// The elements packed little-endian as `dtype`, if that is how they lie in memory.
+    pub(super) fn as_bytes(self, dtype: Dtype) -> Option<&'a [u8]> {
+        match (self, dtype) {
+            _ if cfg!(target_endian = "big") => None,
+            (Self::F32(values), Dtype::F32) => Some(bytemuck::cast_slice(values)),
+            (Self::F64(values), Dtype::F64) => Some(bytemuck::cast_slice(values)),
+            _ => None,
         }
     }
 }

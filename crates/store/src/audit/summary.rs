@@ -34,7 +34,7 @@ impl Summary {
         kids: BTreeSet<String>,
         uncovered: Unchecked,
     ) -> Self {
-        let id_keys = (0..faults.len()).map(|row| ids.get(row).map(IdKey::of)).collect();
+        let id_keys = IdKey::of_each((0..faults.len()).map(|row| ids.get(row)));
         Self {
             ids,
             faults,

@@ -124,7 +124,8 @@ impl Cells {
         Some(RowHash::of_matching(pin, text, &fields))
     }
 
-    fn sealed_parts(
+    /// The text of `row` and the digests of its fields, as far as a seal holds them.
+    pub fn sealed_parts(
         &self,
         row: usize,
         pin: &Pin,

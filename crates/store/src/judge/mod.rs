@@ -7,7 +7,9 @@ use std::sync::Arc;
 use arrow_array::RecordBatch;
 use arrow_schema::SchemaRef;
 use pinproof_core::seal::VerifiedSeal;
-use pinproof_core::vector::{Binding, Expected, Extra, Pin, Rejection, RowHash, Scope, Verified};
+use pinproof_core::vector::{
+    Binding, Expected, Extra, Hashed, Pin, Rejection, RowHash, RowHashes, Scope, Vector, Verified,
+};
 
 use self::fields::FieldCheck;
 use crate::adapter::{Route, marks};
@@ -27,6 +29,21 @@ pub(crate) struct JudgedBatch {
     pub hashes: Vec<Option<RowHash>>,
     /// Which rows passed on a seal's word.
     pub is_sealed: Vec<bool>,
+}
+
+/// The texts and the vectors of a batch, as far as they are checked.
+struct Contents<'a> {
+    cells: &'a Cells,
+    texts: Vec<Option<Hashed<&'a str>>>,
+    vectors: Vec<Option<Hashed<Vector<'a>>>>,
+}
+
+impl<'a> Contents<'a> {
+    fn hash(cells: &'a Cells, policy: &Policy) -> Self {
+        let vector = |row| cells.vectors.get(row).filter(|_| policy.checks_vector);
+        let texts = Hashed::texts((0..cells.len()).map(|row| cells.texts.get(row)));
+        Self { cells, texts, vectors: Hashed::vectors((0..cells.len()).map(vector)) }
+    }
 }
 
 /// A policy applied to one table.
@@ -114,21 +131,14 @@ impl Judge {
         }
         let Policy { columns, checks_source, .. } = &self.policy;
         let cells = Cells::read(batch, &self.table, columns, *checks_source)?;
+        let contents = Contents::hash(&cells, &self.policy);
         let mut fields = FieldCheck::new(&self.policy, &cells);
         let mut check_rest = |row, pin: Pin| {
             self.check_bindings(pin.extra(), &cells, row)?;
             fields.row(&pin, row)?;
             self.check_fallback_texts(pin.extra(), &cells, row).map(|()| pin)
         };
-        let mut presume = |row| {
-            let SealMode::Presuming(seal, sealed) = &self.seal else { return None };
-            let (pin, id) = (seal.presume(cells.pins.get(row)?)?, IdKey::of(cells.ids.get(row)?));
-            let pin = self.check_content(&cells, row, |expected| pin.check(expected));
-            let pin = pin.and_then(|pin| check_rest(row, pin)).ok()?;
-            let hash = self.hash_passed(&cells, row, &pin, seal.seal().covers_text())?;
-            (sealed.get(id) == Some(hash)).then_some((pin, hash))
-        };
-        let presumed = Vec::from_iter((0..cells.len()).map(&mut presume));
+        let presumed = self.presume(&contents, &mut check_rest);
         let others = (0..cells.len()).filter(|&row| presumed[row].is_none());
         let pins = others.filter_map(|row| cells.pins.get(row));
         let mut authentic = self.policy.verifier.authenticate(pins).into_iter();
@@ -136,7 +146,7 @@ impl Judge {
             let pin =
                 cells.pins.get(row).and_then(|_| authentic.next()).ok_or(Fault::Unpinned)??;
             let check = |expected: &Expected<'_>| pin.check(expected).map(Verified::into_pin);
-            check_rest(row, self.check_content(&cells, row, check)?)
+            check_rest(row, self.check_content(&contents, row, check)?)
         };
         let with_text = match &self.seal {
             SealMode::Hashing { with_text } => Some(*with_text),
@@ -160,15 +170,45 @@ impl Judge {
         Ok(JudgedBatch { cells, verdicts, hashes, is_sealed })
     }
 
+    /// The pin and the hash of each row that passes with the seal's word for its signature.
+    fn presume(
+        &self,
+        contents: &Contents<'_>,
+        mut check_rest: impl FnMut(usize, Pin) -> Verdict,
+    ) -> Vec<Option<(Pin, RowHash)>> {
+        let (cells, rows) = (contents.cells, 0..contents.cells.len());
+        let SealMode::Presuming(seal, sealed) = &self.seal else { return vec![None; rows.len()] };
+        let (with_text, mut hashes) = (seal.seal().covers_text(), RowHashes::default());
+        let check = |row| {
+            let pin = seal.presume(cells.pins.get(row)?)?;
+            let pin = self.check_content(contents, row, |expected| pin.check(expected));
+            let pin = pin.and_then(|pin| check_rest(row, pin)).ok()?;
+            let (text, fields) = cells.sealed_parts(row, &pin, with_text)?;
+            match self.policy.checks_vector {
+                true => hashes.push_matching(&pin, text, &fields),
+                false => hashes.push(&pin, cells.vectors.get(row)?, text, &fields),
+            }
+            Some(pin)
+        };
+        let pins = Vec::from_iter(rows.clone().map(check));
+        let expected = sealed.get_each(&IdKey::of_each(rows.map(|row| cells.ids.get(row))));
+        let mut hashes = hashes.finish();
+        let held = |(pin, expected): (Option<Pin>, _)| {
+            let (pin, hash) = (pin?, hashes.next()?);
+            (expected == Some(hash)).then_some((pin, hash))
+        };
+        pins.into_iter().zip(expected).map(held).collect()
+    }
+
     /// `check` compares the row's pin with what is expected of it.
     fn check_content(
         &self,
-        cells: &Cells,
+        Contents { cells, texts, vectors }: &Contents<'_>,
         row: usize,
         check: impl FnOnce(&Expected<'_>) -> Result<Pin, Rejection>,
     ) -> Verdict {
         let policy = &self.policy;
-        let text = cells.texts.get(row);
+        let text = texts[row];
         let own_tenant = policy.columns.tenant.as_ref().map(|_| cells.tenant(row).unwrap_or(""));
         let mut expected = Expected::signature_only()
             .binding(Scope::Record, cells.ids.get(row).map_or(Binding::Unchecked, Binding::IfBound))
@@ -182,10 +222,10 @@ impl Judge {
                     .map_or(Binding::Unchecked, Binding::Exactly),
             );
         if policy.checks_vector {
-            expected = expected.vector(cells.vectors.get(row).ok_or(Fault::VectorMissing)?);
+            expected = expected.hashed_vector(vectors[row].ok_or(Fault::VectorMissing)?);
         }
         if let Some(text) = text {
-            expected = expected.source(text);
+            expected = expected.hashed_source(text);
         }
         if let Some(model) = &policy.model {
             expected = expected.model(model);

@@ -140,6 +140,11 @@ impl Sealed {
         self
     }
 
+    /// The proofs that were added, as they were read. None has been verified.
+    pub fn proofs(&self) -> &[Result<Proof, Rejection>] {
+        &self.proofs
+    }
+
     /// Remembers the newest seal in this file, and refuses an older one, or one from another line. The file
     /// need not exist yet. Beside it goes `FILE.lock`.
     pub fn state(self, path: impl Into<PathBuf>) -> Self {

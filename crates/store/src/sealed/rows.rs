@@ -74,10 +74,11 @@ impl SealedRows {
         let load = |prefixes: &[Prefix]| {
             let mut rows = Vec::new();
             let is_wanted = |other| prefixes.iter().any(|own| own.overlaps(other));
-            self.tree.visit(&mut self.nodes(), is_wanted, |id, hash| {
-                let key = IdKey::of(&id);
+            self.tree.visit_pages(&mut self.nodes(), is_wanted, |page| {
+                let keys = IdKey::of_each(page.iter().map(|(id, _)| Some(&**id)));
+                let page = keys.into_iter().flatten().zip(page.iter().map(|&(_, hash)| hash));
                 rows.extend(
-                    prefixes.iter().any(|own| own.contains(key.in_tree())).then_some((key, hash)),
+                    page.filter(|(key, _)| prefixes.iter().any(|own| own.contains(key.in_tree()))),
                 );
             })?;
             rows.sort_unstable_by_key(|&(key, _)| key);
@@ -169,6 +170,10 @@ fn group(id: IdKey) -> usize {
     (id.in_tree().0 >> 48) as usize
 }
 
+fn find_in(rows: &[(IdKey, RowHash)], id: IdKey) -> Option<RowHash> {
+    Some(rows[rows.binary_search_by_key(&id, |&(key, _)| key).ok()?].1)
+}
+
 impl RowIndex {
     fn new(rows: Vec<(IdKey, RowHash)>) -> Self {
         let mut starts = Vec::new();
@@ -180,9 +185,21 @@ impl RowIndex {
     }
 
     pub fn get(&self, id: IdKey) -> Option<RowHash> {
-        let &[start, end] = self.starts.get(group(id)..)?.first_chunk()?;
-        let rows = &self.rows[start..end];
-        Some(rows[rows.binary_search_by_key(&id, |&(key, _)| key).ok()?].1)
+        find_in(self.group_of(id), id)
+    }
+
+    /// In loops of their own, the look-ups wait for memory together.
+    pub fn get_each(&self, ids: &[Option<IdKey>]) -> Vec<Option<RowHash>> {
+        let groups =
+            Vec::from_iter(ids.iter().map(|id| id.map_or(&[][..], |id| self.group_of(id))));
+        ids.iter().zip(groups).map(|(&id, rows)| find_in(rows, id?)).collect()
+    }
+
+    fn group_of(&self, id: IdKey) -> &[(IdKey, RowHash)] {
+        match self.starts.get(group(id)..) {
+            Some(&[start, end, ..]) => &self.rows[start..end],
+            _ => &[],
+        }
     }
 
     pub fn keys(&self) -> impl ExactSizeIterator<Item = IdKey> {

@@ -18,7 +18,7 @@ fn forge(secret: Scalar, key: &PublicKey, nonce: Scalar, r: [u8; 32], message: &
     [r, s.to_bytes()].concat().try_into().unwrap()
 }
 
-fn tables(slot: &Slot) -> [bool; 2] {
+fn tables(slot: &Slot) -> [bool; 3] {
     slot.negated.each_ref().map(|table| matches!(table.get(), Some(Some(_))))
 }
 
@@ -31,7 +31,7 @@ fn verdicts(key: PublicKey, cases: &[(Vec<u8>, [u8; 64])]) -> Vec<bool> {
         let verifier = BatchVerifier::new([key].into_iter());
         verifier.keys[0].uses.store(tier.min_uses, Relaxed);
         assert_eq!(verifier.verify(&batch), plain);
-        assert_eq!(tables(&verifier.keys[0]), [level == 0, level == 1]);
+        assert_eq!(tables(&verifier.keys[0]), [0, 1, 2].map(|own| own == level));
     }
     plain
 }
@@ -144,6 +144,6 @@ fn a_key_earns_each_table_by_use() {
     for (more, built) in [(128, 0), (1, 1), (3967, 1), (1, 2)] {
         let batch: Vec<_> = (0..more).map(|_| Signed { key: 0, message, signature }).collect();
         assert_eq!(verifier.verify(&batch), vec![true; more]);
-        assert_eq!(tables(&verifier.keys[0]), [built > 0, built > 1]);
+        assert_eq!(tables(&verifier.keys[0]), [built > 0, built > 1, false]);
     }
 }

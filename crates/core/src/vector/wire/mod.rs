@@ -1,5 +1,7 @@
 //! A pin's three spellings: what is read, what is stored and what is signed.
 
+mod stored;
+
 use std::borrow::Cow;
 use std::fmt::{self, Write};
 
@@ -12,9 +14,12 @@ use super::{Extra, Pin, PinError, Rejection};
 use crate::encoding::json::{Charset, parse_object, push_string};
 
 const V2_DOMAIN_TAG: &str = "vectorpin/v2\0";
+/// Most pins fit in this.
+const USUAL_BYTES: usize = 640;
 
 /// The derived parser refuses unknown and repeated members, and builds no tree.
 #[derive(serde::Deserialize)]
+#[cfg_attr(test, derive(Debug, PartialEq))]
 #[serde(deny_unknown_fields)]
 struct Members<'a> {
     v: i64,
@@ -34,11 +39,13 @@ struct Members<'a> {
 
 /// A string that is copied only if it has escapes.
 #[derive(serde::Deserialize)]
+#[cfg_attr(test, derive(Debug, PartialEq))]
 #[serde(transparent)]
 struct Text<'a>(#[serde(borrow)] Cow<'a, str>);
 
 /// The entries of `extra` as written. A map would hide a repeated key.
 #[derive(Default)]
+#[cfg_attr(test, derive(Debug, PartialEq))]
 struct Entries(Vec<(CompactString, CompactString)>);
 
 impl<'de> Deserialize<'de> for Entries {
@@ -66,8 +73,8 @@ pub(super) fn parse(json: &[u8]) -> Result<Pin, Rejection> {
     if json.len() > Pin::MAX_BYTES {
         return Err(PinError::TooLarge(json.len()).into());
     }
-    let members: Members<'_> =
-        parse_object(json).map_err(|error| PinError::Json(error.to_string()))?;
+    let members = stored::members(json).map_or_else(|| parse_object(json), Ok);
+    let members = members.map_err(|error| PinError::Json(error.to_string()))?;
     let hash = |field, Text(text)| text.parse().map_err(|_| PinError::Hash(field));
     let mut signature = [0; 64];
     if URL_SAFE_NO_PAD.decode_slice(members.sig.0.as_bytes(), &mut signature) != Ok(64) {
@@ -97,11 +104,19 @@ pub(super) fn parse(json: &[u8]) -> Result<Pin, Rejection> {
 
 /// The bytes under the signature. Signer and verifier both get them here.
 pub(super) fn signed_bytes(pin: &Pin) -> Vec<u8> {
-    write(pin, Form::Signed).into_bytes()
+    let mut out = String::with_capacity(USUAL_BYTES);
+    push_signed(&mut out, pin);
+    out.into_bytes()
+}
+
+pub(super) fn push_signed(out: &mut String, pin: &Pin) {
+    write(out, pin, Form::Signed);
 }
 
 pub(super) fn stored_form(pin: &Pin) -> String {
-    write(pin, Form::Stored)
+    let mut out = String::with_capacity(USUAL_BYTES);
+    write(&mut out, pin, Form::Stored);
+    out
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -111,9 +126,8 @@ enum Form {
 }
 
 /// Writes the members in code point order, with no spaces.
-fn write(pin: &Pin, form: Form) -> String {
+fn write(out: &mut String, pin: &Pin, form: Form) {
     let charset = if form == Form::Signed { Charset::Utf8 } else { Charset::Ascii };
-    let mut out = String::with_capacity(640);
     if form == Form::Signed && pin.version == Version::V2 {
         out.push_str(V2_DOMAIN_TAG);
     }
@@ -121,38 +135,37 @@ fn write(pin: &Pin, form: Form) -> String {
     let mut before_entry = "\"extra\":{";
     for (key, value) in pin.extra.iter() {
         out.push_str(std::mem::replace(&mut before_entry, ","));
-        push_string(&mut out, key, charset);
+        push_string(out, key, charset);
         out.push(':');
-        push_string(&mut out, value, charset);
+        push_string(out, value, charset);
     }
     if before_entry == "," {
         out.push_str("},");
     }
     if form == Form::Stored || pin.version == Version::V2 {
         out.push_str("\"kid\":");
-        push_string(&mut out, &pin.kid, charset);
+        push_string(out, &pin.kid, charset);
         out.push(',');
     }
     out.push_str("\"model\":");
-    push_string(&mut out, &pin.model, charset);
+    push_string(out, &pin.model, charset);
     if let Some(hash) = pin.model_hash {
         out.push_str(",\"model_hash\":\"");
-        hash.push_to(&mut out);
+        hash.push_to(out);
         out.push('"');
     }
     if form == Form::Stored {
         out.push_str(",\"sig\":\"");
-        URL_SAFE_NO_PAD.encode_string(pin.signature, &mut out);
+        URL_SAFE_NO_PAD.encode_string(pin.signature, out);
         out.push('"');
     }
     out.push_str(",\"source_hash\":\"");
-    pin.source_hash.push_to(&mut out);
+    pin.source_hash.push_to(out);
     out.push_str("\",\"ts\":");
-    push_string(&mut out, &pin.ts, charset);
+    push_string(out, &pin.ts, charset);
     // Writing to a String cannot fail.
     let _ = write!(out, ",\"v\":{},\"vec_dim\":{}", pin.version(), pin.dim);
     out.extend([",\"vec_dtype\":\"", pin.dtype.into(), "\",\"vec_hash\":\""]);
-    pin.vec_hash.push_to(&mut out);
+    pin.vec_hash.push_to(out);
     out.push_str("\"}");
-    out
 }
