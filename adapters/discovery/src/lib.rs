@@ -14,6 +14,7 @@ mod pin_store;
 mod schemas;
 mod skill;
 mod source;
+mod stamp;
 mod verifier;
 
 pub use bundle_file::BundleFile;

@@ -1,13 +1,15 @@
 use std::fs::{self, File};
 use std::io;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
-use pinproof_core::agent::{DocumentError, PinState};
+use pinproof_core::agent::{DocumentError, Evidence, PinState};
 use pinproof_core::encoding::Printable;
 use pinproof_io::fs::Permissions::Private;
 use pinproof_io::fs::{read_if_present, replace};
+
+use crate::stamp::Stamp;
 
 /// Where a verifier keeps its [`PinState`]. Clones share it.
 #[derive(Clone, Debug)]
@@ -29,6 +31,21 @@ struct Loaded {
     /// What they hold, and any later `last_seen` times.
     pin_state: PinState,
     written: Option<Instant>,
+    /// The state file's path, and the stamps that the two had before they were read.
+    stamps: Option<(PathBuf, [Stamp; 2])>,
+}
+
+impl Loaded {
+    fn is_due(&self) -> bool {
+        self.written.is_none_or(|written| written.elapsed() >= LAST_SEEN_WRITE_INTERVAL)
+    }
+
+    /// Whether the files are still those that were read. `path` is as it was given, so a link is followed anew.
+    fn is_current(&self, path: &Path) -> bool {
+        self.stamps.as_ref().is_some_and(|(state, stamps)| {
+            stamps[0] != Stamp::Absent && [path, state].map(Stamp::of) == stamps.map(Some)
+        })
+    }
 }
 
 /// A pin file that could not be read or written. It is never replaced with an empty one.
@@ -42,7 +59,12 @@ pub struct PinStoreError {
 impl PinStore {
     /// Pins that last as long as the process.
     pub fn in_memory() -> Self {
-        Self(Backend::InMemory(Arc::default()))
+        Self::holding(PinState::default())
+    }
+
+    /// As [`Self::in_memory`], starting from pins that were kept elsewhere.
+    pub fn holding(pin_state: PinState) -> Self {
+        Self(Backend::InMemory(Arc::new(pin_state.into())))
     }
 
     /// A pin file that the reference SDKs can read, which need not exist yet. Beside it go
@@ -66,6 +88,36 @@ impl PinStore {
         }
     }
 
+    /// Runs the `steps` of a verification with this `evidence`, if that needs no waiting: no file is locked, read
+    /// or written. That is so while the files stay as they are, and the issuer's key is already pinned.
+    pub(crate) fn try_verify<T>(
+        &self,
+        evidence: &Evidence,
+        steps: impl FnOnce(&mut PinState) -> T,
+    ) -> Option<T> {
+        match &self.0 {
+            Backend::InMemory(_) => self.update(steps).ok(),
+            Backend::File(path, loaded) => {
+                verify_unchanged(path, || loaded.try_lock().ok(), evidence, steps)
+            }
+        }
+    }
+
+    /// Runs them in any case, perhaps twice. This blocks.
+    pub(crate) fn verify<T>(
+        &self,
+        evidence: &Evidence,
+        steps: impl Fn(&mut PinState) -> T,
+    ) -> Result<T, PinStoreError> {
+        let unchanged = match &self.0 {
+            Backend::InMemory(_) => None,
+            Backend::File(path, loaded) => {
+                verify_unchanged(path, || loaded.lock().ok(), evidence, &steps)
+            }
+        };
+        unchanged.map_or_else(|| self.update(steps), Ok)
+    }
+
     pub(crate) fn is_on_disk(&self) -> bool {
         matches!(self.0, Backend::File(..))
     }
@@ -87,6 +139,26 @@ pub(crate) fn invalid(error: DocumentError) -> io::Error {
     io::Error::new(io::ErrorKind::InvalidData, error)
 }
 
+/// Runs `steps` on a copy of the few records that they can read. `None` if the files have changed or must.
+fn verify_unchanged<'a, T>(
+    path: &Path,
+    loaded: impl Fn() -> Option<MutexGuard<'a, Option<Loaded>>>,
+    evidence: &Evidence,
+    steps: impl FnOnce(&mut PinState) -> T,
+) -> Option<T> {
+    let copy = |loaded: &Loaded| (loaded.pin_state.part(evidence.keys()), loaded.is_due());
+    let (old, is_due) = loaded()?.as_ref().filter(|loaded| loaded.is_current(path)).map(copy)?;
+    let mut new = old.clone();
+    let outcome = steps(&mut new);
+    if new != old {
+        if is_due || !new.eq_ignoring_last_seen(&old) {
+            return None;
+        }
+        loaded()?.as_mut()?.pin_state.merge_last_seen(&new);
+    }
+    Some(outcome)
+}
+
 fn update_files<T>(
     path: &Path,
     last: &mut Option<Loaded>,
@@ -94,18 +166,20 @@ fn update_files<T>(
 ) -> Result<T, PinStoreError> {
     let (_lock, [pins, state]) = lock(path).map_err(error_at(path))?;
     let read = |path| read_if_present(path, PinState::MAX_BYTES).map_err(error_at(path));
+    let stamps = Stamp::settled(&pins).zip(Stamp::settled(&state));
     let files = [read(&pins)?, read(&state)?];
     // It is put back only if all goes well, so that nothing is believed that was not stored.
     let mut loaded = match last.take() {
         Some(same) if same.files == files => same,
         other => {
             let written = other.and_then(|loaded| loaded.written);
-            Loaded { pin_state: parse(&files, [&pins, &state])?, files, written }
+            Loaded { pin_state: parse(&files, [&pins, &state])?, files, written, stamps: None }
         }
     };
+    loaded.stamps = stamps.map(|stamps| (state.clone(), stamps.into()));
+    let is_due = loaded.is_due();
     let old = loaded.pin_state.clone();
     let (outcome, new) = (change(&mut loaded.pin_state), &loaded.pin_state);
-    let is_due = loaded.written.is_none_or(|written| written.elapsed() >= LAST_SEEN_WRITE_INTERVAL);
     if *new != old && (is_due || !new.eq_ignoring_last_seen(&old)) {
         // The state first: if the pins do not follow, it is stricter than they are and never looser.
         let [pin_file, state_file] = &mut loaded.files;
@@ -118,7 +192,7 @@ fn update_files<T>(
                     .map_err(error_at(path))?;
             }
         }
-        loaded.written = Some(Instant::now());
+        (loaded.written, loaded.stamps) = (Some(Instant::now()), None);
     }
     *last = Some(loaded);
     Ok(outcome)

@@ -12,6 +12,7 @@ use pinproof_io::fs::Permissions::Private;
 use pinproof_io::fs::{read_if_present, replace};
 
 use crate::pin_store::{error_at, invalid, lock};
+use crate::verifier::off_runtime;
 use crate::{Freshness, PinStoreError, Sources};
 
 /// Why a schema or a skill was not accepted.
@@ -168,9 +169,7 @@ impl SchemaVerifier {
             let check = move || {
                 pins.update(|pins| verify(&subject, &tool, (&host, &published), pins, &policy, now))
             };
-            let outcome = tokio::task::spawn_blocking(check).await;
-            Ok(outcome
-                .unwrap_or_else(|failure| std::panic::resume_unwind(failure.into_panic()))??)
+            Ok(off_runtime(check).await??)
         };
         match attempt(Freshness::Cached).await {
             // The domain may have a new key.

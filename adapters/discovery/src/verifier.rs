@@ -167,15 +167,18 @@ impl Verifier {
         if evidence.is_empty() {
             return Ok(steps(&mut PinState::default()));
         }
-        if !self.pins.is_on_disk() {
-            return self.pins.update(steps);
+        if let Some(outcome) = self.pins.try_verify(evidence, steps) {
+            return Ok(outcome);
         }
-        let owned = (credential.clone(), possession.clone(), evidence.clone(), self.policy.clone());
-        let steps = move |pin_state: &mut _| {
-            let (credential, possession, evidence, policy) = owned;
-            verify_request(&credential, possession.as_ref(), &evidence, &policy, pin_state, now)
-        };
-        self.with_pin_state(steps).await
+        let (credential, possession, evidence) =
+            (credential.clone(), possession.clone(), evidence.clone());
+        let (pins, policy) = (self.pins.clone(), self.policy.clone());
+        off_runtime(move || {
+            pins.verify(&evidence, |pin_state| {
+                verify_request(&credential, possession.as_ref(), &evidence, &policy, pin_state, now)
+            })
+        })
+        .await
     }
 
     /// The keys that `domain` publishes for its pins and seals, with their revocations.
@@ -254,11 +257,13 @@ impl Verifier {
             return self.pins.update(change);
         }
         let pins = self.pins.clone();
-        match tokio::task::spawn_blocking(move || pins.update(change)).await {
-            Ok(outcome) => outcome,
-            Err(failure) => std::panic::resume_unwind(failure.into_panic()),
-        }
+        off_runtime(move || pins.update(change)).await
     }
+}
+
+pub(crate) async fn off_runtime<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
+    let outcome = tokio::task::spawn_blocking(work).await;
+    outcome.unwrap_or_else(|failure| std::panic::resume_unwind(failure.into_panic()))
 }
 
 fn published<T>(document: Option<T>) -> Result<T, SourceError> {

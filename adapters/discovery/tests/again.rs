@@ -2,7 +2,9 @@
 
 #![allow(clippy::unwrap_used)]
 
+use std::path::Path;
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use async_trait::async_trait;
 use pinproof_core::UnixTime;
@@ -39,6 +41,15 @@ fn token(seed: u8, audience: &str) -> String {
 
 #[derive(Clone, Default)]
 struct Site(Arc<Mutex<Option<Documents>>>);
+
+impl Site {
+    fn publish(&self, seed: u8, list: Revocations) {
+        let revocations =
+            RevocationLookup::Present(list.signed(&issuer(seed), NOW).unwrap().into());
+        *self.0.lock().unwrap() =
+            Some(Documents { discovery: discovery(seed).into(), revocations });
+    }
+}
 
 #[async_trait]
 impl Source for Site {
@@ -121,4 +132,65 @@ fn a_pin_file_is_read_again_once_another_process_has_changed_it() {
     }
     std::fs::write(&path, "damaged").unwrap();
     assert!(ours.update(|_| ()).is_err());
+}
+
+/// A verifier of `discovery(seed)`'s tokens that has come to rely on its copy of the pin file.
+async fn settled_verifier(seed: u8, path: &Path) -> (Verifier, Site) {
+    let (site, policy) = (Site::default(), Policy::new(Issuers::Any, Audience::Unchecked));
+    site.publish(seed, Revocations::new(issuer(seed).domain(), NOW).unwrap());
+    let verifier = Verifier::new(Sources::new().then(site.clone()), policy, PinStore::file(path));
+    for _ in 0..3 {
+        verifier.verify(&token(seed, "api.test"), NOW).await.unwrap();
+        std::thread::sleep(Duration::from_millis(40));
+    }
+    (verifier, site)
+}
+
+async fn code(verifier: &Verifier, seed: u8) -> &'static str {
+    match verifier.verify(&token(seed, "api.test"), NOW).await {
+        Ok(_) => "OK",
+        Err(Error::Rejected(rejection)) => rejection.code(),
+        Err(Error::PinStore(_)) => "unusable",
+    }
+}
+
+#[cfg(unix)]
+#[tokio::test]
+async fn a_pinned_issuer_is_verified_without_the_lock_and_a_revocation_is_stored_under_it() {
+    let folder = tempfile::tempdir().unwrap();
+    let (path, lock) = (folder.path().join("pins.json"), folder.path().join("pins.json.lock"));
+    let (verifier, site) = settled_verifier(1, &path).await;
+    std::fs::remove_file(&lock).unwrap();
+    assert_eq!((code(&verifier, 1).await, lock.exists()), ("OK", false));
+    let list = Revocations::new(issuer(1).domain(), NOW).unwrap();
+    site.publish(1, list.with(Revoked::Key, "k", Reason::Superseded, NOW).unwrap());
+    assert_eq!((code(&verifier, 1).await, lock.exists()), ("KEY_REVOKED", true));
+}
+
+#[tokio::test]
+async fn whatever_another_process_does_to_the_pin_files_counts_at_once() {
+    fn repin(path: &Path) {
+        let other = discovery(2);
+        let repin = |pins: &mut PinState| pins.repin(other.entity(), &[&other.keys()[0]], NOW);
+        PinStore::file(path).update(repin).unwrap();
+    }
+    fn overwrite_keeping_size_and_time(path: &Path) {
+        let before = path.metadata().unwrap();
+        std::fs::write(path, vec![b'x'; before.len() as usize]).unwrap();
+        let file = std::fs::File::options().write(true).open(path).unwrap();
+        file.set_modified(before.modified().unwrap()).unwrap();
+    }
+    let damage_state =
+        |path: &Path| std::fs::write(path.with_added_extension("state"), "x").unwrap();
+    for (change, expected) in [
+        (repin as fn(&Path), "KEY_PIN_MISMATCH"),
+        (overwrite_keeping_size_and_time, "unusable"),
+        (damage_state, "unusable"),
+    ] {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("pins.json");
+        let (verifier, _) = settled_verifier(1, &path).await;
+        change(&path);
+        assert_eq!(code(&verifier, 1).await, expected);
+    }
 }

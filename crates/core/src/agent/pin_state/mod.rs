@@ -119,6 +119,31 @@ impl PinState {
             && without_last_seen(self).eq(without_last_seen(other))
     }
 
+    /// What it holds of `domains`. A verification that has the documents of no others, and pins no new key, reads
+    /// and changes nothing else.
+    #[doc(hidden)]
+    pub fn part<'a>(&self, domains: impl Iterator<Item = &'a Domain>) -> Self {
+        let mut part = Self::default();
+        for domain in domains {
+            part.pins.extend(self.pins.get(domain).map(|keys| (domain.clone(), keys.clone())));
+            part.histories
+                .extend(self.histories.get(domain).map(|own| (domain.clone(), own.clone())));
+        }
+        part
+    }
+
+    /// Takes from `part` the times at which the keys that both have were last seen.
+    #[doc(hidden)]
+    pub fn merge_last_seen(&mut self, part: &Self) {
+        for (domain, seen) in &part.pins {
+            for key in self.pins.get_mut(domain).into_iter().flatten() {
+                if let Some(same) = seen.iter().find(|seen| seen.thumbprint == key.thumbprint) {
+                    key.last_seen.clone_from(&same.last_seen);
+                }
+            }
+        }
+    }
+
     /// Pins exactly `keys`, which a person has confirmed. Revoked keys stay revoked.
     pub fn repin(&mut self, domain: &Domain, keys: &[&PublishedKey], now: UnixTime) {
         self.forget_pins(domain);
