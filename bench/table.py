@@ -68,3 +68,11 @@ def create(folder: Path, rows: int, dimensions: int, *, has_fields: bool = False
         shape(next(batches(1, dimensions))).schema,
     )
     return lancedb.connect(folder).create_table("docs", data, schema=columns)
+
+
+def append_all(source: Path, folder: Path) -> None:
+    """Writes the rows of a signed table anew, with their pins, as a pipeline adds its batches."""
+    signed = lancedb.connect(source).open_table("docs")
+    table = lancedb.connect(folder).create_table("docs", schema=signed.schema)
+    for start in range(0, signed.count_rows(), BATCH_ROWS):
+        table.add(signed.search().offset(start).limit(BATCH_ROWS).to_arrow())

@@ -12,7 +12,7 @@ from tempfile import TemporaryDirectory
 import pyarrow as pa
 from process import Command, Run, measure, output, program
 from ratios import Ratio, figure, row
-from table import DIMENSIONS, WIDTHS, columns, create
+from table import DIMENSIONS, append_all, columns, create
 from vectorpin import Signer
 from vectorpin.adapters.lancedb import LanceDBAdapter
 
@@ -20,7 +20,9 @@ ROWS = 1_000_000
 ROUNDS = 3
 ATTACHED_ROWS = 200
 # Rows, the width of their vectors, and the cores to run on.
-SIZES = [(100_000, DIMENSIONS, [1, 2]), (1_000_000, DIMENSIONS, [1, 2]), (10_000_000, 8, [2])]
+SIZES = [(100_000, DIMENSIONS, [2]), (1_000_000, DIMENSIONS, [1, 2])]
+# Ten million rows fit in the page cache only with narrow vectors.
+SIZES += [(1_000_000, 8, [2]), (10_000_000, 8, [2])]
 
 TABLE_ARGS = ["db", "--table", "docs"]
 PUBLIC = ["--public-key", "keys/k.pub", "--key-id", "k"]
@@ -72,25 +74,27 @@ def median_run(runs: tuple[Run, ...]) -> Run:
     return Run(median(run.seconds for run in runs), max(run.megabytes for run in runs))
 
 
+def compare_audits(table: Table, name: str) -> Iterator[Ratio]:
+    table.run("seal")
+    rounds = [(table.run("audit"), table.run("audit --seal"), table.floor()) for _ in range(ROUNDS)]
+    audit, sealed, floor = map(median_run, zip(*rounds, strict=True))
+    theirs, peer = table.reference(), "`audit-lancedb`"
+    yield Ratio(f"`audit`, {name}", peer, "s", audit.seconds, theirs.seconds, 35)
+    yield Ratio("Its memory", peer, "MB", audit.megabytes, theirs.megabytes, most=0.25)
+    yield Ratio(f"`audit --seal`, {name}", peer, "s", sealed.seconds, theirs.seconds, 80)
+    yield Ratio("The same", "The floor", "s", sealed.seconds, floor.seconds, most=1.25)
+
+
 def audits(folder: Path) -> Iterator[Ratio]:
-    for width in WIDTHS:
-        with TemporaryDirectory(dir=folder) as home:
-            table = Table(Path(home), ROWS, width)
-            signing, attaching = table.run("sign"), attach_pin(Path(home) / "tiny", width)
-            table.run("seal")
-            rounds = [
-                (table.run("audit"), table.run("audit --seal"), table.floor())
-                for _ in range(ROUNDS)
-            ]
-            audit, sealed, floor = map(median_run, zip(*rounds, strict=True))
-            theirs = table.reference()
-        wide, peer = f"{width:,} wide", "`audit-lancedb`"
-        yield Ratio(f"`audit`, {wide}", peer, "s", audit.seconds, theirs.seconds, 12)
-        yield Ratio("Its memory", peer, "MB", audit.megabytes, theirs.megabytes, most=0.25)
-        yield Ratio(f"`audit --seal`, {wide}", peer, "s", sealed.seconds, theirs.seconds, 35)
-        yield Ratio("The same", "The floor", "s", sealed.seconds, floor.seconds, most=1.5)
-        costs = 1e6 * signing.seconds / ROWS, 1e6 * attaching
-        yield Ratio(f"`sign`, a row, {wide}", "`attach_pin`", "µs", *costs, 500)
+    table = Table(folder / "signed", ROWS, DIMENSIONS)
+    costs = table.run("sign").seconds / ROWS, attach_pin(folder / "tiny", DIMENSIONS)
+    yield Ratio("`sign`, a row", "`attach_pin`", "µs", 1e6 * costs[0], 1e6 * costs[1], 500)
+    yield from compare_audits(table, "signed in place")
+    shutil.copytree(table.folder / "keys", folder / "appended/keys")
+    append_all(table.folder / "db", folder / "appended/db")
+    shutil.rmtree(table.folder)
+    table.folder = folder / "appended"
+    yield from compare_audits(table, "written by Python")
 
 
 def records(folder: Path) -> Iterator[Ratio]:
