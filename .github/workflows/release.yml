@@ -27,7 +27,7 @@ jobs:
       - uses: actions/setup-node@v4
         with:
           node-version: 20
-      - run: rustup default 1.95
+      - run: rustup default 1.95 && rustup target add wasm32-unknown-unknown
       - run: cargo xtask advisories
       - run: cargo xtask dist
       - uses: actions/upload-artifact@v4

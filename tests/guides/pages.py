@@ -18,6 +18,7 @@ HEAVY = re.compile(r"^(cargo|pip|npm|maturin|sudo|systemctl) |^\.ci/run|\bray\b.
 ELSEWHERE = {
     r"cargo xtask (test|lint)$|\.ci/run$": ".ci/run",
     r"cargo xtask demo( --lancedb)?$": "cargo xtask test, in tests/vectors/test_demo.py",
+    r"cargo xtask wasm$": "cargo xtask test, which builds the same",
     r"cargo xtask build$": "cargo xtask bench-stores, which starts with it",
     r"cargo xtask build --features s3$": "cargo xtask test-s3, as a debug build",
     r"cargo xtask (advisories|bench|dist|test-|fuzz|mutants)": "the slow task itself",

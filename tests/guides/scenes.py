@@ -243,6 +243,50 @@ def _(desk):
     desk.sh('mv link.json "$OLDPWD" && cd -')
 
 
+# docs/browser.md
+
+A_ROW = """
+import { readFileSync } from "node:fs";
+const read = (name) => readFileSync(name, "utf8");
+const [ring, row] = [read("ring.json"), JSON.parse(read("row.json"))];
+"""
+
+
+@scene("docs/browser.md", 'import { Verifier } from "pinproof/vectorpin"')
+def _(desk):
+    signed_table(desk)
+    desk.sh("vectorpin inspect --jwks keys/prod.pub > ring.json")
+    [row] = table().search().where("id = 'en-bread-0'").to_list()
+    Path("row.json").write_text(json.dumps(row))
+    desk.js = A_ROW, "assert.ok(verdict.ok);"
+    yield
+
+
+@scene("docs/browser.md", "import { Seal }")
+def _(desk):
+    desk.sh("vectorpin seal db --table docs --private-key keys/prod.priv --output docs.seal")
+    desk.sh("vectorpin prove --seal docs.seal --record-id en-bread-0 > proof.json")
+    given = """import { Verifier } from "pinproof/vectorpin";
+    const [sealText, proofText, lastSequence] = [read("docs.seal"), read("proof.json"), 1];
+    const verifier = Verifier.fromJwks(ring);
+    const content = { source: row.text, vector: Float32Array.from(row.vector) };"""
+    desk.js = A_ROW + given, "assert.ok(verdict.ok);"
+    yield
+
+
+@scene("docs/browser.md", 'import { Verifier } from "pinproof/agentpin"')
+def _(desk):
+    identity(desk)
+    stem = "public/.well-known/agent-identity"
+    documents = f"--discovery {stem}.json --revocation {stem}-revocations.json"
+    desk.sh(f"agentpin bundle {documents} > bundle.json")
+    desk.sh("agentpin issue --agent-id scout --audience api.example.net > scout.jwt")
+    given = """const [bundle, token] = [read("bundle.json"), read("scout.jwt").trim()];
+    const storage = new Map();"""
+    desk.js = A_ROW + given, 'assert.match(storage.get("pins").file, /example.com/);'
+    yield
+
+
 # docs/keys.md
 
 

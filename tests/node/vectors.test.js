@@ -1,4 +1,4 @@
-// The generated vectors in test-vectors/, through the Node.js package.
+// The test vectors that need tables or files, through the native package. builds.test.js runs the others.
 
 import assert from "node:assert/strict";
 import { mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
@@ -7,39 +7,11 @@ import { join } from "node:path";
 import test, { after } from "node:test";
 
 import * as arrow from "apache-arrow";
-import { PinproofError, agentpin, seals, vectorpin } from "pinproof";
+import { PinproofError, seals, vectorpin } from "pinproof";
 import { verified } from "pinproof/lancedb";
 
 const folder = mkdtempSync(join(tmpdir(), "pinproof-"));
 after(() => rmSync(folder, { recursive: true }));
-
-const camel = (name) => name.replace(/_(.)/g, (_, letter) => letter.toUpperCase());
-const options = (policy) =>
-  Object.fromEntries(Object.entries(policy).map(([name, value]) => [camel(name), value]));
-
-async function pinVerdict({ ring, pin, source, vector, policy, signed_hex }) {
-  const { acceptV1, ...expected } = options(policy);
-  if (signed_hex) assert.equal(vectorpin.signedBytes(pin).toString("hex"), signed_hex);
-  if (source !== null) expected.source = source;
-  if (vector !== null) {
-    const { buffer } = Uint8Array.from(Buffer.from(vector.le_hex, "hex"));
-    expected.vector = vector.dtype === "f32" ? new Float32Array(buffer) : new Float64Array(buffer);
-  }
-  return vectorpin.Verifier.fromJwks(ring, { acceptV1 }).verify(pin, expected).code;
-}
-
-async function credentialVerdict({ credential, bundle, bundle_key, policy, now }) {
-  const verifier = new agentpin.Verifier({
-    issuers: "any",
-    audience: null,
-    bundle,
-    bundleKey: bundle_key,
-    ...options(policy),
-  });
-  const agent = await verifier.verify(credential, { now: new Date(now) });
-  assert.equal(verifier.verifySync(credential, { now: new Date(now) }).agentId, agent.agentId);
-  return "OK";
-}
 
 function table(rows) {
   const texts = (name) =>
@@ -101,9 +73,6 @@ async function sealVerdict(vector) {
   return findings[0]?.[0] ?? "OK";
 }
 
-const reportVerdict = ({ report, ring }) =>
-  seals.verifyReport(report, vectorpin.Verifier.fromJwks(ring)).then(() => "OK");
-
 async function domainVerdict(vector) {
   const options = { pinStore: join(folder, vector.name), now: new Date(vector.now) };
   let verifier;
@@ -115,16 +84,9 @@ async function domainVerdict(vector) {
 }
 
 for (const [name, count, verdict] of [
-  ["pins", 69, pinVerdict],
-  ["key-rings", 32, pinVerdict],
   ["seals", 58, sealVerdict],
   ["live-seals", 108, sealVerdict],
-  ["reports", 13, reportVerdict],
   ["domain-keys", 29, domainVerdict],
-  ["credentials", 50, credentialVerdict],
-  ["delegation", 20, credentialVerdict],
-  ["revocation", 18, credentialVerdict],
-  ["bundles", 20, credentialVerdict],
 ]) {
   test(name, async () => {
     const file = new URL(`../../test-vectors/${name}.jsonl`, import.meta.url);

@@ -5,8 +5,8 @@ use std::{env, fs};
 
 use anyhow::{Context, Result, ensure};
 
-use crate::test;
 use crate::workspace::{DEBUG, RUST_PEER, Workspace, on_path, replace, run};
+use crate::{test, wasm};
 
 const RUSTDOC: &str = "tools/rustdoc";
 
@@ -16,6 +16,7 @@ pub fn lint(workspace: &Workspace) -> Result<()> {
     install_rustdoc(workspace)?;
     scripts(workspace)?;
     dependencies(workspace)?;
+    wasm::build(workspace, true)?;
     test::build(workspace, true)?;
     run(test::cargo(workspace, true)?.args(["test", "--doc"]).args(DEBUG))
 }
@@ -23,6 +24,7 @@ pub fn lint(workspace: &Workspace) -> Result<()> {
 /// It needs nothing installed or compiled.
 pub fn formats(workspace: &Workspace) -> Result<()> {
     run(workspace.cargo().args(["fmt", "--all", "--check"]))?;
+    run(workspace.cargo().args(["fmt", "--check", "--all", wasm::MANIFEST]))?;
     run(workspace.cargo().args(["fmt", "--check", RUST_PEER[1]]))
 }
 
@@ -42,7 +44,10 @@ pub fn scripts(workspace: &Workspace) -> Result<()> {
 
 /// Licences, bans and sources; and advisories, on a machine that has their database.
 pub fn dependencies(workspace: &Workspace) -> Result<()> {
-    run(workspace.cargo_deny()?.args(["--locked", "check", "licenses", "bans", "sources"]))?;
+    for manifest in ["--manifest-path=Cargo.toml", wasm::MANIFEST] {
+        let checks = ["check", "--config=deny.toml", "licenses", "bans", "sources"];
+        run(workspace.cargo_deny()?.args(["--locked", manifest]).args(checks))?;
+    }
     let cargo_home = env::var_os("CARGO_HOME").unwrap_or_default();
     let databases = fs::read_dir(std::path::Path::new(&cargo_home).join("advisory-dbs"));
     if databases.into_iter().flatten().flatten().any(|entry| entry.path().join("crates").is_dir()) {

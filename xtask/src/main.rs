@@ -8,6 +8,7 @@ mod lint;
 mod probes;
 mod release;
 mod test;
+mod wasm;
 mod workspace;
 
 use std::env;
@@ -24,6 +25,7 @@ usage: cargo xtask TASK
   lint              rustfmt, ruff, mypy, eslint, tsc, go vet, cargo deny, clippy and rustdoc
   advisories        fetch the RustSec database, and check the dependencies against it
   build [ARGS]      build vectorpin for release; ARGS, such as --features s3, go to cargo
+  wasm              build the WebAssembly part of the npm package, and the static page
   dist              build the programs, the wheel and the npm package of a release (slow)
   bench [ARGS]      measure the programs and libraries beside their peers (slow)
   bench-stores      measure vectorpin against bare reads of PostgreSQL and Chroma (slow)
@@ -46,6 +48,7 @@ fn main() -> Result<()> {
         "lint" => lint::lint(workspace),
         "advisories" => lint::advisories(workspace),
         "build" => release::build(workspace, &args),
+        "wasm" => wasm::build(workspace, false),
         "dist" => release::dist(workspace),
         "bench" => bench::bench(workspace, &args),
         "bench-stores" => bench::bench_stores(workspace, &args),

@@ -45,6 +45,10 @@ pub fn dist(workspace: &Workspace) -> Result<()> {
     // npm names it alike on every platform.
     let packed = folder.join(format!("pinproof-{VERSION}.tgz"));
     fs::rename(packed, folder.join(format!("pinproof-npm-{VERSION}-{OS}-{ARCH}.tgz")))?;
+    fs::copy(
+        workspace.root.join("bindings/node/verify.html"),
+        folder.join(format!("pinproof-verify-{VERSION}.html")),
+    )?;
     eprintln!("The release is in {}", folder.display());
     Ok(())
 }

@@ -8,7 +8,7 @@ use anyhow::{Context, Result};
 
 use crate::install::{self, SystemTool};
 use crate::workspace::{DEBUG, RUST_PEER, Workspace, replace, run};
-use crate::{demo, lint};
+use crate::{demo, lint, wasm};
 
 const SYSTEM_TOOLS: [SystemTool; 3] =
     [("openssl", "openssl"), ("pkcs11-tool", "opensc"), ("softhsm2-util", "softhsm2")];
@@ -29,8 +29,9 @@ pub fn test(workspace: &Workspace, args: &[String]) -> Result<()> {
             timed("the build", || build(workspace, lints))
         },
         || {
-            timed("installs and quick lints", || {
+            timed("installs, quick lints and WebAssembly", || {
                 if_linting(lint::scripts).and_then(|()| if_linting(lint::dependencies))?;
+                wasm::build(workspace, lints)?;
                 pytest(workspace)
             })
         },

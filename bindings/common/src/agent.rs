@@ -1,38 +1,21 @@
 //! Issuing and verifying credentials.
 
-use std::collections::BTreeMap;
-use std::path::PathBuf;
-use std::str::FromStr;
 use std::sync::Arc;
 use std::time::Duration;
 
 use pinproof_core::agent::wba::KeyDirectory;
-use pinproof_core::agent::{
-    self, Audience, Bundle, BundleTrust, Capability, Claims, Constraints, Domain, Issuers, Link,
-    Policy, PrivateKey, PublicKey, Verified,
-};
+use pinproof_core::agent::{self, Claims, Constraints, Domain, Link, PrivateKey};
 use pinproof_core::keys::KeyRing;
 use pinproof_discovery::{
     Directory, Error, Https, HttpsOptions, PinStore, Sources, StaticKeyDirectory, WithVectorKeys,
 };
 use serde::Deserialize;
-use serde_json::{Value, json};
+use serde_json::Value;
 
-use crate::{Failure, Outcome, options, random, time};
-
-pub(crate) fn parse<T: FromStr<Err: std::fmt::Display>>(text: &str) -> Outcome<T> {
-    text.parse().map_err(Failure::argument)
-}
-
-pub(crate) fn parse_all<T: FromStr<Err: std::fmt::Display>>(texts: &[String]) -> Outcome<Vec<T>> {
-    texts.iter().map(|text| parse(text)).collect()
-}
-
-/// Whether any of the capabilities `granted` covers `needed`.
-pub fn may(granted: &[String], needed: &str) -> Outcome<bool> {
-    let needed = parse(needed)?;
-    Ok(parse_all::<Capability>(granted)?.iter().any(|granted| granted.covers(&needed)))
-}
+use crate::failure::parse_all;
+pub use crate::portable::agent::may;
+use crate::portable::agent::{VerifierOptions, describe, describe_card, read_card, save_pins};
+use crate::{Failure, Outcome, options, parse, random, time};
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -80,75 +63,6 @@ impl Issuer {
     }
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-struct VerifierOptions {
-    /// `None` for any.
-    issuers: Option<Vec<String>>,
-    /// `None` refuses a credential that names one, unless `allow_any_audience`.
-    audience: Option<String>,
-    allow_any_audience: bool,
-    allow_missing_audience: bool,
-    require_maker: Vec<String>,
-    require_signed_revocations: bool,
-    max_revocation_age: Option<u64>,
-    allow_missing_revocations: bool,
-    allow_listed_rotation: bool,
-    allow_legacy_links: bool,
-    /// The default, which overrides `allow_legacy_links`.
-    refuse_legacy_links: bool,
-    require_possession: bool,
-    pin_store: Option<PathBuf>,
-    bundle_key: Option<String>,
-    directory: Option<PathBuf>,
-    /// The contents of the key directory at each URL.
-    wba_directories: BTreeMap<String, String>,
-    /// By default, only if there is no other source.
-    online: Option<bool>,
-    ca_certificates: Option<String>,
-    connect_to: Vec<String>,
-    allow_private_addresses: bool,
-    timeout: Option<f64>,
-}
-
-impl VerifierOptions {
-    fn policy(&self) -> Outcome<Policy> {
-        let issuers = self.issuers.as_deref().map(parse_all).transpose()?;
-        let named =
-            if self.allow_missing_audience { Audience::IfPresent } else { Audience::Required };
-        if self.allow_any_audience && self.audience.is_some() {
-            return Err(Failure::argument("give an audience, or allow any, but not both"));
-        }
-        let unnamed = if self.allow_any_audience { Audience::Unchecked } else { Audience::Unnamed };
-        let audience = self.audience.clone().map_or(unnamed, named);
-        let policy = Policy::new(issuers.map_or(Issuers::Any, Issuers::Only), audience);
-        let policy =
-            parse_all(&self.require_maker)?.into_iter().fold(policy, Policy::require_maker);
-        let mut policy =
-            self.max_revocation_age.into_iter().fold(policy, Policy::max_revocation_age);
-        for (is_on, set) in [
-            (self.require_signed_revocations, Policy::require_signed_revocations as fn(_) -> _),
-            (self.allow_missing_revocations, Policy::allow_missing_revocations),
-            (self.allow_listed_rotation, Policy::allow_listed_rotation),
-            (self.allow_legacy_links, Policy::allow_legacy_links),
-            (self.refuse_legacy_links, Policy::refuse_legacy_links),
-            (self.require_possession, Policy::require_possession),
-        ] {
-            policy = if is_on { set(policy) } else { policy };
-        }
-        Ok(policy)
-    }
-
-    fn bundle(&self, file: &[u8]) -> Outcome<Bundle> {
-        let key = self.bundle_key.as_ref().map(|pem| PublicKey::decode(pem.as_bytes()));
-        let key = key.transpose().map_err(Failure::argument)?;
-        Bundle::parse(file, key.as_ref().map_or(BundleTrust::Delivery, BundleTrust::SignedBy))
-            .map_err(|why| {
-                Failure::new("DISCOVERY_INVALID", format!("the bundle is invalid: {why}"))
-            })
-    }
-}
-
 pub(crate) fn https(
     ca_certificates: &Option<String>,
     connect_to: &[String],
@@ -168,6 +82,7 @@ pub(crate) fn https(
 /// Verifies credentials, and keeps the pins and the cache.
 pub struct Verifier {
     pub(crate) inner: Arc<pinproof_discovery::Verifier>,
+    pins: PinStore,
     is_online: bool,
 }
 
@@ -176,11 +91,8 @@ impl Verifier {
     /// `ring` is the vector key ring that travels beside the bundle.
     pub fn new(bundle: Option<&[u8]>, ring: Option<&[u8]>, options_json: &str) -> Outcome<Self> {
         let settings: VerifierOptions = options(options_json)?;
-        if (settings.bundle_key.is_some() || ring.is_some()) && bundle.is_none() {
-            return Err(Failure::argument("a bundle key or a file of vector keys needs a bundle"));
-        }
-        let is_online = settings.online.unwrap_or(bundle.is_none() && settings.directory.is_none());
-        let bundle = bundle.map(|file| settings.bundle(file)).transpose()?;
+        let bundle = settings.bundle(bundle, ring.is_some())?;
+        let is_online = settings.is_online(bundle.is_some());
         let sources = match (bundle, ring) {
             (Some(bundle), Some(ring)) => Sources::new().then(WithVectorKeys::new(bundle, ring)),
             (bundle, _) => bundle.into_iter().fold(Sources::new(), Sources::then),
@@ -199,9 +111,13 @@ impl Verifier {
                 settings.timeout,
             )?);
         }
-        let pins = settings.pin_store.as_ref().map_or_else(PinStore::in_memory, PinStore::file);
+        let first = settings.first_pins()?;
+        let pins =
+            settings.pin_store.as_ref().map_or_else(|| PinStore::holding(first), PinStore::file);
         Ok(Self {
-            inner: pinproof_discovery::Verifier::new(sources, settings.policy()?, pins).into(),
+            inner: pinproof_discovery::Verifier::new(sources, settings.policy()?, pins.clone())
+                .into(),
+            pins,
             is_online,
         })
     }
@@ -222,27 +138,24 @@ impl Verifier {
         block_on(self.verify(token, now))
     }
 
+    /// What `domain` signed of the card in `file`, as JSON. This blocks.
+    pub fn verify_card(&self, domain: &str, file: &[u8], now: Option<i64>) -> Outcome<String> {
+        let domain = parse(domain)?;
+        let card = read_card(&domain, file)?;
+        block_on(async {
+            Ok(describe_card(&self.inner.verify_card(&domain, &card, time(now)).await?))
+        })
+    }
+
+    /// What it remembers, as JSON. This blocks.
+    pub fn save_pins(&self) -> Outcome<String> {
+        self.pins.update(|pins| save_pins(pins)).map_err(Failure::system)
+    }
+
     /// The keys that `domain` publishes for its pins. This blocks.
     pub(crate) fn vector_keys(&self, domain: &Domain, now: Option<i64>) -> Outcome<KeyRing> {
         block_on(async { Ok(self.inner.vector_keys(domain, time(now)).await?) })
     }
-}
-
-/// An agent that may use `capabilities`.
-pub(crate) fn describe(agent: &Verified, capabilities: &[Capability]) -> Value {
-    json!({
-        "agent_id": agent.agent_id(),
-        "issuer": agent.issuer().as_str(),
-        "trusted": agent.is_trusted(),
-        "credential_id": agent.id(),
-        "key_id": agent.kid(),
-        "expires": agent.expires().seconds(),
-        "capabilities": capabilities.iter().map(ToString::to_string).collect::<Value>(),
-        "constraints": agent.constraints().to_json(),
-        "delegation_chain": agent.chain().iter().map(Link::to_json).collect::<Value>(),
-        "pin_status": agent.pinning().0.to_string(),
-        "warnings": agent.warnings().iter().map(ToString::to_string).collect::<Value>(),
-    })
 }
 
 pub(crate) fn block_on<T>(work: impl Future<Output = Outcome<T>>) -> Outcome<T> {
@@ -257,9 +170,7 @@ pub(crate) fn block_on<T>(work: impl Future<Output = Outcome<T>>) -> Outcome<T> 
 impl From<Error> for Failure {
     fn from(error: Error) -> Self {
         match error {
-            Error::Rejected(why) => {
-                Self { unavailable: why.is_unavailable(), ..Self::new(why.code(), why) }
-            }
+            Error::Rejected(why) => why.into(),
             Error::PinStore(error) => Self::system(error),
         }
     }

@@ -1,18 +1,13 @@
 //! The keys that pins are checked against: given once, or fetched from a domain again and again.
 
 use std::sync::{Arc, Mutex, PoisonError};
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
-use pinproof_core::UnixTime;
-use pinproof_core::agent::Domain;
-use pinproof_core::keys::{KeyRing, KeyRingError, PublicKey, Validity};
-use pinproof_core::vector::{Verifier, Versions};
-use serde::Deserialize;
+use pinproof_core::vector::Verifier;
 
-use crate::{Failure, Outcome, agent, options};
-
-/// A key's id, the contents of its file, and the bounds of its window in seconds since 1970.
-pub type KeyEntry = (String, Vec<u8>, Option<i64>, Option<i64>);
+pub use crate::portable::keys::KeyEntry;
+use crate::portable::keys::{DomainKeys, verifier};
+use crate::{Failure, Outcome, agent};
 
 /// Trusted keys. Clones share them.
 #[derive(Clone)]
@@ -27,62 +22,37 @@ enum Source {
     Domain(Arc<Published>),
 }
 
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-struct DomainOptions {
-    domain: String,
-    accept_v1: bool,
-    /// In seconds.
-    refresh: f64,
-    now: Option<i64>,
-}
-
 struct Published {
     source: agent::Verifier,
-    domain: Domain,
-    versions: Versions,
-    refresh: Duration,
-    now: Option<i64>,
+    settings: DomainKeys,
     last: Mutex<Option<(Instant, Verifier)>>,
-}
-
-fn versions(accepts_v1: bool) -> Versions {
-    if accepts_v1 { Versions::V1AndV2 } else { Versions::V2 }
 }
 
 impl Keys {
     /// The keys of a JWK Set, and `keys`, which take the place of any there with their ids.
     pub fn new(ring: Option<&[u8]>, keys: &[KeyEntry], accepts_v1: bool) -> Outcome<Self> {
-        let invalid = |why: KeyRingError| Failure::new(why.code(), why);
-        let listed = ring.map(KeyRing::from_jwks).transpose().map_err(invalid)?;
-        let mut ring = KeyRing::default();
-        for (kid, file, from, until) in keys {
-            let key = PublicKey::decode(file)
-                .map_err(|why| Failure::argument(format!("key {kid:?}: {why}")))?;
-            let [from, until] = [from, until].map(|time| time.map(UnixTime::from_seconds));
-            ring.insert(kid, key, Validity { from, until }).map_err(invalid)?;
-        }
-        for entry in listed.iter().flat_map(KeyRing::keys) {
-            if ring.get(&entry.kid).is_none() {
-                ring.add(entry.clone()).map_err(invalid)?;
-            }
-        }
-        let source = Source::Given(Verifier::new(ring).accepting(versions(accepts_v1)));
+        let source = Source::Given(verifier(ring, keys, accepts_v1)?);
         Ok(Self { source, accepts_v1 })
     }
 
     /// The keys that a domain publishes, as `source` finds them. Nothing is fetched yet.
     pub fn of_domain(source: agent::Verifier, options_json: &str) -> Outcome<Self> {
-        let DomainOptions { domain, accept_v1, refresh, now } = options(options_json)?;
-        let source = Source::Domain(Arc::new(Published {
-            source,
-            domain: domain.parse().map_err(Failure::argument)?,
-            versions: versions(accept_v1),
-            refresh: Duration::try_from_secs_f64(refresh).map_err(Failure::argument)?,
-            now,
-            last: Mutex::default(),
-        }));
-        Ok(Self { source, accepts_v1: accept_v1 })
+        let settings = DomainKeys::parse(options_json)?;
+        let (accepts_v1, last) = (settings.accepts_v1, Mutex::default());
+        Ok(Self {
+            source: Source::Domain(Arc::new(Published { source, settings, last })),
+            accepts_v1,
+        })
+    }
+
+    /// What has been pinned of the domain, as JSON. This blocks.
+    pub fn save_pins(&self) -> Outcome<String> {
+        match &self.source {
+            Source::Given(_) => {
+                Err(Failure::argument("only a verifier of a domain's keys has pins"))
+            }
+            Source::Domain(published) => published.source.save_pins(),
+        }
     }
 
     /// Whether pins of version 1 are accepted.
@@ -125,13 +95,13 @@ impl Published {
         let last = || self.last.lock().unwrap_or_else(PoisonError::into_inner);
         // The lock is not held while fetching, since the process may fork meanwhile.
         let (old, fetched_at) = (last().clone(), Instant::now());
-        if let Some((_, verifier)) = old.as_ref().filter(|(at, _)| at.elapsed() < self.refresh) {
+        if let Some((_, verifier)) =
+            old.as_ref().filter(|(at, _)| at.elapsed() < self.settings.refresh)
+        {
             return Ok(verifier.clone());
         }
-        let ring = self.source.vector_keys(&self.domain, self.now)?;
-        // A verifier gets faster with use, so it is kept while its keys stay the same.
-        let same = old.map(|(_, verifier)| verifier).filter(|verifier| *verifier.ring() == ring);
-        let verifier = same.unwrap_or_else(|| Verifier::new(ring).accepting(self.versions));
+        let ring = self.source.vector_keys(&self.settings.domain, self.settings.now)?;
+        let verifier = self.settings.verifier(ring, old.map(|(_, verifier)| verifier));
         *last() = Some((fetched_at, verifier.clone()));
         Ok(verifier)
     }

@@ -11,8 +11,9 @@ use serde::Deserialize;
 use serde_json::json;
 use tokio::runtime::{Builder, Runtime};
 
-use crate::agent::{Verifier, describe, parse};
-use crate::{Failure, Outcome, options, time};
+use crate::agent::Verifier;
+use crate::portable::agent::describe;
+use crate::{Failure, Outcome, options, parse, time};
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]

@@ -20,7 +20,7 @@ use pinproof_store::{
 use serde::{Deserialize, Serialize};
 
 use crate::keys::Keys;
-use crate::pins::{Column, text};
+use crate::portable::pins::{Column, text};
 use crate::seals::Seal;
 use crate::signer::Signer;
 use crate::{Failure, Outcome, options, time};

@@ -14,8 +14,8 @@ use pinproof_io::fs::{self, Permissions};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::agent::{block_on, https, parse};
-use crate::{Failure, Outcome, options, random, time};
+use crate::agent::{block_on, https};
+use crate::{Failure, Outcome, options, parse, random, time};
 
 fn private_key(file: &[u8]) -> Outcome<PrivateKey> {
     PrivateKey::decode(file).map_err(Failure::argument)

@@ -9,14 +9,15 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use crate::keys::Keys;
+use crate::pins::{Batch, Column};
 use crate::rows::{RowOptions, Rows};
 use crate::signer::Signer;
-use crate::{Failure, Outcome, options, time};
+use crate::{Failure, Outcome, options, portable, time};
 
 impl From<Error> for Failure {
     fn from(error: Error) -> Self {
         match error {
-            Error::Seal(rejection) => Self::new(rejection.code(), rejection),
+            Error::Seal(rejection) => rejection.into(),
             Error::ChangesUnknown { .. } => Self::new("CHANGES_UNKNOWN", error),
             Error::NotNewest(_) => Self::new("SEAL_STALE", error),
             Error::RowList(_) => Self { unavailable: true, ..Self::new("ROW_LIST_INVALID", error) },
@@ -77,6 +78,18 @@ impl Seal {
         let policy = settings.policy(keys, Some(self), false)?;
         Ok(shortfall(&settings.collection_id, &policy, wanted, found)?
             .map(|fault| fault.to_string()))
+    }
+
+    /// What is wrong with one row, by its pin and by the seal's proofs.
+    pub fn verify_proved(
+        &self,
+        keys: &Keys,
+        row: (&Column<&[u8]>, &Batch<'_>),
+        expectations_json: &str,
+    ) -> Outcome<Option<Failure>> {
+        let verifier = keys.current()?;
+        let accept = |collection: &str| Ok(self.0.verify(&verifier, collection)?);
+        portable::seals::verify_proved((&verifier, self.0.proofs()), accept, row, expectations_json)
     }
 
     /// The proof for one row, as JSON.
@@ -204,5 +217,5 @@ pub fn sign_report(signer: &Signer, report_json: &str, now: Option<i64>) -> Outc
 
 /// The document in a signed report's file, if one of `keys` signed it.
 pub fn verify_report(keys: &Keys, file: &[u8]) -> Outcome<String> {
-    Ok(Report::verify(file, keys.current()?.ring()).map_err(Error::from)?.to_json().to_string())
+    portable::seals::verify_report(keys.current()?.ring(), file)
 }

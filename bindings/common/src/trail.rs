@@ -3,17 +3,18 @@
 use std::path::{Path, PathBuf};
 
 use pinproof_core::agent::wba;
-use pinproof_core::keys::{PrivateKey, PublicKey, Signer};
-use pinproof_core::trail::{Checkpoint, Chunk, Intent, WriteError};
-use pinproof_intent::Expected;
+use pinproof_core::keys::{PrivateKey, Signer};
+use pinproof_core::trail::{Chunk, Intent, WriteError};
 use pinproof_trail::{Error, Options};
 use serde::Deserialize;
 use serde_json::json;
 use serde_json::value::RawValue;
 
-use crate::agent::{self, block_on, parse, parse_all};
+use crate::agent::{self, block_on};
+use crate::failure::parse_all;
 use crate::keys::Keys;
-use crate::{Failure, Outcome, options, random, time};
+use crate::portable::trail::{VerifyOptions, judge, read};
+use crate::{Failure, Outcome, options, parse, random, time};
 
 fn private_key(file: &[u8]) -> Outcome<PrivateKey> {
     PrivateKey::decode(file).map_err(Failure::argument)
@@ -100,79 +101,32 @@ impl Recorder {
     }
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-struct VerifyOptions {
-    /// In hex, or PEM.
-    public_key: Option<String>,
-    trust_first_key: bool,
-    allow_gaps: bool,
-    /// The default, which overrides `allow_gaps`.
-    strict: bool,
-    /// The text of each.
-    checkpoints: Vec<String>,
-    openings: Option<PathBuf>,
-    require_delegation: Option<String>,
-    agent: Option<String>,
-    at: Option<i64>,
+/// Where a trail is.
+pub enum Given<'a> {
+    /// In this file.
+    Path(&'a Path),
+    /// In these contents of its file, and of the file of its withheld content.
+    Contents(&'a [u8], Option<&'a [u8]>),
 }
 
-impl VerifyOptions {
-    fn expected(&self) -> Outcome<Expected> {
-        let key = self.public_key.as_deref().map(|text| match hex::decode(text.trim()) {
-            Ok(bytes) => PublicKey::decode(&bytes),
-            // Any 32 characters would pass for the bytes of a key.
-            Err(_) => PublicKey::decode(format!("{text:33}").as_bytes()),
-        });
-        let mut all = key
-            .transpose()
-            .map_err(Failure::argument)?
-            .into_iter()
-            .fold(Expected::default(), Expected::key);
-        for text in &self.checkpoints {
-            let checkpoint = Checkpoint::parse(text.as_bytes());
-            all = all.checkpoint(
-                checkpoint
-                    .map_err(|why| Failure::argument(format!("a checkpoint is invalid: {why}")))?,
-            );
-        }
-        all = self
-            .require_delegation
-            .as_deref()
-            .map(parse)
-            .transpose()?
-            .into_iter()
-            .fold(all, Expected::delegation);
-        all = self.agent.iter().fold(all, Expected::agent_id);
-        all = if self.trust_first_key { all.trust_first_key() } else { all };
-        Ok(if self.allow_gaps && !self.strict { all.allow_gaps() } else { all })
-    }
-}
-
-/// The verdict on the trail at `path`, as JSON. `pins` check its retrieved chunks, and `agents` its
-/// credential. This blocks.
+/// The verdict on a trail, as JSON. `pins` check its retrieved chunks, and `agents` its credential. This blocks.
 pub fn verify(
-    path: &Path,
+    trail: Given<'_>,
     pins: Option<&Keys>,
     agents: Option<&agent::Verifier>,
     options_json: &str,
 ) -> Outcome<String> {
     let settings: VerifyOptions = options(options_json)?;
-    if agents.is_none() && (settings.agent.is_some() || settings.at.is_some()) {
-        return Err(Failure::argument("an agent or a time needs a verifier of agents"));
-    }
-    let mut expected =
-        pins.map(Keys::current).transpose()?.into_iter().fold(settings.expected()?, Expected::pins);
-    let trail = pinproof_trail::read(path, settings.openings.as_deref())?;
+    let mut expected = settings.expected(pins.map(Keys::current).transpose()?, agents.is_some())?;
+    let trail = match trail {
+        Given::Path(path) => pinproof_trail::read(path, settings.openings.as_deref())?,
+        Given::Contents(file, openings) => read(file, openings)?,
+    };
     if let Some(agents) = agents {
         let outcome = agents.inner.verify_trail(&trail, time(settings.at), time(None));
         expected = expected.agent(block_on(async { outcome.await.map_err(Failure::system) })?);
     }
-    let report = pinproof_intent::judge(&trail, &expected);
-    let mut result = report.to_json();
-    (result["agent"], result["doubts"]) = (report.agent().into(), report.doubts().into());
-    result["warnings"] = report.warnings().into();
-    Ok(result.to_string())
+    Ok(judge(&trail, &expected))
 }
 
 impl From<Error> for Failure {

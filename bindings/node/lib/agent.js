@@ -2,7 +2,7 @@
 
 "use strict";
 
-const { addon, call } = require("./native.js");
+const { addon, call, string } = require("./native.js");
 
 /** @param {any} found */
 function agent(found) {
@@ -19,7 +19,7 @@ function agent(found) {
     delegationChain: found.delegation_chain,
     pinStatus: found.pin_status,
     warnings: found.warnings,
-    may: (/** @type {string} */ needed) => call(() => addon.may(capabilities, needed)),
+    may: (/** @type {string} */ needed) => call(() => addon.may(capabilities, string(needed, "a capability"))),
   });
 }
 

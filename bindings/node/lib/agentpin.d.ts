@@ -48,6 +48,23 @@ export interface Agent {
   may(capability: string): boolean;
 }
 
+/** An A2A agent card that its domain signed. */
+export interface VerifiedCard {
+  readonly domain: string;
+  readonly keyId: string;
+  readonly pinStatus: Agent["pinStatus"];
+  /** What the signature covers, and nothing else. Use this, not the card as it came. */
+  readonly card: Record<string, unknown>;
+  readonly unsignedMembers: readonly string[];
+  readonly warnings: readonly string[];
+}
+
+/** The contents of a pin store's two files: the pinned keys, and the revocations that were seen. */
+export interface SavedPins {
+  readonly file: string;
+  readonly state: string;
+}
+
 /** Those with no comment are as the flags of `agentpin verify`. */
 export interface VerifierOptions {
   /** The domains whose agents are accepted. */
@@ -65,6 +82,8 @@ export interface VerifierOptions {
   online?: boolean;
   /** The file to keep pinned keys in. Without it, they are kept in memory. */
   pinStore?: string;
+  /** What `savePins` gave, for a verifier with no `pinStore` to start from. */
+  pins?: SavedPins;
   requireMaker?: string[];
   requireSignedRevocations?: boolean;
   maxRevocationAge?: number;
@@ -76,6 +95,7 @@ export interface VerifierOptions {
   allowLegacyLinks?: boolean;
   /** The default. It overrides `allowLegacyLinks`. */
   refuseLegacyLinks?: boolean;
+  allowLegacyCards?: boolean;
   requirePossession?: boolean;
   /** PEM certificates to trust beside the system's. */
   caCertificates?: string;
@@ -92,4 +112,12 @@ export class Verifier {
   verify(token: string | undefined, options?: { now?: Date }): Promise<Agent>;
   /** The same, for a verifier that is not online. */
   verifySync(token: string | undefined, options?: { now?: Date }): Agent;
+  /** What `domain` signed of a card, from the contents of its file, or a `PinproofError`. */
+  verifyCard(
+    domain: string,
+    card: Uint8Array | string,
+    options?: { now?: Date },
+  ): Promise<VerifiedCard>;
+  /** What the verifier remembers. Where there are no files, keep this and give it back as `pins`. */
+  savePins(): Promise<SavedPins>;
 }

@@ -1,12 +1,14 @@
 "use strict";
 
 const { agent } = require("./agent.js");
+const { toCamelCase } = require("./json.js");
 const {
   addon,
   invalid,
   call,
   callAsync,
   bytes,
+  string,
   seconds,
   options,
   plainObject,
@@ -67,6 +69,18 @@ class Verifier {
   /** @param {unknown} token @param {{ now?: Date }} [at] */
   verifySync(token, at = {}) {
     return call(() => agent(JSON.parse(this.#native.verifyNow(tokenText(token), nowSeconds(at)))));
+  }
+
+  /** @param {unknown} domain @param {unknown} card @param {{ now?: Date }} [at] */
+  verifyCard(domain, card, at = {}) {
+    return callAsync(async () => {
+      const given = [string(domain, "a domain"), bytes(card), nowSeconds(at)];
+      return toCamelCase(JSON.parse(await this.#native.verifyCard(...given)));
+    });
+  }
+
+  savePins() {
+    return callAsync(async () => JSON.parse(await this.#native.savePins()));
   }
 }
 

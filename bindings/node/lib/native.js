@@ -1,16 +1,8 @@
-// Loads the addon, and converts values and errors on their way to and from it.
+// The addon, native or WebAssembly, and the values and errors on their way to and from it.
 
 "use strict";
 
-const { existsSync } = require("node:fs");
-const { join } = require("node:path");
-
-const platform = `${process.platform}-${process.arch}`;
-const path = join(__dirname, "..", `pinproof.${platform}.node`);
-if (!existsSync(path)) {
-  throw new Error(`this build of pinproof has no addon for ${platform}; run npm pack there`);
-}
-const addon = require(path);
+const host = require("./host.js");
 
 class PinproofError extends Error {
   /** @param {string} code @param {string} message */
@@ -24,6 +16,30 @@ class PinproofError extends Error {
 
 /** @param {string} message */
 const invalid = (message) => new PinproofError("INVALID_ARGUMENT", message);
+
+/** @param {string} what */
+const needsNative = (what) =>
+  invalid(`${what} needs the native module, and this is WebAssembly, which only verifies`);
+
+/**
+ * WebAssembly has only the parts that verify. Calling any other says so.
+ * @param {any} wasm
+ */
+function withMissingParts(wasm) {
+  /** @param {string} what */
+  const missing = (what) =>
+    function () {
+      throw needsNative(what);
+    };
+  const parts = { ...wasm };
+  for (const name of ["open", "create"]) parts.Seal[name] = missing(`Seal.${name}`);
+  for (const name of ["prove", "checkpoint"]) parts.Seal.prototype[name] = missing(name);
+  for (const name of ["acceptsV1", "checkPublished", "verifyRows"])
+    parts.Verifier.prototype[name] = missing("checking a table");
+  return new Proxy(parts, { get: (_, name) => parts[name] ?? missing(String(name)) });
+}
+
+const addon = host.isNative ? host.exported : withMissingParts(host.exported);
 
 /**
  * The addon throws a failure with its JSON as the message. Anything else is an argument that it could
@@ -48,31 +64,37 @@ function call(work) {
 }
 
 /** @template T @param {() => Promise<T>} work */
-const callAsync = async (work) => call(work).catch(rethrow);
+async function callAsync(work) {
+  try {
+    return await work();
+  } catch (error) {
+    return rethrow(error);
+  }
+}
 
 /**
  * A string with a lone surrogate has no UTF-8, and would otherwise pass for one with U+FFFD. It gets
  * invalid UTF-8 bytes instead.
  * @param {unknown} value
- * @returns {Buffer}
  */
 function bytes(value) {
-  if (typeof value === "string") return value.isWellFormed() ? Buffer.from(value) : Buffer.of(0xff);
-  if (value instanceof Uint8Array) return Buffer.from(value);
+  if (typeof value === "string") return host.toBytes(value.isWellFormed() ? value : Uint8Array.of(0xff));
+  if (value instanceof Uint8Array) return host.toBytes(value);
   throw invalid(`expected a string or bytes, not ${value === null ? "null" : typeof value}`);
 }
 
-/**
- * Arrow carries the stored bytes and types, which JavaScript's own values would not. Its CommonJS and ES
- * modules are two copies, and each writes only its own tables.
- * @param {any} table
- */
+/** WebAssembly would make some string of any value. @param {unknown} value @param {string} what */
+function string(value, what) {
+  if (typeof value !== "string") throw invalid(`${what} is a string`);
+  return value;
+}
+
+/** @param {unknown} table */
 async function ipc(table) {
-  /** @type {any} */
-  let arrow = require("apache-arrow");
-  if (!(table instanceof arrow.Table)) arrow = await import("apache-arrow");
-  if (!(table instanceof arrow.Table)) throw invalid("rows are a Table of apache-arrow");
-  return Buffer.from(arrow.tableToIPC(table, "stream"));
+  if (!host.isNative) throw needsNative("checking a table");
+  const stream = await host.arrowStream(table);
+  if (stream === undefined) throw invalid("rows are a Table of apache-arrow");
+  return stream;
 }
 
 /** @param {Date | undefined} time @param {(seconds: number) => number} round */
@@ -128,6 +150,7 @@ module.exports = {
   callAsync,
   bytes,
   ipc,
+  string,
   seconds,
   options,
   plainObject,

@@ -6,7 +6,7 @@ const { addon, call, callAsync, bytes, options, plainObject } = require("./nativ
 class Key {
   #privateKey;
 
-  /** @param {Buffer | null} file */
+  /** @param {Uint8Array | null} file */
   constructor(file) {
     const found = JSON.parse(call(() => addon.schemaKey(file)));
     this.#privateKey = found.private_key;

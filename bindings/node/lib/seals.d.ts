@@ -1,4 +1,12 @@
-import type { RecordId, Signer, Verifier } from "./vectorpin.js";
+import type {
+  Expectations,
+  RecordId,
+  Signer,
+  StoredPin,
+  Vector,
+  Verdict,
+  Verifier,
+} from "./vectorpin.js";
 
 /** A seal to hold rows against. It is verified each time that it is used. */
 export class Seal {
@@ -30,6 +38,23 @@ export class Seal {
   checkpoint(): Promise<Seal>;
   /** What the newest seal says, unverified. */
   readonly document: SealDocument;
+  /**
+   * As `Verifier.verify`, and one of the seal's `proofs` must show that it has this pin, text and vector
+   * under this id. The row's other fields are not checked. `source` is needed if the seal covers the text.
+   * With no `state`, an old seal passes with its old proofs, so also look at `document.sequence`.
+   */
+  verify(
+    pin: StoredPin,
+    expected: Expectations & {
+      verifier: Verifier;
+      collectionId: string;
+      recordId: RecordId | null;
+      vector: Vector | null;
+      source?: string | null;
+      /** Also accepts a pin that names no record or collection. */
+      allowUnbound?: boolean;
+    },
+  ): Promise<Verdict>;
   /** A proof that the seal has this row, which shows nothing of the others. */
   prove(recordId: RecordId): Promise<string>;
 }

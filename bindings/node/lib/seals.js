@@ -1,7 +1,7 @@
 "use strict";
 
-const { availableParallelism } = require("node:os");
-
+const { columns, single, verdicts } = require("./columns.js");
+const { availableParallelism } = require("./host.js");
 const {
   addon,
   call,
@@ -56,6 +56,15 @@ class Seal {
 
   get document() {
     return JSON.parse(call(() => natives.seal(this).document()));
+  }
+
+  /** @param {unknown} pin @param {any} expected */
+  verify(pin, expected) {
+    return callAsync(async () => {
+      const [row, { verifier, ...rest }] = single(expected);
+      const given = [natives.verifier(verifier), columns(row, [pin]), options(rest)];
+      return verdicts(await natives.seal(this).verifyProved(...given))[0];
+    });
   }
 
   /** @param {unknown} recordId */

@@ -88,8 +88,8 @@ export interface VerifyOptions {
   strict?: boolean;
   /** The trail must have only grown since each of these texts. */
   checkpoints?: string[];
-  /** The file of withheld content. */
-  openings?: string;
+  /** The file of withheld content: its path, or its contents. */
+  openings?: string | Uint8Array;
   requireDelegation?: "auto" | "always" | "never";
   /** Checks the pins of the retrieved chunks. */
   pins?: PinVerifier;
@@ -132,5 +132,8 @@ export interface Report {
   readonly warnings: readonly string[];
 }
 
-/** Verifies the chain at `path`, and holds it to its intent. It rejects if it cannot read it. */
-export function verifyIntent(path: string, options?: VerifyOptions): Promise<Report>;
+/**
+ * Verifies a trail, and holds it to its intent. It rejects if it cannot read it. A string is the path of
+ * its file, and bytes are the contents.
+ */
+export function verifyIntent(trail: string | Uint8Array, options?: VerifyOptions): Promise<Report>;

@@ -1,8 +1,10 @@
 "use strict";
 
+const host = require("./host.js");
 const { stringifyExact, toCamelCase } = require("./json.js");
 const {
   addon,
+  PinproofError,
   invalid,
   call,
   callAsync,
@@ -19,7 +21,7 @@ const AUDIENCE = "urn:pinproof:trail";
 class Key {
   #privateKey;
 
-  /** @param {Buffer | null} file */
+  /** @param {Uint8Array | null} file */
   constructor(file) {
     const found = JSON.parse(call(() => addon.trailKey(file)));
     this.#privateKey = found.private_key;
@@ -141,17 +143,31 @@ class Recorder {
   }
 }
 
-/** @param {string} path @param {any} [settings] */
-function verifyIntent(path, settings = {}) {
+/** WebAssembly opens no file. @param {string} path */
+const read = (path) =>
+  host.readFile(path).catch((error) => {
+    throw new PinproofError("SYSTEM_ERROR", `cannot use ${JSON.stringify(path)}: ${error.code ?? error.message}`, true);
+  });
+
+/** @param {unknown} file a path, or the contents */
+const contents = async (file) => (typeof file === "string" ? read(file) : bytes(file));
+
+/** WebAssembly uses up an object that it may or may not be given. @param {any} native */
+const lent = (native) => (host.isNative ? native : native.share());
+
+/** @param {unknown} trail @param {any} [settings] */
+function verifyIntent(trail, settings = {}) {
   return callAsync(async () => {
-    const { pins, agents, at, ...rest } = plainObject(settings);
+    const { pins, agents, at, openings, ...rest } = plainObject(settings);
     // A URN that a caller failed to look up must not let every agent pass.
     if ("agent" in rest && rest.agent == null) throw invalid(`agent is ${rest.agent}`);
+    const byPath = host.isNative && [trail, openings ?? ""].every((file) => typeof file === "string");
     const result = await addon.verifyTrail(
-      path,
-      pins === undefined ? null : natives.verifier(pins),
-      agents === undefined ? null : natives.agentVerifier(agents),
-      options({ ...rest, at: seconds(at) }),
+      byPath ? trail : await contents(trail),
+      byPath || openings == null ? null : await contents(openings),
+      pins === undefined ? null : lent(natives.verifier(pins)),
+      agents === undefined ? null : lent(natives.agentVerifier(agents)),
+      options({ ...rest, at: seconds(at), openings: byPath ? openings : undefined }),
     );
     const found = JSON.parse(result);
     return toCamelCase({ ...found, violations: found.violations.map(toCamelCase) });

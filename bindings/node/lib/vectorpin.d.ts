@@ -1,4 +1,4 @@
-import type { VerifierOptions } from "./agentpin.js";
+import type { SavedPins, VerifierOptions } from "./agentpin.js";
 
 export type Vector = Float32Array | Float64Array;
 export type RecordId = string | number | bigint;
@@ -60,6 +60,7 @@ export interface DomainOptions extends Pick<
   | "bundleKey"
   | "directory"
   | "pinStore"
+  | "pins"
   | "requireSignedRevocations"
   | "maxRevocationAge"
   | "caCertificates"
@@ -91,6 +92,8 @@ export class Verifier {
   static fromDomain(domain: string, options?: DomainOptions): Promise<Verifier>;
   /** The trusted keys with their limits and revocations, as a key ring's file. */
   jwks(): Promise<string>;
+  /** What a verifier from `fromDomain` remembers of its domain, to be given back as `pins`. */
+  savePins(): Promise<SavedPins>;
   /** What is left out is not checked. What is given as `null` or `undefined` fails. */
   verify(
     pin: StoredPin,

@@ -218,6 +218,12 @@ impl Verifier {
     }
 
     #[napi(catch_unwind)]
+    pub fn save_pins<'env>(&self, env: &'env Env) -> Result<PromiseRaw<'env, String>> {
+        let verifier = self.0.clone();
+        spawn_promise(env, move || verifier.save_pins())
+    }
+
+    #[napi(catch_unwind)]
     pub fn jwks<'env>(&self, env: &'env Env) -> Result<PromiseRaw<'env, String>> {
         let keys = self.0.clone();
         spawn_promise(env, move || keys.jwks())
@@ -293,6 +299,24 @@ impl AgentVerifier {
     #[napi(constructor, catch_unwind)]
     pub fn new(bundle: Option<Buffer>, options: String) -> Result<Self> {
         throw(agent::Verifier::new(bundle.as_deref(), None, &options)).map(Arc::new).map(Self)
+    }
+
+    #[napi(catch_unwind)]
+    pub fn save_pins<'env>(&self, env: &'env Env) -> Result<PromiseRaw<'env, String>> {
+        let verifier = self.0.clone();
+        spawn_promise(env, move || verifier.save_pins())
+    }
+
+    #[napi(catch_unwind)]
+    pub fn verify_card<'env>(
+        &self,
+        env: &'env Env,
+        domain: String,
+        card: Buffer,
+        now: Option<i64>,
+    ) -> Result<PromiseRaw<'env, String>> {
+        let (verifier, card) = (self.0.clone(), card.to_vec());
+        spawn_promise(env, move || verifier.verify_card(&domain, &card, now))
     }
 
     #[napi(catch_unwind)]

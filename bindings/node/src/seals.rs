@@ -7,7 +7,7 @@ use napi::{Env, Result};
 use napi_derive::napi;
 use pinproof_bindings::{rows, seal_writer, seals};
 
-use crate::{Signer, Verifier, spawn_promise, throw};
+use crate::{Columns, Owned, Signer, Verifier, spawn_promise, throw};
 
 #[napi]
 pub struct Seal(pub(crate) seals::Seal);
@@ -74,6 +74,22 @@ impl Seal {
             let signers = (&sealer, signer.as_ref());
             let writer = seal_writer::SealWriter::try_open(&seal, signers, &keys, &options)?;
             Ok(writer.map(|writer| SealWriter(writer.into())))
+        })
+    }
+
+    #[napi(catch_unwind)]
+    pub fn verify_proved<'env>(
+        &self,
+        env: &'env Env,
+        keys: &Verifier,
+        row: Columns,
+        options: String,
+    ) -> Result<PromiseRaw<'env, String>> {
+        let (seal, keys, row) = (self.0.clone(), keys.0.clone(), Owned::new(row));
+        spawn_promise(env, move || {
+            let (pin, batch) = row.borrow();
+            Ok(serde_json::json!([seal.verify_proved(&keys, (&pin, &batch), &options)?])
+                .to_string())
         })
     }
 

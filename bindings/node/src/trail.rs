@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use napi::bindgen_prelude::{Buffer, PromiseRaw};
+use napi::bindgen_prelude::{Buffer, Either, PromiseRaw};
 use napi::{Env, Result};
 use napi_derive::napi;
 use pinproof_bindings::{schemas, trail};
@@ -59,15 +59,24 @@ pub fn trail_key(key: Option<Buffer>) -> Result<String> {
 #[napi(catch_unwind)]
 pub fn verify_trail<'env>(
     env: &'env Env,
-    path: String,
+    given: Either<String, Buffer>,
+    openings: Option<Buffer>,
     pins: Option<&Verifier>,
     agents: Option<&AgentVerifier>,
     options: String,
 ) -> Result<PromiseRaw<'env, String>> {
     let (pins, agents) =
         (pins.map(|keys| keys.0.clone()), agents.map(|verifier| verifier.0.clone()));
+    let given = match given {
+        Either::A(path) => Either::A(path),
+        Either::B(file) => Either::B((file.to_vec(), openings.map(|file| file.to_vec()))),
+    };
     spawn_promise(env, move || {
-        trail::verify(path.as_ref(), pins.as_ref(), agents.as_deref(), &options)
+        let given = match &given {
+            Either::A(path) => trail::Given::Path(path.as_ref()),
+            Either::B((file, openings)) => trail::Given::Contents(file, openings.as_deref()),
+        };
+        trail::verify(given, pins.as_ref(), agents.as_deref(), &options)
     })
 }
 

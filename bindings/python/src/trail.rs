@@ -65,7 +65,8 @@ pub fn verify_trail(
     options: &str,
 ) -> PyResult<String> {
     raise(py.detach(|| {
-        trail::verify(&path, pins.map(|keys| &keys.0), agents.map(|verifier| &verifier.0), options)
+        let given = trail::Given::Path(&path);
+        trail::verify(given, pins.map(|keys| &keys.0), agents.map(|verifier| &verifier.0), options)
     }))
 }
 

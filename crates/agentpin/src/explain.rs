@@ -1,55 +1,17 @@
 //! A verification in words.
 
 use pinproof_cli::output::note;
-use pinproof_core::agent::{ChainFault, Credential, Rejection, SourceError, Verified};
-use pinproof_core::encoding::Printable;
+use pinproof_core::agent::{
+    ChainFault, ExplainedStep, Rejection, SourceError, StepOutcome, Verified, explain,
+};
 
 /// Prints each of the twelve steps, with what it looked at and how it came out.
 pub fn steps(token: &str, outcome: &Result<Verified, Rejection>) {
-    let credential = Credential::parse(token).ok();
-    let claim = |name| {
-        let value =
-            credential.as_ref().and_then(|credential| credential.unverified_claims().get(name));
-        value.map_or("none".into(), |value| Printable::new(&value.to_string()).cut(200).to_string())
-    };
-    let kid = Printable::quoted(credential.as_ref().map_or("", Credential::unverified_kid));
-    let links = credential
-        .as_ref()
-        .and_then(|credential| credential.unverified_claims()["delegation_chain"].as_array());
-    let steps = [
-        ("Format", "it is an AgentPin token, signed with ES256, with every required claim".into()),
-        ("Time", "it is within its period of validity".into()),
-        ("Issuer", format!("{} has a valid discovery document", claim("iss"))),
-        ("Key", format!("the document lists {kid}, which has not expired")),
-        ("Signature", "that key signed the token".into()),
-        ("Revocation", "no revocation of the credential, the agent or the key is known".into()),
-        (
-            "Agent",
-            format!("{} is active, and may have a credential that lasts this long", claim("sub")),
-        ),
-        ("Capabilities", format!("the agent is declared with {}", claim("capabilities"))),
-        (
-            "Constraints",
-            format!("those claimed ({}) are no looser than those declared", claim("constraints")),
-        ),
-        (
-            "Delegation",
-            links.map_or("there is no chain".into(), |links| {
-                format!("every link holds, of {}", links.len())
-            }),
-        ),
-        (
-            "Pin",
-            "the key is pinned, follows from a pinned one, or is the first seen for its domain"
-                .into(),
-        ),
-        ("Audience", format!("its audience ({}) does not rule this verifier out", claim("aud"))),
-    ];
-    for (number, (name, passed)) in (1..).zip(steps) {
+    for (number, ExplainedStep { name, outcome, .. }) in (1..).zip(explain(token, outcome)) {
         let (mark, text) = match outcome {
-            Err(rejection) if rejection.step() == number => ("FAIL", message(rejection)),
-            Err(rejection) if rejection.step() < number => ("-", "not reached".into()),
-            _ => ("ok", passed),
+            StepOutcome::Passed(what) => ("ok", what),
+            StepOutcome::Failed(rejection) => ("FAIL", message(rejection)),
+            StepOutcome::NotReached => ("-", "not reached".into()),
         };
         note(format_args!("{number:>2}  {mark:<4}  {name:<12}  {text}"));
     }

@@ -2,7 +2,10 @@
 
 use std::sync::LazyLock;
 
-use regex::Regex;
+#[cfg(not(target_family = "wasm"))]
+pub(crate) use regex::Regex;
+#[cfg(target_family = "wasm")]
+pub(crate) use regex_lite::Regex;
 
 use crate::encodings::{MIN_LENGTH, any_decoding};
 use crate::words::{Words, split_name};
@@ -32,7 +35,10 @@ static MATERIAL: LazyLock<Regex> = LazyLock::new(|| {
 });
 static KEY: LazyLock<Regex> = LazyLock::new(|| pattern(&format!("{PRIVATE_KEY}|{TOKEN}")));
 static SETTING: LazyLock<Regex> = LazyLock::new(|| {
-    pattern(r#"(?i)(?:key|secret|token|pass|pwd)[a-z0-9_]*["']?[ \t]*[=:][ \t]*["']?([^\s"']+)"#)
+    pattern(concat!(
+        r#"(?i-u:key|secret|token|pass|pwd)[A-Za-z0-9_]*["']?[ \t]*[=:][ \t]*["']?"#,
+        r#"([^\t-\r \x85\xa0\x{1680}\x{2000}-\x{200a}\x{2028}\x{2029}\x{202f}\x{205f}\x{3000}"']+)"#,
+    ))
 });
 
 const FOLDERS: Words = Words(".ssh .gnupg");
@@ -52,6 +58,7 @@ const SOURCE_ENDINGS: Words = Words(
     swift html css md rst example sample template pub",
 );
 
+/// The engine of the WebAssembly build knows no Unicode classes or cases, so a pattern must not rely on them.
 #[allow(clippy::expect_used, reason = "the patterns are constants, which the tests compile")]
 pub(crate) fn pattern(text: &str) -> Regex {
     Regex::new(text).expect("a valid pattern")

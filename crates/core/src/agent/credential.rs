@@ -143,6 +143,13 @@ impl Credential {
         &self.claims
     }
 
+    /// Step 5 alone, for one who has a key and no documents. It says nothing of whose key that is, or of
+    /// revocations, so it is no reason to admit the agent.
+    #[doc(hidden)]
+    pub fn has_signature_of(&self, key: &super::PublicKey) -> bool {
+        self.signed.is_signed_by(key)
+    }
+
     /// Whether it is for trails alone, and bound to the key with this id.
     pub(crate) fn is_for_trail_of(&self, key_id: &str) -> bool {
         self.audience.as_deref().is_some_and(|named| named == [super::TRAIL_AUDIENCE])

@@ -10,10 +10,10 @@ use p256::ecdsa::{Signature, SigningKey, VerifyingKey};
 use p256::pkcs8::{
     DecodePrivateKey, DecodePublicKey, EncodePrivateKey, EncodePublicKey, LineEnding,
 };
-use ring::signature::{ECDSA_P256_SHA256_ASN1, ECDSA_P256_SHA256_FIXED, UnparsedPublicKey};
 use serde_json::{Value, json};
 use zeroize::Zeroizing;
 
+use super::ecdsa::{self, Form};
 use super::json::{self, DocumentError, Node};
 use crate::encoding::{Digest, Printable, pem};
 use crate::keys::SignerError;
@@ -174,15 +174,12 @@ impl PublicKey {
 
     /// Takes r‖s or DER, with a high or a low s.
     pub(super) fn accepts(&self, message: &[u8], signature: &[u8]) -> bool {
-        let raw = UnparsedPublicKey::new(&ECDSA_P256_SHA256_FIXED, &self.point);
-        (signature.len() == 64 && raw.verify(message, signature).is_ok())
+        (signature.len() == 64 && ecdsa::verify(&self.point, message, signature, Form::Fixed))
             || self.accepts_der(message, signature)
     }
 
     pub(crate) fn accepts_der(&self, message: &[u8], signature: &[u8]) -> bool {
-        UnparsedPublicKey::new(&ECDSA_P256_SHA256_ASN1, &self.point)
-            .verify(message, signature)
-            .is_ok()
+        ecdsa::verify(&self.point, message, signature, Form::Der)
     }
 
     fn of(key: &VerifyingKey) -> Self {

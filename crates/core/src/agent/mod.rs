@@ -8,6 +8,8 @@ mod constraints;
 mod credential;
 mod documents;
 mod domain;
+mod ecdsa;
+mod explain;
 mod issuer;
 mod json;
 mod key;
@@ -29,6 +31,7 @@ pub use documents::{
     Revocations, Revoked, Status, TxtRecord, VectorKeys,
 };
 pub use domain::{Domain, DomainError};
+pub use explain::{ExplainedStep, StepOutcome, explain};
 pub use issuer::{Compat, IssueError, Issuer};
 pub use json::DocumentError;
 pub(crate) use key::to_der;

@@ -5,12 +5,12 @@ use std::sync::LazyLock;
 
 use pinproof_core::encoding::{Json, Printable};
 use pinproof_core::trail::{Intent, Kind};
-use regex::Regex;
 
 use super::call::printable_path;
 use super::hosts::Host;
 use super::paths::Path;
 use super::{Call, Rule};
+use crate::secrets::Regex;
 use crate::step::Step;
 use crate::{Severity, Violation};
 

@@ -118,7 +118,7 @@ impl<'a> Verification<'a> {
         warnings.extend(self.statuses.iter().filter_map(DomainStatus::warning));
         let trail_key = self.check_trail()?;
         if trail_key.is_none() {
-            warnings.extend(self.check_audience()?);
+            warnings.extend(credential.check_audience(&self.policy.audience)?);
         }
         let signed_request = match (&credential.bound_key, self.possession) {
             _ if trail_key.is_some() => None,
@@ -194,10 +194,13 @@ impl<'a> Verification<'a> {
             trail => Ok(trail.map(|(key, _)| key)),
         }
     }
+}
 
-    fn check_audience(&self) -> Result<Option<Warning>, Rejection> {
-        let named = self.credential.audience.as_deref();
-        match (&self.policy.audience, named) {
+impl Credential {
+    /// Step 12 alone, which needs no document. It is no reason to admit the agent.
+    #[doc(hidden)]
+    pub fn check_audience(&self, audience: &Audience) -> Result<Option<Warning>, Rejection> {
+        match (audience, self.audience.as_deref()) {
             (Audience::Required(expected), None) => {
                 Err(Rejection::AudienceMissing { expected: expected.clone() })
             }

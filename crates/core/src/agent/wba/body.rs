@@ -2,10 +2,11 @@
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use ring::digest::{SHA256, SHA512, digest};
 use sfv::ListEntry;
+use sha2::{Digest as _, Sha512};
 
 use super::{HttpRequest, base};
+use crate::encoding::Digest;
 
 /// The digests of a body, by the two algorithms that the RFC does not deprecate.
 #[derive(Clone, PartialEq, Eq)]
@@ -19,8 +20,8 @@ impl Body {
     pub(super) fn new(bytes: &[u8]) -> Self {
         Self {
             is_empty: bytes.is_empty(),
-            sha256: digest(&SHA256, bytes).as_ref().to_vec(),
-            sha512: digest(&SHA512, bytes).as_ref().to_vec(),
+            sha256: Digest::of(bytes).as_bytes().to_vec(),
+            sha512: Sha512::digest(bytes).to_vec(),
         }
     }
 

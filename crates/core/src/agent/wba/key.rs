@@ -1,9 +1,9 @@
 use base64::Engine;
 use base64::engine::general_purpose::{STANDARD, URL_SAFE_NO_PAD};
-use ring::signature::{RSA_PSS_2048_8192_SHA512, RsaKeyPair, RsaPublicKeyComponents};
 use serde_json::{Value, json};
 use zeroize::Zeroizing;
 
+use super::rsa;
 use crate::encoding::{Digest, DocumentError, pem};
 use crate::keys::{self, Signer};
 
@@ -31,8 +31,7 @@ impl PublicKey {
             let mut body = Zeroizing::new(String::with_capacity(block.len()));
             body.extend(block.lines().filter(|line| !line.starts_with("-----")));
             let der = Zeroizing::new(STANDARD.decode(&*body).ok()?);
-            let pair = RsaKeyPair::from_pkcs8(&der).or_else(|_| RsaKeyPair::from_der(&der)).ok()?;
-            let RsaPublicKeyComponents::<Vec<u8>> { n, e } = pair.public().into();
+            let (n, e) = rsa::public_half(&der)?;
             Self::rsa(&n, &e)
         };
         let ed25519 = keys::PrivateKey::decode(file).ok().map(|key| key.public_key().into());
@@ -93,10 +92,7 @@ impl PublicKey {
             Kind::Ed25519(key) => {
                 signature.try_into().is_ok_and(|bytes| key.accepts(message, bytes))
             }
-            Kind::Rsa { n, e } => {
-                let key = RsaPublicKeyComponents { n, e };
-                key.verify(&RSA_PSS_2048_8192_SHA512, message, signature).is_ok()
-            }
+            Kind::Rsa { n, e } => rsa::verify(n, e, message, signature),
         }
     }
 }

@@ -7,6 +7,7 @@ mod body;
 mod directory;
 mod key;
 mod request;
+mod rsa;
 mod sign;
 mod signature_agent;
 mod verify;

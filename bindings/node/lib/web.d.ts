@@ -1,0 +1,3 @@
+// The modules that a browser or a worker has.
+
+export { PinproofError, agentpin, seals, trail, vectorpin } from "./index.js";
