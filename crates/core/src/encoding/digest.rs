@@ -5,6 +5,9 @@ use sha2::{Digest as _, Sha256};
 
 use super::all_bytes;
 
+/// So many messages fill the widest pass of hashing, and stay in the processor's cache.
+const GROUP: usize = 32;
+
 /// A SHA-256 hash, written `sha256:` and 64 lower-case hex digits.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Digest(pub(crate) [u8; 32]);
@@ -28,27 +31,27 @@ impl Digest {
 
     /// The hash of each message. They are hashed side by side, which is several times as fast, by the
     /// instructions that the processor turns out to have.
-    #[cfg(not(target_family = "wasm"))]
     pub fn of_each(messages: &[&[u8]]) -> Vec<Self> {
-        // A pass costs the same however few of its lanes are used.
-        if messages.len() < 4 {
-            return messages.iter().map(|message| Self::of(message)).collect();
-        }
-        // Only messages of about one length can share a pass.
-        let mut order = Vec::from_iter(0..messages.len());
-        order.sort_unstable_by_key(|&at| messages[at].len() / 8);
-        let sorted = Vec::from_iter(order.iter().map(|&at| messages[at]));
-        let mut hashes = vec![[0; 32]; sorted.len()];
-        tape_sha256::hash_many(&sorted, &mut hashes);
-        let mut digests = vec![Self([0; 32]); hashes.len()];
-        order.into_iter().zip(hashes).for_each(|(at, hash)| digests[at] = Self(hash));
-        digests
+        Self::of_each_after(messages, |_| {})
     }
 
-    /// The hash of each message.
-    #[cfg(target_family = "wasm")]
-    pub fn of_each(messages: &[&[u8]]) -> Vec<Self> {
-        messages.iter().map(|message| Self::of(message)).collect()
+    /// As [`Self::of_each`]. `visit` gets the position of each message just before it is hashed, so that
+    /// reading it there as well waits for memory only once.
+    pub(crate) fn of_each_after(messages: &[&[u8]], mut visit: impl FnMut(usize)) -> Vec<Self> {
+        // Only messages of about one length can share a pass.
+        let mut order = Vec::from_iter(0..messages.len());
+        order.sort_by_key(|&at| messages[at].len() / 8);
+        let mut digests = vec![Self([0; 32]); messages.len()];
+        for positions in order.chunks(GROUP) {
+            let (mut group, mut hashes) = ([&[][..]; GROUP], [[0; 32]; GROUP]);
+            for (slot, &at) in group.iter_mut().zip(positions) {
+                visit(at);
+                *slot = messages[at];
+            }
+            hash_group(&group[..positions.len()], &mut hashes[..positions.len()]);
+            positions.iter().zip(hashes).for_each(|(&at, hash)| digests[at] = Self(hash));
+        }
+        digests
     }
 
     #[cfg(any(target_arch = "x86_64", test))]
@@ -73,6 +76,17 @@ impl Digest {
         out.push_str("sha256:");
         out.push_str(str::from_utf8(digits.as_flattened()).unwrap_or_default());
     }
+}
+
+fn hash_group(messages: &[&[u8]], hashes: &mut [[u8; 32]]) {
+    // A pass costs the same however few of its lanes are used.
+    #[cfg(not(target_family = "wasm"))]
+    if let [first, _, _, _, ..] = messages {
+        // The library compares the prefixes. Its own empty one points at no memory, and glibc's `memcmp` for
+        // AVX-512 then takes longer than the hashing.
+        return tape_sha256::hash_many_prefixed(&first[..0], messages, hashes);
+    }
+    hashes.iter_mut().zip(messages).for_each(|(hash, message)| *hash = Digest::of(message).0);
 }
 
 impl FromStr for Digest {
@@ -127,25 +141,22 @@ pub(crate) struct Messages {
 }
 
 impl Messages {
-    /// Enough to fill the widest vector unit twice, and few enough to stay in the processor's cache.
-    const GROUP: usize = 64;
-
     #[inline]
     pub(crate) fn push(&mut self, write: impl FnOnce(&mut Vec<u8>)) {
         write(&mut self.bytes);
         self.ends.push(self.bytes.len());
-        if self.ends.len() == Self::GROUP {
-            self.hash_group();
+        if self.ends.len() == GROUP {
+            self.hash_written();
         }
     }
 
     /// The hash of each, in order.
     pub(crate) fn digests(mut self) -> Vec<Digest> {
-        self.hash_group();
+        self.hash_written();
         self.digests
     }
 
-    fn hash_group(&mut self) {
+    fn hash_written(&mut self) {
         let mut start = 0;
         let message = |end| &self.bytes[std::mem::replace(&mut start, end)..end];
         self.digests.extend(Digest::of_each(&Vec::from_iter(self.ends.drain(..).map(message))));

@@ -8,6 +8,8 @@ use super::point::{self, Sum, Term};
 
 /// A reduced scalar is below 2^253, and one more bit takes the last carry.
 const SCALAR_BITS: usize = 254;
+/// A term is asked for this many additions before it is needed, which hides the wait for memory.
+const LOOKAHEAD: usize = 8;
 
 /// `[d * 2^(width * w)]P` for every window `w`, and every digit `d` in `0..=2^(width - 1)`.
 pub(super) struct Multiples {
@@ -34,21 +36,31 @@ impl Multiples {
     ///
     /// It takes one window at a time through all the sums, so that no addition waits for the one before.
     pub(crate) fn add_to<'a>(&self, sums: &mut [Sum], scalars: impl Iterator<Item = &'a Scalar>) {
-        let half = 1 << (self.width - 1);
-        let mut scalars = Vec::from_iter(scalars.map(|scalar| (padded(scalar), false)));
-        let mut picked = Vec::with_capacity(sums.len());
-        for (index, window) in self.terms.chunks_exact(half + 1).enumerate() {
-            // In a loop of their own, the look-ups wait for memory together.
-            picked.clear();
-            picked.extend(scalars.iter_mut().map(|(bytes, carry)| {
-                let digit = bits(bytes, index * self.width, self.width) + usize::from(*carry);
-                *carry = digit > half;
-                window[digit.min(2 * half - digit)]
-            }));
-            for ((sum, term), (_, carry)) in sums.iter_mut().zip(&picked).zip(&scalars) {
-                *sum = sum.plus(&term.signed(*carry));
+        let terms = self.terms_for(scalars);
+        let mut ahead = terms.iter().map(|(term, _)| term);
+        ahead.by_ref().take(LOOKAHEAD).for_each(|term| term.prefetch());
+        for window in terms.chunks(sums.len().max(1)) {
+            for (sum, (term, is_negative)) in sums.iter_mut().zip(window) {
+                ahead.next().inspect(|term| term.prefetch());
+                *sum = sum.plus(&term.signed(*is_negative));
             }
         }
+    }
+
+    /// For each window, the term of each scalar's digit, and whether that digit is negative.
+    fn terms_for<'a>(&self, scalars: impl Iterator<Item = &'a Scalar>) -> Vec<(&Term, bool)> {
+        let half = 1 << (self.width - 1);
+        let mut scalars = Vec::from_iter(scalars.map(|scalar| (padded(scalar), false)));
+        let windows = self.terms.chunks_exact(half + 1);
+        let mut terms = Vec::with_capacity(windows.len() * scalars.len());
+        for (index, window) in windows.enumerate() {
+            terms.extend(scalars.iter_mut().map(|(bytes, carry)| {
+                let digit = bits(bytes, index * self.width, self.width) + usize::from(*carry);
+                *carry = digit > half;
+                (&window[digit.min(2 * half - digit)], *carry)
+            }));
+        }
+        terms
     }
 }
 

@@ -5,6 +5,7 @@
 
 use crrl::field::GF25519 as Element;
 use curve25519_dalek::EdwardsPoint;
+use prefetch_index::prefetch_index;
 
 /// A point in extended coordinates: `(x / z, y / z)`, with `t = x y / z`.
 #[derive(Clone, Copy)]
@@ -17,6 +18,7 @@ pub(super) struct Sum {
 
 /// The point `(x, y)` as `(y + x) / 2`, `(y - x) / 2` and `d x y`. The halves spare each addition a doubling of `z`.
 #[derive(Clone, Copy)]
+#[repr(C, align(32))]
 pub(super) struct Term {
     halves: [Element; 2],
     product: Element,
@@ -42,7 +44,7 @@ impl Sum {
         Self { x, y, z: Element::ONE, t: x * y }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn plus(&self, Term { halves: [sum, difference], product }: &Term) -> Self {
         let (a, b, c) = ((self.y - self.x) * difference, (self.y + self.x) * sum, self.t * product);
         let (e, f, g, h) = (b - a, self.z - c, self.z + c, b + a);
@@ -51,6 +53,13 @@ impl Sum {
 }
 
 impl Term {
+    /// Starts to load the two cache lines that it lies in.
+    #[inline]
+    pub(super) fn prefetch(&self) {
+        prefetch_index(&self.halves[..], 0);
+        prefetch_index(std::slice::from_ref(&self.product), 0);
+    }
+
     /// `-self` if `is_negative`, with no branch for random signs to defeat.
     #[inline]
     pub(super) fn signed(&self, is_negative: bool) -> Self {

@@ -93,7 +93,9 @@ fn check_vector(pin: &Pin, hashed: Hashed<Vector<'_>>) -> Result<(), Rejection> 
     }
     // First, since hashing hides the wait for memory that the quicker passes would have.
     let digest = hashed.digest(pin.dtype);
-    vector.validate()?;
+    if !hashed.is_plain {
+        vector.validate()?;
+    }
     // Rounding to f32 first would leave 29 bits of each element free to carry hidden data.
     if pin.dtype == Dtype::F32
         && let Some(index) = vector.first_beyond_f32()

@@ -8,37 +8,48 @@ use crate::encoding::Digest;
 pub struct Hashed<T> {
     pub(super) value: T,
     pub(super) digest: Option<Digest>,
+    /// Whether it is known to be a text in ASCII, or a vector that passes [`Vector::validate`].
+    pub(super) is_plain: bool,
 }
 
 impl<T: Copy> Hashed<T> {
     /// One that is hashed when it is checked.
     pub(super) fn later(value: T) -> Self {
-        Self { value, digest: None }
+        Self { value, digest: None, is_plain: false }
     }
 
     fn each<'a>(
         values: impl Iterator<Item = Option<T>>,
         bytes: impl Fn(T) -> Option<&'a [u8]>,
+        is_plain: impl Fn(T) -> bool,
     ) -> Vec<Option<Self>> {
-        let values = Vec::from_iter(values);
-        let messages = Vec::from_iter(values.iter().filter_map(|&value| bytes(value?)));
-        let mut digests = Digest::of_each(&messages).into_iter();
-        let mut hashed = |value| Self { value, digest: bytes(value).and_then(|_| digests.next()) };
-        values.into_iter().map(|value| value.map(&mut hashed)).collect()
+        let mut all = Vec::from_iter(values.map(|value| value.map(Self::later)));
+        let stored = all.iter_mut().flatten().filter_map(|one| Some((bytes(one.value)?, one)));
+        let (messages, mut stored): (Vec<_>, Vec<_>) = stored.unzip();
+        let visit = |at: usize| stored[at].is_plain = is_plain(stored[at].value);
+        let digests = Digest::of_each_after(&messages, visit);
+        stored.into_iter().zip(digests).for_each(|(one, digest)| one.digest = Some(digest));
+        all
     }
 }
 
 impl<'a> Hashed<&'a str> {
     /// Hashes a column of texts, for [`Expected::hashed_source`](super::Expected::hashed_source).
     pub fn texts(texts: impl IntoIterator<Item = Option<&'a str>>) -> Vec<Option<Self>> {
-        Self::each(texts.into_iter(), |text| Some(text.as_bytes()))
+        Self::each(texts.into_iter(), |text| Some(text.as_bytes()), str::is_ascii)
+    }
+
+    /// The hash of its bytes, which need not be in NFC.
+    pub(super) fn digest(self) -> Digest {
+        self.digest.unwrap_or_else(|| Digest::of(self.value.as_bytes()))
     }
 }
 
 impl<'a> Hashed<Vector<'a>> {
     /// Hashes a column of vectors, for [`Expected::hashed_vector`](super::Expected::hashed_vector).
     pub fn vectors(vectors: impl IntoIterator<Item = Option<Vector<'a>>>) -> Vec<Option<Self>> {
-        Self::each(vectors.into_iter(), |vector| vector.as_bytes(Dtype::F32))
+        let is_valid = |vector: Vector<'_>| vector.validate().is_ok();
+        Self::each(vectors.into_iter(), |vector| vector.as_bytes(Dtype::F32), is_valid)
     }
 
     pub(super) fn digest(self, dtype: Dtype) -> Digest {

@@ -1,6 +1,6 @@
 use serde::{Deserialize, Serialize};
 
-use super::{Dtype, Pin, Vector, wire};
+use super::{Dtype, Hashed, Pin, Vector, wire};
 use crate::encoding::canonical::push_frame;
 use crate::encoding::{Digest, Messages};
 
@@ -12,14 +12,18 @@ impl RowHash {
     /// `text` is `None` for a seal that does not cover it. `fields` are the [digests](super::Field::digest)
     /// of the row's own values, in the order in which the pin [covers](super::Extra::covered) them.
     pub fn of(pin: &Pin, vector: Vector<'_>, text: Option<&str>, fields: &[Digest]) -> Self {
-        Parts::of(pin, vector, text, fields).hash()
+        Parts::of(pin, Some(vector), text.map(|text| Digest::of(text.as_bytes())), fields).hash()
     }
 
     /// As [`Self::of`], for a vector and a text that have just been found to match `pin`. Their hashes
     /// are then the pin's, and are not computed again.
     #[doc(hidden)]
     pub fn of_matching(pin: &Pin, text: Option<&str>, fields: &[Digest]) -> Self {
-        Parts::matching(pin, text, fields).hash()
+        // The pin's hash is of the text in NFC, and a seal's is of its bytes.
+        let digest = |text: &str| {
+            if text.is_ascii() { pin.source_hash } else { Digest::of(text.as_bytes()) }
+        };
+        Parts::of(pin, None, text.map(digest), fields).hash()
     }
 }
 
@@ -32,25 +36,23 @@ pub struct RowHashes {
 }
 
 impl RowHashes {
-    /// Adds a row, as [`RowHash::of`] takes it.
-    pub fn push(&mut self, pin: &Pin, vector: Vector<'_>, text: Option<&str>, fields: &[Digest]) {
-        self.add(&Parts::of(pin, vector, text, fields));
-    }
-
-    /// Adds a row, as [`RowHash::of_matching`] takes it.
-    pub fn push_matching(&mut self, pin: &Pin, text: Option<&str>, fields: &[Digest]) {
-        self.add(&Parts::matching(pin, text, fields));
+    /// Adds a row, as [`RowHash::of`] takes it. `vector` is `None` if it has just been found to match `pin`.
+    pub fn push(
+        &mut self,
+        pin: &Pin,
+        vector: Option<Vector<'_>>,
+        text: Option<Hashed<&str>>,
+        fields: &[Digest],
+    ) {
+        self.signed.clear();
+        wire::push_signed(&mut self.signed, pin);
+        let parts = Parts::of(pin, vector, text.map(|text| text.digest()), fields);
+        self.rows.push(|out| parts.write(out, self.signed.as_bytes()));
     }
 
     /// The hash of each, in order.
     pub fn finish(self) -> impl Iterator<Item = RowHash> {
         self.rows.digests().into_iter().map(RowHash)
-    }
-
-    fn add(&mut self, parts: &Parts<'_>) {
-        self.signed.clear();
-        wire::push_signed(&mut self.signed, parts.pin);
-        self.rows.push(|out| parts.write(out, self.signed.as_bytes()));
     }
 }
 
@@ -64,18 +66,17 @@ struct Parts<'a> {
 }
 
 impl<'a> Parts<'a> {
-    fn of(pin: &'a Pin, vector: Vector<'_>, text: Option<&str>, fields: &'a [Digest]) -> Self {
-        let dtype = vector.first_beyond_f32().map_or(pin.dtype, |_| Dtype::F64);
-        let text = text.map(|text| Digest::of(text.as_bytes()));
-        Self { pin, dtype, vector: vector.digest(dtype), text, fields }
-    }
-
-    fn matching(pin: &'a Pin, text: Option<&str>, fields: &'a [Digest]) -> Self {
-        // The pin's hash is of the text in NFC, and a seal's is of its bytes.
-        let digest = |text: &str| {
-            if text.is_ascii() { pin.source_hash } else { Digest::of(text.as_bytes()) }
-        };
-        Self { pin, dtype: pin.dtype, vector: pin.vec_hash, text: text.map(digest), fields }
+    fn of(
+        pin: &'a Pin,
+        vector: Option<Vector<'_>>,
+        text: Option<Digest>,
+        fields: &'a [Digest],
+    ) -> Self {
+        let (dtype, vector) = vector.map_or((pin.dtype, pin.vec_hash), |vector| {
+            let dtype = vector.first_beyond_f32().map_or(pin.dtype, |_| Dtype::F64);
+            (dtype, vector.digest(dtype))
+        });
+        Self { pin, dtype, vector, text, fields }
     }
 
     fn hash(&self) -> RowHash {
@@ -126,8 +127,9 @@ mod tests {
                     let plain = RowHash::of(&pin, vector, text, fields);
                     assert_eq!(RowHash::of_matching(&pin, text, fields), plain);
                     let mut rows = RowHashes::default();
-                    rows.push(&pin, vector, text, fields);
-                    rows.push_matching(&pin, text, fields);
+                    for vector in [Some(vector), None] {
+                        rows.push(&pin, vector, Hashed::texts([text])[0], fields);
+                    }
                     assert!(rows.finish().eq([plain; 2]));
                 }
             }

@@ -7,10 +7,13 @@ pub(super) fn digest(source: &str) -> Digest {
     digest_of(Hashed::later(source))
 }
 
-pub(super) fn digest_of(Hashed { value: source, digest }: Hashed<&str>) -> Digest {
+pub(super) fn digest_of(source: Hashed<&str>) -> Digest {
     // Text is nearly always in NFC, and hashing it first hides the wait for memory.
-    let digest = digest.unwrap_or_else(|| Digest::of(source.as_bytes()));
-    match nfc(source) {
+    let digest = source.digest();
+    if source.is_plain {
+        return digest;
+    }
+    match nfc(source.value) {
         Cow::Borrowed(_) => digest,
         Cow::Owned(normal) => Digest::of(normal.as_bytes()),
     }

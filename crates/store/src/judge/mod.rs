@@ -184,10 +184,9 @@ impl Judge {
             let pin = self.check_content(contents, row, |expected| pin.check(expected));
             let pin = pin.and_then(|pin| check_rest(row, pin)).ok()?;
             let (text, fields) = cells.sealed_parts(row, &pin, with_text)?;
-            match self.policy.checks_vector {
-                true => hashes.push_matching(&pin, text, &fields),
-                false => hashes.push(&pin, cells.vectors.get(row)?, text, &fields),
-            }
+            let vector =
+                if self.policy.checks_vector { None } else { Some(cells.vectors.get(row)?) };
+            hashes.push(&pin, vector, text.and(contents.texts[row]), &fields);
             Some(pin)
         };
         let pins = Vec::from_iter(rows.clone().map(check));

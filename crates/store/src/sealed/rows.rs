@@ -10,6 +10,7 @@ use pinproof_core::encoding::Digest;
 use pinproof_core::seal::{Key, KeyedTree, NodeSource, Prefix, Seal, TreeNode};
 use pinproof_core::vector::RowHash;
 use pinproof_io::{fs, state};
+use prefetch_index::prefetch_index;
 
 use super::index::{self, Index};
 use super::rebuild::{caught_up, rebuilt};
@@ -162,44 +163,51 @@ impl NodeSource for Nodes<'_> {
 /// Rows that are known to be in a seal, sorted, in 44 bytes each.
 pub(crate) struct RowIndex {
     rows: Vec<(IdKey, RowHash)>,
-    /// Where the rows start whose keys begin with each 16 bits. It spares a search most of its cache misses.
+    /// Where each group of four to eight rows starts. It spares a search most of its cache misses.
     starts: Vec<usize>,
-}
-
-fn group(id: IdKey) -> usize {
-    (id.in_tree().0 >> 48) as usize
-}
-
-fn find_in(rows: &[(IdKey, RowHash)], id: IdKey) -> Option<RowHash> {
-    Some(rows[rows.binary_search_by_key(&id, |&(key, _)| key).ok()?].1)
+    /// A row's group is its key's distance from the first key, less this many low bits.
+    shift: u32,
 }
 
 impl RowIndex {
     fn new(rows: Vec<(IdKey, RowHash)>) -> Self {
-        let mut starts = Vec::new();
-        for (position, &(id, _)) in rows.iter().enumerate() {
-            starts.resize(group(id) + 1, position);
+        let mut index = Self { rows, starts: Vec::new(), shift: 0 };
+        let span = index.rows.last().and_then(|&(id, _)| index.group(id)).unwrap_or(0);
+        index.shift = (span / (index.rows.len() as u64 / 8 + 1)).max(1).ilog2();
+        for (position, &(id, _)) in index.rows.iter().enumerate() {
+            index.starts.resize(index.group(id).unwrap_or(0) as usize + 1, position);
         }
-        starts.push(rows.len());
-        Self { rows, starts }
+        index.starts.push(index.rows.len());
+        index
+    }
+
+    fn group(&self, id: IdKey) -> Option<u64> {
+        Some(id.in_tree().0.checked_sub(self.rows.first()?.0.in_tree().0)? >> self.shift)
+    }
+
+    fn rows_near(&self, id: IdKey) -> Option<&[(IdKey, RowHash)]> {
+        let &[start, end] = self.starts.get(self.group(id)?.try_into().ok()?..)?.first_chunk()?;
+        Some(&self.rows[start..end])
     }
 
     pub fn get(&self, id: IdKey) -> Option<RowHash> {
-        find_in(self.group_of(id), id)
+        let rows = self.rows_near(id)?;
+        Some(rows[rows.binary_search_by_key(&id, |&(key, _)| key).ok()?].1)
     }
 
-    /// In loops of their own, the look-ups wait for memory together.
+    /// The look-ups wait for memory together.
     pub fn get_each(&self, ids: &[Option<IdKey>]) -> Vec<Option<RowHash>> {
-        let groups =
-            Vec::from_iter(ids.iter().map(|id| id.map_or(&[][..], |id| self.group_of(id))));
-        ids.iter().zip(groups).map(|(&id, rows)| find_in(rows, id?)).collect()
-    }
-
-    fn group_of(&self, id: IdKey) -> &[(IdKey, RowHash)] {
-        match self.starts.get(group(id)..) {
-            Some(&[start, end, ..]) => &self.rows[start..end],
-            _ => &[],
+        let mut hashes = Vec::with_capacity(ids.len());
+        for ids in ids.chunks(64) {
+            for group in ids.iter().filter_map(|&id| self.group(id?)) {
+                prefetch_index(&self.starts, group as usize);
+            }
+            for rows in ids.iter().filter_map(|&id| self.rows_near(id?)) {
+                (0..=rows.len().min(12)).for_each(|at| prefetch_index(rows, at));
+            }
+            hashes.extend(ids.iter().map(|&id| self.get(id?)));
         }
+        hashes
     }
 
     pub fn keys(&self) -> impl ExactSizeIterator<Item = IdKey> {
@@ -217,5 +225,23 @@ pub(crate) fn fault_of(sealed: Option<RowHash>, hash: Option<RowHash>) -> Option
     match sealed {
         None => Some(Fault::RowAdded),
         _ => (sealed != hash).then_some(Fault::RowReplaced),
+    }
+}
+
+#[test]
+fn an_index_finds_each_of_its_rows_and_no_other() {
+    let row = |number: u32| {
+        let hash = serde_json::json!(Digest::of(&number.to_be_bytes()));
+        (IdKey::of(&number.to_string()), serde_json::from_value::<RowHash>(hash).unwrap())
+    };
+    let mut all = Vec::from_iter((0..3000).map(row));
+    all.sort_unstable_by_key(|&(key, _)| key);
+    let ids = Vec::from_iter(all.iter().map(|&(key, _)| Some(key)).chain([None]));
+    // A shard's keys lie close together.
+    for (kept, step) in [(0..0, 1), (7..8, 1), (0..3000, 2999), (1000..1100, 2), (0..3000, 1)] {
+        let rows = Vec::from_iter(all[kept].iter().copied().step_by(step));
+        let expected: HashMap<_, _> = rows.iter().copied().collect();
+        let expected = Vec::from_iter(ids.iter().map(|&id| expected.get(&id?).copied()));
+        assert_eq!(RowIndex::new(rows).get_each(&ids), expected);
     }
 }
