@@ -35,7 +35,9 @@ pub fn scripts(workspace: &Workspace) -> Result<()> {
     }
     let node = workspace.node()?;
     run(workspace.command(&node).arg("node_modules/eslint/bin/eslint.js"))?;
-    run(workspace.command(node).args(["node_modules/typescript/bin/tsc", "-p", "bindings/node"]))?;
+    for project in ["bindings/node", "bindings/node/web"] {
+        run(workspace.command(&node).args(["node_modules/typescript/bin/tsc", "-p", project]))?;
+    }
     run(workspace.go("go")?.arg("vet"))?;
     let unformatted = workspace.go("gofmt")?.args(["-l", "."]).output()?.stdout;
     ensure!(unformatted.is_empty(), "gofmt would change {}", String::from_utf8_lossy(&unformatted));
