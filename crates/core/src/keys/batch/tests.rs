@@ -1,3 +1,4 @@
+use curve25519_dalek::EdwardsPoint;
 use curve25519_dalek::constants::ED25519_BASEPOINT_POINT as B;
 use ed25519_dalek::{Signature, Verifier};
 
