@@ -50,7 +50,7 @@ export async function makeEvidence(folder) {
     bundle: bundle(),
     discovery: read(`${stem}.json`),
     revocations: read(`${stem}-revocations.json`),
-    domainKey: read("keys", `${keyId}.public.jwk.json`),
+    domainKey: JSON.stringify(JSON.parse(read(`${stem}.json`)).public_keys[0]),
     token: issue({ audience: "api.test" }),
     expiredToken: issue({ now: new Date(Date.now() - 864e5) }),
     card: read("public/.well-known/agent-card.json"),
