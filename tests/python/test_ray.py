@@ -4,6 +4,7 @@ import base64
 import os
 import secrets
 import shutil
+import subprocess
 import tempfile
 from dataclasses import replace
 from pathlib import Path
@@ -26,6 +27,10 @@ pytestmark = pytest.mark.filterwarnings("ignore::FutureWarning", "ignore::Deprec
 CHECKS, PARTS = ["--model", MODEL], {"part_rows": 700}
 
 
+def spawn_without_hooks(command, *, preexec_fn, **options):
+    return subprocess.Popen(command, **options)
+
+
 @pytest.fixture(scope="module")
 def logs():
     """Starts the cluster, whose head runs no task, and gives the folder of all that it writes."""
@@ -36,6 +41,9 @@ def logs():
         # statistics and the dashboard both turned off. So its process is never started.
         patch.setattr("ray._private.node.Node.start_api_server", lambda *_, **__: None)
         patch.setattr("ray._private.ray_constants.ENABLE_RAY_CLUSTER", False)
+        # With `preexec_fn`, each child first runs the fork hooks of all that earlier tests loaded,
+        # and Lance is not safe to fork.
+        patch.setattr("ray._private.services.ConsolePopen", spawn_without_hooks)
         patch.setenv("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")
         patch.setenv("RAY_USAGE_STATS_ENABLED", "0")
         patch.setenv("RAY_AUTH_TOKEN", secrets.token_hex())
