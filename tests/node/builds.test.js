@@ -1,4 +1,4 @@
-// Every test vector that needs no table, through each build of the package and in each place that it runs.
+// The test vectors of all that WebAssembly verifies, through each build of the package and in each place that it runs.
 
 import assert from "node:assert/strict";
 import { execFileSync } from "node:child_process";
@@ -17,6 +17,7 @@ import workerd from "workerd";
 
 import { launch } from "./browser.js";
 import { makeEvidence } from "./evidence.js";
+import { outsideVectors } from "./outside.js";
 import { run } from "./verdicts.js";
 
 const folder = mkdtempSync(join(tmpdir(), "pinproof-"));
@@ -46,15 +47,18 @@ const stored = Object.entries(FILES)
 
 const made = await makeEvidence(folder);
 const { bundle, ring, pins, sources } = made;
-const card = (name, expect, card, domain = "a.test") => ({ kind: "card", name, expect, card, domain, bundle });
+const card = (name, expect, card, domain = "a.test", unsigned = []) => {
+  return { kind: "card", name, expect, card, domain, bundle, unsigned, policy: { issuers: ["a.test"] } };
+};
 const agentsTrail = (expect, changes) => {
   const honest = { trail: made.honestRun.text, agent: "urn:agentpin:a.test:scout", bundle, ring };
   return { kind: "agentsTrail", name: `an agent's trail, ${expect}`, expect, ...honest, ...changes };
 };
 const vectors = [
   ...stored,
+  ...outsideVectors(),
   card("as signed", "OK", made.card),
-  card("with an addition", "OK", JSON.stringify({ ...JSON.parse(made.card), price: 1 })),
+  card("with an addition", "OK", JSON.stringify({ ...JSON.parse(made.card), price: 1 }), "a.test", ["price"]),
   card("edited", "DISCOVERY_INVALID", made.card.replace("Reads", "Mails")),
   card("cut short", "DISCOVERY_INVALID", made.card.slice(0, 50)),
   card("of another domain", "ISSUER_NOT_ALLOWED", made.card, "b.test"),
@@ -66,7 +70,8 @@ const vectors = [
 ];
 const ALL_RIGHT = { right: vectors.length, wrong: [] };
 
-test("every kind has vectors", () => {
+test("every kind has vectors", (t) => {
+  t.diagnostic(`${vectors.length} vectors`);
   for (const kind of Object.keys(FILES)) assert.ok(stored.some((vector) => vector.kind === kind), kind);
 });
 

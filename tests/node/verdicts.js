@@ -99,11 +99,11 @@ async function trail({ trail }, vector) {
   return found.verdict === "verified" ? "OK" : found.verdict.toUpperCase();
 }
 
-async function card({ agentpin }, { bundle, domain, card, name }) {
-  const verifier = new agentpin.Verifier({ issuers: ["a.test"], audience: null, bundle });
+async function card({ agentpin }, { bundle, domain, card, policy, unsigned }) {
+  const verifier = new agentpin.Verifier({ issuers: "any", audience: null, bundle, ...policy });
   const found = await verifier.verifyCard(domain, card);
-  mustEqual([found.domain, found.pinStatus, found.card.name], ["a.test", "first_use", "Scout"]);
-  mustEqual(found.unsignedMembers, name === "with an addition" ? ["price"] : []);
+  mustEqual([found.domain, found.pinStatus, found.card.name], [domain, "first_use", JSON.parse(card).name]);
+  if (unsigned) mustEqual(found.unsignedMembers, unsigned);
   return "OK";
 }
 
