@@ -12,10 +12,13 @@ use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
 use curve25519_dalek::constants::EIGHT_TORSION;
 use curve25519_dalek::{EdwardsPoint, Scalar};
 use ed25519_dalek::{Signature, VerifyingKey};
-use pinproof_core::keys::{KeyRing, PrivateKey, PublicKey};
-use pinproof_core::vector::{Expected, Extra, Hashed, Pin, Pinner, Vector, Verifier};
+use pinproof_core::encoding;
+use pinproof_core::keys::{KeyRing, PrivateKey, PublicKey, Signer};
+use pinproof_core::vector::{
+    Expected, Extra, Hashed, Pin, Pinner, RowHash, RowHashes, Vector, Verifier,
+};
 use pinproof_fuzz::NOW;
-use sha2::{Digest, Sha512};
+use sha2::{Digest, Sha256, Sha512};
 
 /// The uses between which a key has each size of table.
 const USES: [Range<usize>; 3] = [129..4096, 4097..65_536, 65_537..usize::MAX];
@@ -55,6 +58,9 @@ impl Tier {
 static KEYS: LazyLock<[Key; 4]> = LazyLock::new(|| [0, 1, 2, 4].map(Key::new));
 static PINNER: LazyLock<Pinner> =
     LazyLock::new(|| Pinner::new(PrivateKey::from_seed(&[1; 32]), "k", "m").unwrap());
+static VERIFIER: LazyLock<Verifier> = LazyLock::new(|| {
+    Verifier::new(KeyRing::of("k", PrivateKey::from_seed(&[1; 32]).public_key()).unwrap())
+});
 
 impl Key {
     fn new(torsion: usize) -> Self {
@@ -97,7 +103,45 @@ fn with_signature(pin: &Pin, signature: &[u8; 64]) -> String {
     json.to_string()
 }
 
+/// Each pair of bytes says where in `data` a message starts, and how long it is.
+fn compare_hashes(data: &[u8]) {
+    let messages = data.as_chunks().0.iter().take(2 * MAX_PINS).map(|&[start, length]| {
+        let rest = &data[usize::from(start) % data.len()..];
+        &rest[..rest.len().min(7 * usize::from(length))]
+    });
+    let messages = Vec::from_iter(messages);
+    for (message, fast) in messages.iter().zip(encoding::Digest::of_each(&messages)) {
+        assert_eq!(fast.as_bytes(), &Sha256::digest(message).0);
+    }
+}
+
+/// Rows that are hashed together beside each row alone. A text or a vector can be any piece of `data`.
+fn compare_rows(data: &[u8]) {
+    let pieces = data.chunks(1 + data.len() / 7).chain(data.split(|&byte| byte == 0).take(32));
+    let floats =
+        |piece: &[u8]| piece.as_chunks().0.iter().map(|&x| f32::from_le_bytes(x)).collect();
+    let rows: Vec<(_, Vec<f32>)> =
+        pieces.map(|piece| (String::from_utf8_lossy(piece), floats(piece))).collect();
+    let texts = Hashed::texts(rows.iter().map(|(text, _)| Some(&**text)));
+    let vectors = Hashed::vectors(rows.iter().map(|(_, vector)| Some(Vector::F32(vector))));
+    let (mut together, mut alone) = (RowHashes::default(), Vec::new());
+    for (row, (text, vector)) in rows.iter().enumerate() {
+        let vector = Vector::F32(vector);
+        let pin = PINNER.pin(text, vector, Extra::new(), NOW).unwrap_or_else(|_| pin(text));
+        let hashed = Expected::signature_only().hashed_source(texts[row].unwrap());
+        let hashed = hashed.hashed_vector(vectors[row].unwrap());
+        let [fast, plain] = [hashed, Expected::content(text, vector)]
+            .map(|expected| VERIFIER.verify(pin.to_json().as_bytes(), &expected).map(drop));
+        assert_eq!(fast, plain);
+        together.push(&pin, plain.is_err().then_some(vector), texts[row], &[]);
+        alone.push(RowHash::of(&pin, vector, Some(text), &[]));
+    }
+    assert!(together.finish().eq(alone));
+}
+
 libfuzzer_sys::fuzz_target!(|data: &[u8]| {
+    compare_hashes(data);
+    compare_rows(data);
     let Some((&first, rest)) = data.split_first() else { return };
     let (key, whole) = (&KEYS[usize::from(first) % KEYS.len()], String::from_utf8_lossy(data));
     let (mut texts, mut pins, mut strict) = (Vec::new(), Vec::new(), Vec::new());

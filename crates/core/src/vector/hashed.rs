@@ -96,4 +96,21 @@ mod tests {
             }
         }
     }
+
+    #[test]
+    fn what_is_found_stays_with_its_row_though_rows_are_hashed_in_order_of_length() {
+        let (odd, lengths) = (7, || (1..=100).rev().enumerate());
+        let text = |(row, length)| if row == odd { "e\u{301}" } else { "eee" }.repeat(length);
+        let vector = |(row, length)| vec![if row == odd { f32::NAN } else { 0.5 }; length];
+        let (texts, vectors) =
+            (Vec::from_iter(lengths().map(text)), Vec::from_iter(lengths().map(vector)));
+        let texts = Hashed::texts(texts.iter().map(|text| Some(text.as_str())));
+        let vectors = Hashed::vectors(vectors.iter().map(|vector| Some(Vector::F32(vector))));
+        for (row, (text, vector)) in texts.into_iter().zip(vectors).enumerate() {
+            let (text, vector) = (text.unwrap(), vector.unwrap());
+            assert_eq!([text.is_plain, vector.is_plain], [row != odd; 2]);
+            assert_eq!(text.digest, Some(Digest::of(text.value.as_bytes())));
+            assert_eq!(vector.digest, Some(vector.value.digest(Dtype::F32)));
+        }
+    }
 }
