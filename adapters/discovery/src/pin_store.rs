@@ -23,6 +23,8 @@ enum Backend {
 
 /// A write that would only move the time at which a key was last seen waits this long after the last.
 const LAST_SEEN_WRITE_INTERVAL: Duration = Duration::from_secs(60);
+/// On NFS, the longest that another machine's write can go unseen.
+const REOPEN_INTERVAL: Duration = Duration::from_millis(1);
 
 /// The two files as they were last read or written, which spares parsing them while they are the same.
 #[derive(Debug)]
@@ -33,6 +35,8 @@ struct Loaded {
     written: Option<Instant>,
     /// The state file's path, and the stamps that the two had before they were read.
     stamps: Option<(PathBuf, [Stamp; 2])>,
+    /// When the two were last opened, and not merely looked up.
+    opened: Instant,
 }
 
 impl Loaded {
@@ -41,9 +45,14 @@ impl Loaded {
     }
 
     /// Whether the files are still those that were read. `path` is as it was given, so a link is followed anew.
-    fn is_current(&self, path: &Path) -> bool {
+    fn is_current(&mut self, path: &Path) -> bool {
+        let must_open = self.opened.elapsed() >= REOPEN_INTERVAL;
+        let stamp = if must_open { Stamp::of } else { Stamp::cached };
+        if must_open {
+            self.opened = Instant::now();
+        }
         self.stamps.as_ref().is_some_and(|(state, stamps)| {
-            stamps[0] != Stamp::Absent && [path, state].map(Stamp::of) == stamps.map(Some)
+            stamps[0] != Stamp::Absent && [path, state].map(stamp) == stamps.map(Some)
         })
     }
 }
@@ -146,8 +155,10 @@ fn verify_unchanged<'a, T>(
     evidence: &Evidence,
     steps: impl FnOnce(&mut PinState) -> T,
 ) -> Option<T> {
-    let copy = |loaded: &Loaded| (loaded.pin_state.part(evidence.keys()), loaded.is_due());
-    let (old, is_due) = loaded()?.as_ref().filter(|loaded| loaded.is_current(path)).map(copy)?;
+    let copy = |loaded: &mut Loaded| {
+        loaded.is_current(path).then(|| (loaded.pin_state.part(evidence.keys()), loaded.is_due()))
+    };
+    let (old, is_due) = loaded()?.as_mut().and_then(copy)?;
     let mut new = old.clone();
     let outcome = steps(&mut new);
     if new != old {
@@ -166,14 +177,15 @@ fn update_files<T>(
 ) -> Result<T, PinStoreError> {
     let (_lock, [pins, state]) = lock(path).map_err(error_at(path))?;
     let read = |path| read_if_present(path, PinState::MAX_BYTES).map_err(error_at(path));
-    let stamps = Stamp::settled(&pins).zip(Stamp::settled(&state));
+    let (opened, stamps) = (Instant::now(), Stamp::settled(&pins).zip(Stamp::settled(&state)));
     let files = [read(&pins)?, read(&state)?];
     // It is put back only if all goes well, so that nothing is believed that was not stored.
     let mut loaded = match last.take() {
         Some(same) if same.files == files => same,
         other => {
             let written = other.and_then(|loaded| loaded.written);
-            Loaded { pin_state: parse(&files, [&pins, &state])?, files, written, stamps: None }
+            let pin_state = parse(&files, [&pins, &state])?;
+            Loaded { pin_state, files, written, stamps: None, opened }
         }
     };
     loaded.stamps = stamps.map(|stamps| (state.clone(), stamps.into()));

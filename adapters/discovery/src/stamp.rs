@@ -1,7 +1,7 @@
 //! Tells that a file has not changed, without reading it.
 
 use std::fs::{File, Metadata};
-use std::io::ErrorKind;
+use std::io::{self, ErrorKind};
 use std::path::Path;
 use std::time::Duration;
 
@@ -23,10 +23,18 @@ pub(crate) enum Stamp {
 }
 
 impl Stamp {
-    /// `None` if the system cannot say.
+    /// `None` if the system cannot say. It opens the file, since NFS then asks its server.
     pub fn of(path: &Path) -> Option<Self> {
-        // NFS asks its server when a file is opened, but answers a `stat` from its cache.
-        match File::open(path).and_then(|file| file.metadata()) {
+        Self::from(File::open(path).and_then(|file| file.metadata()))
+    }
+
+    /// As [`Self::of`], in less than half the time. NFS answers from its cache, which lacks other machines' writes.
+    pub fn cached(path: &Path) -> Option<Self> {
+        Self::from(path.metadata())
+    }
+
+    fn from(metadata: io::Result<Metadata>) -> Option<Self> {
+        match metadata {
             Ok(metadata) => Self::present(&metadata),
             Err(error) => (error.kind() == ErrorKind::NotFound).then_some(Self::Absent),
         }

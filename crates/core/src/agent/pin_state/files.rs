@@ -31,7 +31,8 @@ impl PinState {
         let root = Node::root(&json);
         root.check_version("pinproof_state_version")?;
         let record = |node: &Node<'_>| Ok((node.get("domain")?.parsed()?, History::read(node)?));
-        self.histories.extend(root.get("domains")?.list(record)?);
+        let records = root.get("domains")?.list(record)?.into_iter();
+        self.histories.extend(records.map(|(domain, history)| (domain, Box::new(history))));
         Ok(self)
     }
 

@@ -14,7 +14,8 @@ use crate::keys::Revoked;
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct PinState {
     pub(super) pins: BTreeMap<Domain, Vec<PinnedKey>>,
-    pub(super) histories: BTreeMap<Domain, History>,
+    /// Boxed, so that the copy of a [part](Self::part) needs only small allocations.
+    pub(super) histories: BTreeMap<Domain, Box<History>>,
     /// Records of the pin file whose domain is no DNS name. They are kept, and never match.
     unparsed_pins: Vec<serde_json::Value>,
 }

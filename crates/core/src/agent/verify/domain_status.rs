@@ -28,7 +28,7 @@ pub(super) struct PinStateUpdate(Domain, History);
 
 impl PinStateUpdate {
     pub(crate) fn apply(self, pin_state: &mut PinState) {
-        pin_state.histories.insert(self.0, self.1);
+        pin_state.histories.insert(self.0, self.1.into());
     }
 }
 
@@ -41,13 +41,14 @@ impl<'a> DomainStatus<'a> {
     ) -> Self {
         let discovery = &*documents.discovery;
         let pins = pin_state.pins.get(discovery.entity()).map(Vec::as_slice);
+        let history = pin_state.histories.get(discovery.entity());
         Self {
             discovery,
             lookup: &documents.revocations,
             matcher: PinMatcher { discovery, pins, allows_listed: policy.allows_listed_rotation },
             policy,
             now,
-            history: pin_state.histories.get(discovery.entity()).cloned().unwrap_or_default(),
+            history: history.map(|history| History::clone(history)).unwrap_or_default(),
             is_authenticated: false,
             untrusted_signer: None,
         }
