@@ -91,6 +91,8 @@ def run_store(vectorpin: Path, store: str, sizes: list[int], repeats: int) -> bo
         tempfile.TemporaryDirectory() as folder,
         subprocess.Popen(serve, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as server,
     ):
+        # Or `sign` would remember the last run's table at this address, and refuse to sign it anew.
+        os.environ["XDG_STATE_HOME"] = folder
         location = server.stdout.readline().strip() if server.stdout else ""
         subprocess.run(
             [vectorpin, "keygen", "--key-id", "k"], cwd=folder, check=True, capture_output=True
