@@ -8,6 +8,7 @@ from typing import Any
 from matplotlib.figure import Figure
 
 PAGE = Path(__file__).parent.parent / "docs/performance.md"
+REFERENCES = {"The crate", "The package", "audit-lancedb", "attach_pin"}
 MET, MISSED = "#2a7ab0", "#d98324"
 
 
@@ -24,13 +25,16 @@ def numbers(cell: str) -> list[float]:
 
 
 def draw_ratios(axes: Any) -> None:
-    rows = [row for row in table("| work | peer") if row["target"].startswith("≥")][::-1]
+    rows = [row for row in table("| work | peer")[::-1] if row["peer"] in REFERENCES]
+    rows = [row for row in rows if row["target"].startswith("≥")]
     names, ratios = [row["work"] for row in rows], [numbers(row["ratio"])[0] for row in rows]
     colours = [MISSED if "missed" in row["target"] else MET for row in rows]
-    bars = axes.barh(names, ratios, color=colours, log=True)
-    axes.bar_label(bars, [f"{row['ratio']}×" for row in rows], padding=8)
+    axes.barh(names, ratios, color=colours, log=True)
     targets = [numbers(row["target"])[0] for row in rows]
-    axes.scatter(targets, names, marker="|", s=220, color="black", label="target", zorder=3)
+    for row, end in zip(rows, map(max, ratios, targets), strict=True):
+        axes.text(1.15 * end, row["work"], f"{row['ratio']}×", va="center")
+    label = "target (orange if missed)"
+    axes.scatter(targets, names, marker="|", s=220, color="black", label=label, zorder=3)
     axes.set(title="Times as fast as the reference", xlim=(1, 3 * max(ratios)))
     axes.legend(loc="upper right")
 
