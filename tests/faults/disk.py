@@ -9,6 +9,7 @@ import socket
 import subprocess
 import sys
 import tempfile
+import time
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -67,7 +68,9 @@ def traced(folder, command, before=lambda step, process: None, environment=()):
 def supervise(process, listener, folder, before):
     calls = select.poll()
     calls.register(listener)
-    for _ in range(100 * PATIENCE):
+    # Counting the polls would not do, since they return at once while the program is exiting.
+    deadline = time.monotonic() + PATIENCE
+    while time.monotonic() < deadline:
         while any(event & select.POLLIN for _, event in calls.poll(10)):
             try:
                 ticket, kind, path = seccomp.receive(listener)
