@@ -1,5 +1,6 @@
 //! A plain nearest-neighbour search, for callers with no query of their own.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use arrow_array::{RecordBatch, UInt64Array};
@@ -19,6 +20,9 @@ use crate::{
 
 /// The column that holds each hit's distance from the query, as f32.
 pub const DISTANCE_COLUMN: &str = "_distance";
+
+/// How many times in all a search asks again about hits that may have been half written.
+const MAX_REPEATS: usize = 4;
 
 /// How the distance between two vectors is measured.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -101,13 +105,17 @@ async fn nearest_hits(
     let (own, name, table) = (policy.clone(), store.name().to_owned(), schema.clone());
     let judge = move || Judge::for_hits(own, &name, table).map(Arc::new);
     let judge = parallel::run_unless(policy.seal.is_none(), judge).await?;
+    let mut doubts = Doubts::default();
     let (mut hits, found) = loop {
         let batches = match snapshot.nearest(column, &wider).await? {
             Some(batches) => batches,
             None => scan_for_nearest(&*snapshot, column, &wider).await?,
         };
-        let batches: Vec<Hits> =
-            verify_batches(judge.clone(), on_bad, batches).try_collect().await?;
+        let answer = verify_batches(judge.clone(), on_bad, batches).try_collect().await;
+        if !snapshot.is_isolated() && doubts.arise_from(&answer) {
+            continue;
+        }
+        let batches = answer?;
         let failed = batches.iter().map(|hits| hits.findings.len()).sum::<usize>();
         let rows = batches.iter().map(|hits| hits.ids.len()).sum::<usize>();
         let found = if on_bad == OnBad::Drop { rows + failed } else { rows };
@@ -128,6 +136,32 @@ async fn nearest_hits(
         hits.push(Hits { rows, ids: Vec::new(), texts: Vec::new(), findings: vec![finding] });
     }
     Ok(hits)
+}
+
+/// The failures that a search has met once. A store with no snapshots can give a hit the vector from before a
+/// write and the pin from after it, so a failure counts when it comes back.
+#[derive(Default)]
+struct Doubts {
+    seen: HashSet<(Option<String>, &'static str)>,
+    repeats: usize,
+}
+
+impl Doubts {
+    /// Whether to set `answer` aside and ask again.
+    fn arise_from(&mut self, answer: &Result<Vec<Hits>, Error>) -> bool {
+        let known = self.seen.len();
+        let failure = |finding: &Finding| (finding.id.clone(), finding.fault.code());
+        match answer {
+            Ok(batches) => {
+                self.seen.extend(batches.iter().flat_map(|hits| &hits.findings).map(failure));
+            }
+            Err(Error::BadHit(finding)) => self.seen.extend([failure(finding)]),
+            Err(_) => {}
+        }
+        let asks_again = self.seen.len() > known && self.repeats < MAX_REPEATS;
+        self.repeats += usize::from(asks_again);
+        asks_again
+    }
 }
 
 /// The hits up to the `k`th that verifies.

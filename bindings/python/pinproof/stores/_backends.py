@@ -1,13 +1,13 @@
 """A Qdrant or Chroma collection's settings and rows, from its blocking or its async client."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from pinproof import _native
-from pinproof.stores._calls import call
+from pinproof.stores._calls import call, pause
 from pinproof.stores._guard import Guard
 from pinproof.stores._records import Record, Scaling, path
 from pinproof.stores._wrapping import PIN, invalid_argument, lossy, require_vouched
@@ -19,6 +19,8 @@ VERIFIED_PIN = "_pinproof_pin"
 _DOCUMENT, _URI = "document", "chroma:uri"
 CHROMA_PARTS = ("embeddings", "documents", "metadatas", "uris")
 _PAGE = 256
+# The seconds to wait before each further try of a read.
+_CHROMA_WAITS = (0.01, 0.05, 0.25, 1)
 
 
 def is_from(store: object, package: str) -> bool:
@@ -136,11 +138,11 @@ class Chroma:
     async def rows(self, ids: Sequence[str]) -> list[Record]:
         if not (valid := [id for id in dict.fromkeys(ids) if id and _is_text(id)]):
             return []
-        return chroma_records(await call(self.collection.get, valid, include=list(CHROMA_PARTS)))
+        return await self.matching({"ids": valid})
 
     async def matching(self, condition: Mapping[str, Any]) -> list[Record]:
         """`condition` has arguments of the collection's `get`."""
-        found = await call(self.collection.get, **condition, include=list(CHROMA_PARTS))
+        found = await chroma_read(self.collection.get, **condition, include=list(CHROMA_PARTS))
         return chroma_records(found)
 
     async def with_kept(self, guard: Guard, records: Sequence[Record]) -> list[Record]:
@@ -158,6 +160,18 @@ class Chroma:
         if kept:
             require_vouched(guard, self.name, [as_signed(guard, old)], kept)
         return replace(new, fields={**old.fields, **new.fields}, others={**old.others, **others})
+
+
+async def chroma_read(method: Callable[..., Any], *args: Any, **options: Any) -> Any:
+    """Chroma fails a read of vectors if its index lacks one of the rows, as during a write."""
+    for wait in _CHROMA_WAITS:
+        try:
+            return await call(method, *args, **options)
+        except Exception as error:
+            if "Error finding id" not in str(error):
+                raise
+        await pause(wait)
+    return await call(method, *args, **options)
 
 
 def chroma_records(rows: Mapping[str, Any]) -> list[Record]:

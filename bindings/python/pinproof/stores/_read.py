@@ -1,9 +1,12 @@
 """One read, which asks its store again for more rows while some fail."""
 
+from collections.abc import Iterable
 from typing import Any, Self
 
 from pinproof.stores._calls import call
 from pinproof.stores._guard import SEARCH_SHORT, Finding, Guard, kept_of
+
+_MAX_REPEATS = 4
 
 
 class Read:
@@ -19,6 +22,8 @@ class Read:
         self._guard, self._refill, self._limit = guard, guard.refill if refills else 0, limit
         self._reported: set[tuple[str | None, str]] = set()
         self._found: set[tuple[str | None, str]] = set()
+        self._doubted: set[tuple[str | None, str]] = set()
+        self._repeats = 0
 
     @classmethod
     async def begin(cls, guard: Guard, *, refills: bool = True, limit: int | None = None) -> Self:
@@ -42,13 +47,29 @@ class Read:
 
     async def keep(self, collection: str | None, rows: Any, **names: Any) -> list[int]:
         """As `Guard.keep`, but what an earlier query of this read has found is not reported."""
-        if not len(rows):
-            return []
-        findings = await call(self._guard.check, collection, rows, **names)
+        return self.report(collection, len(rows), await self.check(collection, rows, **names))
+
+    async def check(self, collection: str | None, rows: Any, **names: Any) -> list[Finding]:
+        return [*await call(self._guard.check, collection, rows, **names)] if len(rows) else []
+
+    def doubts(self, findings: Iterable[Finding]) -> bool:
+        """Whether to set an answer aside and ask again, in a store that has no snapshots.
+
+        There a row can have the vector from before a write and the pin from after it. So a failure
+        counts when it comes back.
+        """
+        failures = {(finding.id, finding.code) for finding in findings if not finding.served}
+        asks_again = not failures <= self._doubted and self._repeats < _MAX_REPEATS
+        self._doubted |= failures
+        self._repeats += asks_again
+        return asks_again
+
+    def report(self, collection: str | None, rows: int, findings: list[Finding]) -> list[int]:
+        """Reports what `check` found among that many `rows`, and gives the places of the others."""
         new = [finding for finding in findings if (finding.id, finding.code) not in self._reported]
         self._found.update((finding.id, finding.code) for finding in findings)
         self._guard._report(collection, new)
-        return kept_of(len(rows), findings)
+        return kept_of(rows, findings)
 
     def widens(self, *counts: tuple[int, int]) -> bool:
         """`counts` has the numbers of hits and of good ones, for each of the query's vectors."""

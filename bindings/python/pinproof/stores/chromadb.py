@@ -10,7 +10,7 @@ import numpy as np
 from chromadb import Collection, GetResult, QueryResult
 from chromadb.api.models.AsyncCollection import AsyncCollection
 
-from pinproof.stores._backends import CHROMA_PARTS, Chroma, as_signed, chroma_records
+from pinproof.stores._backends import CHROMA_PARTS, Chroma, as_signed, chroma_read, chroma_records
 from pinproof.stores._calls import blocking, by_name, call
 from pinproof.stores._guard import Guard
 from pinproof.stores._read import Read
@@ -80,10 +80,13 @@ class _Wrapper:
         limit = options.get("n_results", _DEFAULT_LIMIT) if is_plain else None
         read = await Read.begin(self._guard, limit=limit)
         while True:
-            found, each = await call(self._collection.query, **options), []
-            for at in range(len(found["ids"])):
-                hits = {name: found[name][at] for name in {*names, *CHROMA_PARTS}}
-                each.append(await self._verified(hits, names, read))
+            found = await chroma_read(self._collection.query, **options)
+            answers = [
+                {name: found[name][at] for name in {*names, *CHROMA_PARTS}}
+                for at in range(len(found["ids"]))
+            ]
+            if (each := await self._verified(answers, names, read)) is None:
+                continue
             await read.report_short(self._collection.name, min(map(len, found["ids"]), default=0))
             pairs = zip(found["ids"], each, strict=True)
             if not read.widens(*((len(ids), len(good["ids"])) for ids, good in pairs)):
@@ -96,9 +99,11 @@ class _Wrapper:
         self, *args: Any, include: Sequence[str] = ("metadatas", "documents"), **options: Any
     ) -> GetResult:
         read = await Read.begin(self._guard)
-        found = await call(self._collection.get, *args, include=_with_required(include), **options)
-        kept = await self._verified(found, ["ids", *include], read)
-        return _result(kept, include, CHROMA_PARTS)
+        options["include"] = _with_required(include)
+        while True:
+            found = await chroma_read(self._collection.get, *args, **options)
+            if each := await self._verified([found], ["ids", *include], read):
+                return _result(each[0], include, CHROMA_PARTS)
 
     def _writing(self) -> AbstractAsyncContextManager[Write]:
         return writing(self._guard, self._collection.name, self._fetch)
@@ -136,13 +141,18 @@ class _Wrapper:
     def _as_signed(self, records: Sequence[Record]) -> list[Record]:
         return [as_signed(self._guard, record) for record in records]
 
-    async def _verified(self, hits: Any, names: list[str], read: Read) -> dict[str, Any]:
-        kept = await read.keep(self._collection.name, self._as_signed(chroma_records(hits)))
-
-        def taken(part: Any) -> Any:
-            return part[kept] if isinstance(part, np.ndarray) else [part[at] for at in kept]
-
-        return {name: taken(hits[name]) for name in names}
+    async def _verified(
+        self, answers: list[Any], names: list[str], read: Read
+    ) -> list[dict[str, Any]] | None:
+        """The parts `names` of each answer's good rows, or None if Chroma is to be asked again."""
+        table = self._collection.name
+        each = [await read.check(table, self._as_signed(chroma_records(hits))) for hits in answers]
+        if read.doubts(finding for findings in each for finding in findings):
+            return None
+        return [
+            _taken(hits, names, read.report(table, len(hits["ids"]), findings))
+            for hits, findings in zip(answers, each, strict=True)
+        ]
 
 
 class PinnedCollection(_Wrapper):
@@ -169,6 +179,13 @@ def _with_required(include: Sequence[str]) -> list[str]:
     if "data" in include:
         raise invalid_argument('include cannot have "data": no pin covers what a URI leads to')
     return sorted({*include, *CHROMA_PARTS})
+
+
+def _taken(hits: Any, names: list[str], kept: list[int]) -> dict[str, Any]:
+    def taken(part: Any) -> Any:
+        return part[kept] if isinstance(part, np.ndarray) else [part[at] for at in kept]
+
+    return {name: taken(hits[name]) for name in names}
 
 
 def _result(parts: dict[str, Any], include: Sequence[str], others: Sequence[str]) -> Any:

@@ -76,6 +76,8 @@ class Layout(ABC):
     is_text_in_node = False
     # Whether the store's own hits are all that can be had of its rows.
     is_opaque = False
+    # Whether a read can give a row that is half written.
+    tears_rows = False
 
     def __init__(self, framework: str, container: str | None = None, **names: Any) -> None:
         self.framework, self.container, self._names = framework, container, names
@@ -176,7 +178,10 @@ class Reader:
 
     async def by_id(self, hits: Sequence[Row]) -> list[Row]:
         """The verified row for each of `hits` that has one."""
-        stored, kept = await self._judged(hits, await self._begin())
+        read = await self._begin()
+        while (judged := await self._judged(hits, read)) is None:
+            pass
+        stored, kept = judged
         good = {str(stored.rows[at].id): stored.rows[at] for at in kept}
         return [good[id] for id in dict.fromkeys(str(hit.id) for hit in hits) if id in good]
 
@@ -196,7 +201,9 @@ class Reader:
         read = await self._begin(refills=refills, limit=limit)
         while True:
             hits = await find(read.size)
-            stored, kept = await self._judged([hit for hit, _ in hits], read)
+            if (judged := await self._judged([hit for hit, _ in hits], read)) is None:
+                continue
+            stored, kept = judged
             if read.is_short(len(hits)):
                 await read.report_short((await self.layout.target())[0], len(hits))
             if stored.are_hits:
@@ -211,12 +218,16 @@ class Reader:
         await self.layout.refresh()
         return read
 
-    async def _judged(self, hits: Sequence[Row], read: Read) -> tuple[Stored, list[int]]:
+    async def _judged(self, hits: Sequence[Row], read: Read) -> tuple[Stored, list[int]] | None:
+        """The rows of `hits` and the places of the good ones, or None to ask the store again."""
         if not hits:
             return Stored(None, [], []), []
         stored = await self.layout.fetch(hits)
         names = {**self.layout.names, **stored.names, "without_vector": self.without_vector}
-        return stored, await read.keep(stored.collection, stored.whole, **names)
+        findings = await read.check(stored.collection, stored.whole, **names)
+        if self.layout.tears_rows and read.doubts(findings):
+            return None
+        return stored, read.report(stored.collection, len(stored.whole), findings)
 
     def _matched(
         self,

@@ -103,6 +103,7 @@ class ChromaLayout(Layout):
     """LangChain's write keeps the stored keys that a row lacks."""
 
     numbers = "chroma"
+    tears_rows = True
 
     def __init__(self, framework: str, collection: Any, guard: Guard) -> None:
         super().__init__(framework)
